@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.25)
+project(fanhub LANGUAGES CXX)
+
+option(FANHUB_DEVELOP "Build the C++ tests and the benchmarks' programs; warnings are errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Setting this at all keeps pybind11 from adding link-time optimisation to every rebuild.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+include(cmake/Dependencies.cmake)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${FANHUB_DEVELOP}>:-Werror>)
+
+# One library for each directory of cpp/. A part can use only the parts that it links.
+function(add_part name)
+  file(GLOB sources CONFIGURE_DEPENDS cpp/${name}/*.cpp)
+  add_library(fanhub_${name} STATIC ${sources})
+  target_include_directories(fanhub_${name} PUBLIC cpp)
+  target_link_libraries(fanhub_${name} PUBLIC ${ARGN})
+endfunction()
+
+add_part(base Boost::headers Threads::Threads)
+add_part(record fanhub_base nlohmann_json::nlohmann_json)
+add_part(hub fanhub_record)
+add_part(redis fanhub_base hiredis)
+add_part(stream fanhub_redis fanhub_record)
+add_part(web fanhub_hub)
+add_part(runtime fanhub_stream fanhub_web)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${bindings})
+target_link_libraries(_core PRIVATE fanhub_runtime)
+target_compile_definitions(_core PRIVATE FANHUB_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
+install(TARGETS _core DESTINATION fanhub)
+
+if(FANHUB_DEVELOP)
+  find_package(GTest REQUIRED)
+  file(GLOB tests CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(fanhub_tests ${tests})
+  target_compile_options(fanhub_tests PRIVATE -O1)
+  target_link_libraries(fanhub_tests PRIVATE fanhub_runtime GTest::gtest_main)
+endif()

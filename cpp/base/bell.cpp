@@ -1,0 +1,62 @@
+#include "base/bell.hpp"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+namespace fanhub {
+
+void PoolBell::ring(Token token) {
+  std::unique_lock lock(mutex_);
+  tokens_.push_back(token);
+  const bool first = tokens_.size() == 1;
+  lock.unlock();
+  if (first) changed_.notify_one();
+}
+
+std::optional<Token> PoolBell::pop() {
+  const std::scoped_lock lock(mutex_);
+  if (tokens_.empty()) return std::nullopt;
+  const Token token = tokens_.front();
+  tokens_.pop_front();
+  if (!tokens_.empty()) changed_.notify_one();
+  return token;
+}
+
+bool PoolBell::wait(Seconds timeout) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_for(lock, timeout, [this] { return closed_ || !tokens_.empty(); });
+}
+
+void PoolBell::close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  changed_.notify_all();
+}
+
+LoopBell::LoopBell() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
+}
+
+LoopBell::~LoopBell() { ::close(descriptor_); }
+
+void LoopBell::ring(Token token) {
+  std::unique_lock lock(mutex_);
+  tokens_.push_back(token);
+  const bool first = tokens_.size() == 1;
+  lock.unlock();
+  if (first) eventfd_write(descriptor_, 1);
+}
+
+std::vector<Token> LoopBell::take() {
+  // Reset first: a ring that follows is then either taken below or leaves the descriptor readable.
+  eventfd_t rings = 0;
+  eventfd_read(descriptor_, &rings);
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(tokens_, {});
+}
+
+}  // namespace fanhub

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <unistd.h>
+
+#include <string_view>
+
+#include "base/error.hpp"
+
+namespace fanhub::bindings {
+
+namespace py = pybind11;
+
+void register_errors();
+void register_signals(py::module_& module);
+void register_event(py::module_& module);
+void register_mailbox(py::module_& module);
+void register_settings(py::module_& module);
+void register_publisher(py::module_& module);
+void register_runtime(py::module_& module);
+
+/// Sets Python's error indicator from the exception in flight. For code that bypasses pybind11.
+void set_python_error() noexcept;
+
+/// Makes a call that may take the GIL. Before 3.14, a daemon thread that does so while the
+/// interpreter exits is ended by unwinding, which would run our destructors without the GIL.
+/// Like 3.14, this leaves the thread asleep instead.
+template <class Call>
+auto or_sleep_at_exit(Call call) {
+  try {
+    return call();
+  } catch (...) {
+    for (;;) ::pause();
+  }
+}
+
+/// Takes over the result of a Python C call, or throws its error.
+inline py::object owned(PyObject* result) {
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+/// For messages, which must become text even if they are not UTF-8.
+inline py::object lossy_text(std::string_view text) {
+  return owned(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+}  // namespace fanhub::bindings

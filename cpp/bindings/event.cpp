@@ -1,0 +1,281 @@
+#include "bindings/event.hpp"
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <string>
+
+#include "bindings/values.hpp"
+#include "record/json_writer.hpp"
+#include "record/packed.hpp"
+#include "record/types.hpp"
+
+namespace fanhub::bindings {
+namespace {
+
+/// The packed record follows. The collector tracks an event only once it refers to something.
+struct Event {
+  PyVarObject head;
+  PyObject* context;
+  PyObject* data;
+};
+
+PyTypeObject* event_type = nullptr;
+
+Event& event_of(PyObject* self) { return *reinterpret_cast<Event*>(self); }
+char* bytes_of(PyObject* self) { return reinterpret_cast<char*>(self) + sizeof(Event); }
+Packed packed_of(PyObject* self) { return Packed(bytes_of(self)); }
+
+py::object borrow(PyObject* object) { return py::reinterpret_borrow<py::object>(object); }
+py::object text_or_none(std::string_view text) {
+  return text.empty() ? py::none() : to_python_cached(text);
+}
+
+std::optional<Field> find(PyObject* self, PyObject* name) {
+  if (PyBytes_Check(name)) return packed_of(self).find(py::reinterpret_borrow<py::bytes>(name));
+  Py_ssize_t size = 0;
+  const char* const text = PyUnicode_Check(name) ? PyUnicode_AsUTF8AndSize(name, &size) : nullptr;
+  if (text != nullptr) return packed_of(self).find({text, static_cast<std::size_t>(size)});
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+py::object get_topic(PyObject* self) { return to_python_cached(packed_of(self).topic()); }
+py::object get_stream(PyObject* self) { return text_or_none(packed_of(self).stream()); }
+py::object get_sender(PyObject* self) { return text_or_none(packed_of(self).sender()); }
+
+py::object get_id(PyObject* self) {
+  const EntryId id = packed_of(self).id();
+  return id ? to_python(id.text()) : py::none();
+}
+
+py::object get_context(PyObject* self) {
+  PyObject* const context = event_of(self).context;
+  return context != nullptr ? borrow(context) : py::none();
+}
+
+py::object get_data(PyObject* self) {
+  Event& event = event_of(self);
+  if (event.data != nullptr) return borrow(event.data);
+  py::object data = owned(PyDict_New());
+  packed_of(self).for_each_field([&](const Field& field) {
+    if (PyDict_SetItem(data.ptr(), to_python_cached(field.name).ptr(), to_python(field).ptr()) <
+        0) {
+      throw py::error_already_set();
+    }
+  });
+  Py_XSETREF(event.data, data.inc_ref().ptr());
+  if (PyObject_GC_IsTracked(self) == 0) PyObject_GC_Track(self);
+  return data;
+}
+
+py::object get_json(PyObject* self) {
+  // Guarded by the GIL.
+  static std::vector<Field> fields;
+  static Bytes json;
+  json.clear();
+  write_json(json, packed_of(self).unpack(fields).fields);
+  return to_python(json.view());
+}
+
+[[noreturn]] void missing(PyObject* self, PyObject* name) {
+  throw Error(Fault::missing_field,
+              std::string(py::str("the event has no field {!r}; it has {}")
+                              .format(py::handle(name), py::list(get_data(self)))));
+}
+
+py::object get_item(PyObject* self, PyObject* name) {
+  const auto field = find(self, name);
+  if (!field) missing(self, name);
+  return to_python(*field);
+}
+
+/// Reads `(name, default=...)`. The default is null if there is none.
+PyObject* default_among(PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+  const Py_ssize_t named = keywords == nullptr ? 0 : PyTuple_GET_SIZE(keywords);
+  if (count < 1 || count + named > 2 ||
+      (named == 1 &&
+       PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "default") != 0)) {
+    throw Error(Fault::invalid_type, "expected a field's name and, optionally, a default");
+  }
+  return count + named == 2 ? arguments[1] : nullptr;
+}
+
+py::object get(PyObject* self, PyObject* name, PyObject* fallback) {
+  if (const auto field = find(self, name)) return to_python(*field);
+  return fallback != nullptr ? borrow(fallback) : py::none();
+}
+
+py::object number(PyObject* self, PyObject* name, PyObject* fallback) {
+  constexpr double exact_below = 9007199254740992.0;
+  std::optional<Field> field = find(self, name);
+  const auto value = field ? parse_real(field->value) : std::nullopt;
+  if (value && std::abs(*value) < exact_below) return py::float_(*value);
+  if (field && is_canonical_integer(field->value)) {
+    field->kind = Kind::integer;
+    return to_python(*field);
+  }
+  if (value) return py::float_(*value);
+  if (fallback != nullptr) return borrow(fallback);
+  if (!field) missing(self, name);
+  throw Error(Fault::invalid_value,
+              "the field " + quote(field->name) + " is " + quote(field->value) + ", not a number");
+}
+
+py::object repr(PyObject* self) {
+  return py::str("Event(topic={!r}, id={!r}, data={!r})")
+      .format(get_topic(self), get_id(self), get_data(self));
+}
+
+py::object reduce(PyObject* self) {
+  return py::make_tuple(py::module_::import("fanhub._values").attr("restore_event"),
+                        py::make_tuple(get_topic(self), get_id(self), get_stream(self),
+                                       get_sender(self), get_data(self), get_context(self)));
+}
+
+py::object restore(py::handle topic, const std::string& id, const std::string& stream,
+                   const std::string& sender, py::handle data, py::handle context) {
+  FieldReader reader;
+  Bytes packed;
+  pack(packed, {.topic = reader.topic(topic).value,
+                .stream = stream,
+                .sender = sender,
+                .id = EntryId::parse(id).value_or(EntryId{}),
+                .fields = reader.record(data)});
+  return make_event(packed.view(), context.is_none() ? nullptr : context.ptr());
+}
+
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(event_of(self).context);
+  Py_VISIT(event_of(self).data);
+  return 0;
+}
+
+int clear(PyObject* self) {
+  Py_CLEAR(event_of(self).context);
+  Py_CLEAR(event_of(self).data);
+  return 0;
+}
+
+void deallocate(PyObject* self) {
+  PyTypeObject* const type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  clear(self);
+  PyObject_GC_Del(self);
+  Py_DECREF(type);
+}
+
+int contains(PyObject* self, PyObject* name) { return find(self, name) ? 1 : 0; }
+
+Py_ssize_t length(PyObject* self) {
+  const auto data = py::reinterpret_steal<py::object>(guarded([=] { return get_data(self); }));
+  return data ? PyDict_Size(data.ptr()) : -1;
+}
+
+// An event with no fields is still an event.
+int is_true(PyObject* /*self*/) { return 1; }
+
+py::object iterate(PyObject* self) { return py::iter(get_data(self)); }
+py::object keys(PyObject* self) { return get_data(self).attr("keys")(); }
+py::object values(PyObject* self) { return get_data(self).attr("values")(); }
+py::object items(PyObject* self) { return get_data(self).attr("items")(); }
+
+/// Fits any slot whose arguments start with those of `body`.
+template <auto body, class... Ignored>
+PyObject* call(PyObject* self, Ignored... /*unused*/) {
+  return guarded([=] { return body(self); });
+}
+
+PyObject* subscript(PyObject* self, PyObject* name) {
+  return guarded([=] { return get_item(self, name); });
+}
+
+template <auto body>
+PyMethodDef lookup(const char* name, const char* doc) {
+  const auto method =
+      +[](PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+        return guarded([=] {
+          PyObject* const fallback = default_among(arguments, count, keywords);
+          return body(self, arguments[0], fallback);
+        });
+      };
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(method)),
+          METH_FASTCALL | METH_KEYWORDS, doc};
+}
+
+template <auto body>
+PyMethodDef method(const char* name) {
+  return {name, call<body, PyObject*>, METH_NOARGS, nullptr};
+}
+
+template <auto body>
+PyGetSetDef property(const char* name, const char* doc) {
+  return {name, call<body, void*>, nullptr, doc, nullptr};
+}
+
+}  // namespace
+
+py::object make_event(std::string_view packed, PyObject* context) {
+  py::object self =
+      owned(reinterpret_cast<PyObject*>(PyObject_GC_NewVar(Event, event_type, std::ssize(packed))));
+  event_of(self.ptr()).context = Py_XNewRef(context);
+  event_of(self.ptr()).data = nullptr;
+  std::memcpy(bytes_of(self.ptr()), packed.data(), packed.size());
+  if (context != nullptr) PyObject_GC_Track(self.ptr());
+  return self;
+}
+
+PyTypeObject* add_type(py::module_& module, const char* name, PyType_Spec& spec) {
+  spec.flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE;
+  py::object type = owned(PyType_FromSpec(&spec));
+  module.attr(name) = type;
+  return reinterpret_cast<PyTypeObject*>(type.release().ptr());
+}
+
+void register_event(py::module_& module) {
+  static std::array properties{
+      property<get_topic>("topic", "The topic, as text."),
+      property<get_id>("id", "The entry's id, or None if the event was dispatched."),
+      property<get_stream>("stream", "The stream's key, or None if the event was dispatched."),
+      property<get_sender>("sender", "The sender that was given to dispatch, or None."),
+      property<get_context>("context", "The context that was given to dispatch, or None."),
+      property<get_data>("data", "The fields as a dict."),
+      property<get_json>("json", "The fields as strict JSON, just as a socket gets them."),
+      PyGetSetDef{},
+  };
+  static std::array methods{
+      lookup<get>("get", "get($self, name, /, default=None)\n--\n\nA field, or the default."),
+      lookup<number>("number",
+                     "number(name[, default])\n\nA field as a float, or as an int if a float could "
+                     "not hold it exactly.\nWithout a default, raises KeyError if there is no such "
+                     "field, and ValueError if it is no number."),
+      method<keys>("keys"),
+      method<values>("values"),
+      method<items>("items"),
+      method<reduce>("__reduce__"),
+      PyMethodDef{},
+  };
+  static std::string doc = "One record of a topic. It reads like a dict: event['Value'].";
+  std::array slots{
+      slot(Py_tp_doc, doc.data()),
+      slot(Py_tp_getset, properties.data()),
+      slot(Py_tp_methods, methods.data()),
+      slot(Py_tp_dealloc, deallocate),
+      slot(Py_tp_traverse, traverse),
+      slot(Py_tp_clear, clear),
+      slot(Py_tp_repr, static_cast<reprfunc>(call<repr>)),
+      slot(Py_tp_iter, static_cast<getiterfunc>(call<iterate>)),
+      slot(Py_mp_subscript, subscript),
+      slot(Py_mp_length, length),
+      slot(Py_sq_contains, contains),
+      slot(Py_nb_bool, is_true),
+      PyType_Slot{},
+  };
+  PyType_Spec spec{"fanhub.Event", sizeof(Event), 1, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+                   slots.data()};
+  event_type = add_type(module, "Event", spec);
+  module.def("restore_event", &restore);
+}
+
+}  // namespace fanhub::bindings

@@ -1,0 +1,113 @@
+#include "hub/mailbox.hpp"
+
+#include <pybind11/stl.h>
+
+#include <array>
+#include <memory>
+
+#include "bindings/event.hpp"
+#include "bindings/values.hpp"
+
+namespace fanhub::bindings {
+namespace {
+
+/// An iterator over what a mailbox holds now. It stops at a gap or when the mailbox is empty, and
+/// may be used again after that.
+struct Reader {
+  struct State {
+    std::shared_ptr<Mailbox> mailbox;
+    /// The most events in a list, or 0 for one event at a time.
+    std::size_t batch;
+    /// The records are JSON text, not packed.
+    bool text;
+    /// Each item counts as undone until the next is asked for.
+    bool works;
+  };
+
+  PyObject head;
+  State state;
+};
+
+PyTypeObject* reader_type = nullptr;
+
+Reader::State& state_of(PyObject* self) { return reinterpret_cast<Reader*>(self)->state; }
+
+py::object make_item(const Reader::State& state, const Run& run, std::size_t index) {
+  const std::size_t begin = run.offset(index);
+  const std::string_view bytes = run.bytes.view().substr(begin, run.items[index].end - begin);
+  if (state.text) return to_python(bytes);
+  return make_event(
+      bytes, run.contexts.empty() ? nullptr : static_cast<PyObject*>(run.contexts[index].get()));
+}
+
+/// Null when there is nothing.
+py::object read(const Reader::State& state) {
+  if (state.works) state.mailbox->begin_work();
+  if (state.batch == 0) {
+    const auto slice = state.mailbox->take(1);
+    return slice ? make_item(state, *slice->run, slice->first) : py::object();
+  }
+  py::list items;
+  while (items.size() < state.batch) {
+    const auto slice = state.mailbox->take(state.batch - items.size());
+    if (!slice) break;
+    for (std::size_t i = slice->first; i < slice->last; ++i) {
+      items.append(make_item(state, *slice->run, i));
+    }
+  }
+  return items.empty() ? py::object() : std::move(items);
+}
+
+PyObject* next(PyObject* self) {
+  return guarded([self] { return read(state_of(self)); });
+}
+
+void deallocate(PyObject* self) {
+  PyTypeObject* const type = Py_TYPE(self);
+  std::destroy_at(&state_of(self));
+  PyObject_Free(self);
+  Py_DECREF(type);
+}
+
+py::object make_reader(std::shared_ptr<Mailbox> mailbox, std::size_t batch, bool text, bool works) {
+  py::object self = owned(reinterpret_cast<PyObject*>(PyObject_New(Reader, reader_type)));
+  std::construct_at(
+      &state_of(self.ptr()),
+      Reader::State{.mailbox = std::move(mailbox), .batch = batch, .text = text, .works = works});
+  return self;
+}
+
+std::optional<std::string> id_text(EntryId id) {
+  return id ? std::optional(id.text()) : std::nullopt;
+}
+
+}  // namespace
+
+void register_mailbox(py::module_& module) {
+  std::array slots{slot(Py_tp_iter, PyObject_SelfIter), slot(Py_tp_iternext, next),
+                   slot(Py_tp_dealloc, deallocate), PyType_Slot{}};
+  PyType_Spec spec{"fanhub._core.Reader", sizeof(Reader), 0, Py_TPFLAGS_DEFAULT, slots.data()};
+  reader_type = add_type(module, "Reader", spec);
+
+  py::class_<Gap>(module, "Gap")
+      .def_property_readonly("reason", &Gap::reason)
+      .def_property_readonly("explanation", &Gap::explanation)
+      .def_property_readonly("stream",
+                             [](const Gap& gap) {
+                               return gap.stream == no_stream ? std::nullopt
+                                                              : std::optional(gap.stream);
+                             })
+      .def_property_readonly("after", [](const Gap& gap) { return id_text(gap.since.id); })
+      .def_property_readonly("until", [](const Gap& gap) { return id_text(gap.until); });
+
+  py::class_<Mailbox, Signal, std::shared_ptr<Mailbox>>(module, "Mailbox",
+                                                        py::multiple_inheritance())
+      .def(py::init(&make_fork_safe<Mailbox>))
+      .def("reader", &make_reader, py::kw_only(), py::arg("batch") = 0, py::arg("text") = false,
+           py::arg("works") = false)
+      .def("take_gap", &Mailbox::take_gap)
+      .def("stop", &Mailbox::stop)
+      .def("finished", &Mailbox::finished);
+}
+
+}  // namespace fanhub::bindings

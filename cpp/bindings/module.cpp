@@ -1,0 +1,14 @@
+#include "bindings/bindings.hpp"
+
+PYBIND11_MODULE(_core, module) {
+  using namespace fanhub::bindings;
+  module.doc() = "fanhub's native core. Private: use the fanhub package.";
+  module.attr("__version__") = FANHUB_VERSION;
+  register_errors();
+  register_signals(module);
+  register_event(module);
+  register_mailbox(module);
+  register_settings(module);
+  register_publisher(module);
+  register_runtime(module);
+}

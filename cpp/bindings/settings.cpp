@@ -1,0 +1,100 @@
+#include "runtime/settings.hpp"
+
+#include <pybind11/stl.h>
+
+#include "bindings/values.hpp"
+#include "record/packed.hpp"
+
+namespace fanhub::bindings {
+namespace {
+
+using Text = std::optional<std::string>;
+
+redis::Address make_address(std::string host, std::uint16_t port, std::string path, Text username,
+                            Text password, int database, double timeout) {
+  return {.host = std::move(host),
+          .port = port,
+          .path = std::move(path),
+          .username = std::move(username),
+          .password = std::move(password),
+          .database = database,
+          .timeout = std::chrono::duration<double>(timeout)};
+}
+
+Kind kind_of(const std::string& type) {
+  if (type == "int") return Kind::integer;
+  if (type == "float") return Kind::real;
+  return type == "bool" ? Kind::boolean : Kind::text;
+}
+
+Settings make_settings(const py::kwargs& options) {
+  Settings settings;
+  const auto read = [&options]<class Value>(Value& value, const char* name) {
+    value = options[name].cast<Value>();
+  };
+  read(settings.address, "address");
+  read(settings.group, "group");
+  read(settings.maxlen, "maxlen");
+  read(settings.origins, "origins");
+  read(settings.hosts, "hosts");
+  settings.ping_interval = std::chrono::duration<double>(options["ping_interval"].cast<double>());
+  HubSettings& hub = settings.hub;
+  read(hub.streams, "streams");
+  read(hub.layout.topic_field, "topic_field");
+  read(hub.layout.payload_field, "payload_field");
+  read(hub.retain, "retain");
+  read(hub.max_replay, "max_replay");
+  read(hub.max_buffer, "max_buffer");
+  read(hub.max_buffered, "max_buffered");
+  read(hub.max_retained, "max_retained");
+  for (const auto& [name, type] : options["types"].cast<std::map<std::string, std::string>>()) {
+    hub.layout.types[name] = kind_of(type);
+  }
+  return settings;
+}
+
+Subscription make_subscription(const Settings& settings, const py::list& topics,
+                               std::vector<std::string> prefixes, const Text& name,
+                               const Text& since, bool snapshot, Text latest) {
+  std::vector<std::string> exact;
+  FieldReader reader;
+  for (const py::handle topic : topics) exact.emplace_back(reader.topic(topic).value);
+  Subscription subscription{
+      .interest = {.topics = Selector(std::move(exact), std::move(prefixes)),
+                   .format = pack,
+                   .latest = std::move(latest)},
+      .name = name.value_or(""),
+      .since = since ? settings.hub.parse_start(*since) : Start(),
+      .snapshot = snapshot,
+  };
+  settings.hub.validate(subscription);
+  return subscription;
+}
+
+}  // namespace
+
+void register_settings(py::module_& module) {
+  py::class_<redis::Address>(module, "Address")
+      .def(py::init(&make_address), py::kw_only(), py::arg("host"), py::arg("port"),
+           py::arg("path"), py::arg("username"), py::arg("password"), py::arg("database"),
+           py::arg("timeout"))
+      .def_property_readonly("name", &redis::Address::name);
+  py::class_<Settings>(module, "Settings")
+      .def(py::init(&make_settings))
+      .def_readonly("address", &Settings::address)
+      .def_readonly("group", &Settings::group)
+      .def_property_readonly("streams", [](const Settings& self) { return self.hub.streams; });
+  py::class_<Subscription>(module, "Request")
+      .def(py::init(&make_subscription), py::arg("settings"), py::kw_only(), py::arg("topics"),
+           py::arg("prefixes"), py::arg("name"), py::arg("since"), py::arg("snapshot"),
+           py::arg("latest"))
+      .def_property_readonly("name",
+                             [](const Subscription& self) {
+                               return self.name.empty() ? std::nullopt : std::optional(self.name);
+                             })
+      .def("same_topics", [](const Subscription& self, const Subscription& other) {
+        return self.interest.topics == other.interest.topics;
+      });
+}
+
+}  // namespace fanhub::bindings

@@ -1,0 +1,61 @@
+#include <pybind11/stl.h>
+
+#include "base/log.hpp"
+#include "base/outcome.hpp"
+#include "bindings/bindings.hpp"
+#include "hub/inbox.hpp"
+
+namespace fanhub::bindings {
+namespace {
+
+template <class Waitable>
+bool wait_without_gil(Waitable& waitable, double seconds) {
+  const bool ready = waitable.wait(Seconds::zero());
+  if (ready || seconds <= 0) return ready;
+  PyThreadState* const state = PyEval_SaveThread();
+  const bool woken = waitable.wait(Seconds(seconds));
+  or_sleep_at_exit([state] { PyEval_RestoreThread(state); });
+  return woken;
+}
+
+py::list take_lines(Log& log) {
+  py::list lines;
+  for (const Log::Line& line : log.take()) {
+    lines.append(py::make_tuple(static_cast<int>(line.level), lossy_text(line.text)));
+  }
+  return lines;
+}
+
+template <class Class, class... Base>
+using Shared = py::class_<Class, Base..., std::shared_ptr<Class>>;
+
+}  // namespace
+
+void register_signals(py::module_& module) {
+  const Shared<Bell> bell(module, "Bell");
+  Shared<PoolBell, Bell>(module, "PoolBell")
+      .def(py::init(&make_fork_safe<PoolBell>))
+      .def("pop", &PoolBell::pop)
+      .def("wait", &wait_without_gil<PoolBell>)
+      .def("close", &PoolBell::close);
+  Shared<LoopBell, Bell>(module, "LoopBell")
+      .def(py::init(&make_fork_safe<LoopBell>))
+      .def("take", &LoopBell::take)
+      .def("fileno", &LoopBell::descriptor);
+
+  Shared<Signal>(module, "Signal")
+      .def("wait", &wait_without_gil<Signal>)
+      .def("watch", &Signal::watch)
+      .def("unwatch", &Signal::unwatch);
+  Shared<Outcome, Signal>(module, "Outcome")
+      .def(py::init(&make_fork_safe<Outcome>))
+      .def("succeed", [](Outcome& outcome) { outcome.succeed(); })
+      .def("result", &Outcome::result);
+  Shared<Inbox, Signal>(module, "Inbox").def("settled", &Inbox::settled);
+  Shared<Log, Signal>(module, "Log")
+      .def(py::init(&make_fork_safe<Log>))
+      .def("admit", &Log::admit)
+      .def("take", &take_lines);
+}
+
+}  // namespace fanhub::bindings

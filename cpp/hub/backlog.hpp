@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <variant>
+
+#include "hub/run.hpp"
+
+namespace fanhub {
+
+/// What one subscriber has been given and has not consumed: records and gaps, in order.
+/// Mailboxes consume it by the record, sockets by the byte. Not thread-safe.
+class Backlog {
+ public:
+  /// It takes whole runs, so it can pass `limit` by one of them.
+  void open(std::shared_ptr<Budget> budget, std::size_t limit);
+
+  // For the hub.
+
+  [[nodiscard]] bool has_room() const { return !parked_ && weight_ < limit_; }
+  /// Whether there is room for catching up. If not, `progressed` will say when there is.
+  bool wants_more();
+  void put(std::span<const Slice> slices);
+  /// Returns false if the gap only widened one that already waits.
+  bool put(const Gap& gap);
+
+  struct Shed {
+    /// Where each stream must be read from again.
+    std::map<std::size_t, Mark> rewinds;
+    /// New gaps, for what cannot be read again.
+    std::int64_t gaps = 0;
+  };
+  /// Gives up every record, and has no room until the consumer shows life.
+  Shed shed();
+  /// The serial of the oldest run that this keeps alive.
+  [[nodiscard]] std::optional<std::uint64_t> oldest_run() const;
+  /// Moves `position` back to before everything that waits here.
+  void hold_back(Position& position) const;
+  /// Forgets everything but the rest of a begun record.
+  void clear();
+
+  // For the consumer.
+
+  [[nodiscard]] bool empty() const { return items_.empty() && !begun(); }
+  /// Whether the consumer has part of a record.
+  [[nodiscard]] bool begun() const { return !rest_.empty(); }
+  [[nodiscard]] bool at_gap() const;
+  std::optional<Gap> take_gap();
+  /// Up to `most` records, unless a gap comes first.
+  std::optional<Slice> take(std::size_t most);
+  /// Fills `out` with the bytes before the next gap, or with the rest of a begun record alone.
+  /// Returns how many pieces there are.
+  std::size_t peek(std::span<std::string_view> out, bool begun_only);
+  void consume(std::size_t bytes);
+  void abandon_begun() { consume(rest_.size()); }
+  /// To be called after consuming, or trying to. True if the hub must be told to resume.
+  bool progressed();
+
+ private:
+  using Item = std::variant<Slice, Gap>;
+  using Items = std::list<Item>;
+
+  void pop_front();
+  void sort_round();
+  void account();
+
+  Items items_;
+  std::size_t weight_ = 0;
+  std::size_t limit_ = 0;
+  std::optional<Charge> charge_;
+
+  std::shared_ptr<const Run> rest_owner_;
+  std::string_view rest_;
+
+  /// For `latest`: the items after the last gap, by key. A newer record takes the older one's
+  /// place in line, so a busy key cannot be put off forever.
+  std::unordered_map<std::string_view, Items::iterator> by_key_;
+  std::size_t left_in_round_ = 0;
+
+  bool parked_ = false;
+  bool owes_notice_ = false;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "hub/gap.hpp"
+#include "hub/position.hpp"
+#include "record/entry.hpp"
+
+namespace fanhub {
+
+/// How far a reader has come in one stream.
+struct Cursor {
+  Mark mark;
+  /// Deletions through this id need no further notice.
+  EntryId excused{};
+};
+
+/// What a page means to a reader.
+struct Verdict {
+  std::optional<Gap> gap;
+  /// The stream is not the one that the cursor knew. The page's entries must not be used.
+  bool rewound = false;
+  /// Where the reader stands once it has the page.
+  Cursor next;
+  /// Entries ever added before the page's first, if that holds the count of each one in the page.
+  std::int64_t base = unknown_count;
+};
+
+/// Whether a stream in this state cannot be the one that `mark` was taken in.
+bool contradicts(const StreamInfo& info, const Mark& mark);
+
+/// Decides whether the page carries on from the cursor with nothing missing. The cursor must lie
+/// between the page's `after` and its `reach`, and must be older than the page.
+Verdict judge(const Cursor& cursor, const Page& page);
+
+}  // namespace fanhub

@@ -1,0 +1,168 @@
+#include "hub/courier.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "record/json_writer.hpp"
+#include "record/packed.hpp"
+
+namespace fanhub {
+
+Courier::Courier(const HubSettings& settings, Roster& roster, Log& log)
+    : settings_(settings),
+      roster_(roster),
+      log_(log),
+      decoder_(settings.layout),
+      staging_(roster.budget()) {
+  if (settings.retain) retained_.emplace(*settings.retain, settings.max_retained);
+}
+
+void Courier::deliver(const Batch& batch, std::span<Subscriber* const> takers) {
+  for (Subscriber* const taker : takers) taker->feed->takers.push_back(taker);
+  stage(batch);
+  for (Feed* const feed : staging_.feeds()) {
+    roster_.reclaim();
+    const auto slices = staging_.build(*feed, batch.stream);
+    // Live members come first, or one that rejoins here would get the batch twice.
+    if (batch.live) offer_live(*feed, batch.stream, slices);
+    for (Subscriber* const taker : feed->takers) serve(*taker, batch.stream, slices);
+  }
+  staging_.clear();
+  for (Subscriber* const taker : takers) {
+    taker->feed->takers.clear();
+    serve(*taker, batch.stream, {});
+  }
+}
+
+void Courier::stage(const Batch& batch) {
+  const std::string& stream = settings_.streams[batch.stream];
+  const bool retaining = batch.live && retained_;
+  std::int64_t count = batch.base;
+  for (const Entry& entry : batch.entries) {
+    if (count != unknown_count) ++count;
+    const auto topic = decoder_.open(entry, stream);
+    if (!topic) {
+      reject(batch, entry);
+      continue;
+    }
+    find_feeds(*topic, !batch.live);
+    if (matches_.empty()) {
+      counts_.unwatched += batch.live ? 1 : 0;
+      if (!retaining) continue;
+    }
+    const Record record{.topic = *topic,
+                        .stream = stream,
+                        .sender = {},
+                        .id = entry.id(),
+                        .count = count,
+                        .fields = decoder_.fields()};
+    if (retaining) retain(record);
+    staging_.add(record, matches_);
+  }
+}
+
+void Courier::find_feeds(std::string_view topic, bool takers_only) {
+  matches_.clear();
+  roster_.router().for_each_feed(topic, [&](Feed& feed) {
+    if (!takers_only || !feed.takers.empty()) matches_.push_back(&feed);
+  });
+}
+
+void Courier::reject(const Batch& batch, const Entry& entry) {
+  // The live reader has counted whatever came after the start.
+  if (!batch.live && entry.id() > roster_.track(batch.stream).start) return;
+  ++counts_.rejected;
+  log_.write(Level::warning, "rejected", [&] {
+    return "rejected entry " + entry.id().text() + " of stream " +
+           quote(settings_.streams[batch.stream]) + ": " + decoder_.problem();
+  });
+}
+
+void Courier::retain(const Record& record) {
+  const std::size_t evicted = retained_ ? retained_->keep(record) : 0;
+  if (evicted == 0) return;
+  counts_.evicted += static_cast<std::int64_t>(evicted);
+  log_.write(Level::warning, "evicted", [] {
+    return std::string("max_retained is spent, so snapshots will lack the oldest records");
+  });
+}
+
+void Courier::offer_live(const Feed& feed, std::size_t stream, std::span<const Slice> slices) {
+  for (Subscriber* const member : feed.members) {
+    if (member->trails.contains(stream) || member->sink->offer(slices)) continue;
+    roster_.place(
+        *member, stream,
+        {.mark = slices.front().start(), .excused = roster_.track(stream).cursor.excused});
+  }
+}
+
+void Courier::serve(Subscriber& taker, std::size_t stream, std::span<const Slice> slices) {
+  // It is no taker any more if it has been served, or was shed since the batch began.
+  const auto found = taker.trails.find(stream);
+  if (found == taker.trails.end()) return;
+  const std::optional<Cursor> next = found->second.taking;
+  if (!next) return;
+
+  const EntryId seen = found->second.cursor.mark.id;
+  while (!slices.empty() && slices.front().run->items.back().id <= seen) slices = slices.subspan(1);
+  if (slices.size() == 1) {
+    Slice unseen = slices.front();
+    const auto& items = unseen.run->items;
+    unseen.first = static_cast<std::size_t>(
+        std::ranges::upper_bound(items, seen, {}, &Run::Item::id) - items.begin());
+    Roster::give(taker, {&unseen, 1});
+  } else {
+    Roster::give(taker, slices);
+  }
+
+  if (next->mark.id >= roster_.track(stream).cursor.mark.id) {
+    roster_.rejoin(taker, stream);
+  } else {
+    roster_.place(taker, stream, *next);
+  }
+}
+
+void Courier::deliver(const Parcel& parcel) {
+  const char* at = parcel.records.view().data();
+  for (const Context& context : parcel.contexts) {
+    const Packed packed(at);
+    at += packed.size();
+    const Record record = packed.unpack(fields_);
+    retain(record);
+    find_feeds(record.topic, false);
+    staging_.add(record, matches_, &context);
+  }
+  const Subscriber* const sender = roster_.router().named(parcel.sender);
+  for (const Feed* const feed : staging_.feeds()) {
+    roster_.reclaim();
+    const auto slices = staging_.build(*feed, no_stream);
+    for (Subscriber* const member : feed->members) {
+      if (member != sender && !member->sink->offer(slices)) roster_.tell(*member, Gap{});
+    }
+  }
+  staging_.clear();
+}
+
+void Courier::deliver_snapshot(Subscriber& subscriber) {
+  if (!retained_) return;
+  Feed& feed = *subscriber.feed;
+  retained_->for_each(feed.interest->topics,
+                      [&](const Record& record) { staging_.add(record, std::array{&feed}); });
+  roster_.reclaim();
+  if (!feed.picks.empty()) Roster::give(subscriber, staging_.build(feed, no_stream));
+  staging_.clear();
+}
+
+bool Courier::warm(std::size_t stream, std::span<const Entry> entries) {
+  const std::string& name = settings_.streams[stream];
+  return retained_ && std::ranges::all_of(entries, [&](const Entry& entry) {
+           const auto topic = decoder_.open(entry, name);
+           return !topic || retained_->keep_older({.topic = *topic,
+                                                   .stream = name,
+                                                   .sender = {},
+                                                   .id = entry.id(),
+                                                   .fields = decoder_.fields()});
+         });
+}
+
+}  // namespace fanhub

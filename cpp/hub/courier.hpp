@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/log.hpp"
+#include "hub/parcel.hpp"
+#include "hub/retained.hpp"
+#include "hub/roster.hpp"
+#include "hub/staging.hpp"
+
+namespace fanhub {
+
+/// Carries a batch to those who want it: decodes what is watched, formats it, and hands it over.
+class Courier {
+ public:
+  Courier(const HubSettings& settings, Roster& roster, Log& log);
+
+  /// Entries of one stream. `base` is as in a Verdict.
+  struct Batch {
+    std::size_t stream;
+    std::span<const Entry> entries;
+    std::int64_t base;
+    /// The entries are new, so live subscribers get them as well as the feeds' takers.
+    bool live;
+  };
+  /// Each taker's trail must have `taking` set; afterwards it stands there, or has rejoined.
+  void deliver(const Batch& batch, std::span<Subscriber* const> takers);
+  void deliver(const Parcel& parcel);
+  void deliver_snapshot(Subscriber& subscriber);
+  /// Offers entries, newest first, to the retained cache. Returns false once that is full.
+  bool warm(std::size_t stream, std::span<const Entry> entries);
+
+  struct Counts {
+    std::int64_t unwatched = 0;
+    std::int64_t rejected = 0;
+    std::int64_t evicted = 0;
+  };
+  [[nodiscard]] const Counts& counts() const { return counts_; }
+  [[nodiscard]] std::size_t retained() const { return retained_ ? retained_->size() : 0; }
+
+ private:
+  void stage(const Batch& batch);
+  void find_feeds(std::string_view topic, bool takers_only);
+  void reject(const Batch& batch, const Entry& entry);
+  void retain(const Record& record);
+  void offer_live(const Feed& feed, std::size_t stream, std::span<const Slice> slices);
+  void serve(Subscriber& taker, std::size_t stream, std::span<const Slice> slices);
+
+  const HubSettings& settings_;
+  Roster& roster_;
+  Log& log_;
+  Decoder decoder_;
+  Staging staging_;
+  std::optional<Retained> retained_;
+  Counts counts_;
+  std::vector<Feed*> matches_;
+  std::vector<Field> fields_;
+};
+
+}  // namespace fanhub

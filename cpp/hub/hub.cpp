@@ -1,0 +1,60 @@
+#include "hub/hub.hpp"
+
+#include <utility>
+
+namespace fanhub {
+
+Hub::Hub(HubSettings settings, Log& log, std::function<void()> on_demand)
+    : settings_(std::move(settings)),
+      roster_(settings_, log, std::move(on_demand)),
+      courier_(settings_, roster_, log),
+      scanner_(settings_, roster_, courier_, log) {}
+
+void Hub::subscribe(std::shared_ptr<Sink> sink, Subscription subscription) {
+  const bool snapshot = subscription.snapshot;
+  Subscriber& subscriber = roster_.add(std::move(sink), std::move(subscription));
+  if (snapshot) courier_.deliver_snapshot(subscriber);
+}
+
+void Hub::unsubscribe(const Sink& sink) {
+  if (Subscriber* const found = roster_.find(sink)) roster_.remove(*found, Ending::unsubscribed);
+}
+
+bool Hub::unsubscribe(std::string_view name) {
+  Subscriber* const found = roster_.router().named(name);
+  if (found != nullptr) roster_.remove(*found, Ending::unsubscribed);
+  return found != nullptr;
+}
+
+void Hub::resume(const Sink& sink) {
+  if (Subscriber* const found = roster_.find(sink)) roster_.resume(*found);
+}
+
+void Hub::close() {
+  for (Subscriber* const subscriber : roster_.all()) {
+    roster_.remove(*subscriber, Ending::hub_closed);
+  }
+}
+
+Figures Hub::stats() {
+  const Roster::Census census = roster_.census();
+  std::int64_t entries = 0;
+  for (std::size_t i = 0; i < settings_.streams.size(); ++i) entries += roster_.track(i).entries;
+  const auto figure = [](std::size_t size) { return static_cast<std::int64_t>(size); };
+  return {
+      {"entries", entries},
+      {"unwatched", courier_.counts().unwatched},
+      {"rejected", courier_.counts().rejected},
+      {"topics", figure(roster_.router().topic_count())},
+      {"subscribers", census.subscribers},
+      {"sockets", census.sockets},
+      {"catching_up", census.catching_up},
+      {"gaps", census.gaps},
+      {"lag_ms", scanner_.lag_ms()},
+      {"buffered_bytes", figure(*roster_.budget())},
+      {"retained", figure(courier_.retained())},
+      {"evicted", courier_.counts().evicted},
+  };
+}
+
+}  // namespace fanhub

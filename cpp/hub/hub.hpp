@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "base/outcome.hpp"
+#include "hub/courier.hpp"
+#include "hub/roster.hpp"
+#include "hub/scanner.hpp"
+#include "hub/settings.hpp"
+
+namespace fanhub {
+
+/// Topics, subscribers, positions and gaps, with no I/O. Pages go in through the scanner, and
+/// records come out through sinks. It belongs to one thread, except where noted.
+class Hub {
+ public:
+  /// `on_demand` is called when `scanner().next_request()` may have something new.
+  Hub(HubSettings settings, Log& log, std::function<void()> on_demand);
+
+  /// Thread-safe.
+  [[nodiscard]] std::size_t reach(std::string_view topic, std::string_view sender) const {
+    return roster_.router().reach(topic, sender);
+  }
+
+  /// Replaces any subscription with the same name.
+  void subscribe(std::shared_ptr<Sink> sink, Subscription subscription);
+  /// These three ignore what is not subscribed.
+  void unsubscribe(const Sink& sink);
+  bool unsubscribe(std::string_view name);
+  void resume(const Sink& sink);
+  /// Ends every subscription.
+  void close();
+
+  void dispatch(const Parcel& parcel) { courier_.deliver(parcel); }
+  bool warm(std::size_t stream, std::span<const Entry> entries) {
+    return courier_.warm(stream, entries);
+  }
+  Scanner& scanner() { return scanner_; }
+
+  /// How far the live reader has scanned.
+  [[nodiscard]] Position position() const { return roster_.position(nullptr); }
+  /// How far the hub has scanned for this sink. Its backlog is not accounted for.
+  [[nodiscard]] Position position(const Sink& sink) { return roster_.position(roster_.find(sink)); }
+  [[nodiscard]] EntryId live_id(std::size_t stream) { return roster_.track(stream).cursor.mark.id; }
+  [[nodiscard]] bool has_subscribers() const { return !roster_.empty(); }
+  [[nodiscard]] const HubSettings& settings() const { return settings_; }
+  [[nodiscard]] Figures stats();
+
+ private:
+  HubSettings settings_;
+  Roster roster_;
+  Courier courier_;
+  Scanner scanner_;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "base/signal.hpp"
+#include "hub/sink.hpp"
+
+namespace fanhub {
+
+/// A sink that another thread drains. It is ready when there is something to take, or never will
+/// be.
+class Mailbox final : public Sink, public Signal {
+ public:
+  /// Must be set before subscribing. The consumer's thread calls it to have `Hub::resume` called.
+  void on_room(std::function<void()> callback) { on_room_ = std::move(callback); }
+
+  bool offer(std::span<const Slice> slices) override;
+  void edit(const std::function<void(Backlog&)>& change) override;
+  void end(Ending why, const Position& scanned) override;
+
+  /// Up to `most` records, unless a gap comes first.
+  std::optional<Slice> take(std::size_t most);
+  std::optional<Gap> take_gap();
+  /// From now on, what is taken counts as being worked on, until the next call.
+  void begin_work();
+  /// Nothing more can be taken. Returns whether anything was left.
+  bool stop();
+  /// Whether there will never be anything more to take.
+  [[nodiscard]] bool finished() const;
+
+  /// From where a new subscriber would get what has not been taken, or with `undone` what has not
+  /// been worked through. Only for the I/O thread, which knows how far it has `scanned`.
+  [[nodiscard]] Position position(Position scanned, bool undone) const;
+  /// The first of these, if the mailbox can tell alone: it has ended, or holds some of each stream.
+  [[nodiscard]] std::optional<Position> known_position(std::size_t streams) const;
+  [[nodiscard]] bool ended() const;
+
+ private:
+  [[nodiscard]] bool ready() const override { return stopped_ || ended_ || !backlog_.empty(); }
+  void release_if_done();
+
+  Backlog backlog_;
+  std::function<void()> on_room_;
+  /// Where each stream stood when the work in hand was taken.
+  std::optional<std::vector<std::pair<std::size_t, Mark>>> in_hand_;
+  Position last_position_;
+  bool stopped_ = false;
+  bool ended_ = false;
+};
+
+}  // namespace fanhub

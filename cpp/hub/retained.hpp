@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.hpp"
+#include "base/text_map.hpp"
+#include "hub/selector.hpp"
+#include "record/record.hpp"
+
+namespace fanhub {
+
+/// The last record of each topic, or of each value of a field within a topic.
+/// When it is full, the records that have gone longest without an update leave.
+class Retained {
+ public:
+  Retained(std::string field, std::size_t limit) : field_(std::move(field)), limit_(limit) {}
+
+  /// Returns how many records had to leave.
+  std::size_t keep(const Record& record);
+  /// For a record older than all that are here. Returns false once the cache is full.
+  bool keep_older(const Record& record);
+  /// Visits the selected records, oldest first.
+  void for_each(const Selector& topics, const std::function<void(const Record&)>& visit) const;
+  [[nodiscard]] std::size_t size() const { return by_age_.size(); }
+
+ private:
+  struct Slot;
+  using Slots = std::list<Slot>;
+  using ByTopic = std::multimap<std::string, const Slot*, std::less<>>;
+  struct Slot {
+    std::string key;
+    std::string packed;
+    std::int64_t order = 0;
+    ByTopic::iterator by_topic;
+  };
+
+  /// Leaves the record's key in `scratch_`.
+  Slots::iterator find(const Record& record);
+  Slots::iterator insert(Slots::iterator before, const Record& record);
+  void fill(Slot& slot, const Record& record, std::int64_t order);
+  static std::size_t cost(const Slot& slot);
+
+  std::string field_;
+  std::size_t limit_;
+  std::size_t used_ = 0;
+  std::int64_t newest_ = 0;
+  std::int64_t oldest_ = 0;
+  Slots by_age_;
+  boost::unordered_flat_map<std::string_view, Slots::iterator, TextHash> by_key_;
+  ByTopic by_topic_;
+  Bytes scratch_;
+};
+
+}  // namespace fanhub

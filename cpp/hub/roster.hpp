@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "base/log.hpp"
+#include "hub/router.hpp"
+#include "hub/settings.hpp"
+#include "hub/trail_queue.hpp"
+
+namespace fanhub {
+
+/// The live reader's place in one stream.
+struct Track {
+  Cursor cursor;
+  /// Where reading began.
+  EntryId start;
+  /// Entries read since then.
+  std::int64_t entries = 0;
+};
+
+/// The subscribers, and where each stands in each stream: live, or on a trail of its own.
+/// Holds them to the hub's byte budget.
+class Roster {
+ public:
+  /// `on_demand` is called when a trail starts to wait for a page.
+  Roster(const HubSettings& settings, Log& log, std::function<void()> on_demand);
+
+  Subscriber& add(std::shared_ptr<Sink> sink, Subscription subscription);
+  void remove(Subscriber& subscriber, Ending why);
+  [[nodiscard]] Subscriber* find(const Sink& sink);
+  [[nodiscard]] std::vector<Subscriber*> all();
+  [[nodiscard]] Position position(const Subscriber* subscriber) const;
+
+  /// Gives a subscriber slices that cannot be refused, or a gap.
+  static void give(Subscriber& subscriber, std::span<const Slice> slices);
+  void tell(Subscriber& subscriber, const Gap& gap);
+  /// Puts the subscriber at `cursor`, to be fed from there when it has room.
+  void place(Subscriber& subscriber, std::size_t stream, const Cursor& cursor);
+  void rejoin(Subscriber& subscriber, std::size_t stream);
+  /// Queues the trail for a page if its sink has room. If not, the sink will ask to resume.
+  void enqueue(Trail& trail);
+  void resume(Subscriber& subscriber);
+  /// If the budget is spent, takes records back from those who have held them longest.
+  void reclaim();
+
+  [[nodiscard]] Track& track(std::size_t stream) { return tracks_[stream]; }
+  [[nodiscard]] const Router& router() const { return router_; }
+  [[nodiscard]] TrailQueue& queue() { return queue_; }
+  [[nodiscard]] const std::shared_ptr<Budget>& budget() const { return budget_; }
+
+  struct Census {
+    std::int64_t subscribers = 0;
+    std::int64_t sockets = 0;
+    std::int64_t catching_up = 0;
+    std::int64_t gaps = 0;
+  };
+  [[nodiscard]] Census census() const;
+  [[nodiscard]] bool empty() const { return subscribers_.empty(); }
+
+ private:
+  void shed(Subscriber& subscriber);
+
+  const HubSettings& settings_;
+  Log& log_;
+  std::function<void()> on_demand_;
+  std::shared_ptr<Budget> budget_ = std::make_shared<Budget>(0);
+  std::vector<Track> tracks_;
+  std::unordered_map<const Sink*, Subscriber> subscribers_;
+  Router router_;
+  TrailQueue queue_;
+  std::int64_t gaps_ = 0;
+};
+
+}  // namespace fanhub

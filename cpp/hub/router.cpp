@@ -1,0 +1,62 @@
+#include "hub/router.hpp"
+
+#include <utility>
+
+namespace fanhub {
+
+void Router::add(Subscriber& subscriber, Interest interest) {
+  const std::scoped_lock lock(mutex_);
+  const auto [place, is_new] = feeds_.try_emplace(std::move(interest));
+  Feed& feed = place->second;
+  if (is_new) {
+    feed.interest = &place->first;
+    for (const std::string& topic : feed.interest->topics.exact()) exact_[topic].push_back(&feed);
+    for (const std::string& prefix : feed.interest->topics.prefixes()) {
+      prefixes_[prefix].push_back(&feed);
+      ++prefix_lengths_[prefix.size()];
+    }
+  }
+  subscriber.feed = &feed;
+  subscriber.seat = feed.members.size();
+  feed.members.push_back(&subscriber);
+  if (!subscriber.name.empty()) names_[subscriber.name] = &subscriber;
+}
+
+void Router::remove(Subscriber& subscriber) {
+  const std::scoped_lock lock(mutex_);
+  names_.erase(subscriber.name);
+  Feed& feed = *subscriber.feed;
+  feed.members[subscriber.seat] = feed.members.back();
+  feed.members.back()->seat = subscriber.seat;
+  feed.members.pop_back();
+  if (!feed.members.empty()) return;
+
+  const auto unlist = [&feed](Index& index, const std::string& key) {
+    const auto found = index.find(key);
+    std::erase(found->second, &feed);
+    if (found->second.empty()) index.erase(found);
+  };
+  for (const std::string& topic : feed.interest->topics.exact()) unlist(exact_, topic);
+  for (const std::string& prefix : feed.interest->topics.prefixes()) {
+    unlist(prefixes_, prefix);
+    if (--prefix_lengths_[prefix.size()] == 0) prefix_lengths_.erase(prefix.size());
+  }
+  feeds_.erase(feeds_.find(*feed.interest));
+}
+
+std::size_t Router::reach(std::string_view topic, std::string_view sender) const {
+  const std::scoped_lock lock(mutex_);
+  const Subscriber* const skipped = named(sender);
+  std::size_t count = 0;
+  for_each_feed(topic, [&](const Feed& feed) {
+    count += feed.members.size() - (skipped != nullptr && skipped->feed == &feed ? 1 : 0);
+  });
+  return count;
+}
+
+Subscriber* Router::named(std::string_view name) const {
+  const auto found = name.empty() ? names_.end() : names_.find(name);
+  return found == names_.end() ? nullptr : found->second;
+}
+
+}  // namespace fanhub

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "hub/courier.hpp"
+#include "hub/roster.hpp"
+
+namespace fanhub {
+
+/// A page that someone who is catching up needs.
+struct PageRequest {
+  std::size_t stream = 0;
+  Cursor from;
+  /// The live reader's state when the page was asked for.
+  Mark live;
+  std::uint64_t epoch = 0;
+};
+
+/// Moves the live reader and the trails through their streams, page by page, and finds the gaps.
+/// No trail passes the live reader, and one that reaches it rejoins in the same step.
+class Scanner {
+ public:
+  Scanner(const HubSettings& settings, Roster& roster, Courier& courier, Log& log);
+
+  /// Puts the live reader at the end of the stream.
+  void begin(std::size_t stream, const StreamInfo& info);
+  /// Ignores a page that does not start where the live reader stands.
+  void read_live(const Page& page);
+  std::optional<PageRequest> next_request();
+  void read_requested(const PageRequest& request, const Page& page);
+  /// How far the live reader is from the end, by entry ids.
+  [[nodiscard]] std::int64_t lag_ms() const;
+
+ private:
+  struct Watch {
+    /// Counts resets. A page from before one is worthless.
+    std::uint64_t epoch = 0;
+    /// A requested page has shown a reset. Catching up waits for the live reader to see it too.
+    bool paused = false;
+    bool exists = true;
+    std::uint64_t lag_ms = 0;
+  };
+
+  void note_existence(std::size_t stream, const StreamInfo& info);
+  void reset(std::size_t stream, const Verdict& verdict);
+  void report(const Gap& gap);
+  /// The subscribers who take this page. `vouched` says that it is known to have no gap.
+  std::vector<Subscriber*> find_takers(const Page& page, bool vouched);
+  bool takes(Trail& trail, const Page& page, bool vouched);
+  [[nodiscard]] bool too_far(const Trail& trail, const Cursor& next, std::int64_t ahead) const;
+
+  const HubSettings& settings_;
+  Roster& roster_;
+  Courier& courier_;
+  Log& log_;
+  std::vector<Watch> watches_;
+};
+
+}  // namespace fanhub

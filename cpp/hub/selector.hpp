@@ -1,0 +1,30 @@
+#pragma once
+
+#include <compare>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fanhub {
+
+/// A set of topics, in a form in which no topic matches twice and equal sets compare equal.
+class Selector {
+ public:
+  Selector() = default;
+  /// The empty prefix selects everything.
+  Selector(std::vector<std::string> exact, std::vector<std::string> prefixes);
+
+  [[nodiscard]] bool matches(std::string_view topic) const;
+  [[nodiscard]] const std::vector<std::string>& exact() const { return exact_; }
+  [[nodiscard]] const std::vector<std::string>& prefixes() const { return prefixes_; }
+
+  auto operator<=>(const Selector&) const = default;
+
+ private:
+  [[nodiscard]] bool under_prefix(std::string_view topic) const;
+
+  std::vector<std::string> exact_;
+  std::vector<std::string> prefixes_;
+};
+
+}  // namespace fanhub

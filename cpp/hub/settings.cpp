@@ -1,0 +1,23 @@
+#include "hub/settings.hpp"
+
+#include <chrono>
+
+#include "base/error.hpp"
+
+namespace fanhub {
+
+Start HubSettings::parse_start(std::string_view since) const {
+  using namespace std::chrono;
+  const auto now = duration_cast<milliseconds>(system_clock::now().time_since_epoch());
+  return parse_since(since, streams, static_cast<std::uint64_t>(now.count()));
+}
+
+void HubSettings::validate(const Subscription& subscription) const {
+  if (!subscription.snapshot) return;
+  if (!retain) throw Error(Fault::invalid_value, "a snapshot needs a hub made with retain");
+  if (!subscription.since.empty()) {
+    throw Error(Fault::invalid_value, "a snapshot starts from now, so it cannot go with since");
+  }
+}
+
+}  // namespace fanhub

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "hub/backlog.hpp"
+
+namespace fanhub {
+
+enum class Ending : std::uint8_t { unsubscribed, hub_closed };
+
+/// Where a subscriber's records go: a mailbox or a socket. The hub calls it on the I/O thread.
+/// During these calls a sink may call `Hub::resume`, and nothing else of the hub's.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+
+  /// Takes all of the slices, or none if it has no room.
+  virtual bool offer(std::span<const Slice> slices) = 0;
+  /// Calls `change` on the backlog, then passes on whatever that added.
+  virtual void edit(const std::function<void(Backlog&)>& change) = 0;
+  /// Must let go of a record that it has begun to consume, even if that is the end of it.
+  virtual void drop() {}
+  /// The last call. The hub had scanned through `scanned` for this sink.
+  virtual void end(Ending why, const Position& scanned) = 0;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace fanhub {
+
+/// The most that an entry's names and values may add up to.
+inline constexpr std::size_t max_entry_bytes = std::size_t{16} << 20;
+std::string oversize_problem(std::size_t size);
+
+/// Stands for a number of entries that cannot be known.
+inline constexpr std::int64_t unknown_count = -1;
+
+/// Redis never gives an entry the id 0-0, so that value means "none" or "before everything".
+struct EntryId {
+  std::uint64_t ms = 0;
+  std::uint64_t sequence = 0;
+
+  static std::optional<EntryId> parse(std::string_view text);
+  [[nodiscard]] std::string text() const;
+  /// The greatest id below this one, or 0-0.
+  [[nodiscard]] EntryId previous() const;
+
+  explicit operator bool() const { return ms != 0 || sequence != 0; }
+  auto operator<=>(const EntryId&) const = default;
+};
+
+/// A stream entry as Redis holds it. It borrows its text.
+struct Entry {
+  std::string_view id_text;
+  /// Name, value, name, value... Empty if `size` is past the limit.
+  std::span<const std::string_view> words;
+  std::size_t size = 0;
+
+  [[nodiscard]] EntryId id() const { return EntryId::parse(id_text).value_or(EntryId{}); }
+};
+
+/// What XINFO STREAM says.
+struct StreamInfo {
+  bool exists = false;
+  std::int64_t length = 0;
+  /// Entries ever added. Redis 6 does not count them.
+  std::int64_t added = 0;
+  EntryId first;
+  /// The last id given out, even if its entry is gone.
+  EntryId last;
+  /// The greatest id that XDEL removed.
+  EntryId deleted;
+
+  [[nodiscard]] bool counted() const { return added != unknown_count; }
+  bool operator==(const StreamInfo&) const = default;
+};
+
+/// The entries that follow an id, with the state of their stream at the same instant.
+struct Page {
+  std::size_t stream = 0;
+  EntryId after;
+  StreamInfo info;
+  std::span<const Entry> entries;
+  /// No entry followed these.
+  bool at_end = false;
+  /// The stream's previous page came over the same connection, so from the same server process.
+  bool same_link = false;
+
+  /// How far the page accounts for the stream.
+  [[nodiscard]] EntryId reach() const { return at_end ? info.last : entries.back().id(); }
+  /// How many of the entries are at or before `id`.
+  [[nodiscard]] std::size_t count_through(EntryId id) const;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,95 @@
+#include "redis/replies.hpp"
+
+#include <string>
+
+namespace fanhub::redis {
+
+using Type = Replies::Type;
+
+void Replies::clear() {
+  constexpr std::size_t kept_nodes = 1 << 19;
+  if (types.size() > kept_nodes) *this = {};
+  types.clear();
+  texts.clear();
+  numbers.clear();
+  arena.clear();
+}
+
+Error refusal(std::string_view message) {
+  if (message.starts_with("NOAUTH")) {
+    return {Fault::access, "Redis needs a password, and the URL has none"};
+  }
+  // An unknown command is echoed with its arguments, which may be a password or users' data.
+  message = message.substr(0, message.find(", with args"));
+  const bool access = message.starts_with("NOPERM") || message.starts_with("WRONGPASS") ||
+                      message.starts_with("ERR AUTH");
+  return {access ? Fault::access : Fault::redis, "Redis answered: " + std::string(message)};
+}
+
+bool Walker::at(Type type) const {
+  return type_ < replies_->types.size() && replies_->types[type_] == type;
+}
+
+void Walker::expect(Type type) {
+  if (at(type)) [[likely]] {
+    ++type_;
+    return;
+  }
+  if (const auto message = error()) throw refusal(*message);
+  throw Error(Fault::redis, "Redis sent a reply of an unexpected shape");
+}
+
+std::size_t Walker::array() {
+  if (at(Type::nil)) {
+    ++type_;
+    return 0;
+  }
+  expect(Type::array);
+  return static_cast<std::size_t>(replies_->numbers[number_++]);
+}
+
+std::string_view Walker::text() {
+  expect(Type::text);
+  return replies_->texts[text_++];
+}
+
+std::int64_t Walker::integer() {
+  expect(Type::integer);
+  return replies_->numbers[number_++];
+}
+
+std::optional<std::string_view> Walker::error() {
+  if (!at(Type::error)) return std::nullopt;
+  ++type_;
+  return replies_->texts[text_++];
+}
+
+void Walker::skip() {
+  for (std::size_t left = 1; left > 0 && type_ < replies_->types.size(); --left) {
+    const Type type = replies_->types[type_++];
+    if (type == Type::array) left += static_cast<std::size_t>(replies_->numbers[number_]);
+    if (type == Type::text || type == Type::error) {
+      ++text_;
+    } else if (type != Type::nil) {
+      ++number_;
+    }
+  }
+}
+
+Walker::Words Walker::words() {
+  const std::size_t count = array();
+  const std::size_t first = text_;
+  Words result;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (at(Type::omitted)) [[unlikely]] {
+      result.bytes += static_cast<std::size_t>(replies_->numbers[number_]);
+      skip();
+    } else {
+      result.bytes += text().size();
+    }
+  }
+  if (text_ - first == count) result.words = std::span(replies_->texts).subspan(first, count);
+  return result;
+}
+
+}  // namespace fanhub::redis

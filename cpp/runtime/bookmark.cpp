@@ -1,0 +1,117 @@
+#include "runtime/bookmark.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "record/json_writer.hpp"
+#include "stream/groups.hpp"
+
+namespace fanhub {
+namespace {
+
+constexpr std::chrono::milliseconds save_period(250);
+constexpr int ticks_to_release = 5;
+
+void keep_earlier(std::optional<Mark>& kept, const Mark& mark) {
+  if (!kept || mark.id < kept->id) kept = mark;
+}
+
+stream::GroupPlace place_of(const Mark& mark) {
+  return {.id = mark.id, .count = mark.basis == Mark::Basis::entry ? mark.count : unknown_count};
+}
+
+}  // namespace
+
+Bookmark::Bookmark(const Executor& executor, redis::Connection& connection, std::string group,
+                   Hub& hub, Log& log, std::function<bool()> serving)
+    : connection_(connection),
+      group_(std::move(group)),
+      hub_(hub),
+      log_(log),
+      serving_(std::move(serving)),
+      timer_(executor),
+      held_(hub.settings().streams.size()),
+      saved_(held_.size()) {}
+
+void Bookmark::load(std::size_t stream, const std::function<void()>& on_done,
+                    const std::function<void(const Error&)>& on_error) {
+  const std::string& key = hub_.settings().streams[stream];
+  const auto on_place = [=, this](std::optional<stream::GroupPlace> place) {
+    const Mark live = hub_.position()[stream];
+    saved_[stream] = place ? Mark{.id = place->id, .count = place->count} : live;
+    if (!place) {
+      stream::write_group(connection_, key, group_, place_of(live), on_done, on_error);
+      return;
+    }
+    if (place->id != live.id) held_[stream] = saved_[stream];
+    on_done();
+  };
+  stream::read_group(connection_, key, group_, on_place, on_error);
+}
+
+void Bookmark::start() {
+  after(timer_, save_period, [this] { tick(); });
+}
+
+void Bookmark::follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscription) {
+  collect_ended();
+  if (subscription.since.empty() && !subscription.snapshot) subscription.since = held_;
+  mailboxes_.push_back(std::move(mailbox));
+}
+
+void Bookmark::close() {
+  closed_ = true;
+  timer_.cancel();
+  save();
+}
+
+void Bookmark::tick() {
+  if (closed_) return;
+  collect_ended();
+  ticks_in_use_ = hub_.has_subscribers() || serving_() ? ticks_in_use_ + 1 : 0;
+  if (ticks_in_use_ >= ticks_to_release) std::ranges::fill(held_, std::nullopt);
+  if (saving_ == 0) save();
+  start();
+}
+
+void Bookmark::collect_ended() {
+  std::erase_if(mailboxes_, [this](const std::shared_ptr<Mailbox>& mailbox) {
+    // Once the hub has closed, a mailbox can be drained after its end.
+    if (!mailbox->ended() || !mailbox->finished()) return false;
+    if (hub_.has_subscribers()) return true;
+    const Position left = mailbox->position({}, true);
+    for (std::size_t i = 0; i < left.size(); ++i) keep_earlier(held_[i], left[i]);
+    ticks_in_use_ = 0;
+    return true;
+  });
+}
+
+void Bookmark::save() {
+  Start places = held_;
+  const auto include = [&](const Position& position) {
+    for (std::size_t i = 0; i < places.size(); ++i) keep_earlier(places[i], position[i]);
+  };
+  include(hub_.position());
+  for (const auto& mailbox : mailboxes_) {
+    include(mailbox->position(hub_.position(*mailbox), true));
+  }
+
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (places[i] == saved_[i]) continue;
+    ++saving_;
+    const auto on_done = [this, i, mark = places[i]] {
+      --saving_;
+      saved_[i] = mark;
+    };
+    const auto on_error = [this](const Error& error) {
+      --saving_;
+      log_.write(Level::warning, "bookmark", [&] {
+        return "cannot save the place of group " + quote(group_) + ": " + error.what();
+      });
+    };
+    stream::write_group(connection_, hub_.settings().streams[i], group_,
+                        place_of(places[i].value_or(Mark{})), on_done, on_error);
+  }
+}
+
+}  // namespace fanhub

@@ -1,0 +1,115 @@
+#include "runtime/engine.hpp"
+
+#include <utility>
+
+#include "stream/writer.hpp"
+
+namespace fanhub {
+
+using namespace std::chrono_literals;
+
+Engine::Engine(asio::io_context& io, const Settings& settings, Hub& hub, const web::Guard& guard,
+               Log& log)
+    : io_(io), settings_(settings), hub_(hub), guard_(guard), log_(log), timer_(io.get_executor()) {
+  if (settings.address) {
+    source_.emplace(io.get_executor(), settings, *settings.address, hub, log,
+                    [this] { return !servers_.empty(); });
+  }
+}
+
+void Engine::open(const Promise& promise) {
+  if (source_) {
+    source_->open(promise);
+  } else {
+    promise->succeed();
+  }
+}
+
+void Engine::start() {
+  require_unsealed();
+  if (source_) source_->start();
+}
+
+void Engine::seal() {
+  sealed_ = true;
+  if (source_) source_->stop_reading();
+  hub_.close();
+  while (!servers_.empty()) close_server(servers_.begin()->first, nullptr);
+}
+
+void Engine::close() {
+  seal();
+  if (source_) source_->finish();
+  await_end(Clock::now() + 1s);
+}
+
+void Engine::await_end(Clock::time_point write_deadline) {
+  if (source_ && Clock::now() >= write_deadline) source_->writer().close();
+  if (servers_closing_ == 0 && (!source_ || source_->writer().idle())) {
+    io_.stop();
+  } else {
+    after(timer_, 1ms, [this, write_deadline] { await_end(write_deadline); });
+  }
+}
+
+void Engine::require_unsealed() const {
+  if (sealed_) throw Error(Fault::closed, "the hub is closed");
+}
+
+void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription) {
+  if (sealed_) mailbox->end(Ending::hub_closed, hub_.position());
+  require_unsealed();
+  if (source_ && !subscription.remote) source_->follow(mailbox, subscription);
+  hub_.subscribe(mailbox, std::move(subscription));
+}
+
+void Engine::publish(redis::Commands commands, const Promise& promise) {
+  if (source_) stream::write_entries(source_->writer(), std::move(commands), promise);
+}
+
+std::uint16_t Engine::listen(std::int64_t id, const Listening& listening) {
+  require_unsealed();
+  web::Site site{.hub = hub_,
+                 .guard = guard_,
+                 .problem = [this] { return problem(); },
+                 .files = {},
+                 .is_public = listening.is_public};
+  for (const auto& [path, type, body] : listening.files) {
+    site.files[path] = {.content_type = type, .body = body};
+  }
+  auto server = std::make_shared<web::Server>(
+      io_.get_executor(), std::move(site), web::Timeouts::from_ping(settings_.ping_interval), log_);
+  const std::uint16_t port = server->listen(listening.ip, listening.port);
+  servers_[id] = std::move(server);
+  return port;
+}
+
+void Engine::close_server(std::int64_t id, const Promise& promise) {
+  const auto server = servers_.extract(id);
+  if (!server) return;
+  ++servers_closing_;
+  server.mapped()->close([this, promise] {
+    --servers_closing_;
+    if (promise) promise->succeed();
+  });
+}
+
+void Engine::wake_catch_up() {
+  if (source_) source_->wake_catch_up();
+}
+
+std::optional<std::string> Engine::problem() const {
+  if (sealed_) return "the hub is closed";
+  return source_ ? source_->live().outage() : std::nullopt;
+}
+
+Figures Engine::stats() {
+  Figures figures = hub_.stats();
+  const auto why = problem();
+  figures["connected"] = !why;
+  figures["error"] = why ? Figures::mapped_type(*why) : std::monostate();
+  figures["outages"] = source_ ? source_->live().outages() : 0;
+  return figures;
+}
+
+}  // namespace fanhub

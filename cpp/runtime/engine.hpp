@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/asio.hpp"
+#include "hub/hub.hpp"
+#include "runtime/composer.hpp"
+#include "runtime/settings.hpp"
+#include "runtime/source.hpp"
+#include "web/server.hpp"
+
+namespace fanhub {
+
+/// Everything that lives on the I/O thread, wired together. Runtime documents the calls.
+class Engine {
+ public:
+  Engine(asio::io_context& io, const Settings& settings, Hub& hub, const web::Guard& guard,
+         Log& log);
+
+  void open(const Promise& promise);
+  void start();
+  void seal();
+  /// Stops the io_context once sockets have closed and writes have been answered.
+  void close();
+
+  void subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription);
+  void publish(redis::Commands commands, const Promise& promise);
+  std::uint16_t listen(std::int64_t id, const Listening& listening);
+  void close_server(std::int64_t id, const Promise& promise);
+  void wake_catch_up();
+  [[nodiscard]] Figures stats();
+  [[nodiscard]] Hub& hub() { return hub_; }
+
+ private:
+  void require_unsealed() const;
+  void await_end(Clock::time_point write_deadline);
+  [[nodiscard]] std::optional<std::string> problem() const;
+
+  asio::io_context& io_;
+  const Settings& settings_;
+  Hub& hub_;
+  const web::Guard& guard_;
+  Log& log_;
+  std::optional<Source> source_;
+  std::map<std::int64_t, std::shared_ptr<web::Server>> servers_;
+  int servers_closing_ = 0;
+  Timer timer_;
+  bool sealed_ = false;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,222 @@
+#include "runtime/runtime.hpp"
+
+#include <pthread.h>
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/post.hpp>
+#include <csignal>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "runtime/engine.hpp"
+
+namespace fanhub {
+namespace {
+
+/// Signals are left to the program's own threads, where they interrupt what it is waiting for.
+template <class Body>
+void run_without_signals(Body body) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
+      &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
+  std::thread(std::move(body)).detach();
+}
+
+}  // namespace
+
+/// What callers and the thread both hold. The thread releases `loop`, and so every descriptor.
+struct Runtime::Shared {
+  struct Loop {
+    explicit Loop(Shared& shared)
+        : engine(io, shared.settings, shared.hub, shared.guard, *shared.log) {}
+
+    asio::io_context io{1};
+    Engine engine;
+  };
+
+  Shared(Settings given, std::shared_ptr<Log> given_log)
+      : settings(std::move(given)),
+        log(std::move(given_log)),
+        guard(settings.origins, settings.hosts, *log),
+        hub(settings.hub, *log, [this] { loop->engine.wake_catch_up(); }),
+        loop(std::make_unique<Loop>(*this)) {}
+
+  /// Has the thread call `task(engine)`. Once the thread has ended, the task is dropped.
+  template <class Task>
+  void post(Task task) {
+    birthplace.require_here();
+    const std::scoped_lock lock(mutex);
+    if (!loop) return;
+    asio::post(loop->io,
+               [&engine = loop->engine, task = std::move(task)]() mutable { task(engine); });
+  }
+
+  /// For `task(engine, promise)`, which answers now or later, or throws an Error.
+  template <class Task>
+  Answer begin(Task task) {
+    Answer answer = make_fork_safe<Outcome>();
+    post([task = std::move(task), promise = promise_of(answer)](Engine& engine) mutable {
+      try {
+        task(engine, promise);
+      } catch (const Error& error) {
+        promise->fail(error);
+      }
+    });
+    return answer;
+  }
+
+  /// For `task(engine)`, which returns the answer.
+  template <class Task>
+  Answer ask(Task task) {
+    return begin([task = std::move(task)](Engine& engine, const Promise& promise) mutable {
+      if constexpr (std::is_void_v<decltype(task(engine))>) {
+        task(engine);
+        promise->succeed();
+      } else {
+        promise->succeed(task(engine));
+      }
+    });
+  }
+
+  void run() {
+    pthread_setname_np(pthread_self(), "fanhub-io");
+    try {
+      const auto work = asio::make_work_guard(loop->io);
+      loop->io.run();
+    } catch (const std::exception& error) {
+      // Its state may be inconsistent now, and carrying on could lose records unnoticed.
+      log->write(Level::error, "fatal",
+                 [&] { return std::string("the hub has failed and is closing: ") + error.what(); });
+      hub.close();
+    }
+    std::unique_lock lock(mutex);
+    std::unique_ptr<Loop> ended = std::move(loop);
+    lock.unlock();
+    ended.reset();
+    inbox->take();
+    inbox->delivered();
+    stopped->succeed();
+  }
+
+  Birthplace birthplace;
+  const Settings settings;
+  const std::shared_ptr<Log> log;
+  const web::Guard guard;
+  Hub hub;
+  const std::shared_ptr<Inbox> inbox = make_fork_safe<Inbox>();
+  const Answer stopped = make_fork_safe<Outcome>();
+  std::mutex mutex;
+  std::unique_ptr<Loop> loop;
+  std::once_flag closing;
+};
+
+Runtime::Runtime(Settings settings, std::shared_ptr<Log> log)
+    : shared_(make_fork_safe<Shared>(std::move(settings), std::move(log))) {
+  run_without_signals([shared = shared_] { shared->run(); });
+}
+
+Runtime::~Runtime() {
+  if (shared_->birthplace.here()) close();
+}
+
+Runtime::Answer Runtime::open() {
+  return shared_->begin([](Engine& engine, const Promise& promise) { engine.open(promise); });
+}
+
+Runtime::Answer Runtime::start() {
+  return shared_->ask([](Engine& engine) { engine.start(); });
+}
+
+Runtime::Answer Runtime::seal() {
+  return shared_->ask([](Engine& engine) { engine.seal(); });
+}
+
+void Runtime::close() {
+  shared_->birthplace.require_here();
+  std::call_once(shared_->closing,
+                 [this] { shared_->post([](Engine& engine) { engine.close(); }); });
+}
+
+Runtime::Answer Runtime::stopped() const { return shared_->stopped; }
+
+Runtime::Answer Runtime::subscribe(const std::shared_ptr<Mailbox>& mailbox,
+                                   Subscription subscription) {
+  mailbox->on_room([shared = std::weak_ptr(shared_), weak = std::weak_ptr(mailbox)] {
+    if (const auto alive = shared.lock()) {
+      alive->post([sink = weak.lock()](Engine& engine) { engine.hub().resume(*sink); });
+    }
+  });
+  return shared_->ask([mailbox, subscription = std::move(subscription)](Engine& engine) mutable {
+    engine.subscribe(mailbox, std::move(subscription));
+  });
+}
+
+Runtime::Answer Runtime::unsubscribe(const std::shared_ptr<Mailbox>& mailbox) {
+  return shared_->ask([mailbox](Engine& engine) { engine.hub().unsubscribe(*mailbox); });
+}
+
+Runtime::Answer Runtime::unsubscribe(std::string name) {
+  return shared_->ask(
+      [name = std::move(name)](Engine& engine) { return engine.hub().unsubscribe(name); });
+}
+
+Runtime::Answer Runtime::position(const std::shared_ptr<Mailbox>& mailbox) {
+  const auto& streams = shared_->settings.hub.streams;
+  if (const auto known = mailbox->known_position(streams.size())) {
+    Answer answer = make_fork_safe<Outcome>();
+    answer->succeed(position_text(*known, streams));
+    return answer;
+  }
+  return shared_->ask([mailbox, &streams](Engine& engine) {
+    return position_text(mailbox->position(engine.hub().position(*mailbox), false), streams);
+  });
+}
+
+std::size_t Runtime::reach(std::string_view topic, std::string_view sender) const {
+  shared_->birthplace.require_here();
+  return shared_->hub.reach(topic, sender);
+}
+
+Runtime::Answer Runtime::publish(redis::Commands commands) {
+  return shared_->begin(
+      [commands = std::move(commands)](Engine& engine, const Promise& promise) mutable {
+        engine.publish(std::move(commands), promise);
+      });
+}
+
+void Runtime::dispatch(const Parcel& parcel) {
+  if (!shared_->inbox->add(parcel)) return;
+  shared_->post([&inbox = *shared_->inbox](Engine& engine) {
+    for (const Parcel& gathered : inbox.take()) engine.hub().dispatch(gathered);
+    inbox.delivered();
+  });
+}
+
+std::shared_ptr<Inbox> Runtime::inbox() const { return shared_->inbox; }
+
+Runtime::Answer Runtime::sync() {
+  return shared_->ask([](Engine& /*engine*/) {});
+}
+
+Runtime::Answer Runtime::listen(std::int64_t id, Listening listening) {
+  return shared_->ask([id, listening = std::move(listening)](Engine& engine) {
+    return std::int64_t{engine.listen(id, listening)};
+  });
+}
+
+Runtime::Answer Runtime::close_server(std::int64_t id) {
+  return shared_->begin(
+      [id](Engine& engine, const Promise& promise) { engine.close_server(id, promise); });
+}
+
+Runtime::Answer Runtime::stats() {
+  return shared_->ask([](Engine& engine) { return engine.stats(); });
+}
+
+const Settings& Runtime::settings() const { return shared_->settings; }
+
+}  // namespace fanhub

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/log.hpp"
+#include "base/outcome.hpp"
+#include "hub/inbox.hpp"
+#include "hub/mailbox.hpp"
+#include "runtime/composer.hpp"
+#include "runtime/settings.hpp"
+
+namespace fanhub {
+
+/// A hub's I/O thread, and the one entrance to it. Every call is thread-safe, returns without
+/// waiting, and takes effect in the order of the calls.
+class Runtime {
+ public:
+  using Answer = std::shared_ptr<Outcome>;
+
+  Runtime(Settings settings, std::shared_ptr<Log> log);
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  /// Closes, without waiting for the thread.
+  ~Runtime();
+
+  /// Fixes the hub's place in its streams. Who subscribes between this and `start` misses nothing.
+  Answer open();
+  Answer start();
+  /// Stops reading, ends every subscription and closes the servers. Publishing still works.
+  Answer seal();
+  void close();
+  /// Answered when everything has been released and the thread is ending.
+  [[nodiscard]] Answer stopped() const;
+
+  Answer subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription);
+  Answer unsubscribe(const std::shared_ptr<Mailbox>& mailbox);
+  /// The answer is whether there was such a subscription.
+  Answer unsubscribe(std::string name);
+  /// The answer is a position's text.
+  Answer position(const std::shared_ptr<Mailbox>& mailbox);
+  [[nodiscard]] std::size_t reach(std::string_view topic, std::string_view sender) const;
+
+  /// The answer is the list of ids.
+  Answer publish(redis::Commands commands);
+  /// The caller should first wait for room in `inbox()`.
+  void dispatch(const Parcel& parcel);
+  [[nodiscard]] std::shared_ptr<Inbox> inbox() const;
+  /// Answered when every earlier call has taken effect.
+  Answer sync();
+
+  /// The answer is the port. `id` is the caller's name for the server.
+  Answer listen(std::int64_t id, Listening listening);
+  Answer close_server(std::int64_t id);
+  Answer stats();
+
+  [[nodiscard]] const Settings& settings() const;
+
+ private:
+  struct Shared;
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace fanhub

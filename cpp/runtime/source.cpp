@@ -1,0 +1,95 @@
+#include "runtime/source.hpp"
+
+#include <utility>
+
+#include "stream/tail.hpp"
+
+namespace fanhub {
+namespace {
+
+// How far back each stream is read for `retain`.
+constexpr std::size_t warm_entries = 100'000;
+
+auto failing(const Promise& promise) {
+  return [promise](const Error& error) { promise->fail(error); };
+}
+
+}  // namespace
+
+Source::Source(const Executor& executor, const Settings& settings, const redis::Address& address,
+               Hub& hub, Log& log, std::function<bool()> serving)
+    : hub_(hub),
+      live_(executor, address, hub.settings().streams, log),
+      pages_(executor, address, hub.settings().streams, log, [this] { return next_job(); }),
+      writer_(executor, address) {
+  if (settings.group) {
+    bookmark_.emplace(executor, writer_, *settings.group, hub, log, std::move(serving));
+  }
+}
+
+void Source::open(const Promise& promise) {
+  const auto on_pages = [this, promise](std::span<const Page> pages) {
+    for (const Page& page : pages) hub_.scanner().begin(page.stream, page.info);
+    load(0, promise);
+  };
+  live_.probe(on_pages, failing(promise));
+}
+
+void Source::load(std::size_t stream, const Promise& promise) {
+  if (!bookmark_ || stream == hub_.settings().streams.size()) {
+    warm(0, promise);
+  } else {
+    bookmark_->load(stream, [=, this] { load(stream + 1, promise); }, failing(promise));
+  }
+}
+
+void Source::warm(std::size_t stream, const Promise& promise) {
+  const HubSettings& settings = hub_.settings();
+  if (!settings.retain || stream == settings.streams.size()) {
+    promise->succeed();
+    return;
+  }
+  stream::read_tail(writer_,
+                    {.key = settings.streams[stream],
+                     .from = hub_.live_id(stream),
+                     .limit = warm_entries,
+                     .on_entries = [=, this](auto entries) { return hub_.warm(stream, entries); },
+                     .on_done = [=, this] { warm(stream + 1, promise); },
+                     .on_error = failing(promise)});
+}
+
+void Source::start() {
+  started_ = true;
+  live_.start({.position = [this](std::size_t stream) { return hub_.live_id(stream); },
+               .on_page = [this](const Page& page) { hub_.scanner().read_live(page); }});
+  if (bookmark_) bookmark_->start();
+}
+
+void Source::stop_reading() {
+  live_.close();
+  pages_.close();
+}
+
+void Source::finish() {
+  if (!started_) {
+    writer_.close();
+  } else if (bookmark_) {
+    bookmark_->close();
+  }
+}
+
+void Source::follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscription) {
+  if (bookmark_) bookmark_->follow(std::move(mailbox), subscription);
+}
+
+std::optional<stream::PageReader::Job> Source::next_job() {
+  const std::optional<PageRequest> request = hub_.scanner().next_request();
+  if (!request) return std::nullopt;
+  return stream::PageReader::Job{.stream = request->stream,
+                                 .after = request->from.mark.id,
+                                 .on_page = [this, asked = *request](const Page& page) {
+                                   hub_.scanner().read_requested(asked, page);
+                                 }};
+}
+
+}  // namespace fanhub

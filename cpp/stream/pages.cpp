@@ -1,0 +1,109 @@
+#include "stream/pages.hpp"
+
+#include "record/json_writer.hpp"
+
+namespace fanhub::stream {
+namespace {
+
+using Type = redis::Replies::Type;
+
+EntryId read_id(redis::Walker& replies) {
+  return EntryId::parse(replies.text()).value_or(EntryId{});
+}
+
+}  // namespace
+
+std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out) {
+  const std::size_t count = replies.array();
+  bool cut = false;
+  for (std::size_t i = 0; i < count; ++i) {
+    replies.array();
+    const std::string_view id = replies.text();
+    const auto [words, size] = replies.words();
+    cut = cut || (words.empty() && size <= max_entry_bytes);
+    if (!cut) out.push_back({.id_text = id, .words = words, .size = size});
+  }
+  return count;
+}
+
+void Pages::ask(redis::Commands& commands, std::span<const Want> wants) const {
+  if (transactions_) commands.add({"MULTI"});
+  for (const Want& want : wants) {
+    const std::string& key = streams_[want.stream];
+    commands.add({"XINFO", "STREAM", key});
+    commands.add({"XREAD", "COUNT", std::to_string(want.count), "STREAMS", key, want.after.text()});
+    if (!transactions_) commands.add({"XINFO", "STREAM", key});
+  }
+  if (transactions_) commands.add({"EXEC"});
+}
+
+std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants) {
+  entries_.clear();
+  pages_.clear();
+  if (transactions_) {
+    if (const auto refused = replies.error()) {
+      if (!refused->starts_with("NOPERM")) throw redis::refusal(*refused);
+      transactions_ = false;
+      return {};
+    }
+    for (std::size_t i = 0; i <= 2 * wants.size(); ++i) replies.text();
+    replies.array();
+  }
+
+  std::vector<std::pair<std::size_t, std::size_t>> extents;
+  for (const Want& want : wants) {
+    Page page{.stream = want.stream,
+              .after = want.after,
+              .info = read_info(replies, want.stream),
+              .entries = {}};
+    const std::size_t first = entries_.size();
+    std::size_t sent = 0;
+    if (replies.array() > 0) {
+      replies.array();
+      replies.skip();
+      sent = read_entries(replies, entries_);
+    }
+    const std::size_t kept = entries_.size() - first;
+    page.at_end = kept == sent && (sent < want.count || entries_.back().id() == page.info.last);
+    if (!transactions_ && read_info(replies, want.stream) != page.info) continue;
+    pages_.push_back(page);
+    extents.emplace_back(first, kept);
+  }
+  for (std::size_t i = 0; i < pages_.size(); ++i) {
+    pages_[i].entries = std::span(entries_).subspan(extents[i].first, extents[i].second);
+  }
+  return pages_;
+}
+
+StreamInfo Pages::read_info(redis::Walker& replies, std::size_t stream) const {
+  if (const auto error = replies.error()) {
+    if (error->starts_with("ERR no such key")) return {};
+    if (!error->starts_with("WRONGTYPE")) throw redis::refusal(*error);
+    throw Error(Fault::redis,
+                "the key " + quote(streams_[stream]) + " is not a stream (WRONGTYPE)");
+  }
+  StreamInfo info;
+  info.exists = true;
+  info.added = unknown_count;
+  for (std::size_t pairs = replies.array() / 2; pairs > 0; --pairs) {
+    const std::string_view name = replies.text();
+    if (name == "length") {
+      info.length = replies.integer();
+    } else if (name == "entries-added") {
+      info.added = replies.integer();
+    } else if (name == "last-generated-id") {
+      info.last = read_id(replies);
+    } else if (name == "max-deleted-entry-id") {
+      info.deleted = read_id(replies);
+    } else if (name == "first-entry" && replies.at(Type::array)) {
+      replies.array();
+      info.first = read_id(replies);
+      replies.skip();
+    } else {
+      replies.skip();
+    }
+  }
+  return info;
+}
+
+}  // namespace fanhub::stream

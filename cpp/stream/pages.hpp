@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "record/entry.hpp"
+#include "redis/commands.hpp"
+#include "redis/replies.hpp"
+
+namespace fanhub::stream {
+
+struct Want {
+  std::size_t stream;
+  EntryId after;
+  std::size_t count;
+};
+
+/// Appends an array of entries to `out`, stopping at one that did not fit the reply's memory.
+/// Returns how many Redis sent.
+std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out);
+
+/// Asks Redis for pages and reads its answers. A page must show its entries and its stream's
+/// counters at one instant. MULTI ensures that; for a user who may not run MULTI, the counters
+/// are read before and after, and a page is dropped if they differ.
+class Pages {
+ public:
+  explicit Pages(std::span<const std::string> streams) : streams_(streams) {}
+
+  void ask(redis::Commands& commands, std::span<const Want> wants) const;
+  /// A want may get no page, and must then be asked for again. The pages last until the next
+  /// call, and no longer than the replies.
+  std::span<Page> read(redis::Walker& replies, std::span<const Want> wants);
+
+ private:
+  StreamInfo read_info(redis::Walker& replies, std::size_t stream) const;
+
+  std::span<const std::string> streams_;
+  bool transactions_ = true;
+  std::vector<Entry> entries_;
+  std::vector<Page> pages_;
+};
+
+}  // namespace fanhub::stream

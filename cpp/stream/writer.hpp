@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "base/outcome.hpp"
+#include "record/entry.hpp"
+#include "redis/commands.hpp"
+
+namespace fanhub::redis {
+class Connection;
+}
+
+namespace fanhub::stream {
+
+/// With `maxlen`, Redis trims the stream to about that many entries.
+void add_entry(redis::Commands& commands, std::string_view key, const Entry& entry,
+               std::optional<std::int64_t> maxlen);
+
+/// Sends what `add_entry` built. The outcome is the list of ids.
+void write_entries(redis::Connection& connection, redis::Commands commands, const Promise& promise);
+
+}  // namespace fanhub::stream

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/bytes.hpp"
+#include "record/record.hpp"
+
+namespace fanhub::web {
+
+/// The first byte of a whole, final WebSocket frame.
+enum class Opcode : std::uint8_t { text = 0x81, binary = 0x82, close = 0x88, ping = 0x89 };
+
+/// Appends a frame as a server sends it.
+void write_frame(Bytes& out, Opcode opcode, std::string_view payload);
+/// The Format of `/ws/data`: a text frame with the record's bare JSON.
+void write_data_frame(Bytes& out, const Record& record);
+
+}  // namespace fanhub::web

@@ -1,0 +1,43 @@
+#include "web/peers.hpp"
+
+#include <utility>
+
+namespace fanhub::web {
+
+using namespace std::chrono_literals;
+
+void Peers::add(Peer& peer) {
+  peers_.push_back(peer);
+  if (!closing_ && !std::exchange(sweeping_, true)) sweep();
+}
+
+void Peers::sweep() {
+  after(timer_, std::min<std::chrono::duration<double>>(timeouts_.ping / 8, 1s), [this] {
+    if (closing_) return;
+    const auto now = Clock::now();
+    for (Peer& peer : peers_) peer.tick(now);
+    sweeping_ = !peers_.empty();
+    if (sweeping_) sweep();
+  });
+}
+
+void Peers::close(std::function<void()> on_closed) {
+  closing_ = true;
+  for (Peer& peer : peers_) peer.shut_down();
+  await_end(Clock::now() + 1s, std::move(on_closed));
+}
+
+void Peers::await_end(Clock::time_point deadline, std::function<void()> on_closed) {
+  after(timer_, peers_.empty() ? 0ms : 2ms, [this, deadline, on_closed = std::move(on_closed)] {
+    if (peers_.empty()) {
+      on_closed();
+      return;
+    }
+    if (Clock::now() >= deadline) {
+      for (Peer& peer : peers_) peer.abort();
+    }
+    await_end(deadline, on_closed);
+  });
+}
+
+}  // namespace fanhub::web

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <chrono>
+#include <functional>
+
+#include "base/asio.hpp"
+
+namespace fanhub::web {
+
+struct Timeouts {
+  std::chrono::duration<double> ping;
+  /// For a peer that is silent, or accepts no bytes.
+  std::chrono::duration<double> peer;
+  std::chrono::duration<double> handshake;
+
+  /// All three follow from the one that users set.
+  static Timeouts from_ping(std::chrono::duration<double> ping) {
+    return {.ping = ping,
+            .peer = 2 * ping,
+            .handshake = std::min(2 * ping, std::chrono::duration<double>(10))};
+  }
+};
+
+/// A client's connection. Its own pending operations keep it alive.
+class Peer : public boost::intrusive::list_base_hook<
+                 boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+ public:
+  virtual ~Peer() = default;
+
+  /// Checks its deadlines. None of these three may destroy a peer before it returns.
+  virtual void tick(Clock::time_point now) = 0;
+  /// Starts an orderly end.
+  virtual void shut_down() = 0;
+  /// Ends now.
+  virtual void abort() = 0;
+};
+
+/// The connections of one server. One timer serves them all.
+class Peers {
+ public:
+  Peers(const Executor& executor, Timeouts timeouts) : timer_(executor), timeouts_(timeouts) {}
+
+  void add(Peer& peer);
+  /// Shuts each peer down, and aborts those that have not ended in a second. `on_closed` is
+  /// called when none is left; only after that may this be destroyed while its executor runs.
+  void close(std::function<void()> on_closed);
+
+  [[nodiscard]] const Timeouts& timeouts() const { return timeouts_; }
+  [[nodiscard]] bool closing() const { return closing_; }
+
+ private:
+  void sweep();
+  void await_end(Clock::time_point deadline, std::function<void()> on_closed);
+
+  boost::intrusive::list<Peer, boost::intrusive::constant_time_size<false>> peers_;
+  Timer timer_;
+  Timeouts timeouts_;
+  bool sweeping_ = false;
+  bool closing_ = false;
+};
+
+}  // namespace fanhub::web

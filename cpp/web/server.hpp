@@ -1,0 +1,37 @@
+#pragma once
+
+#include <boost/asio/basic_socket_acceptor.hpp>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/log.hpp"
+#include "web/exchange.hpp"
+#include "web/peers.hpp"
+
+namespace fanhub::web {
+
+/// A listening socket and the connections that it has accepted.
+class Server : public std::enable_shared_from_this<Server> {
+ public:
+  Server(const Executor& executor, Site site, Timeouts timeouts, Log& log);
+
+  /// `ip` is an address, not a name. Returns the bound port. Throws if it cannot or may not bind.
+  std::uint16_t listen(const std::string& ip, std::uint16_t port);
+  /// The server keeps itself alive until it has called `on_closed`.
+  void close(std::function<void()> on_closed);
+
+ private:
+  void await_clients();
+  void accept_clients();
+
+  asio::basic_socket_acceptor<Protocol, Executor> acceptor_;
+  Protocol protocol_{AF_INET, 0};
+  Site site_;
+  Peers peers_;
+  Timer pause_;
+  Log& log_;
+};
+
+}  // namespace fanhub::web

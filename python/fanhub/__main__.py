@@ -1,0 +1,3 @@
+from fanhub._cli import main
+
+main(prog_name="fanhub")

@@ -1,0 +1,66 @@
+"""Checks of arguments, with messages that name the option."""
+
+import math
+import numbers
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from fanhub._errors import InvalidTypeError, InvalidValueError
+
+
+def wrong_type(option: str, expected: str, value: object) -> InvalidTypeError:
+    return InvalidTypeError(f"{option} must be {expected}, not {type(value).__name__}")
+
+
+def text(option: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(option, "a str", value)
+    if not value:
+        raise InvalidValueError(f"{option} cannot be empty")
+    return value
+
+
+def optional_text(option: str, value: object) -> str | None:
+    return None if value is None else text(option, value)
+
+
+def texts(option: str, value: object) -> list[str]:
+    """One str or several, without repeats."""
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        value = [] if value is None else [value]
+    return list(dict.fromkeys(text(option, item) for item in value))
+
+
+def integer(option: str, value: Any, least: int, most: int = 2**62) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise wrong_type(option, "an integer", value)
+    number = operator.index(value)
+    if not least <= number <= most:
+        bounds = f"at least {least}" if most == 2**62 else f"from {least} to {most}"
+        raise InvalidValueError(f"{option} must be {bounds}, not {number}")
+    return number
+
+
+def seconds(option: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise wrong_type(option, "a number of seconds", value)
+    if math.isnan(value):
+        raise InvalidValueError(f"{option} cannot be NaN")
+    return float(value)
+
+
+def key_field(option: str, value: object) -> str | None:
+    """Reads `latest` or `retain`. The core takes "" to mean "per topic"."""
+    if value is None or isinstance(value, bool):
+        return "" if value else None
+    if not isinstance(value, str):
+        raise wrong_type(option, "True or a field's name", value)
+    return text(option, value)
+
+
+def function(option: str, value: object) -> None:
+    if value is not None and not callable(value):
+        raise wrong_type(option, "a function", value)

@@ -1,0 +1,128 @@
+"""A started hub's machinery. Threads hold this and never the Hub, which can therefore be
+collected, and close this when it is."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import threading
+import time
+import weakref
+from typing import TYPE_CHECKING
+
+from fanhub import _core
+from fanhub._errors import ClosedError, Gap
+from fanhub._logs import Logs
+from fanhub._threads import OwnLoop, Pool
+from fanhub._waiting import FOREVER, Steps, answer, run, running_loop
+
+if TYPE_CHECKING:
+    from fanhub._handler import Handler
+
+# On close, handlers have this long to work through what has arrived, and as long again to return.
+_GRACE_SECONDS = 1.0
+# The core needs a second at most, unless a name lookup hangs.
+_STOP_SECONDS = 3.0
+
+
+class Engine:
+    def __init__(self, settings: _core.Settings) -> None:
+        self.settings = settings
+        self.logs = Logs()
+        self.core = _core.Runtime(settings, self.logs.core)
+        self.inbox = self.core.inbox
+        self.publisher = _core.Publisher(self.core)
+        self.opening = self.core.open()
+        self.starting: _core.Outcome | None = None
+        self.pool = Pool()
+        self.handlers: weakref.WeakSet[Handler] = weakref.WeakSet()
+        self.handler_errors = 0
+        self.sealed = False
+        self.closed = False
+        self._pid = os.getpid()
+        self._home_loop = running_loop()
+        self._own_loop: OwnLoop | None = None
+        self._own_loop_lock = threading.Lock()
+        self._forward_logs()
+        self._release_discards()
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child, which may do nothing with the engine."""
+        return self._pid != os.getpid()
+
+    def loop(self, preferred: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEventLoop:
+        """Where a coroutine handler runs."""
+        for loop in (preferred, self._home_loop):
+            if loop and not loop.is_closed():
+                return loop
+        with self._own_loop_lock:
+            self._own_loop = self._own_loop or OwnLoop()
+            return self._own_loop.loop
+
+    def gap(self, gap: _core.Gap) -> Gap:
+        stream = None if gap.stream is None else self.settings.streams[gap.stream]
+        where = f" in stream {stream!r} after {gap.after or 'its start'}" if stream else ""
+        return Gap(f"gap{where}: {gap.explanation}", gap.reason, stream, gap.after, gap.until)
+
+    def unsubscribe(self, mailbox: _core.Mailbox) -> Steps[None]:
+        if not self.inherited:
+            mailbox.stop()
+            with contextlib.suppress(ClosedError):
+                yield from answer(self.core.unsubscribe(mailbox))
+
+    def abandon(self, mailbox: _core.Mailbox) -> None:
+        """Unsubscribes without waiting."""
+        next(self.unsubscribe(mailbox), None)
+
+    def close(self, *, blocking: bool, quiet: bool = False) -> Steps[None]:
+        """`blocking` says that the caller's event loop, if it has one, stands still meanwhile."""
+        if self.inherited:
+            return
+        try:
+            if not self.sealed:
+                self.sealed = True
+                yield self.core.seal(), FOREVER
+                yield from self._finish_handlers(blocking, quiet)
+        finally:
+            # Even if the caller is interrupted or cancelled, everything ends.
+            self.closed = True
+            for handler in list(self.handlers):
+                handler.mailbox.stop()
+            self.core.close()
+            self.pool.close()
+            if self._own_loop:
+                self._own_loop.close()
+        yield self.core.stopped, time.monotonic() + _STOP_SECONDS
+        self.logs.forward()
+        self.publisher.discards.release()
+
+    def close_unattended(self) -> None:
+        """For a hub that is collected, or open at exit."""
+        run(self.close(blocking=True, quiet=True))
+
+    def _finish_handlers(self, blocking: bool, quiet: bool) -> Steps[None]:
+        # A handler that closes the hub cannot be waited for, and wants no more.
+        others = [handler for handler in list(self.handlers) if not handler.is_caller()]
+        stalled = running_loop() if blocking else None
+        running = [handler for handler in others if not handler.stuck_on(stalled)]
+
+        def await_running() -> Steps[None]:
+            deadline = time.monotonic() + _GRACE_SECONDS
+            for handler in running:
+                yield handler.done, deadline
+
+        yield from await_running()
+        for handler in others:
+            if handler.mailbox.stop() and not quiet:
+                line = f"the hub closed before {handler} had handled all that had arrived"
+                self.logs.write(logging.WARNING, "unhandled", line)
+        yield from await_running()
+
+    def _forward_logs(self) -> None:
+        self.logs.forward()
+        self.pool.when_ready(self.logs.core, self._forward_logs)
+
+    def _release_discards(self) -> None:
+        self.publisher.discards.release()
+        self.pool.when_ready(self.publisher.discards, self._release_discards)

@@ -1,0 +1,136 @@
+"""When a hub starts and stops, and which handlers it has."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+
+from fanhub import _core
+from fanhub._engine import Engine
+from fanhub._errors import ClosedError, Error
+from fanhub._handler import Handler, Order
+from fanhub._standing import answers_to, replaces
+from fanhub._waiting import FOREVER, Steps, answer
+
+# Held briefly, and never across a wait. It is reentrant since a collection can close a hub anywhere.
+_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Lifecycle:
+    """Only its Hub holds this, so the two go together, and the engine is closed when they do."""
+
+    def __init__(self, settings: _core.Settings) -> None:
+        self.settings = settings
+        self.closed = False
+        self.engine: Engine | None = None
+        """Set from the first attempt to start."""
+        self.running: Engine | None = None
+        """Set from the end of a successful start until the hub has closed."""
+        self._finalizer: weakref.finalize[[], Lifecycle] | None = None
+        self._declared: list[Order] = []
+        self._handlers: set[Handler] = set()
+
+    def start(self) -> Steps[Engine]:
+        if self.running:
+            return self.running
+        with _lock:
+            if self.closed:
+                raise ClosedError("the hub is closed")
+            if self.engine is None:
+                self.engine = Engine(self.settings)
+                self._finalizer = weakref.finalize(self, self.engine.close_unattended)
+            engine = self.engine
+        try:
+            yield from answer(engine.opening)
+        except Error:
+            if not engine.inherited and not self.closed:
+                self._forget(engine)
+                yield from engine.close(blocking=False)
+            raise
+        with _lock:
+            if engine.starting is None:
+                for order in self._declared:
+                    Handler(engine, order, self._handlers)
+                engine.starting = engine.core.start()
+        yield from answer(engine.starting)
+        with _lock:
+            if self.closed:
+                raise ClosedError("the hub is closed")
+            self.running = engine
+        return engine
+
+    def close(self, *, blocking: bool) -> Steps[None]:
+        with _lock:
+            self.closed = True
+            engine = self.engine
+        if engine:
+            try:
+                # Until this is done the hub still runs, so that handlers can publish.
+                yield from engine.close(blocking=blocking)
+            finally:
+                self.running = None
+
+    def reopen(self) -> None:
+        """Lets a closed hub start afresh, with its declared handlers."""
+        with _lock:
+            if self.closed:
+                self._forget(self.engine)
+                self._handlers = set()
+                self.closed = False
+
+    def add_handler(self, engine: Engine, order: Order) -> Steps[Handler]:
+        self.withdraw_named(order.request.name)
+        handler = Handler(engine, order, self._handlers)
+        yield from answer(handler.subscribed)
+        return handler
+
+    def declare(self, order: Order) -> Steps[None]:
+        with _lock:
+            if self.closed:
+                raise ClosedError("the hub is closed")
+            engine = self.engine
+            self._withdraw(lambda old: replaces(order, old))
+            self._declared.append(order)
+            if engine is None or engine.starting is None:
+                return
+            handler = Handler(engine, order, self._handlers)
+        yield from answer(handler.subscribed)
+
+    def withdraw_named(self, name: str | None) -> None:
+        """A subscription of any kind that takes a declared handler's name replaces it for good."""
+        if name:
+            with _lock:
+                self._declared = [order for order in self._declared if order.request.name != name]
+
+    def unsubscribe(self, name: str | Callable[..., object]) -> Steps[bool]:
+        engine = self.running
+        found = False
+        if engine and isinstance(name, str):
+            found = yield from answer(engine.core.unsubscribe_name(name))
+        with _lock:
+            found |= self._withdraw(lambda order: answers_to(order, name))
+        if engine:
+            yield engine.core.sync(), FOREVER
+        return found
+
+    def _withdraw(self, unwanted: Callable[[Order], bool]) -> bool:
+        orders = [order for order in self._declared if unwanted(order)]
+        self._declared = [order for order in self._declared if order not in orders]
+        for handler in list(self._handlers) if orders else []:
+            if self.engine and handler.order in orders:
+                self.engine.abandon(handler.mailbox)
+        return bool(orders)
+
+    def _forget(self, engine: Engine | None) -> None:
+        with _lock:
+            if self.engine is engine and self._finalizer:
+                self._finalizer.detach()
+                self.engine = self.running = None

@@ -1,0 +1,89 @@
+"""What a subscriber asks for: its topics, and where to start."""
+
+import dataclasses
+import datetime
+from collections.abc import Iterable
+from typing import Final, SupportsIndex, TypeAlias
+
+from fanhub import _checks, _core
+from fanhub._errors import InvalidValueError
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Prefix:
+    """Selects every topic that starts with `text`."""
+
+    text: str
+
+    def __post_init__(self) -> None:
+        # An empty path parameter must not select everything.
+        _checks.text("a prefix", self.text)
+
+
+class All:
+    """The type of `ALL`, which selects every topic."""
+
+    def __repr__(self) -> str:
+        return "fanhub.ALL"
+
+
+ALL: Final = All()
+
+Topic: TypeAlias = str | bytes | SupportsIndex
+Topics: TypeAlias = Topic | Prefix | All | Iterable[Topic | Prefix | All]
+Since: TypeAlias = str | datetime.datetime | datetime.timedelta | None
+
+_EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
+
+
+def make_request(
+    settings: _core.Settings,
+    topics: Topics,
+    *,
+    name: str | None,
+    since: Since,
+    snapshot: bool,
+    latest: str | bool | None,
+) -> _core.Request:
+    single = isinstance(topics, str | bytes | bytearray)
+    items = list(topics) if isinstance(topics, Iterable) and not single else [topics]
+    if not items:
+        raise InvalidValueError("there are no topics to subscribe to; for all, use fanhub.ALL")
+    return _core.Request(
+        settings,
+        topics=[item for item in items if not isinstance(item, Prefix | All)],
+        prefixes=[
+            item.text if isinstance(item, Prefix) else ""
+            for item in items
+            if isinstance(item, Prefix | All)
+        ],
+        name=_checks.optional_text("name", name),
+        since=_since_text(since),
+        snapshot=bool(snapshot),
+        latest=_checks.key_field("latest", latest),
+    )
+
+
+def unix_time(option: str, moment: datetime.datetime) -> datetime.timedelta:
+    if moment.utcoffset() is None:
+        raise InvalidValueError(
+            f"{option} is a datetime with no time zone, which could mean local time or UTC; "
+            "give it a tzinfo, or call its astimezone() for local time"
+        )
+    return moment - _EPOCH
+
+
+def _since_text(since: object) -> str | None:
+    if since is None:
+        return None
+    if isinstance(since, datetime.timedelta):
+        if since < datetime.timedelta(0):
+            raise InvalidValueError("since is how far back to start, so it cannot be negative")
+        return f"{since.total_seconds()}s"
+    if isinstance(since, datetime.datetime):
+        return str(max(1, unix_time("since", since) // datetime.timedelta(milliseconds=1)))
+    if isinstance(since, bytes):  # As redis-py returns ids.
+        return since.decode(errors="replace").strip()
+    if isinstance(since, str) or (type(since) is int and since == 0):
+        return str(since).strip()
+    raise _checks.wrong_type("since", 'a position, an id, "0", a datetime or a timedelta', since)

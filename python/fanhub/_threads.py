@@ -1,0 +1,85 @@
+"""The Python threads that a hub runs users' code on."""
+
+import asyncio
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable
+
+from fanhub import _core
+from fanhub._waiting import ready, tokens
+
+_IDLE_SECONDS = 10.0
+
+
+class Pool:
+    """Runs a job when its signal is ready. One thread is always spare, so a job that blocks
+    delays no other, and threads that have had nothing to do for a while end."""
+
+    def __init__(self) -> None:
+        self._bell = _core.PoolBell()
+        self._jobs: dict[int, weakref.WeakMethod[Callable[[], None]]] = {}
+        # A list's append and pop are atomic, and no lock can be left held by a finalizer.
+        self._idle: list[None] = []
+        self._closed = False
+        self._add_thread()
+
+    def when_ready(self, signal: _core.Signal, job: Callable[[], None]) -> None:
+        """Runs the bound method `job` once, unless its object is gone by then."""
+        token = next(tokens)
+        self._jobs[token] = weakref.WeakMethod(job)
+        signal.watch(self._bell, token)
+
+    def close(self) -> None:
+        self._closed = True
+        self._bell.close()
+
+    def _add_thread(self) -> None:
+        self._idle.append(None)
+        try:
+            threading.Thread(target=self._work, name="fanhub-handler", daemon=True).start()
+        except RuntimeError:  # The system has no more threads, or the interpreter is exiting.
+            self._idle.pop()
+
+    def _work(self) -> None:
+        while True:
+            # Popping with the GIL held leaves quick jobs to the thread that is already running.
+            token = self._bell.pop()
+            if token is not None:
+                self._run(token)
+            elif self._closed:
+                return
+            elif not self._bell.wait(_IDLE_SECONDS):
+                self._idle.pop()
+                if self._idle:
+                    return
+                self._idle.append(None)
+
+    def _run(self, token: int) -> None:
+        job = self._jobs.pop(token)()
+        if job is None:
+            return
+        self._idle.pop()
+        if not self._idle and not self._closed:
+            self._add_thread()
+        try:
+            job()
+        finally:
+            self._idle.append(None)
+
+
+class OwnLoop:
+    """An event loop in a thread, for coroutines that have no other."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self._closed = _core.Outcome()
+        threading.Thread(target=self._run, name="fanhub-loop", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.succeed()
+
+    def _run(self) -> None:
+        runner = asyncio.Runner(loop_factory=lambda: self.loop)
+        with contextlib.closing(runner):
+            runner.run(ready(self._closed))

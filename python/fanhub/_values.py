@@ -1,0 +1,69 @@
+"""Conversions that the core calls back for, when a value is not a plain scalar."""
+
+import dataclasses
+import datetime
+import decimal
+import enum
+import json
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from fanhub import _core
+from fanhub._errors import InvalidTypeError, InvalidValueError
+
+from_json = json.loads
+
+
+def to_dict(record: object) -> dict[Any, Any]:
+    if not isinstance(record, Mapping):
+        raise InvalidTypeError(f"a record is a dict of fields, not {type(record).__name__}")
+    return dict(record)
+
+
+def to_plain(field: tuple[str, object]) -> tuple[bool, object]:
+    """Returns (True, JSON text) for a collection, or (False, a scalar that the core knows)."""
+    name, value = field
+    try:
+        while not isinstance(value, dict | list | tuple):
+            if value is None or isinstance(value, str | bytes | int | float):
+                return False, value
+            value = _simpler(value)
+        return True, json.dumps(value, default=_simpler, ensure_ascii=False, separators=(",", ":"))
+    except TypeError as error:
+        raise InvalidTypeError(f"cannot send the field {name!r}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidValueError(f"cannot send the field {name!r}: {error}") from None
+
+
+def _simpler(value: Any) -> object:
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, decimal.Decimal | uuid.UUID):
+        return str(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if type(value).__module__ == "numpy":
+        # tolist() would turn a time in nanoseconds into a bare integer.
+        plain = value.astype(str).tolist() if value.dtype.kind == "M" else value.tolist()
+        if type(plain) is not type(value):
+            return plain
+    raise TypeError(f"a {type(value).__name__} has no form as text or JSON")
+
+
+def restore_event(
+    topic: str,
+    entry_id: str | None,
+    stream: str | None,
+    sender: str | None,
+    data: dict[str, Any],
+    context: object,
+) -> _core.Event:
+    """Unpickles an event."""
+    return _core.restore_event(topic, entry_id or "", stream or "", sender or "", data, context)

@@ -1,0 +1,122 @@
+"""Waiting for the core, from a thread or from an event loop.
+
+An operation that may wait is written once, as a generator of the signals that it waits for.
+`run` and `run_async` drive it, and give the blocking call and its `_async` twin.
+"""
+
+import asyncio
+import itertools
+import math
+import os
+import time
+import weakref
+from collections.abc import Generator
+from typing import Any, TypeAlias, TypeVar
+
+from fanhub import _core
+
+T = TypeVar("T")
+
+Steps: TypeAlias = Generator[tuple[_core.Signal, float], None, T]
+"""Yields a signal and a deadline on the monotonic clock. It is resumed by whichever comes first."""
+
+FOREVER = math.inf
+
+# Python runs signal handlers only between bytecodes, so this is how soon Ctrl-C ends a wait.
+_SLICE = 0.05
+
+tokens = itertools.count()
+
+
+def answer(outcome: _core.Outcome) -> Steps[Any]:
+    yield outcome, FOREVER
+    return outcome.result()
+
+
+def run(steps: Steps[T]) -> T:
+    try:
+        while True:
+            signal, deadline = next(steps)
+            while not signal.wait(min(_SLICE, left := deadline - time.monotonic())) and left > 0:
+                pass
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    finally:
+        steps.close()
+
+
+async def run_async(steps: Steps[T]) -> T:
+    try:
+        while True:
+            await ready(*next(steps))
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    finally:
+        steps.close()
+
+
+async def ready(signal: _core.Signal, deadline: float = FOREVER) -> None:
+    """Returns when the signal is ready or the deadline has passed."""
+    if signal.wait(0):
+        return
+    loop = asyncio.get_running_loop()
+    waker = _wakers.get(loop) or _wakers.setdefault(loop, _Waker(loop))
+    token = next(tokens)
+    future = waker.futures[token] = loop.create_future()
+    timer = None
+    if deadline != FOREVER:
+        timer = loop.call_later(deadline - time.monotonic(), waker.wake, token)
+    signal.watch(waker.bell, token)
+    try:
+        await future
+    finally:
+        if timer:
+            timer.cancel()
+        if waker.futures.pop(token, None) or timer:
+            signal.unwatch(token)
+
+
+class Turn:
+    """Keeps a coroutine that always has work from starving the rest of its loop."""
+
+    def __init__(self) -> None:
+        self._end = 0.0
+
+    def over(self) -> bool:
+        return time.monotonic() > self._end
+
+    async def rest(self) -> None:
+        await asyncio.sleep(0)
+        self.begin()
+
+    def begin(self) -> None:
+        self._end = time.monotonic() + 0.001
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+class _Waker:
+    """One loop's bell. It lives as long as the loop does."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.bell = _core.LoopBell()
+        self.futures: dict[int, asyncio.Future[None]] = {}
+        loop.add_reader(self.bell.fileno(), self._answer)
+
+    def _answer(self) -> None:
+        for token in self.bell.take():
+            self.wake(token)
+
+    def wake(self, token: int) -> None:
+        future = self.futures.pop(token, None)
+        if future and not future.done():
+            future.set_result(None)
+
+
+_wakers: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Waker] = weakref.WeakKeyDictionary()
+os.register_at_fork(after_in_child=_wakers.clear)
