@@ -59,14 +59,13 @@ Subscription make_subscription(const Settings& settings, const py::list& topics,
   std::vector<std::string> exact;
   FieldReader reader;
   for (const py::handle topic : topics) exact.emplace_back(reader.topic(topic).value);
-  Subscription subscription{
-      .interest = {.topics = Selector(std::move(exact), std::move(prefixes)),
-                   .format = pack,
-                   .latest = std::move(latest)},
-      .name = name.value_or(""),
-      .since = since ? settings.hub.parse_start(*since) : Start(),
-      .snapshot = snapshot,
-  };
+  Subscription subscription;
+  subscription.interest = {.topics = Selector(std::move(exact), std::move(prefixes)),
+                           .format = pack,
+                           .latest = std::move(latest)};
+  subscription.name = name.value_or("");
+  if (since) subscription.since = settings.hub.parse_start(*since);
+  subscription.snapshot = snapshot;
   settings.hub.validate(subscription);
   return subscription;
 }

@@ -81,8 +81,12 @@ Backlog::Shed Backlog::shed() {
       }
       continue;
     }
-    // Records before a gap may be from a stream that is no more, so the gap takes them in.
+    // Reading again finds a loss in Redis again. No other gap can be read across, so it takes in
+    // the records before it.
     Gap gap = std::get<Gap>(item);
+    const bool in_redis = gap.cause == Gap::Cause::trimmed || gap.cause == Gap::Cause::deleted ||
+                          gap.cause == Gap::Cause::unsure;
+    if (in_redis && shed.rewinds.contains(gap.stream)) continue;
     if (const auto before = shed.rewinds.extract(gap.stream)) gap.since = before.mapped();
     put(gap);
   }

@@ -73,18 +73,19 @@ Verdict rewind(const Cursor& cursor, const Page& page) {
       .gap = Gap{.cause = Cause::reset, .stream = page.stream, .since = cursor.mark},
       .rewound = true,
       .next = {.mark = older_copy ? Mark{.id = std::min(cursor.mark.id, info.last)}
-                                  : Mark{.id = {}, .basis = Basis::oldest},
-               .excused = info.deleted},
+                                  : Mark{.id = {}, .basis = Basis::oldest}},
   };
 }
 
 }  // namespace
 
 bool contradicts(const StreamInfo& info, const Mark& mark) {
-  if (mark.basis != Basis::entry) return false;
+  if (mark.basis == Basis::time || mark.basis == Basis::oldest) return false;
   if (info.last < mark.id) return true;
-  if (!comparable(info, mark)) return false;
-  return info.added < mark.count || (starts_after(info, mark.id) && removed(info) < mark.count);
+  if (mark.basis == Basis::given || !info.counted()) return false;
+  // Whatever the stream had through the mark, it must still have or have counted as removed.
+  const std::int64_t least = mark.counted() ? mark.count : std::int64_t{mark.id ? 1 : 0};
+  return info.added < least || (starts_after(info, mark.id) && removed(info) < least);
 }
 
 Verdict judge(const Cursor& cursor, const Page& page) {

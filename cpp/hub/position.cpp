@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view version = "p1";
 // In the order of Mark::Basis.
-constexpr std::string_view basis_letters = "eto";
+constexpr std::string_view basis_letters = "etgo";
 
 std::uint32_t checksum(std::string_view stream) {
   boost::crc_32_type crc;
@@ -35,7 +35,8 @@ std::optional<Mark> parse_mark(std::string_view text) {
   if (text.size() == 1) return mark;
   mark.count = parse_number<std::int64_t>(text.substr(1)).value_or(-1);
   constexpr std::int64_t most = std::int64_t{1} << 62;
-  if (mark.count < 0 || mark.count > most || mark.basis == Mark::Basis::time) return std::nullopt;
+  const bool has_count = mark.basis == Mark::Basis::entry || mark.basis == Mark::Basis::oldest;
+  if (mark.count < 0 || mark.count > most || !has_count) return std::nullopt;
   return mark;
 }
 
@@ -96,7 +97,7 @@ Start parse_since(std::string_view text, std::span<const std::string> streams,
     mark.basis = Mark::Basis::oldest;
   } else if (const auto id = EntryId::parse(text)) {
     // An id is from one stream. To the others it can only mean its time.
-    mark = {.id = *id, .basis = streams.size() == 1 ? Mark::Basis::entry : Mark::Basis::time};
+    mark = {.id = *id, .basis = streams.size() == 1 ? Mark::Basis::given : Mark::Basis::time};
   } else if (const auto ms = parse_moment(text, now_ms)) {
     mark = {.id = EntryId{.ms = *ms}.previous(), .basis = Mark::Basis::time};
   } else {

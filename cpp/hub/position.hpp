@@ -16,6 +16,7 @@ struct Mark {
   enum class Basis : std::uint8_t {
     entry,   ///< The stream has been here, so it is a different stream if it now ends earlier.
     time,    ///< A moment, which the stream may not have reached.
+    given,   ///< An id from a user. As `entry`, but it may lie before the stream began.
     oldest,  ///< Before whatever is left. The first `count` entries are not missed if gone.
   };
 

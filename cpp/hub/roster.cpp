@@ -27,15 +27,18 @@ Subscriber& Roster::add(std::shared_ptr<Sink> sink, Subscription subscription) {
   subscriber.remote = subscription.remote;
   router_.add(subscriber, std::move(subscription.interest));
 
-  for (std::size_t stream = 0; stream < subscription.since.size(); ++stream) {
-    const auto& mark = subscription.since[stream];
+  subscription.since.resize(tracks_.size());
+  for (std::size_t stream = 0; stream < tracks_.size(); ++stream) {
     const Cursor& live = tracks_[stream].cursor;
-    if (!mark || *mark == live.mark) continue;
-    Cursor cursor{.mark = *mark};
-    if (mark->basis == Mark::Basis::oldest) {
+    Cursor cursor{.mark = subscription.since[stream].value_or(live.mark)};
+    if (cursor.mark == live.mark) {
+      warn_of_holes(subscriber, stream, {});
+      continue;
+    }
+    if (cursor.mark.basis == Mark::Basis::oldest && !cursor.mark.counted()) {
       // "All there is" forgives what is gone by now, and nothing that goes later.
-      if (!mark->counted()) cursor.mark.count = live.mark.count;
-      cursor.excused = live.excused;
+      cursor.mark.count = tracks_[stream].least_count;
+      cursor.excused = std::min(live.excused, live.mark.id);
     }
     place(subscriber, stream, cursor);
   }
@@ -97,8 +100,19 @@ void Roster::place(Subscriber& subscriber, std::size_t stream, const Cursor& cur
 }
 
 void Roster::rejoin(Subscriber& subscriber, std::size_t stream) {
-  queue_.remove(subscriber.trails.at(stream));
+  Trail& trail = subscriber.trails.at(stream);
+  const EntryId excused = trail.taking.value_or(trail.cursor).excused;
+  queue_.remove(trail);
   subscriber.trails.erase(stream);
+  warn_of_holes(subscriber, stream, excused);
+}
+
+// The live reader reports deletions ahead of it once, to those who are live at the time.
+void Roster::warn_of_holes(Subscriber& subscriber, std::size_t stream, EntryId excused) {
+  const Cursor& live = tracks_[stream].cursor;
+  if (live.excused <= std::max(live.mark.id, excused)) return;
+  tell(subscriber,
+       {.cause = Gap::Cause::deleted, .stream = stream, .since = live.mark, .until = live.excused});
 }
 
 void Roster::enqueue(Trail& trail) {

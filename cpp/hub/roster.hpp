@@ -22,6 +22,8 @@ struct Track {
   EntryId start;
   /// Entries read since then.
   std::int64_t entries = 0;
+  /// The cursor's count, or while holes hide that, the least that it can be.
+  std::int64_t least_count = 0;
 };
 
 /// The subscribers, and where each stands in each stream: live, or on a trail of its own.
@@ -64,6 +66,7 @@ class Roster {
   [[nodiscard]] bool empty() const { return subscribers_.empty(); }
 
  private:
+  void warn_of_holes(Subscriber& subscriber, std::size_t stream, EntryId excused);
   void shed(Subscriber& subscriber);
 
   const HubSettings& settings_;

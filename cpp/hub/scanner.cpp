@@ -17,7 +17,8 @@ Scanner::Scanner(const HubSettings& settings, Roster& roster, Courier& courier, 
 void Scanner::begin(std::size_t stream, const StreamInfo& info) {
   roster_.track(stream) = {
       .cursor = {.mark = {.id = info.last, .count = info.added}, .excused = info.deleted},
-      .start = info.last};
+      .start = info.last,
+      .least_count = std::max<std::int64_t>(info.added, 0)};
   note_existence(stream, info);
 }
 
@@ -29,9 +30,12 @@ void Scanner::note_existence(std::size_t stream, const StreamInfo& info) {
   }
 }
 
+bool Scanner::continues(const Page& page) const {
+  return !judge(roster_.track(page.stream).cursor, page).rewound;
+}
+
 void Scanner::read_live(const Page& page) {
   Track& track = roster_.track(page.stream);
-  if (page.after != track.cursor.mark.id) return;
   Watch& watch = watches_[page.stream];
   watch.paused = false;
   note_existence(page.stream, page.info);
@@ -49,6 +53,8 @@ void Scanner::read_live(const Page& page) {
   }
   track.cursor = verdict.next;
   track.entries += std::ssize(page.entries);
+  track.least_count = track.cursor.mark.counted() ? track.cursor.mark.count
+                                                  : track.least_count + std::ssize(page.entries);
   watch.lag_ms = page.info.last.ms - page.reach().ms;
   courier_.deliver(
       {.stream = page.stream, .entries = page.entries, .base = verdict.base, .live = true},
@@ -61,6 +67,7 @@ void Scanner::reset(std::size_t stream, const Verdict& verdict) {
   report(gap);
   ++watches_[stream].epoch;
   const Mark before = std::exchange(track.cursor, verdict.next).mark;
+  track.least_count = 0;
   track.start = std::min(track.start, verdict.next.mark.id);
 
   for (Subscriber* const subscriber : roster_.all()) {

@@ -27,7 +27,9 @@ class Scanner {
 
   /// Puts the live reader at the end of the stream.
   void begin(std::size_t stream, const StreamInfo& info);
-  /// Ignores a page that does not start where the live reader stands.
+  /// Whether the live reader will carry on from the end of this page. If not, it has been reset.
+  [[nodiscard]] bool continues(const Page& page) const;
+  /// The page must start where the live reader stands.
   void read_live(const Page& page);
   std::optional<PageRequest> next_request();
   void read_requested(const PageRequest& request, const Page& page);

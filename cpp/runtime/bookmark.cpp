@@ -12,8 +12,11 @@ namespace {
 constexpr std::chrono::milliseconds save_period(250);
 constexpr int ticks_to_release = 5;
 
-void keep_earlier(std::optional<Mark>& kept, const Mark& mark) {
-  if (!kept || mark.id < kept->id) kept = mark;
+void keep_earlier(Start& kept, const Position& position) {
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    std::optional<Mark>& mark = kept[i];
+    if (!mark || position[i].id < mark->id) mark = position[i];
+  }
 }
 
 stream::GroupPlace place_of(const Mark& mark) {
@@ -59,14 +62,13 @@ void Bookmark::follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscripti
   mailboxes_.push_back(std::move(mailbox));
 }
 
-void Bookmark::close() {
-  closed_ = true;
+void Bookmark::stop() {
+  stopped_ = true;
   timer_.cancel();
-  save();
 }
 
 void Bookmark::tick() {
-  if (closed_) return;
+  if (stopped_) return;
   collect_ended();
   ticks_in_use_ = hub_.has_subscribers() || serving_() ? ticks_in_use_ + 1 : 0;
   if (ticks_in_use_ >= ticks_to_release) std::ranges::fill(held_, std::nullopt);
@@ -75,25 +77,23 @@ void Bookmark::tick() {
 }
 
 void Bookmark::collect_ended() {
-  std::erase_if(mailboxes_, [this](const std::shared_ptr<Mailbox>& mailbox) {
-    // Once the hub has closed, a mailbox can be drained after its end.
-    if (!mailbox->ended() || !mailbox->finished()) return false;
-    if (hub_.has_subscribers()) return true;
-    const Position left = mailbox->position({}, true);
-    for (std::size_t i = 0; i < left.size(); ++i) keep_earlier(held_[i], left[i]);
-    ticks_in_use_ = 0;
+  Start left(held_.size());
+  const auto ended = std::erase_if(mailboxes_, [&](const std::shared_ptr<Mailbox>& mailbox) {
+    if (!mailbox->ended()) return false;
+    keep_earlier(left, mailbox->position({}, true));
     return true;
   });
+  if (ended == 0 || hub_.has_subscribers()) return;
+  held_ = std::move(left);
+  ticks_in_use_ = 0;
 }
 
 void Bookmark::save() {
-  Start places = held_;
-  const auto include = [&](const Position& position) {
-    for (std::size_t i = 0; i < places.size(); ++i) keep_earlier(places[i], position[i]);
-  };
-  include(hub_.position());
+  // Mailboxes have started from the held place, and now speak for it.
+  Start places = mailboxes_.empty() ? held_ : Start(held_.size());
+  keep_earlier(places, hub_.position());
   for (const auto& mailbox : mailboxes_) {
-    include(mailbox->position(hub_.position(*mailbox), true));
+    keep_earlier(places, mailbox->position(hub_.position(*mailbox), true));
   }
 
   for (std::size_t i = 0; i < places.size(); ++i) {

@@ -29,13 +29,13 @@ class Bookmark {
   void start();
   /// For a mailbox that is about to subscribe.
   void follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscription);
-  /// Stops, and sends the last place on its way.
-  void close();
+  /// Stops saving by itself. Mailboxes that end after this still count, as they can be drained.
+  void stop();
+  void save();
 
  private:
   void tick();
   void collect_ended();
-  void save();
 
   redis::Connection& connection_;
   std::string group_;
@@ -48,7 +48,7 @@ class Bookmark {
   int ticks_in_use_ = 0;
   Start saved_;
   int saving_ = 0;
-  bool closed_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace fanhub

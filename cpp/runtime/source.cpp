@@ -61,6 +61,7 @@ void Source::warm(std::size_t stream, const Promise& promise) {
 void Source::start() {
   started_ = true;
   live_.start({.position = [this](std::size_t stream) { return hub_.live_id(stream); },
+               .continues = [this](const Page& page) { return hub_.scanner().continues(page); },
                .on_page = [this](const Page& page) { hub_.scanner().read_live(page); }});
   if (bookmark_) bookmark_->start();
 }
@@ -68,13 +69,14 @@ void Source::start() {
 void Source::stop_reading() {
   live_.close();
   pages_.close();
+  if (bookmark_) bookmark_->stop();
 }
 
 void Source::finish() {
   if (!started_) {
     writer_.close();
   } else if (bookmark_) {
-    bookmark_->close();
+    bookmark_->save();
   }
 }
 

@@ -65,9 +65,7 @@ void LiveReader::ask(std::span<const Page> unrouted) {
   if (!client_.position) return;
   std::vector<EntryId> places(streams_.size());
   for (std::size_t i = 0; i < places.size(); ++i) places[i] = client_.position(i);
-  for (const Page& page : unrouted) {
-    if (page.after == places[page.stream]) places[page.stream] = page.reach();
-  }
+  for (const Page& page : unrouted) places[page.stream] = page.reach();
 
   const auto now = Clock::now();
   const bool sweep = streams_.size() <= few_streams || now >= next_sweep_ || outage_;
@@ -118,12 +116,11 @@ void LiveReader::receive(redis::Walker replies, std::span<const Want> wants) {
                [this] { return "reading from Redis at " + name_ + " again"; });
   }
 
-  // With a backlog, Redis builds the next reply while this one is routed. Without one, asking
-  // afterwards gets the records out sooner, and makes the next batch fresher and larger.
-  const bool backlog = !std::ranges::all_of(pages, &Page::at_end);
-  if (backlog) ask(pages);
+  // Redis builds the next reply while this one is routed.
+  const bool early = std::ranges::all_of(pages, client_.continues);
+  if (early) ask(pages);
   for (const Page& page : pages) client_.on_page(page);
-  if (!backlog) ask({});
+  if (!early) ask({});
 }
 
 void LiveReader::note_woken(redis::Walker& replies) {

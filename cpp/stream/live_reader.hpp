@@ -21,7 +21,8 @@ class LiveReader {
   struct Client {
     /// Where to read on from.
     std::function<EntryId(std::size_t stream)> position;
-    /// A page may have been asked for early, and so not start at the position.
+    /// Whether the position will be the page's `reach` once the page has been passed on.
+    std::function<bool(const Page& page)> continues;
     std::function<void(const Page& page)> on_page;
   };
 

@@ -19,7 +19,7 @@ constexpr std::size_t max_control_bytes = std::size_t{64} << 10;
 constexpr std::size_t max_pieces = 256;
 // Unsent bytes that the kernel may hold for a socket. Its default lets a thousand stalled clients
 // take gigabytes, and the memory pressure from that slows every other socket on the machine.
-constexpr int max_unsent_bytes = 256 << 10;
+constexpr int max_unsent_bytes = 32 << 10;
 
 // It fails on a Unix socket, which has no such options and needs none.
 void set_tcp_option(Socket& socket, int name, int value) {
@@ -36,7 +36,8 @@ Outbox::Outbox(Socket socket, Owner& owner, bool paced)
 
 bool Outbox::offer(std::span<const Slice> slices) {
   if (!backlog_.has_room()) return false;
-  if (paced_ || !records_flow() || blocked_since_ || !backlog_.empty() || !control_.empty()) {
+  if (slices.size() > 1 || paced_ || !records_flow() || blocked_since_ || !backlog_.empty() ||
+      !control_.empty()) {
     backlog_.put(slices);
     if (!blocked_since_) flush();
     return true;
@@ -81,8 +82,13 @@ void Outbox::finish() {
   flush();
 }
 
-void Outbox::flush_unpaced() {
+void Outbox::stop_pacing() {
   paced_ = in_round_ = awaiting_pong_ = false;
+  flush();
+}
+
+void Outbox::lift_bound() {
+  if (!blocked_since_) return;
   set_tcp_option(socket_, TCP_NOTSENT_LOWAT, std::numeric_limits<int>::max());
   flush();
 }

@@ -43,8 +43,9 @@ class Outbox {
   void flush();
   /// Ends the sending half once the control frames are out.
   void finish();
-  /// For shutting down: hands the kernel all that it will take, to deliver after we have gone.
-  void flush_unpaced();
+  void stop_pacing();
+  /// Lets the kernel take the close frame of a stalled peer, to deliver after we have gone.
+  void lift_bound();
   /// Closes the socket, which fails the pending read.
   void abort();
 

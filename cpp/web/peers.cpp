@@ -28,13 +28,15 @@ void Peers::close(std::function<void()> on_closed) {
 }
 
 void Peers::await_end(Clock::time_point deadline, std::function<void()> on_closed) {
-  after(timer_, peers_.empty() ? 0ms : 2ms, [this, deadline, on_closed = std::move(on_closed)] {
+  after(timer_, peers_.empty() ? 0ms : 10ms, [this, deadline, on_closed = std::move(on_closed)] {
     if (peers_.empty()) {
       on_closed();
       return;
     }
-    if (Clock::now() >= deadline) {
+    if (const auto left = deadline - Clock::now(); left <= 0ms) {
       for (Peer& peer : peers_) peer.abort();
+    } else if (left <= 500ms) {
+      for (Peer& peer : peers_) peer.hurry();
     }
     await_end(deadline, on_closed);
   });

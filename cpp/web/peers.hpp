@@ -28,10 +28,12 @@ class Peer : public boost::intrusive::list_base_hook<
  public:
   virtual ~Peer() = default;
 
-  /// Checks its deadlines. None of these three may destroy a peer before it returns.
+  /// Checks its deadlines. None of these may destroy a peer before it returns.
   virtual void tick(Clock::time_point now) = 0;
   /// Starts an orderly end.
   virtual void shut_down() = 0;
+  /// Says goodbye now, whatever is still unsent.
+  virtual void hurry() {}
   /// Ends now.
   virtual void abort() = 0;
 };
@@ -42,7 +44,7 @@ class Peers {
   Peers(const Executor& executor, Timeouts timeouts) : timer_(executor), timeouts_(timeouts) {}
 
   void add(Peer& peer);
-  /// Shuts each peer down, and aborts those that have not ended in a second. `on_closed` is
+  /// Shuts each peer down, hurries it after half a second, and aborts it after one. `on_closed` is
   /// called when none is left; only after that may this be destroyed while its executor runs.
   void close(std::function<void()> on_closed);
 

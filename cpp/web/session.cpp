@@ -89,8 +89,15 @@ class Session final : public Peer,
   }
 
   void shut_down() override {
-    outbox_.flush_unpaced();
-    close({websocket::close_code::going_away, "the server is shutting down"});
+    if (ending_) return;
+    ending_ = std::make_unique<websocket::close_reason>(websocket::close_code::going_away,
+                                                        "the server is shutting down");
+    outbox_.stop_pacing();
+  }
+
+  void hurry() override {
+    send_close();
+    outbox_.lift_bound();
   }
 
   void abort() override { outbox_.abort(); }

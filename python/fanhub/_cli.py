@@ -132,4 +132,8 @@ def demo(port: int) -> None:
     from fanhub._demo import run_demo
 
     with _running():
+        # The stream is absent until the first reading, which is no cause for a warning here.
+        logging.getLogger("fanhub").addFilter(
+            lambda line: "waiting for it" not in line.getMessage()
+        )
         run_demo(port, click.echo)

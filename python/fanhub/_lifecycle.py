@@ -39,7 +39,7 @@ class Lifecycle:
         self._handlers: set[Handler] = set()
 
     def start(self) -> Steps[Engine]:
-        if self.running:
+        if self.running and not self.running.inherited:
             return self.running
         with _lock:
             if self.closed:

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 
 from fanhub import _core
-from fanhub._waiting import ready, tokens
+from fanhub._waiting import ready, release_loop, tokens
 
 _IDLE_SECONDS = 10.0
 
@@ -83,3 +83,4 @@ class OwnLoop:
         runner = asyncio.Runner(loop_factory=lambda: self.loop)
         with contextlib.closing(runner):
             runner.run(ready(self._closed))
+        release_loop(self.loop)

@@ -100,6 +100,11 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
+def release_loop(loop: asyncio.AbstractEventLoop) -> None:
+    """Closes a closed loop's bell now, rather than when the loop is collected."""
+    _wakers.pop(loop, None)
+
+
 class _Waker:
     """One loop's bell. It lives as long as the loop does."""
 

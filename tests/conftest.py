@@ -1,0 +1,67 @@
+import contextlib
+import resource
+import subprocess
+
+import fanhub
+import pytest
+from support.client import Client
+from support.redis_server import RedisServer
+from support.relay import Relay
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def redis(cleanup, tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis"))
+    cleanup.callback(server.stop)
+    return server
+
+
+@pytest.fixture
+def relay(cleanup, redis):
+    return cleanup.enter_context(contextlib.closing(Relay(redis.port)))
+
+
+@pytest.fixture
+def connect(cleanup, redis):
+    """Starts hubs, on the test's Redis unless another URL is given."""
+    return lambda url=None, **options: cleanup.enter_context(
+        fanhub.Hub(url or redis.url, **options)
+    )
+
+
+@pytest.fixture
+def hub(connect):
+    return connect()
+
+
+@pytest.fixture
+def memory(cleanup):
+    return cleanup.enter_context(fanhub.Hub("memory://"))
+
+
+@pytest.fixture
+def client(cleanup):
+    return lambda *args, **options: cleanup.enter_context(
+        contextlib.closing(Client(*args, **options))
+    )
+
+
+@pytest.fixture
+def spawn(cleanup):
+    """Starts programs, whose output is piped, and kills them afterwards."""
+
+    def start(command, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        process = cleanup.enter_context(subprocess.Popen(command, **pipes | options))
+        cleanup.callback(process.kill)
+        return process
+
+    return start

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "hub/hub.hpp"
+#include "hub/mailbox.hpp"
+#include "record/packed.hpp"
+
+namespace fanhub::testing {
+
+/// A page that owns its text, so that it can stay in flight while its stream changes.
+struct OwnedPage {
+  std::deque<std::string> texts;
+  std::deque<std::vector<std::string_view>> words;
+  std::vector<Entry> entries;
+  Page page;
+};
+
+/// A stream that keeps its counters as Redis 7 does.
+class FakeStream {
+ public:
+  struct Item {
+    EntryId id;
+    std::string topic;
+    std::string value;
+  };
+
+  void add(EntryId id, std::string topic, std::string value) {
+    items_.push_back({.id = id, .topic = std::move(topic), .value = std::move(value)});
+    info_.exists = true;
+    info_.last = id;
+    ++info_.added;
+  }
+  void trim_to(std::size_t length) {
+    while (items_.size() > length) items_.pop_front();
+  }
+  void erase(std::size_t index) {
+    info_.deleted = std::max(info_.deleted, items_[index].id);
+    items_.erase(items_.begin() + static_cast<std::ptrdiff_t>(index));
+  }
+  void flush() { *this = {}; }
+
+  [[nodiscard]] std::size_t size() const { return items_.size(); }
+  [[nodiscard]] const std::deque<Item>& items() const { return items_; }
+
+  [[nodiscard]] StreamInfo info() const {
+    StreamInfo info = info_;
+    info.length = std::ssize(items_);
+    info.first = items_.empty() ? EntryId{} : items_.front().id;
+    return info;
+  }
+
+  [[nodiscard]] std::unique_ptr<OwnedPage> read(EntryId after, std::size_t count,
+                                                std::size_t stream = 0) const {
+    auto owned = std::make_unique<OwnedPage>();
+    auto item = std::ranges::upper_bound(items_, after, {}, &Item::id);
+    for (; item != items_.end() && owned->entries.size() < count; ++item) {
+      const auto keep = [&](const std::string& text) -> std::string_view {
+        return owned->texts.emplace_back(text);
+      };
+      owned->words.push_back({"DeviceId", keep(item->topic), "Value", keep(item->value)});
+      owned->entries.push_back({.id_text = keep(item->id.text()), .words = owned->words.back()});
+    }
+    owned->page = {.stream = stream,
+                   .after = after,
+                   .info = info(),
+                   .entries = owned->entries,
+                   .at_end = item == items_.end(),
+                   .same_link = true};
+    return owned;
+  }
+
+ private:
+  std::deque<Item> items_;
+  StreamInfo info_;
+};
+
+inline HubSettings settings_for(std::vector<std::string> streams) {
+  HubSettings settings;
+  settings.streams = std::move(streams);
+  settings.max_replay = 1'000'000;
+  settings.max_buffer = settings.max_buffered = settings.max_retained = std::size_t{1} << 30;
+  return settings;
+}
+
+inline Subscription subscription_to(std::vector<std::string> topics,
+                                    std::vector<std::string> prefixes = {}) {
+  Subscription subscription;
+  subscription.interest.topics = Selector(std::move(topics), std::move(prefixes));
+  subscription.interest.format = pack;
+  return subscription;
+}
+
+inline std::shared_ptr<Mailbox> subscribe(Hub& hub, Subscription subscription) {
+  auto mailbox = std::make_shared<Mailbox>();
+  mailbox->on_room([&hub, &sink = *mailbox] { hub.resume(sink); });
+  hub.subscribe(mailbox, std::move(subscription));
+  return mailbox;
+}
+
+/// The Value of the slice's first record.
+inline std::string value_of(const Slice& slice) {
+  return std::string(Packed(slice.bytes().data()).find("Value").value_or(Field{}).value);
+}
+
+inline std::int64_t figure(Hub& hub, const std::string& name) {
+  return std::get<std::int64_t>(hub.stats().at(name));
+}
+
+}  // namespace fanhub::testing

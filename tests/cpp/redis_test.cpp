@@ -1,0 +1,78 @@
+#include <gtest/gtest.h>
+
+#include "redis/commands.hpp"
+#include "redis/parser.hpp"
+#include "stream/pace.hpp"
+#include "stream/pages.hpp"
+
+namespace fanhub {
+namespace {
+
+std::string bulk(const std::string& text) {
+  return '$' + std::to_string(text.size()) + "\r\n" + text + "\r\n";
+}
+
+std::string entry(int ms, std::size_t value_size) {
+  return "*2\r\n" + bulk(std::to_string(ms) + "-0") + "*2\r\n" + bulk("v") +
+         bulk(std::string(value_size, 'x'));
+}
+
+TEST(Redis, CommandsAreBinarySafe) {
+  redis::Commands commands;
+  commands.add({"SET", std::string_view("a\r\n\0", 4), ""});
+  EXPECT_EQ(commands.bytes(), "*3\r\n" + bulk("SET") + bulk({"a\r\n\0", 4}) + bulk(""));
+}
+
+TEST(Redis, RepliesMayArriveAByteAtATime) {
+  redis::Parser parser;
+  int replies = 0;
+  for (const char byte : std::string("*3\r\n*2\r\n:1\r\n$-1\r\n$2\r\nab\r\n:-5\r\n-ERR no\r\n")) {
+    parser.feed({&byte, 1});
+    replies += parser.next() ? 1 : 0;
+  }
+  EXPECT_EQ(replies, 2);
+  redis::Walker walker(parser.replies());
+  EXPECT_EQ(walker.array(), 3);
+  walker.skip();
+  EXPECT_EQ(walker.text(), "ab");
+  EXPECT_EQ(walker.integer(), -5);
+  EXPECT_THROW(walker.text(), Error);
+  EXPECT_THROW(walker.text(), Error);
+}
+
+TEST(Redis, AReplyTooLargeToKeepEndsAtAWholeEntry) {
+  constexpr std::size_t mib = std::size_t{1} << 20;
+  redis::Parser parser;
+  parser.feed("*1\r\n*1\r\n*4\r\n");
+  const std::array sizes{17 * mib, 10 * mib, 10 * mib, std::size_t{1}};
+  std::string bytes;
+  for (std::size_t i = 0; i < sizes.size(); ++i) bytes += entry(static_cast<int>(i + 1), sizes[i]);
+  parser.feed(bytes);
+  ASSERT_TRUE(parser.next());
+
+  redis::Walker walker(parser.replies());
+  walker.array();
+  walker.array();
+  std::vector<Entry> entries;
+  EXPECT_EQ(stream::read_entries(walker, entries), 4);
+  ASSERT_EQ(entries.size(), 2);
+  EXPECT_GT(entries[0].size, max_entry_bytes);
+  EXPECT_EQ(entries[1].words[1].size(), 10 * mib);
+}
+
+TEST(Redis, AnEchoedCommandStaysOutOfErrors) {
+  const Error error = redis::refusal("ERR unknown command 'AUTH', with args beginning with: 'pw'");
+  EXPECT_STREQ(error.what(), "Redis answered: ERR unknown command 'AUTH'");
+}
+
+TEST(PageSize, GrowsWithABacklogAndShrinksForLargeEntries) {
+  stream::PageSize size;
+  EXPECT_EQ(size.count(), 128);
+  size.observe(std::array{Entry{.id_text = "", .words = {}, .size = 60}}, false);
+  EXPECT_EQ(size.count(), 10'000);
+  size.observe(std::array{Entry{.id_text = "", .words = {}, .size = 1'000'000}}, false);
+  EXPECT_EQ(size.count(), 2);
+}
+
+}  // namespace
+}  // namespace fanhub

@@ -1,0 +1,53 @@
+"""Real servers and small clients for the tests, all on loopback."""
+
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+
+PATIENCE = 20.0
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def until(condition, patience=PATIENCE):
+    """Waits for a true result, and returns it."""
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return result
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def take(subscription, count):
+    return [subscription.get(PATIENCE) for _ in range(count)]
+
+
+def ids(records):
+    return [record["Id"] for record in records]
+
+
+def python(source, *arguments):
+    """The command that runs a script."""
+    return [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
+
+
+def run_script(source, *arguments):
+    """Returns what the script printed. It must succeed and write nothing to standard error."""
+    done = subprocess.run(python(source, *arguments), capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def resident_mib(pid="self"):
+    with open(f"/proc/{pid}/statm") as statm:
+        return int(statm.read().split()[1]) / 256

@@ -1,0 +1,101 @@
+"""A WebSocket client that reads only when told to, and can misbehave."""
+
+import http.client
+import json
+import socket
+
+from support import PATIENCE
+
+TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
+HANDSHAKE = {
+    "Upgrade": "websocket",
+    "Connection": "Upgrade",
+    "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
+    "Sec-WebSocket-Version": "13",
+}
+
+
+class Closed(Exception):
+    def __init__(self, code, reason=""):
+        super().__init__(code, reason)
+        self.code = code
+        self.reason = reason
+
+
+class Client:
+    def __init__(self, address, path, headers=None, tls=None, small_buffer=False):
+        """`address` is a port, or the path of a Unix socket."""
+        tcp = isinstance(address, int)
+        self.socket = socket.socket(socket.AF_INET if tcp else socket.AF_UNIX)
+        if small_buffer:
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+        self.socket.settimeout(PATIENCE)
+        self.socket.connect(("127.0.0.1", address) if tcp else str(address))
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname="localhost")
+        fields = {"Host": f"127.0.0.1:{address if tcp else 80}"} | HANDSHAKE | (headers or {})
+        lines = [f"GET {path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+        self.socket.sendall("\r\n".join([*lines, "", ""]).encode())
+        self._input = self.socket.makefile("rb")
+        self.status = int(self._input.readline().split()[1])
+        self.headers = http.client.parse_headers(self._input)
+
+    def close(self):
+        self._input.close()
+        self.socket.close()
+
+    def send(self, opcode, payload=b"", final=True):
+        size = len(payload)
+        length = bytes([0x80 | size]) if size < 126 else b"\xff" + size.to_bytes(8)
+        if 126 <= size < 65536:
+            length = b"\xfe" + size.to_bytes(2)
+        self.socket.sendall(bytes([0x80 * final | opcode]) + length + bytes(4) + payload)
+
+    def frame(self):
+        first, size = self._read(2)
+        assert first & 0xF0 == 0x80
+        if size >= 126:
+            size = int.from_bytes(self._read(2 if size == 126 else 8))
+        return first & 0x0F, self._read(size)
+
+    def text(self):
+        """The next message. Answers pings, and raises Closed at the end."""
+        while True:
+            opcode, payload = self.frame()
+            if opcode == PING:
+                self.send(PONG, payload)
+            elif opcode == CLOSE:
+                raise Closed(int.from_bytes(payload[:2]), payload[2:].decode())
+            elif opcode != PONG:
+                assert opcode == TEXT
+                return payload.decode()
+
+    def records(self, count):
+        return [json.loads(self.text()) for _ in range(count)]
+
+    def ending(self):
+        """Reads to the end, and returns the Closed."""
+        try:
+            while True:
+                self.text()
+        except Closed as closed:
+            return closed
+
+    def _read(self, size):
+        try:
+            data = self._input.read(size)
+        except ConnectionResetError:
+            data = b""
+        if len(data) < size:
+            raise Closed(1006)
+        return data
+
+
+def get(port, path, headers=None, method="GET"):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
+    try:
+        connection.request(method, path, headers=headers or {})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    finally:
+        connection.close()

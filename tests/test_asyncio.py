@@ -1,0 +1,115 @@
+import asyncio
+
+import fanhub
+import pytest
+import uvloop
+from support import PATIENCE, ids, until
+
+
+@pytest.fixture(params=[asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def run(request):
+    return request.param
+
+
+def test_every_async_twin(run, redis):
+    async def main():
+        async with await fanhub.connect_async(redis.url) as hub:
+            subscription = await hub.subscribe_async(7, name="mine")
+            first = await hub.publish_async(7, {"Id": 1})
+            await hub.publish_many_async([{"DeviceId": 7, "Id": 2}])
+            events = [await subscription.get_async(PATIENCE), await anext(subscription)]
+            assert (ids(events), events[0].id) == ([1, 2], first)
+            assert await hub.dispatch_async(7, {"Id": 3}) == 1
+            assert (await subscription.get_async(0))["Id"] == 3
+            with pytest.raises(TimeoutError):
+                await subscription.get_async(0.01)
+            assert await subscription.position_async() == subscription.position
+            async with await hub.listen_async(port=0) as server:
+                assert server.port > 0
+            assert (await hub.stats_async())["entries"] == 2
+            assert await hub.unsubscribe_async("mine")
+            assert [event async for event in subscription] == []
+            running = asyncio.create_task(hub.run_async())
+            await asyncio.sleep(0)
+        await running
+
+    run(main())
+
+
+def test_coroutines_run_on_the_loop_that_started_the_hub(run):
+    hub = fanhub.Hub("memory://")
+    seen = []
+
+    @hub.on(7)
+    async def handler(event):
+        await asyncio.sleep(0)
+        seen.append((event["Id"], asyncio.get_running_loop()))
+        if event["Id"] == 1:
+            raise asyncio.CancelledError
+
+    async def main():
+        async with hub:
+            hub.publish_many({"DeviceId": 7, "Id": number} for number in range(50))
+        assert seen == [(number, asyncio.get_running_loop()) for number in range(50)]
+
+    run(main())
+
+
+def test_a_loop_that_ends_takes_its_handlers_with_it(run, memory):
+    async def main():
+        async def handler(_):
+            pytest.fail("there is no event")
+
+        memory.subscribe(7, handler)
+        await asyncio.sleep(0)
+
+    run(main())
+    until(lambda: not memory.has_subscribers(7))
+
+
+def test_closing_from_a_coroutine(run):
+    async def main():
+        hub = fanhub.Hub("memory://")
+        seen = []
+
+        @hub.on(7)
+        async def handler(event):
+            seen.append(event)
+            await hub.close_async()
+
+        hub.publish_many([{"DeviceId": 7}] * 5)
+        await hub.run_async()
+        assert len(seen) == 1
+
+    run(main())
+
+
+def test_cancelled_waits_lose_nothing(run, memory):
+    async def main():
+        subscription = memory.subscribe(7)
+        seen = []
+        for number in range(500):
+            waiting = asyncio.create_task(subscription.get_async())
+            memory.dispatch(7, {"Id": number})
+            for _ in range(number % 5):
+                await asyncio.sleep(0)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+            seen += [] if waiting.cancelled() else [waiting.result()]
+        await memory.close_async()
+        assert ids([*seen, *subscription]) == list(range(500))
+
+    run(main())
+
+
+def test_a_busy_subscription_does_not_starve_the_loop(run, memory):
+    async def main():
+        subscription = memory.subscribe(7)
+        memory.publish_many([{"DeviceId": 7}] * 50_000)
+        await anext(subscription)
+        other = asyncio.create_task(asyncio.sleep(0))
+        for _ in range(49_000):
+            await anext(subscription)
+        assert other.done()
+
+    run(main())
