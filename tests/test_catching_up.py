@@ -114,9 +114,9 @@ def test_a_trim_that_overtakes_a_subscriber_is_one_gap(redis, connect):
     hub = connect(max_buffer=1)
     subscription = hub.subscribe(7)
     written = []
-    for _ in range(3):
+    for total in (10, 20, 30):
         written += redis.write(10)
-        until(lambda: hub.stats()["entries"] == len(written))
+        until(lambda total=total: hub.stats()["entries"] == total)
     redis.client.execute_command(*TRIM, 5)
     assert ids(take(subscription, 10)) == written[:10]
     with pytest.raises(fanhub.Gap, match="trimmed") as raised:

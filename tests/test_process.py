@@ -56,7 +56,7 @@ def test_what_is_unreferenced_closes(redis):
     hub.subscribe(7, seen.append)
     hub.subscribe(8)
     kept = hub.subscribe(7)
-    until(lambda: not hub.has_subscribers(8))
+    assert not hub.has_subscribers(8)
     del hub
     written = redis.write(1)
     assert ids(take(kept, 1)) == ids(until(lambda: seen)) == written
@@ -164,7 +164,8 @@ def test_a_fork_before_the_start_works_and_use_after_one_raises(redis):
             unstarted.publish(7, {"Id": 1})
             sys.exit()
         assert os.wait()[1] == 0
-        assert len(subprocess.check_output("ls /proc/self/fd", shell=True, close_fds=False).split()) == 4
+        inherited = subprocess.check_output(["ls", "/proc/self/fd"], close_fds=False)
+        assert len(inherited.split()) == 4
         print(subscription.get(20).json)
     """
     redis.write(1)

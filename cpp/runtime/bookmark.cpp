@@ -63,7 +63,7 @@ void Bookmark::follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscripti
 }
 
 void Bookmark::stop() {
-  stopped_ = true;
+  if (!std::exchange(stopped_, true)) collect_ended();
   timer_.cancel();
 }
 

@@ -115,9 +115,11 @@ def tail(
         return f'{{"topic":{topic},"id":{json.dumps(event.id)},"data":{event.json}}}\n'
 
     with _running(), fanhub.Hub(**options) as hub:
-        wanted = [*topics, *map(fanhub.Prefix, prefixes)] or fanhub.ALL
+        named: list[str | fanhub.Prefix] = [*topics, *map(fanhub.Prefix, prefixes)]
         left = count or sys.maxsize
-        for events in hub.subscribe(wanted, since=since, batch=True, on_gap=logging.error):
+        for events in hub.subscribe(
+            named or fanhub.ALL, since=since, batch=True, on_gap=logging.error
+        ):
             sys.stdout.buffer.write("".join(map(line, events[:left])).encode())
             sys.stdout.buffer.flush()
             left -= len(events)

@@ -12,7 +12,7 @@ from fanhub._handler import Handler, Order
 from fanhub._standing import answers_to, replaces
 from fanhub._waiting import FOREVER, Steps, answer
 
-# Held briefly, and never across a wait. It is reentrant since a collection can close a hub anywhere.
+# Held briefly, and never across a wait. Reentrant, since a collection can close a hub anywhere.
 _lock = threading.RLock()
 
 

@@ -4,7 +4,7 @@ import inspect
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar
 
 from fanhub import _checks, _core
 from fanhub._closing import Closing
@@ -143,10 +143,11 @@ class Subscription(Closing, Generic[Item]):
             raise gap
         return self._on_gap(gap)
 
-    def _position(self) -> Steps[Any]:
+    def _position(self) -> Steps[str | None]:
         if self._engine.settings.address is None:
             return None
-        return (yield from answer(self._engine.core.position(self._mailbox)))
+        position: str = yield from answer(self._engine.core.position(self._mailbox))
+        return position
 
     def _close(self, *, blocking: bool) -> Steps[None]:
         return self._engine.unsubscribe(self._mailbox)
