@@ -18,6 +18,7 @@ void register_mailbox(py::module_& module);
 void register_settings(py::module_& module);
 void register_publisher(py::module_& module);
 void register_runtime(py::module_& module);
+void register_handover(py::module_& module);
 
 /// Sets Python's error indicator from the exception in flight. For code that bypasses pybind11.
 void set_python_error() noexcept;

@@ -11,4 +11,5 @@ PYBIND11_MODULE(_core, module) {
   register_settings(module);
   register_publisher(module);
   register_runtime(module);
+  register_handover(module);
 }

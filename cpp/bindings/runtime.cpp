@@ -17,6 +17,7 @@ void register_runtime(py::module_& module) {
       .def("unsubscribe", py::overload_cast<const std::shared_ptr<Mailbox>&>(&Runtime::unsubscribe))
       .def("unsubscribe_name", py::overload_cast<std::string>(&Runtime::unsubscribe))
       .def("position", &Runtime::position)
+      .def("check_origin", &Runtime::check_origin)
       .def("sync", &Runtime::sync)
       .def("stats", &Runtime::stats)
       .def("listen",

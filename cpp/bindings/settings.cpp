@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/values.hpp"
+#include "record/json_writer.hpp"
 #include "record/packed.hpp"
 
 namespace fanhub::bindings {
@@ -37,7 +38,8 @@ Settings make_settings(const py::kwargs& options) {
   read(settings.maxlen, "maxlen");
   read(settings.origins, "origins");
   read(settings.hosts, "hosts");
-  settings.ping_interval = std::chrono::duration<double>(options["ping_interval"].cast<double>());
+  settings.timeouts = web::Timeouts::from_ping(
+      std::chrono::duration<double>(options["ping_interval"].cast<double>()));
   HubSettings& hub = settings.hub;
   read(hub.streams, "streams");
   read(hub.layout.topic_field, "topic_field");
@@ -81,6 +83,8 @@ void register_settings(py::module_& module) {
   py::class_<Settings>(module, "Settings")
       .def(py::init(&make_settings))
       .def_readonly("address", &Settings::address)
+      .def_property_readonly("peer_timeout",
+                             [](const Settings& self) { return self.timeouts.peer.count(); })
       .def_readonly("group", &Settings::group)
       .def_property_readonly("streams", [](const Settings& self) { return self.hub.streams; });
   py::class_<Subscription>(module, "Request")
@@ -91,6 +95,14 @@ void register_settings(py::module_& module) {
                              [](const Subscription& self) {
                                return self.name.empty() ? std::nullopt : std::optional(self.name);
                              })
+      .def("as_json_text",
+           [](Subscription self) {
+             self.remote = true;
+             self.interest.format = [](Bytes& out, const Record& record) {
+               write_json(out, record.fields);
+             };
+             return self;
+           })
       .def("same_topics", [](const Subscription& self, const Subscription& other) {
         return self.interest.topics == other.interest.topics;
       });

@@ -134,20 +134,20 @@ void Backlog::clear() {
   account();
 }
 
-bool Backlog::at_gap() const {
-  return !begun() && !items_.empty() && std::holds_alternative<Gap>(items_.front());
+const Gap* Backlog::next_gap() const {
+  return begun() || items_.empty() ? nullptr : std::get_if<Gap>(&items_.front());
 }
 
 std::optional<Gap> Backlog::take_gap() {
-  if (!at_gap()) return std::nullopt;
-  const Gap gap = std::get<Gap>(items_.front());
+  if (next_gap() == nullptr) return std::nullopt;
+  const Gap gap = *next_gap();
   items_.pop_front();
   account();
   return gap;
 }
 
 std::optional<Slice> Backlog::take(std::size_t most) {
-  if (items_.empty() || at_gap()) return std::nullopt;
+  if (items_.empty() || next_gap() != nullptr) return std::nullopt;
   sort_round();
   auto& front = std::get<Slice>(items_.front());
   Slice taken = front;

@@ -51,7 +51,8 @@ class Backlog {
   [[nodiscard]] bool empty() const { return items_.empty() && !begun(); }
   /// Whether the consumer has part of a record.
   [[nodiscard]] bool begun() const { return !rest_.empty(); }
-  [[nodiscard]] bool at_gap() const;
+  /// The gap that comes next, if one does.
+  [[nodiscard]] const Gap* next_gap() const;
   std::optional<Gap> take_gap();
   /// Up to `most` records, unless a gap comes first.
   std::optional<Slice> take(std::size_t most);

@@ -68,6 +68,18 @@ void Engine::publish(redis::Commands commands, const Promise& promise) {
 }
 
 std::uint16_t Engine::listen(std::int64_t id, const Listening& listening) {
+  auto server = make_server(listening);
+  const std::uint16_t port = server->listen(listening.ip, listening.port);
+  servers_[id] = std::move(server);
+  return port;
+}
+
+void Engine::adopt(std::int64_t id, Descriptor socket, web::Upgrade upgrade) {
+  if (!servers_.contains(id)) servers_.emplace(id, make_server({}));
+  servers_[id]->adopt(std::move(socket), std::move(upgrade));
+}
+
+std::shared_ptr<web::Server> Engine::make_server(const Listening& listening) {
   require_unsealed();
   web::Site site{.hub = hub_,
                  .guard = guard_,
@@ -77,11 +89,8 @@ std::uint16_t Engine::listen(std::int64_t id, const Listening& listening) {
   for (const auto& [path, type, body] : listening.files) {
     site.files[path] = {.content_type = type, .body = body};
   }
-  auto server = std::make_shared<web::Server>(
-      io_.get_executor(), std::move(site), web::Timeouts::from_ping(settings_.ping_interval), log_);
-  const std::uint16_t port = server->listen(listening.ip, listening.port);
-  servers_[id] = std::move(server);
-  return port;
+  return std::make_shared<web::Server>(io_.get_executor(), std::move(site), settings_.timeouts,
+                                       log_);
 }
 
 void Engine::close_server(std::int64_t id, const Promise& promise) {

@@ -30,12 +30,14 @@ class Engine {
   void subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription);
   void publish(redis::Commands commands, const Promise& promise);
   std::uint16_t listen(std::int64_t id, const Listening& listening);
+  void adopt(std::int64_t id, Descriptor socket, web::Upgrade upgrade);
   void close_server(std::int64_t id, const Promise& promise);
   void wake_catch_up();
   [[nodiscard]] Figures stats();
   [[nodiscard]] Hub& hub() { return hub_; }
 
  private:
+  std::shared_ptr<web::Server> make_server(const Listening& listening);
   void require_unsealed() const;
   void await_end(Clock::time_point write_deadline);
   [[nodiscard]] std::optional<std::string> problem() const;

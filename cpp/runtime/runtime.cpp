@@ -213,6 +213,26 @@ Runtime::Answer Runtime::close_server(std::int64_t id) {
       [id](Engine& engine, const Promise& promise) { engine.close_server(id, promise); });
 }
 
+Runtime::Answer Runtime::adopt(std::int64_t server, Descriptor socket, web::Upgrade upgrade) {
+  return shared_->ask(
+      [server, socket = std::move(socket), upgrade = std::move(upgrade)](Engine& engine) mutable {
+        engine.adopt(server, std::move(socket), std::move(upgrade));
+      });
+}
+
+Runtime::Answer Runtime::control(const std::shared_ptr<web::Conversation>& conversation,
+                                 std::function<void(web::Controls&, const Promise&)> action) {
+  return shared_->begin(
+      [conversation, action = std::move(action)](Engine& /*engine*/, const Promise& promise) {
+        if (conversation->controls != nullptr) action(*conversation->controls, promise);
+      });
+}
+
+std::optional<std::string> Runtime::check_origin(std::string_view origin,
+                                                 std::string_view host) const {
+  return shared_->guard.check_origin(origin, host);
+}
+
 Runtime::Answer Runtime::stats() {
   return shared_->ask([](Engine& engine) { return engine.stats(); });
 }

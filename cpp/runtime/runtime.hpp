@@ -6,12 +6,14 @@
 #include <string>
 #include <string_view>
 
+#include "base/descriptor.hpp"
 #include "base/log.hpp"
 #include "base/outcome.hpp"
 #include "hub/inbox.hpp"
 #include "hub/mailbox.hpp"
 #include "runtime/composer.hpp"
 #include "runtime/settings.hpp"
+#include "web/upgrade.hpp"
 
 namespace fanhub {
 
@@ -55,6 +57,16 @@ class Runtime {
   /// The answer is the port. `id` is the caller's name for the server.
   Answer listen(std::int64_t id, Listening listening);
   Answer close_server(std::int64_t id);
+  /// Takes over a socket whose handshake another server has read. The answer comes once it is
+  /// subscribed. `server` names the sockets that `close_server` closes together.
+  Answer adopt(std::int64_t server, Descriptor socket, web::Upgrade upgrade);
+  /// Acts on an adopted socket. If that has gone, the answer is an error.
+  Answer control(const std::shared_ptr<web::Conversation>& conversation,
+                 std::function<void(web::Controls&, const Promise&)> action);
+  /// As in web::Guard.
+  [[nodiscard]] std::optional<std::string> check_origin(std::string_view origin,
+                                                        std::string_view host) const;
+
   Answer stats();
 
   [[nodiscard]] const Settings& settings() const;

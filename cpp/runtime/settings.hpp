@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "hub/settings.hpp"
 #include "redis/address.hpp"
+#include "web/timeouts.hpp"
 
 namespace fanhub {
 
@@ -20,7 +20,7 @@ struct Settings {
   std::optional<std::int64_t> maxlen;
   std::vector<std::string> origins;
   std::vector<std::string> hosts;
-  std::chrono::duration<double> ping_interval{};
+  web::Timeouts timeouts{};
 };
 
 struct Listening {

@@ -26,7 +26,7 @@ std::optional<std::string> refusal(const Request& request, const Site& site) {
   const std::string_view host = request[http::field::host];
   for (const auto& header : request) {
     if (header.name() == http::field::origin) {
-      if (auto why = site.guard.check_origin(std::string_view(header.value()), host)) return why;
+      if (auto why = site.guard.check_origin(header.value(), host)) return why;
     } else if (!site.is_public) {
       if (auto why = site.guard.check_header(header.name_string())) return why;
     }
@@ -88,7 +88,7 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
       response_.set(http::field::allow, "GET, HEAD");
       refuse(http::status::method_not_allowed, "only GET and HEAD are served");
     } else if (auto subscription = parse_data_target(target, site_.hub.settings())) {
-      upgrade(request, std::move(*subscription));
+      switch_protocols(request, std::move(*subscription));
     } else if (path == "/healthz") {
       const auto problem = site_.problem();
       respond(problem ? http::status::service_unavailable : http::status::ok, "application/json",
@@ -100,18 +100,18 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
     }
   }
 
-  void upgrade(const Request& request, Subscription subscription) {
+  void switch_protocols(const Request& request, Subscription subscription) {
     if (!boost::beast::websocket::is_upgrade(request)) {
       throw Error(Fault::invalid_value, "this route is for WebSockets");
     }
     if (buffer_.size() > 0) {
       throw Error(Fault::invalid_value, "the client sent data before the handshake was answered");
     }
-    start_session({.socket = std::move(socket_),
-                   .key = request[http::field::sec_websocket_key],
-                   .version = request[http::field::sec_websocket_version],
-                   .subscription = std::move(subscription)},
-                  site_.hub, peers_);
+    Upgrade upgrade;
+    upgrade.key = request[http::field::sec_websocket_key];
+    upgrade.version = request[http::field::sec_websocket_version];
+    upgrade.subscription = std::move(subscription);
+    start_session(std::move(socket_), std::move(upgrade), site_.hub, peers_);
   }
 
   void refuse(http::status status, const std::string& why) {

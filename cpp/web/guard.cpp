@@ -44,10 +44,10 @@ bool is_loopback(std::string_view name) {
 Guard::Guard(std::vector<std::string> origins, std::vector<std::string> hosts, Log& log)
     : origins_(std::move(origins)), hosts_(std::move(hosts)), log_(log) {}
 
-std::optional<std::string> Guard::check_origin(std::optional<std::string_view> origin,
+std::optional<std::string> Guard::check_origin(std::string_view origin,
                                                std::string_view host) const {
-  if (!origin || is_own(*origin, host) || listed(origins_, *origin)) return std::nullopt;
-  return refuse("origin", "the Origin " + quote(*origin) + " is not this server's, " + quote(host) +
+  if (is_own(origin, host) || listed(origins_, origin)) return std::nullopt;
+  return refuse("origin", "the Origin " + quote(origin) + " is not this server's, " + quote(host) +
                               "; to allow it, add it to origins");
 }
 

@@ -17,8 +17,8 @@ class Guard {
 
   // Each returns why the request is refused, if it is, and logs that. Thread-safe.
 
-  /// Refuses a page from elsewhere. `origin` is empty if there is no such header.
-  [[nodiscard]] std::optional<std::string> check_origin(std::optional<std::string_view> origin,
+  /// Refuses a page from elsewhere.
+  [[nodiscard]] std::optional<std::string> check_origin(std::string_view origin,
                                                         std::string_view host) const;
   /// For a loopback server: refuses a foreign name, which a page may have pointed at 127.0.0.1.
   [[nodiscard]] std::optional<std::string> check_host(std::string_view host) const;

@@ -56,11 +56,16 @@ bool Outbox::offer(std::span<const Slice> slices) {
 void Outbox::send_control(std::string_view bytes) {
   if (bytes.starts_with(static_cast<char>(Opcode::close))) closed_ = true;
   control_ += bytes;
-  if (control_.size() > max_control_bytes) {
+  if (control_.size() > max_control_bytes + message_bytes_) {
     abort();
   } else {
     flush();
   }
+}
+
+void Outbox::send_message(std::string_view frame) {
+  message_bytes_ += frame.size();
+  send_control(frame);
 }
 
 void Outbox::ping() {
@@ -140,7 +145,10 @@ bool Outbox::write_once() {
   if (std::exchange(blocked_since_, std::nullopt)) unblocked_at_ = Clock::now();
   if (control) {
     control_.erase(0, written);
-    if (control_.empty()) control_.shrink_to_fit();
+    if (control_.empty()) {
+      control_.shrink_to_fit();
+      if (std::exchange(message_bytes_, 0) > 0) owner_.on_messages_sent();
+    }
   } else {
     backlog_.consume(written);
     in_round_ = paced_;

@@ -24,6 +24,8 @@ class Outbox {
     virtual std::shared_ptr<void> keep_alive() = 0;
     /// The hub may resume feeding the backlog.
     virtual void on_room() = 0;
+    /// All that was given to `send_message` has been written.
+    virtual void on_messages_sent() = 0;
     /// Everything that may be written has been.
     virtual void on_flushed() = 0;
   };
@@ -36,6 +38,8 @@ class Outbox {
   bool offer(std::span<const Slice> slices);
   /// A whole frame or the handshake's answer. Too many of these end the connection.
   void send_control(std::string_view bytes);
+  /// A whole frame from the application, which limits itself by waiting for `on_messages_sent`.
+  void send_message(std::string_view frame);
   void ping();
   void on_pong();
   /// Records wait until the handshake has been answered.
@@ -69,6 +73,8 @@ class Outbox {
   Owner& owner_;
   Backlog backlog_;
   std::string control_;
+  /// How much of `control_`, at most, is messages.
+  std::size_t message_bytes_ = 0;
   std::optional<Clock::time_point> blocked_since_;
   Clock::time_point unblocked_at_;
   bool paced_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "web/session.hpp"
 
 namespace fanhub::web {
 
@@ -41,6 +42,12 @@ std::uint16_t Server::listen(const std::string& ip, std::uint16_t port) {
     throw Error(Fault::listen, "cannot listen on " + ip + " port " + std::to_string(port) + ": " +
                                    error.code().message());
   }
+}
+
+void Server::adopt(Descriptor socket, Upgrade upgrade) {
+  // Asio uses the protocol only to name endpoints, so it does not matter if this is a Unix socket.
+  start_session(Socket(acceptor_.get_executor(), protocol_, socket.release()), std::move(upgrade),
+                site_.hub, peers_);
 }
 
 void Server::close(std::function<void()> on_closed) {

@@ -3,7 +3,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "record/json_writer.hpp"
-#include "web/frames.hpp"
 
 namespace fanhub::web {
 namespace {
@@ -39,9 +38,7 @@ std::optional<Subscription> parse_data_target(std::string_view target, const Hub
   if (!path.starts_with(route) || path == route) return std::nullopt;
 
   Subscription subscription;
-  subscription.remote = true;
   subscription.interest.topics = Selector({unescape(path.substr(route.size()), '+')}, {});
-  subscription.interest.format = write_data_frame;
   while (!target.empty()) {
     std::string_view pair = take_until(target, '&');
     const std::string_view name = take_until(pair, '=');

@@ -37,6 +37,7 @@ class Engine:
         self.pool = Pool()
         self.handlers: weakref.WeakSet[Handler] = weakref.WeakSet()
         self.handler_errors = 0
+        self.advised_on_speed = False
         self.sealed = False
         self.closed = False
         self._pid = os.getpid()

@@ -74,7 +74,7 @@ def unix_time(option: str, moment: datetime.datetime) -> datetime.timedelta:
 
 
 def _since_text(since: object) -> str | None:
-    if since is None:
+    if since is None or (isinstance(since, str) and not since):
         return None
     if isinstance(since, datetime.timedelta):
         if since < datetime.timedelta(0):

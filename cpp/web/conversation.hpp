@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "base/outcome.hpp"
+#include "base/signal.hpp"
+#include "hub/gap.hpp"
+
+namespace fanhub::web {
+
+struct Message {
+  std::string bytes;
+  bool binary = false;
+};
+
+struct Goodbye {
+  std::uint16_t code = 0;
+  std::string reason;
+};
+
+/// What an application can do with a socket that it has handed over. Only for the I/O thread.
+class Controls {
+ public:
+  virtual ~Controls() = default;
+
+  /// The promise is kept when the kernel has the message.
+  virtual void send(const Message& message, const Promise& promise) = 0;
+  virtual void close(const Goodbye& goodbye) = 0;
+  /// Ends the subscription, and leaves the socket open.
+  virtual void leave() = 0;
+  /// The application has taken messages, so more may be read.
+  virtual void read_on() = 0;
+  /// The application has dealt with the gap, so the records after it may follow.
+  virtual void pass_gap() = 0;
+};
+
+/// What a socket that was handed over has to tell its application. Thread-safe.
+class Conversation final : public Signal {
+ public:
+  using News = std::variant<Message, Gap, Goodbye>;
+
+  /// Returns whether there is room for more.
+  bool tell(News news);
+  /// A goodbye is the last news, and is never used up. `wants_room` is set if the socket has
+  /// stopped reading, and must now be told to `read_on`.
+  std::optional<News> take(bool& wants_room);
+
+  /// Null once the socket has gone. Only for the I/O thread.
+  Controls* controls = nullptr;
+
+ private:
+  [[nodiscard]] bool ready() const override { return !news_.empty(); }
+
+  std::deque<News> news_;
+  std::size_t weight_ = 0;
+  bool full_ = false;
+};
+
+}  // namespace fanhub::web

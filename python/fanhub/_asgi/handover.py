@@ -1,0 +1,153 @@
+"""Moves a socket from uvicorn to the core, and stands in for uvicorn towards the app."""
+
+import asyncio
+import contextlib
+import dataclasses
+import re
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+from fanhub import _core
+from fanhub._asgi.terms import Message, Terms, call
+from fanhub._engine import Engine
+from fanhub._errors import ClosedError, InvalidValueError
+from fanhub._waiting import answer, ready, run_async
+
+EXTENSION = "fanhub.handover"
+
+_HEADER_BREAK = re.compile(rb"[\r\n\0]")
+_MAX_REASON_BYTES = 123
+
+
+@dataclasses.dataclass(frozen=True)
+class _Adopted:
+    """Stands among uvicorn's connections for all the sockets that it has handed to one hub."""
+
+    engine: Engine
+    connections: set[Any] = dataclasses.field(compare=False)
+
+    @property
+    def token(self) -> int:
+        # Negative, so that it is no native server's.
+        return -id(self.connections)
+
+    def shutdown(self) -> None:
+        self.engine.core.close_server(self.token)
+        self.connections.discard(self)
+
+    def retire(self, within: float) -> None:
+        """A WebSocket has no way to ask its client to move before it is closed."""
+
+
+class Handover:
+    """One request's `receive` and `send`. They are uvicorn's until an accept that `arranged` has
+    announced; from then on they reach the socket in the core."""
+
+    def __init__(
+        self,
+        transport: asyncio.Transport,
+        connections: set[Any],
+        max_message_bytes: int,
+        scope: Message,
+        receive: Callable[[], Awaitable[Message]],
+        send: Callable[[Message], Awaitable[None]],
+    ) -> None:
+        self._transport = transport
+        self._connections = connections
+        self._max_message_bytes = max_message_bytes
+        self._headers = dict(scope["headers"])
+        self._receive = receive
+        self._send = send
+        self._arranged: tuple[Engine, Terms] | None = None
+        self._link: _core.Link | None = None
+        self.taken = False
+
+    @contextlib.contextmanager
+    def arranged(self, engine: Engine, terms: Terms) -> Iterator[None]:
+        self._arranged = engine, terms
+        try:
+            yield
+        finally:
+            self._arranged = None
+            if self._link:
+                self._link.leave()
+
+    def finish(self, code: int) -> None:
+        """The app has returned. A socket that was not detached ends with it."""
+        if self._link:
+            self._link.close(code, "")
+
+    async def receive(self) -> Message:
+        if self._link is None:
+            return await self._receive()
+        while True:
+            news = self._link.take()
+            if news is None:
+                await ready(self._link.news)
+            elif isinstance(news, tuple):
+                return {"type": "websocket.disconnect", "code": news[0], "reason": news[1]}
+            elif isinstance(news, _core.Gap):
+                await self._pass_gap(self._link, news)
+            else:
+                return {
+                    "type": "websocket.receive",
+                    "text" if isinstance(news, str) else "bytes": news,
+                }
+
+    async def send(self, message: Message) -> None:
+        if not self.taken:
+            if message["type"] == "websocket.accept" and self._arranged:
+                await self._hand_over(*self._arranged, message)
+            else:
+                await self._send(message)
+        elif self._link is None:
+            if message["type"] != "websocket.close":
+                raise ConnectionResetError("the socket is detached, or its client has gone")
+        elif message["type"] == "websocket.close":
+            reason = (message.get("reason") or "").encode()[:_MAX_REASON_BYTES]
+            self._link.close(message.get("code", 1000), reason.decode(errors="ignore"))
+        else:
+            data = message.get("bytes")
+            sent = self._link.send(message["text"] if data is None else data, data is not None)
+            try:
+                await run_async(answer(sent))
+            except ClosedError:
+                raise ConnectionResetError("the socket is closed") from None
+
+    async def _pass_gap(self, link: _core.Link, gap: _core.Gap) -> None:
+        if self._arranged:
+            engine, terms = self._arranged
+            if terms.on_gap:
+                await call(terms.on_gap, engine.gap(gap))
+        link.pass_gap()
+
+    async def _hand_over(self, engine: Engine, terms: Terms, accept: Message) -> None:
+        headers = [(bytes(name), bytes(value)) for name, value in accept.get("headers") or ()]
+        if accept.get("subprotocol"):
+            headers.append((b"Sec-WebSocket-Protocol", accept["subprotocol"].encode()))
+        if any(_HEADER_BREAK.search(name + value) for name, value in headers):
+            raise InvalidValueError("a header of the handshake's answer has a line break")
+        if self._transport.is_closing():
+            self.taken = True
+            return
+
+        group = _Adopted(engine, self._connections)
+        self._connections.add(group)
+        link = None if terms.detach else _core.Link(engine.core)
+        adopted = _core.adopt(
+            engine.core,
+            group.token,
+            self._transport.get_extra_info("socket").fileno(),
+            terms.request,
+            key=self._headers.get(b"sec-websocket-key", b""),
+            version=self._headers.get(b"sec-websocket-version", b""),
+            headers=headers,
+            lifetime=terms.seconds_left(),
+            link=link,
+            tell_gaps=terms.on_gap is not None,
+            max_message_bytes=self._max_message_bytes,
+        )
+        # The core has its own descriptor, so this closes only uvicorn's, and sends nothing.
+        self._transport.abort()
+        self._link, self.taken = link, True
+        await run_async(answer(adopted))

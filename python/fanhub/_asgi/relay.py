@@ -1,0 +1,120 @@
+"""Feeds a socket through ASGI sends, on any server."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
+from fanhub import _core
+from fanhub._asgi.terms import Terms, WebSocket, call, hear, is_accepted
+from fanhub._asgi.wire import Wire
+from fanhub._engine import Engine
+from fanhub._waiting import answer, ready, run_async
+
+# Records between two turns of the event loop.
+_BATCH = 64
+_MAX_UNSENT_BYTES = 1 << 20
+# How long a closing socket may take, when its peer does not read.
+_CLOSE_SECONDS = 1.0
+
+
+class Relay:
+    def __init__(self, engine: Engine, websocket: WebSocket, terms: Terms) -> None:
+        self._engine = engine
+        self._websocket = websocket
+        self._terms = terms
+        self._mailbox = _core.Mailbox()
+        self._wire = Wire()
+        # Records sent so far, or None while there are none to send.
+        self._progress: int | None = None
+
+    async def run(self) -> None:
+        request = self._terms.request.as_json_text()
+        try:
+            await run_async(answer(self._engine.core.subscribe(self._mailbox, request)))
+            if not is_accepted(self._websocket):
+                try:
+                    await self._websocket.accept(self._terms.subprotocol)
+                except OSError:  # The client has gone.
+                    return
+            goodbye = await self._supervise()
+        except Exception:
+            if is_accepted(self._websocket):
+                await self._end((1011, ""))
+            raise
+        finally:
+            self._engine.abandon(self._mailbox)
+        await self._end(goodbye)
+
+    async def _end(self, goodbye: tuple[int, str] | None) -> None:
+        if goodbye:
+            with contextlib.suppress(TimeoutError), self._unless_gone():
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    await self._websocket.close(*goodbye)
+        self._wire.hang_up_after(_CLOSE_SECONDS if goodbye or self._wire.unsent() else 0)
+
+    async def _supervise(self) -> tuple[int, str] | None:
+        """Returns the close frame that is due, or None if the socket has ended."""
+        sender = asyncio.create_task(self._send_records())
+        listener = asyncio.create_task(hear(self._websocket, self._terms.on_message))
+        patience = self._engine.settings.peer_timeout / 2
+        seen: list[int | None] = [None, None]
+        try:
+            while True:
+                left = self._terms.seconds_left()
+                if left is not None and left <= 0:
+                    return 1008, "expired"
+                done, _ = await asyncio.wait(
+                    (sender, listener),
+                    timeout=min(patience, left or patience),
+                    return_when=asyncio.FIRST_COMPLETED,
+                )
+                if done:
+                    return (listener if listener in done else sender).result()
+                if self._progress is not None and seen == [self._progress] * 2:
+                    return 1008, "the client accepts no bytes"
+                seen = [seen[1], self._progress]
+        finally:
+            for task in (sender, listener):
+                task.cancel()
+                task.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+    async def _send_records(self) -> tuple[int, str] | None:
+        mailbox, send = self._mailbox, self._websocket.send
+        reader = mailbox.reader(text=True)
+        sent = 0
+        while True:
+            with self._unless_gone():
+                for text in reader:
+                    self._progress = sent = sent + 1
+                    await send({"type": "websocket.send", "text": text})
+                    if sent % _BATCH == 0 or len(text) > _MAX_UNSENT_BYTES // _BATCH:
+                        await self._pause()
+                self._progress = None
+            if self._progress is not None:
+                return None
+            if found := mailbox.take_gap():
+                if self._terms.on_gap is None:
+                    return 1013, f"gap: {found.reason}"
+                await call(self._terms.on_gap, self._engine.gap(found))
+            elif not mailbox.finished():
+                await ready(mailbox)
+            elif self._engine.sealed:
+                return 1001, "the server is shutting down"
+            else:
+                return 1000, "unsubscribed"
+
+    async def _pause(self) -> None:
+        await asyncio.sleep(0)
+        # uvicorn 0.48 to 0.51 buffers without limit instead of making `send` wait.
+        while self._wire.unsent() > _MAX_UNSENT_BYTES:
+            await asyncio.sleep(0.02)
+
+    @contextlib.contextmanager
+    def _unless_gone(self) -> Iterator[None]:
+        """Each server has its own exception for a send to a client that has gone."""
+        try:
+            yield
+        except Exception as error:
+            gone = self._websocket.application_state.name == "DISCONNECTED"
+            if not (gone or isinstance(error, OSError | RuntimeError)):
+                raise

@@ -1,0 +1,88 @@
+"""What `Hub.serve` was asked to do, and what it needs of a socket."""
+
+import dataclasses
+import datetime
+import inspect
+import re
+import time
+from collections.abc import Callable, MutableMapping
+from typing import Any, Protocol, TypeAlias
+
+from fanhub import _checks, _core
+from fanhub._errors import Gap, InvalidValueError
+from fanhub._request import unix_time
+from fanhub._waiting import FOREVER
+
+Message: TypeAlias = MutableMapping[str, Any]
+Expires: TypeAlias = datetime.datetime | datetime.timedelta | float | None
+
+# About three years. A smaller number is no plausible Unix time, nor a larger one a lifetime.
+_LONGEST_LIFETIME = 1e8
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
+
+class WebSocket(Protocol):
+    """The part of Starlette's WebSocket that is used, so that Starlette need not be installed."""
+
+    @property
+    def scope(self) -> Message: ...
+    @property
+    def application_state(self) -> Any: ...
+    async def accept(self, subprotocol: str | None = None) -> None: ...
+    async def receive(self) -> Message: ...
+    async def send(self, message: Message) -> None: ...
+    async def close(self, code: int = 1000, reason: str | None = None) -> None: ...
+
+
+def is_accepted(websocket: WebSocket) -> bool:
+    return bool(websocket.application_state.name != "CONNECTING")
+
+
+@dataclasses.dataclass(slots=True)
+class Terms:
+    request: _core.Request
+    subprotocol: str | None
+    deadline: float
+    """On the monotonic clock."""
+    on_message: Callable[[Any], object] | None
+    on_gap: Callable[[Gap], object] | None
+    detach: bool
+
+    def __post_init__(self) -> None:
+        _checks.function("on_message", self.on_message)
+        subprotocol = _checks.optional_text("subprotocol", self.subprotocol)
+        if subprotocol and not _TOKEN.fullmatch(subprotocol):
+            raise InvalidValueError("subprotocol must be one token, with no spaces or commas")
+        if self.detach and (self.on_message or self.on_gap):
+            raise InvalidValueError("detach=True leaves nobody to call on_message or on_gap")
+
+    def seconds_left(self) -> float | None:
+        return None if self.deadline == FOREVER else self.deadline - time.monotonic()
+
+
+def deadline_of(expires: Expires) -> float:
+    if expires is None:
+        return FOREVER
+    if isinstance(expires, datetime.datetime):
+        seconds = unix_time("expires", expires).total_seconds() - time.time()
+    elif isinstance(expires, datetime.timedelta):
+        seconds = expires.total_seconds()
+    else:
+        seconds = _checks.seconds("expires", expires)
+        if seconds >= _LONGEST_LIFETIME:
+            seconds -= time.time()
+    return time.monotonic() + min(seconds, _LONGEST_LIFETIME)
+
+
+async def call(function: Callable[[Any], object], argument: object) -> None:
+    """Calls a `def` or an `async def`."""
+    if inspect.isawaitable(result := function(argument)):
+        await result
+
+
+async def hear(websocket: WebSocket, on_message: Callable[[Any], object] | None) -> None:
+    """Passes on what the client sends, until the socket ends."""
+    while (message := await websocket.receive())["type"] != "websocket.disconnect":
+        if on_message:
+            text = message.get("text")
+            await call(on_message, message.get("bytes") if text is None else text)
