@@ -47,4 +47,6 @@ if(FANHUB_DEVELOP)
   add_executable(fanhub_tests ${tests})
   target_compile_options(fanhub_tests PRIVATE -O1)
   target_link_libraries(fanhub_tests PRIVATE fanhub_runtime GTest::gtest_main)
+
+  add_executable(load benchmarks/load.cpp)
 endif()

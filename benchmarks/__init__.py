@@ -1,0 +1,1 @@
+"""Run with `./dev bench`. docs/performance.md gives the method and the figures."""

@@ -1,0 +1,1 @@
+"""What fanhub is compared with."""

@@ -1,0 +1,157 @@
+"""Processes, cores and measurements. What is measured has one core; Redis and the load share
+another."""
+
+import contextlib
+import json
+import os
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import hiredis
+
+ROOT = Path(__file__).parent.parent
+_CORES = sorted(os.sched_getaffinity(0))
+MEASURED_CORE, OTHER_CORE = _CORES[0], _CORES[-1]
+
+Figures = dict[str, float]
+Record = dict[str, Any]
+
+
+def reading(number: int, devices: int) -> Record:
+    return {
+        "Id": number,
+        "DeviceId": number % devices,
+        "Name": "temperature",
+        "Value": f"{20 + number % 700 / 100:.2f}",
+        "Timestamp": 1_800_000_000_000 + number,
+    }
+
+
+def xadd(record: Record, entry_id: str = "*") -> bytes:
+    words = [word for field in record.items() for word in field]
+    return hiredis.pack_command(("XADD", "DeviceData", entry_id, *words))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextlib.contextmanager
+def process(
+    command: Sequence[object], core: int, **options: Any
+) -> Iterator[subprocess.Popen[str]]:
+    words = ["taskset", "-c", str(core), *map(str, command)]
+    with subprocess.Popen(words, text=True, **options) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+@contextlib.contextmanager
+def server(command: Sequence[object], port: int, core: int) -> Iterator[int]:
+    """Yields its process id once it listens."""
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        process(command, core, stdout=log, stderr=log, cwd=ROOT) as child,
+    ):
+        while True:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            if child.poll() is not None:
+                log.seek(0)
+                raise RuntimeError(f"{command[0]} did not start:\n{log.read()}")
+            time.sleep(0.02)
+        yield child.pid
+
+
+@contextlib.contextmanager
+def redis_server() -> Iterator[int]:
+    """Yields its port."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder]
+        with server(["redis-server", *options], port, OTHER_CORE):
+            yield port
+
+
+def url_of(redis_port: int) -> str:
+    return f"redis://127.0.0.1:{redis_port}"
+
+
+def send_commands(redis_port: int, commands: bytes) -> None:
+    """Has Redis run them in one step, and waits until it has."""
+    with socket.create_connection(("127.0.0.1", redis_port)) as link:
+        link.sendall(b"CLIENT REPLY OFF\r\nMULTI\r\n")
+        link.sendall(commands)
+        link.sendall(b"EXEC\r\nCLIENT REPLY ON\r\n")
+        link.recv(16)
+
+
+class Load:
+    """benchmarks/load.cpp, which describes the arguments."""
+
+    def __init__(
+        self,
+        stack: contextlib.ExitStack,
+        ports: tuple[int, int],
+        sockets: Iterable[tuple[str, int]],
+        *,
+        stride: int,
+        end: int,
+        rate: int = 0,
+        entries: Iterable[bytes] = (),
+    ) -> None:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (folder / "sockets").write_text("".join(f"{path} {first}\n" for path, first in sockets))
+        (folder / "entries").write_bytes(b"".join(entry + b"\0" for entry in entries))
+        command = [ROOT / "build/load", *ports, stride, end, rate, "sockets", "entries"]
+        self._child = stack.enter_context(
+            process(command, OTHER_CORE, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        )
+        self._line()
+
+    def start(self) -> None:
+        print(file=self._child.stdin, flush=True)
+
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    def figures(self) -> Figures:
+        return dict(json.loads(self._line()))
+
+    def _line(self) -> str:
+        if self._child.stdout and (line := self._child.stdout.readline()):
+            return str(line)
+        raise RuntimeError("the load's checks failed")
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all of its threads, in user space and in the kernel."""
+    return time.clock_gettime((~pid << 3) | 2)  # The clock that clock_getcpuclockid would give.
+
+
+def resident_kib(pid: int) -> float:
+    pages = Path(f"/proc/{pid}/statm").read_text().split()[1]
+    return int(pages) * os.sysconf("SC_PAGE_SIZE") / 1024
+
+
+def report(name: str, runs: int, contenders: dict[str, Callable[[], Figures]]) -> None:
+    """Prints each contender's medians. They take turns, so that drift affects all alike."""
+    results: dict[str, list[Figures]] = {contender: [] for contender in contenders}
+    for _ in range(runs):
+        for contender, measure in contenders.items():
+            results[contender].append(measure())
+    for contender, figures in results.items():
+        medians = (
+            f"{key}={statistics.median(run[key] for run in figures):,.2f}" for key in figures[0]
+        )
+        print(f"{name:22} {contender:16}", *medians, flush=True)
