@@ -3,7 +3,7 @@ import asyncio
 import fanhub
 import pytest
 import uvloop
-from support import PATIENCE, ids, until
+from support import PATIENCE, ids
 
 
 @pytest.fixture(params=[asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
@@ -55,16 +55,50 @@ def test_coroutines_run_on_the_loop_that_started_the_hub(run):
     run(main())
 
 
-def test_a_loop_that_ends_takes_its_handlers_with_it(run, memory):
-    async def main():
-        async def handler(_):
-            pytest.fail("there is no event")
+def test_a_handler_outlives_the_loop_that_started_the_hub(run):
+    hub = fanhub.Hub("memory://")
+    seen = []
 
-        memory.subscribe(7, handler)
-        await asyncio.sleep(0)
+    @hub.on(7)
+    async def handler(event):
+        seen.append(event)
+
+    run(hub.dispatch_async(7, {"Id": 1}))
+    with hub:
+        hub.dispatch(7, {"Id": 2})
+    assert ids(seen) == [1, 2]
+
+
+def test_a_task_group_that_fails_does_not_end_its_handler(run):
+    async def fail():
+        raise ValueError
+
+    async def handler(_):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail())
+
+    async def main():
+        async with fanhub.Hub("memory://") as hub:
+            hub.subscribe(7, handler)
+            hub.publish_many([{"DeviceId": 7}] * 5)
+            while (await hub.stats_async())["handler_errors"] < 5:
+                assert hub.has_subscribers(7)
 
     run(main())
-    until(lambda: not memory.has_subscribers(7))
+
+
+def test_a_cancelled_subscribe_leaves_no_handler(run, memory):
+    async def main():
+        for _ in range(50):
+            task = asyncio.create_task(memory.subscribe_async(7, print))
+            await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task])
+            if not task.cancelled():
+                task.result().close()
+
+    run(main())
+    assert memory.stats()["subscribers"] == 0
 
 
 def test_closing_from_a_coroutine(run):

@@ -30,6 +30,36 @@ def test_a_restart_resumes_after_the_last_event_taken(redis):
     assert bookmark(redis) == {"A": 200}
 
 
+def test_others_that_go_on_reading_do_not_carry_the_place_past_one_that_closed(
+    redis, connect, client
+):
+    with connect(group="A") as hub:
+        client(hub.listen(port=0).port, "/ws/data/7")
+        handled = []
+        hub.subscribe(7, handled.append)
+        with hub.subscribe(7) as subscription:
+            written = redis.write(100)
+            take(subscription, 10)
+        until(lambda: len(handled) == 100 and bookmark(redis) == {"A": 10})
+    assert ids(take(connect(group="A").subscribe(7), 90)) == written[10:]
+
+
+def test_a_first_subscription_that_comes_late_still_resumes(redis, connect):
+    connect(group="A").close()
+    written = redis.write(50)
+    hub = connect(group="A")
+    hub.listen(port=0)
+    until(lambda: bookmark(redis) == {"A": 50})
+    assert ids(take(hub.subscribe(7), 50)) == written
+
+
+def test_a_subscription_with_its_own_since_leaves_the_place_alone(redis, connect):
+    redis.write(50)
+    with connect(group="A") as hub:
+        take(hub.subscribe(7, since="0"), 1)
+    assert bookmark(redis) == {"A": 50}
+
+
 def test_an_event_in_hand_when_the_process_dies_comes_again(redis, connect, spawn):
     script = """
         import sys, threading, fanhub

@@ -1,3 +1,4 @@
+import concurrent.futures
 import datetime
 import threading
 
@@ -20,6 +21,18 @@ def test_a_slow_subscriber_is_fed_from_redis_and_rejoins(redis, connect):
     assert ids(take(slow, 10_000)) == written
     stats = hub.stats()
     assert (stats["catching_up"], stats["gaps"], stats["buffered_bytes"]) == (0, 0, 0)
+
+
+def test_readers_that_are_shed_while_they_wait_carry_on(redis, connect):
+    hub = connect(max_buffered=16 << 20)
+    subscriptions = [hub.subscribe([7, f"own {number}"]) for number in range(30)]
+    with concurrent.futures.ThreadPoolExecutor(30) as threads:
+        readers = [
+            threads.submit(lambda s: [s.get(PATIENCE)["Id"] for _ in range(21)], s)
+            for s in subscriptions
+        ]
+        written = redis.write(1) + redis.write(20, size=500_000)
+        assert [reader.result() for reader in readers] == [written] * 30
 
 
 def test_catching_up_with_a_stream_that_keeps_growing(redis, connect):
@@ -50,6 +63,7 @@ def test_every_form_of_since(redis, connect):
         (datetime.datetime(1960, 1, 1, tzinfo=datetime.UTC), [0, 1, 2]),
         (datetime.timedelta(minutes=90), [2]),
         (datetime.timedelta(0), []),
+        (moments[1].isoformat(), [1, 2]),
         ("150m", [1, 2]),
     ]
     subscriptions = [hub.subscribe(7, since=since) for since, _ in cases]
@@ -63,6 +77,7 @@ def test_every_form_of_since(redis, connect):
     [
         (datetime.datetime(2027, 1, 1), "no time zone"),
         (-datetime.timedelta(hours=1), "negative"),
+        ("2027-01-01", "no time zone"),
         ("yesterday", "not a position"),
         (3600, "must be a position"),
     ],

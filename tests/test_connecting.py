@@ -20,6 +20,8 @@ def test_every_form_of_address_reaches_the_right_database(redis, connect):
         f" REDIS://127.0.0.1:{redis.port}/?db=3\n",
         f"unix://ann:{escaped}@{redis.socket_path}?db=3",
         f"Server=127.0.0.1:{redis.port}; UserName=ann; Password={password}; DB=3; timeout=3000;",
+        f"redis://127.0.0.1:{redis.port}/3?socket_timeout=5&decode_responses=True",
+        f"127.0.0.1:{redis.port},user=ann,password={password},defaultDatabase=3,abortConnect=false",
         f"127.0.0.1:{redis.port};db=3;MaxMessageSize=1024",
     ]
     subscription = connect(urls[0]).subscribe(7)
@@ -83,6 +85,12 @@ def test_wrong_and_missing_passwords(redis):
     with pytest.raises(PermissionError, match="password") as raised:
         hub.start()
     assert SECRET not in f"{raised.value} {hub!r}"
+
+
+def test_a_password_that_is_not_utf8(redis, connect):
+    redis.client.config_set("requirepass", b"caf\xe9")
+    for password in ("caf%E9", "caf\udce9"):
+        assert connect(f"redis://:{password}@127.0.0.1:{redis.port}").stats()["connected"]
 
 
 def test_a_key_that_is_no_stream(redis):

@@ -57,6 +57,20 @@ def test_a_snapshot_is_warmed_from_the_tail_and_joins_the_live_records(connect, 
     assert ids(socket.records(5)) == [4994, 4996, 4998, 5000, 5001]
 
 
+def test_the_newest_record_of_any_stream_is_retained(redis, connect):
+    for number, stream in enumerate("aba"):
+        redis.add({"DeviceId": 7 + number // 2, "Id": number}, stream, id=f"{number + 1}-0")
+    hub = connect(stream=["a", "b"], retain=True)
+    assert ids(take(hub.subscribe(7, snapshot=True), 1)) == [1]
+
+
+def test_a_key_field_ignores_case_and_its_absence_is_logged(memory, caplog):
+    loose, wrong = memory.subscribe(7, latest="name"), memory.subscribe(7, latest="Nmae")
+    memory.publish_many(readings(range(8)))
+    assert (ids(take(loose, 4)), ids(take(wrong, 1))) == ([4, 5, 6, 7], [7])
+    until(lambda: 'latest="Nmae"' in caplog.text)
+
+
 def test_retain_is_bounded_and_says_so(connect, caplog):
     hub = connect("memory://", retain=True, max_retained=50_000)
     for topic in range(1000):

@@ -113,6 +113,20 @@ def test_close_lets_handlers_finish_and_publish(redis, hub):
     assert redis.client.xlen("DeviceData") == 50
 
 
+def test_a_second_close_waits_for_the_first(memory):
+    seen, release = [], threading.Event()
+    memory.subscribe(7, lambda event: release.wait(PATIENCE) and seen.append(event))
+    memory.publish_many([{"DeviceId": 7}] * 10)
+    closers = [threading.Thread(target=memory.close) for _ in range(2)]
+    for closer in closers:
+        closer.start()
+    until(lambda: "closed" in repr(memory))
+    release.set()
+    for closer in closers:
+        closer.join()
+    assert len(seen) == 10
+
+
 def test_close_gives_up_on_a_stuck_handler_and_says_so(memory, caplog):
     release = threading.Event()
     memory.subscribe(7, lambda _: release.wait())

@@ -30,22 +30,31 @@ def test_a_restart_with_persistence_has_no_gap_and_no_repeat(redis, hub, client)
     assert (hub.stats()["gaps"], hub.stats()["outages"]) == (0, 1)
 
 
-@pytest.mark.parametrize("how", ["flush", "restart", "flush and refill at once", "lower ids"])
-def test_losing_the_stream_is_one_gap_and_then_every_new_entry(redis, hub, client, caplog, how):
+@pytest.mark.parametrize(
+    ("how", "old_id", "new_id"),
+    [
+        ("flush", "*", "*"),
+        ("restart", "*", "*"),
+        ("at once", "1-{}", "2-{}"),
+        ("at once", "2-{}", "1-{}"),
+        ("at once", "1-{}", "1-{}"),
+    ],
+)
+def test_losing_the_stream_is_one_gap_and_then_every_new_entry(
+    redis, hub, client, caplog, how, old_id, new_id
+):
     subscription = hub.subscribe(7)
     socket = client(hub.listen(port=0).port, "/ws/data/7")
-    take(subscription, len(redis.write(5)))
+    for number in range(5):
+        redis.add({"DeviceId": 7, "Id": "old"}, id=old_id.format(number))
+    take(subscription, 5)
     if how == "restart":
         redis.stop()
         redis.start()
-    with redis.client.pipeline(transaction=how != "flush") as pipe:
+    with redis.client.pipeline(transaction=how == "at once") as pipe:
         pipe.flushall()
         for number in range(50):
-            explicit = {
-                "lower ids": f"{number + 1}-0",
-                "flush and refill at once": f"{2**50}-{number}",
-            }
-            pipe.xadd("DeviceData", {"DeviceId": 7, "Id": number}, id=explicit.get(how, "*"))
+            pipe.xadd("DeviceData", {"DeviceId": 7, "Id": number}, id=new_id.format(number))
         pipe.execute()
     with pytest.raises(fanhub.Gap) as raised:
         take(subscription, 1)
@@ -91,6 +100,12 @@ def test_a_trim_that_overtakes_the_reader_is_a_gap_and_no_other_is(redis, hub):
         take(subscription, 1)
     assert ids(take(subscription, 9)) == written[1:]
     assert hub.stats()["gaps"] == 1
+
+
+def test_a_redis_whose_memory_is_full_can_be_read(redis, connect):
+    written = redis.write(300)
+    redis.client.config_set("maxmemory", 1)
+    assert ids(take(connect().subscribe(7, since="0"), 300)) == written
 
 
 def test_a_key_of_the_wrong_type_is_an_outage(redis, hub):

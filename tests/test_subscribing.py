@@ -46,6 +46,11 @@ def test_what_is_no_topic_is_refused(memory, topics):
     assert memory.stats()["subscribers"] == 0
 
 
+def test_a_misspelt_option_is_named(memory):
+    with pytest.raises(fanhub.InvalidTypeError, match=r"no option 'snapshots'.* snapshot,"):
+        memory.subscribe(7, snapshots=True)
+
+
 def test_an_empty_prefix_does_not_select_everything():
     with pytest.raises(ValueError, match="empty"):
         Prefix("")

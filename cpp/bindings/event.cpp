@@ -13,11 +13,13 @@
 namespace fanhub::bindings {
 namespace {
 
-/// The packed record follows. The collector tracks an event only once it refers to something.
+/// The packed record follows. Only an event with a context can be in a cycle, so only that is made
+/// known to the collector, which would otherwise run for every few hundred events of a batch.
 struct Event {
   PyVarObject head;
   PyObject* context;
   PyObject* data;
+  bool collectable;
 };
 
 PyTypeObject* event_type = nullptr;
@@ -65,7 +67,6 @@ py::object get_data(PyObject* self) {
     }
   });
   Py_XSETREF(event.data, data.inc_ref().ptr());
-  if (PyObject_GC_IsTracked(self) == 0) PyObject_GC_Track(self);
   return data;
 }
 
@@ -160,11 +161,14 @@ int clear(PyObject* self) {
 
 void deallocate(PyObject* self) {
   PyTypeObject* const type = Py_TYPE(self);
-  PyObject_GC_UnTrack(self);
+  const bool collectable = event_of(self).collectable;
+  if (collectable) PyObject_GC_UnTrack(self);
   clear(self);
-  PyObject_GC_Del(self);
+  (collectable ? PyObject_GC_Del : PyObject_Free)(self);
   Py_DECREF(type);
 }
+
+int is_collectable(PyObject* self) { return event_of(self).collectable ? 1 : 0; }
 
 int contains(PyObject* self, PyObject* name) { return find(self, name) ? 1 : 0; }
 
@@ -217,8 +221,11 @@ PyGetSetDef property(const char* name, const char* doc) {
 }  // namespace
 
 py::object make_event(std::string_view packed, PyObject* context) {
-  py::object self =
-      owned(reinterpret_cast<PyObject*>(PyObject_GC_NewVar(Event, event_type, std::ssize(packed))));
+  const Py_ssize_t size = std::ssize(packed);
+  py::object self = owned(
+      reinterpret_cast<PyObject*>(context != nullptr ? PyObject_GC_NewVar(Event, event_type, size)
+                                                     : PyObject_NewVar(Event, event_type, size)));
+  event_of(self.ptr()).collectable = context != nullptr;
   event_of(self.ptr()).context = Py_XNewRef(context);
   event_of(self.ptr()).data = nullptr;
   std::memcpy(bytes_of(self.ptr()), packed.data(), packed.size());
@@ -264,6 +271,7 @@ void register_event(py::module_& module) {
       slot(Py_tp_dealloc, deallocate),
       slot(Py_tp_traverse, traverse),
       slot(Py_tp_clear, clear),
+      slot(Py_tp_is_gc, is_collectable),
       slot(Py_tp_repr, static_cast<reprfunc>(call<repr>)),
       slot(Py_tp_iter, static_cast<getiterfunc>(call<iterate>)),
       slot(Py_mp_subscript, subscript),

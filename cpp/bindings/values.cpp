@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/text.hpp"
-#include "record/json_reader.hpp"
+#include "record/json_mend.hpp"
 #include "record/json_writer.hpp"
 #include "record/types.hpp"
 
@@ -123,7 +123,7 @@ Field FieldReader::value(py::handle value, std::string_view name) {
 Field FieldReader::unusual_value(py::handle value, std::string_view name) {
   const py::tuple plain = call_helper("to_plain", py::make_tuple(to_python(name), value));
   if (!plain[0].cast<bool>()) return this->value(plain[1], name);
-  const std::string json = without_nan(text(plain[1]));
+  const std::string json = mend_json(text(plain[1]));
   return {.name = name, .value = arena_.keep(json), .kind = Kind::json};
 }
 

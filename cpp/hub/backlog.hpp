@@ -49,6 +49,8 @@ class Backlog {
   // For the consumer.
 
   [[nodiscard]] bool empty() const { return items_.empty() && !begun(); }
+  /// It has been shed, and gets nothing until the consumer calls `progressed`.
+  [[nodiscard]] bool parked() const { return parked_; }
   /// Whether the consumer has part of a record.
   [[nodiscard]] bool begun() const { return !rest_.empty(); }
   /// The gap that comes next, if one does.

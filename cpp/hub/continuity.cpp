@@ -19,6 +19,11 @@ bool comparable(const StreamInfo& info, const Mark& mark) {
   return info.counted() && mark.counted() && mark.basis == Basis::entry;
 }
 
+bool refilled(const StreamInfo& info, const Cursor& cursor) {
+  return info.first == cursor.first && info.fingerprint != 0 && cursor.fingerprint != 0 &&
+         info.fingerprint != cursor.fingerprint;
+}
+
 /// Whether entries after the mark have left the front of the stream.
 std::optional<Cause> front_loss(const StreamInfo& info, const Mark& mark) {
   if (!starts_after(info, mark.id) || info.last <= mark.id) return std::nullopt;
@@ -67,8 +72,8 @@ std::int64_t stream_base(const Page& page) {
 Verdict rewind(const Cursor& cursor, const Page& page) {
   constexpr std::uint64_t year_2001_ms = 1'000'000'000'000;
   const StreamInfo& info = page.info;
-  const bool older_copy =
-      !page.same_link && !starts_after(info, cursor.mark.id) && info.first.ms >= year_2001_ms;
+  const bool older_copy = !page.same_link && !refilled(info, cursor) &&
+                          !starts_after(info, cursor.mark.id) && info.first.ms >= year_2001_ms;
   return {
       .gap = Gap{.cause = Cause::reset, .stream = page.stream, .since = cursor.mark},
       .rewound = true,
@@ -79,9 +84,10 @@ Verdict rewind(const Cursor& cursor, const Page& page) {
 
 }  // namespace
 
-bool contradicts(const StreamInfo& info, const Mark& mark) {
+bool contradicts(const StreamInfo& info, const Cursor& cursor) {
+  const Mark& mark = cursor.mark;
   if (mark.basis == Basis::time || mark.basis == Basis::oldest) return false;
-  if (info.last < mark.id) return true;
+  if (info.last < mark.id || refilled(info, cursor)) return true;
   if (mark.basis == Basis::given || !info.counted()) return false;
   // Whatever the stream had through the mark, it must still have or have counted as removed.
   const std::int64_t least = mark.counted() ? mark.count : std::int64_t{mark.id ? 1 : 0};
@@ -92,13 +98,12 @@ Verdict judge(const Cursor& cursor, const Page& page) {
   const StreamInfo& info = page.info;
   const std::int64_t own = own_base(cursor.mark, page);
   const std::int64_t told = stream_base(page);
-  if (contradicts(info, cursor.mark) ||
-      (own != unknown_count && told != unknown_count && own != told)) {
+  if (contradicts(info, cursor) || (own != unknown_count && told != unknown_count && own != told)) {
     return rewind(cursor, page);
   }
 
   Verdict verdict{.gap = find_gap(cursor, page),
-                  .next = {.mark = {.id = page.reach()}, .excused = info.deleted},
+                  .next = Cursor::at({.id = page.reach()}, info),
                   .base = told != unknown_count ? told : std::max(own, unknown_count)};
   if (page.reach() < cursor.mark.id) {
     verdict.next = cursor;

@@ -14,6 +14,17 @@ struct Cursor {
   Mark mark;
   /// Deletions through this id need no further notice.
   EntryId excused{};
+  /// The stream's first entry when it was last seen. A stream that is emptied and refilled with
+  /// the same ids, as a clock gives them within one millisecond, differs in nothing else.
+  EntryId first{};
+  std::size_t fingerprint = 0;
+
+  static Cursor at(const Mark& mark, const StreamInfo& info) {
+    return {.mark = mark,
+            .excused = info.deleted,
+            .first = info.first,
+            .fingerprint = info.fingerprint};
+  }
 };
 
 /// What a page means to a reader.
@@ -27,8 +38,8 @@ struct Verdict {
   std::int64_t base = unknown_count;
 };
 
-/// Whether a stream in this state cannot be the one that `mark` was taken in.
-bool contradicts(const StreamInfo& info, const Mark& mark);
+/// Whether a stream in this state cannot be the one that the cursor was in.
+bool contradicts(const StreamInfo& info, const Cursor& cursor);
 
 /// Decides whether the page carries on from the cursor with nothing missing. The cursor must lie
 /// between the page's `after` and its `reach`, and must be older than the page.

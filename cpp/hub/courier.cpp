@@ -57,7 +57,7 @@ void Courier::stage(const Batch& batch) {
                         .count = count,
                         .fields = decoder_.fields()};
     if (retaining) retain(record);
-    staging_.add(record, matches_);
+    add(record);
   }
 }
 
@@ -78,7 +78,22 @@ void Courier::reject(const Batch& batch, const Entry& entry) {
   });
 }
 
+void Courier::add(const Record& record, const Context* context) {
+  for (const Feed* const feed : matches_) check_key(record, "latest", feed->interest->latest);
+  staging_.add(record, matches_, context);
+}
+
+void Courier::check_key(const Record& record, const char* option,
+                        const std::optional<std::string>& field) {
+  if (!field || field->empty() || find_any_case(record.fields, *field) != nullptr) return;
+  log_.write(Level::warning, option, [&] {
+    return "a record of topic " + quote(record.topic) + " lacks the field in " + option + '=' +
+           quote(*field) + ", so it replaces others that lack it too";
+  });
+}
+
 void Courier::retain(const Record& record) {
+  check_key(record, "retain", settings_.retain);
   const std::size_t evicted = retained_ ? retained_->keep(record) : 0;
   if (evicted == 0) return;
   counts_.evicted += static_cast<std::int64_t>(evicted);
@@ -130,7 +145,7 @@ void Courier::deliver(const Parcel& parcel) {
     const Record record = packed.unpack(fields_);
     retain(record);
     find_feeds(record.topic, false);
-    staging_.add(record, matches_, &context);
+    add(record, &context);
   }
   const Subscriber* const sender = roster_.router().named(parcel.sender);
   for (const Feed* const feed : staging_.feeds()) {

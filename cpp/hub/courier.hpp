@@ -47,6 +47,8 @@ class Courier {
   void stage(const Batch& batch);
   void find_feeds(std::string_view topic, bool takers_only);
   void reject(const Batch& batch, const Entry& entry);
+  void add(const Record& record, const Context* context = nullptr);
+  void check_key(const Record& record, const char* option, const std::optional<std::string>& field);
   void retain(const Record& record);
   void offer_live(const Feed& feed, std::size_t stream, std::span<const Slice> slices);
   void serve(Subscriber& taker, std::size_t stream, std::span<const Slice> slices);

@@ -36,8 +36,9 @@ std::optional<Slice> Mailbox::take(std::size_t most) {
   std::optional<Slice> slice = backlog_.take(most);
   if (slice && in_hand_ && slice->run->stream != no_stream) {
     const std::size_t stream = slice->run->stream;
-    if (std::ranges::none_of(*in_hand_, [stream](auto& hand) { return hand.first == stream; })) {
-      in_hand_->emplace_back(stream, slice->start());
+    if (std::ranges::none_of(*in_hand_, [stream](auto& hand) { return hand.stream == stream; })) {
+      in_hand_->push_back(
+          {.stream = stream, .mark = slice->start(), .in_order = slice->run->key.empty()});
     }
   }
   const bool resume = backlog_.progressed();
@@ -97,7 +98,9 @@ Position Mailbox::position(Position scanned, bool undone) const {
   if (ended_) position = last_position_;
   backlog_.hold_back(position);
   if (undone && in_hand_) {
-    for (const auto& [stream, mark] : *in_hand_) position[stream] = mark;
+    for (const auto& [stream, mark, in_order] : *in_hand_) {
+      if (in_order || mark.id < position[stream].id) position[stream] = mark;
+    }
   }
   return position;
 }

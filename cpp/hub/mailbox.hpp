@@ -40,13 +40,23 @@ class Mailbox final : public Sink, public Signal {
   [[nodiscard]] bool ended() const;
 
  private:
-  [[nodiscard]] bool ready() const override { return stopped_ || ended_ || !backlog_.empty(); }
+  /// Where a stream stood when the work in hand was taken.
+  struct Work {
+    std::size_t stream;
+    Mark mark;
+    /// With `latest`, older records may still wait.
+    bool in_order;
+  };
+
+  // A consumer that was shed while it waited must wake, to show that it is not stalled.
+  [[nodiscard]] bool ready() const override {
+    return stopped_ || ended_ || !backlog_.empty() || backlog_.parked();
+  }
   void release_if_done();
 
   Backlog backlog_;
   std::function<void()> on_room_;
-  /// Where each stream stood when the work in hand was taken.
-  std::optional<std::vector<std::pair<std::size_t, Mark>>> in_hand_;
+  std::optional<std::vector<Work>> in_hand_;
   Position last_position_;
   bool stopped_ = false;
   bool ended_ = false;

@@ -30,7 +30,12 @@ std::size_t Retained::keep(const Record& record) {
 
 bool Retained::keep_older(const Record& record) {
   if (used_ >= limit_) return false;
-  if (find(record) == by_age_.end()) fill(*insert(by_age_.begin(), record), record, --oldest_);
+  const auto slot = find(record);
+  if (slot == by_age_.end()) {
+    fill(*insert(by_age_.begin(), record), record, --oldest_);
+  } else if (record.id > Packed(slot->packed.data()).id()) {
+    fill(*slot, record, --oldest_);
+  }
   return true;
 }
 

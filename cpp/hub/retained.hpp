@@ -23,7 +23,8 @@ class Retained {
 
   /// Returns how many records had to leave.
   std::size_t keep(const Record& record);
-  /// For a record older than all that are here. Returns false once the cache is full.
+  /// For reading streams backwards: it replaces only an earlier record, which is from another
+  /// stream. Returns false once the cache is full.
   bool keep_older(const Record& record);
   /// Visits the selected records, oldest first.
   void for_each(const Selector& topics, const std::function<void(const Record&)>& visit) const;

@@ -15,10 +15,9 @@ Scanner::Scanner(const HubSettings& settings, Roster& roster, Courier& courier, 
       watches_(settings.streams.size()) {}
 
 void Scanner::begin(std::size_t stream, const StreamInfo& info) {
-  roster_.track(stream) = {
-      .cursor = {.mark = {.id = info.last, .count = info.added}, .excused = info.deleted},
-      .start = info.last,
-      .least_count = std::max<std::int64_t>(info.added, 0)};
+  roster_.track(stream) = {.cursor = Cursor::at({.id = info.last, .count = info.added}, info),
+                           .start = info.last,
+                           .least_count = std::max<std::int64_t>(info.added, 0)};
   note_existence(stream, info);
 }
 
@@ -104,7 +103,7 @@ std::optional<PageRequest> Scanner::next_request() {
   if (trail == nullptr) return std::nullopt;
   return PageRequest{.stream = trail->stream,
                      .from = trail->cursor,
-                     .live = roster_.track(trail->stream).cursor.mark,
+                     .live = roster_.track(trail->stream).cursor,
                      .epoch = watches_[trail->stream].epoch};
 }
 

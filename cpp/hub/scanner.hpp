@@ -15,7 +15,7 @@ struct PageRequest {
   std::size_t stream = 0;
   Cursor from;
   /// The live reader's state when the page was asked for.
-  Mark live;
+  Cursor live;
   std::uint64_t epoch = 0;
 };
 

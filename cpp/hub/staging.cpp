@@ -11,7 +11,7 @@ void write_key(Bytes& out, const Record& record, std::string_view field) {
   const std::size_t size = record.topic.size();
   out.append({reinterpret_cast<const char*>(&size), sizeof size});
   out.append(record.topic);
-  if (const Field* const found = field.empty() ? nullptr : find_field(record.fields, field)) {
+  if (const Field* const found = field.empty() ? nullptr : find_any_case(record.fields, field)) {
     out.append(found->value);
   }
 }

@@ -22,13 +22,6 @@ std::string_view unwrap(std::string_view value) {
   return offset <= value.size() ? value.substr(offset) : value;
 }
 
-const Field* find_any_case(std::span<const Field> fields, std::string_view name) {
-  if (const Field* exact = find_field(fields, name)) return exact;
-  const auto found = std::ranges::find_if(
-      fields, [name](const Field& field) { return same_letters(field.name, name); });
-  return found == fields.end() ? nullptr : &*found;
-}
-
 std::string list_names(std::span<const Field> fields) {
   constexpr std::size_t most = 20;
   std::string names;
@@ -124,7 +117,9 @@ std::optional<std::string_view> Decoder::find_topic(std::span<const Field> field
     fields = nested_;
   }
   if (field->value.empty() || field->kind == Kind::json) return std::nullopt;
-  return field->value;
+  // pandas writes the integers of a column with holes so.
+  const bool whole = field->kind == Kind::real && field->value.ends_with(".0");
+  return field->value.substr(0, field->value.size() - (whole ? 2 : 0));
 }
 
 }  // namespace fanhub

@@ -48,6 +48,8 @@ struct StreamInfo {
   /// Entries ever added. Redis 6 does not count them.
   std::int64_t added = 0;
   EntryId first;
+  /// A hash of the first entry, or 0.
+  std::size_t fingerprint = 0;
   /// The last id given out, even if its entry is gone.
   EntryId last;
   /// The greatest id that XDEL removed.

@@ -1,11 +1,11 @@
 #include "record/json_reader.hpp"
 
 #include <algorithm>
-#include <array>
 #include <boost/json/basic_parser_impl.hpp>
 #include <functional>
 #include <limits>
 
+#include "record/json_mend.hpp"
 #include "record/json_writer.hpp"
 #include "record/types.hpp"
 
@@ -166,27 +166,6 @@ json::parse_options options() {
 
 bool looks_like_object(std::string_view text) { return from_first_token(text).starts_with('{'); }
 
-std::string without_nan(std::string_view json) {
-  constexpr std::array<std::string_view, 3> words{"NaN", "Infinity", "-Infinity"};
-  std::string out;
-  bool in_string = false;
-  while (!json.empty()) {
-    const auto* const word =
-        in_string ? words.end()
-                  : std::ranges::find_if(words, [&](auto text) { return json.starts_with(text); });
-    if (word != words.end()) {
-      out += "null";
-      json.remove_prefix(word->size());
-      continue;
-    }
-    if (json.front() == '"') in_string = !in_string;
-    const std::string_view next = json.substr(0, json.front() == '\\' ? 2 : 1);
-    out += next;
-    json.remove_prefix(next.size());
-  }
-  return out;
-}
-
 struct JsonReader::Parser {
   json::basic_parser<Splitter> parser{options()};
 
@@ -209,7 +188,7 @@ std::optional<std::string> JsonReader::read(std::string_view json, std::vector<F
   if (!json.starts_with('{')) return "is not a JSON object";
   Code error = parser_->run(json, fields, arena);
   if (error && error != json::error::too_deep) {
-    error = parser_->run(arena.keep(without_nan(json)), fields, arena);
+    error = parser_->run(arena.keep(mend_json(json)), fields, arena);
   }
   if (!error) return std::nullopt;
   if (error == json::error::too_deep) {

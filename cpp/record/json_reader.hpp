@@ -16,8 +16,6 @@ inline constexpr std::size_t max_json_depth = 64;
 
 /// Whether the text starts as a JSON object does.
 bool looks_like_object(std::string_view text);
-/// Replaces the bare NaN and Infinity that Python and .NET write with null.
-std::string without_nan(std::string_view json);
 
 /// Splits a JSON object into fields. Numbers keep their digits, and members their order.
 class JsonReader {

@@ -6,14 +6,26 @@
 namespace fanhub {
 namespace {
 
+enum Need : unsigned char { backslashes = 1, full_escaping = 2 };
+
 // No early exit, so that the compiler vectorises it.
-bool is_plain(std::string_view text) {
-  unsigned char special = 0;
+unsigned char needs(std::string_view text) {
+  unsigned char found = 0;
   for (const char c : text) {
-    special |= static_cast<unsigned char>(static_cast<signed char>(c) < ' ') |
-               static_cast<unsigned char>(c == '"') | static_cast<unsigned char>(c == '\\');
+    found |= static_cast<signed char>(c) < ' ' ? full_escaping : 0;
+    found |= c == '"' || c == '\\' ? backslashes : 0;
   }
-  return special == 0;
+  return found;
+}
+
+// JSON kept as text in a flat field is common, and is plain ASCII but for its quotes.
+char* copy_with_backslashes(std::string_view text, char* out) {
+  for (const char c : text) {
+    *out = '\\';
+    out += static_cast<int>(c == '"') + static_cast<int>(c == '\\');
+    *out++ = c;
+  }
+  return out;
 }
 
 void write_value(Bytes& out, const Field& field) {
@@ -40,13 +52,16 @@ void write_value(Bytes& out, const Field& field) {
 }  // namespace
 
 void write_json_string(Bytes& out, std::string_view text) {
-  if (!is_plain(text)) {
+  const unsigned char need = needs(text);
+  if (need >= full_escaping) {
     out.append(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
     return;
   }
-  char* const start = out.extend(text.size() + 2);
-  *start = '"';
-  *std::ranges::copy(text, start + 1).out = '"';
+  char* at = out.extend((need == backslashes ? 2 * text.size() : text.size()) + 2);
+  *at++ = '"';
+  at = need == backslashes ? copy_with_backslashes(text, at) : std::ranges::copy(text, at).out;
+  *at++ = '"';
+  out.truncate(static_cast<std::size_t>(at - out.data()));
 }
 
 void write_json(Bytes& out, std::span<const Field> fields) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
+#include "base/text.hpp"
 #include "record/entry.hpp"
 
 namespace fanhub {
@@ -46,6 +48,14 @@ inline const Field* find_field(std::span<const Field> fields, std::string_view n
     if (field->name == name) return &*field;
   }
   return nullptr;
+}
+
+/// For fields that options name: letter case counts only if some name matches exactly.
+inline const Field* find_any_case(std::span<const Field> fields, std::string_view name) {
+  if (const Field* exact = find_field(fields, name)) return exact;
+  const auto found = std::ranges::find_if(
+      fields, [name](const Field& field) { return same_letters(field.name, name); });
+  return found == fields.end() ? nullptr : &*found;
 }
 
 }  // namespace fanhub

@@ -1,7 +1,6 @@
 #include "runtime/bookmark.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "record/json_writer.hpp"
 #include "stream/groups.hpp"
@@ -10,12 +9,16 @@ namespace fanhub {
 namespace {
 
 constexpr std::chrono::milliseconds save_period(250);
-constexpr int ticks_to_release = 5;
+constexpr std::chrono::seconds resume_window(1);
+constexpr std::chrono::seconds shutdown_window(30);
 
-void keep_earlier(Start& kept, const Position& position) {
+/// `marks` is a Position or a Start.
+template <class Marks>
+void keep_earlier(Start& kept, const Marks& marks) {
   for (std::size_t i = 0; i < kept.size(); ++i) {
-    std::optional<Mark>& mark = kept[i];
-    if (!mark || position[i].id < mark->id) mark = position[i];
+    std::optional<Mark>& old = kept[i];
+    const std::optional<Mark> mark = marks[i];
+    if (mark && (!old || mark->id < old->id)) old = mark;
   }
 }
 
@@ -33,20 +36,21 @@ Bookmark::Bookmark(const Executor& executor, redis::Connection& connection, std:
       log_(log),
       serving_(std::move(serving)),
       timer_(executor),
-      held_(hub.settings().streams.size()),
-      saved_(held_.size()) {}
+      loaded_(hub.settings().streams.size()),
+      saved_(loaded_.size()) {}
 
 void Bookmark::load(std::size_t stream, const std::function<void()>& on_done,
                     const std::function<void(const Error&)>& on_error) {
   const std::string& key = hub_.settings().streams[stream];
-  const auto on_place = [=, this](std::optional<stream::GroupPlace> place) {
+  const auto on_place = [=, this](std::optional<stream::GroupPlace> found) {
     const Mark live = hub_.position()[stream];
-    saved_[stream] = place ? Mark{.id = place->id, .count = place->count} : live;
-    if (!place) {
+    if (!found) {
+      saved_[stream] = live;
       stream::write_group(connection_, key, group_, place_of(live), on_done, on_error);
       return;
     }
-    if (place->id != live.id) held_[stream] = saved_[stream];
+    backlog_ = backlog_ || found->id != live.id;
+    loaded_[stream] = saved_[stream] = Mark{.id = found->id, .count = found->count};
     on_done();
   };
   stream::read_group(connection_, key, group_, on_place, on_error);
@@ -57,45 +61,53 @@ void Bookmark::start() {
 }
 
 void Bookmark::follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscription) {
-  collect_ended();
-  if (subscription.since.empty() && !subscription.snapshot) subscription.since = held_;
+  if (subscription.remote || !subscription.since.empty()) return;
+  const auto now = Clock::now();
+  first_followed_ = first_followed_.value_or(now);
+  if (now - *first_followed_ <= resume_window && !subscription.snapshot) {
+    subscription.since = loaded_;
+  }
+  // It carries on for those that have ended, if they were all there was.
+  if (std::ranges::all_of(mailboxes_, &Mailbox::ended)) {
+    mailboxes_.clear();
+    ended_.clear();
+  }
   mailboxes_.push_back(std::move(mailbox));
 }
 
 void Bookmark::stop() {
-  if (!std::exchange(stopped_, true)) collect_ended();
+  stopped_ = true;
   timer_.cancel();
 }
 
 void Bookmark::tick() {
   if (stopped_) return;
-  collect_ended();
-  ticks_in_use_ = hub_.has_subscribers() || serving_() ? ticks_in_use_ + 1 : 0;
-  if (ticks_in_use_ >= ticks_to_release) std::ranges::fill(held_, std::nullopt);
+  const auto now = Clock::now();
+  Start left(saved_.size());
+  const auto ended = std::erase_if(mailboxes_, [&](const std::shared_ptr<Mailbox>& mailbox) {
+    if (mailbox->ended()) keep_earlier(left, mailbox->position({}, true));
+    return mailbox->ended();
+  });
+  if (ended > 0) ended_.emplace_back(now, std::move(left));
+  while (!mailboxes_.empty() && !ended_.empty() && now - ended_.front().first > shutdown_window) {
+    ended_.pop_front();
+  }
   if (saving_ == 0) save();
   start();
 }
 
-void Bookmark::collect_ended() {
-  Start left(held_.size());
-  const auto ended = std::erase_if(mailboxes_, [&](const std::shared_ptr<Mailbox>& mailbox) {
-    if (!mailbox->ended()) return false;
-    keep_earlier(left, mailbox->position({}, true));
-    return true;
-  });
-  if (ended == 0 || hub_.has_subscribers()) return;
-  held_ = std::move(left);
-  ticks_in_use_ = 0;
+Start Bookmark::place() const {
+  Start place = backlog_ && !first_followed_ && !serving_() ? saved_ : Start(saved_.size());
+  keep_earlier(place, hub_.position());
+  for (const auto& [when, left] : ended_) keep_earlier(place, left);
+  for (const auto& mailbox : mailboxes_) {
+    keep_earlier(place, mailbox->position(hub_.position(*mailbox), true));
+  }
+  return place;
 }
 
 void Bookmark::save() {
-  // Mailboxes have started from the held place, and now speak for it.
-  Start places = mailboxes_.empty() ? held_ : Start(held_.size());
-  keep_earlier(places, hub_.position());
-  for (const auto& mailbox : mailboxes_) {
-    keep_earlier(places, mailbox->position(hub_.position(*mailbox), true));
-  }
-
+  const Start places = place();
   for (std::size_t i = 0; i < places.size(); ++i) {
     if (places[i] == saved_[i]) continue;
     ++saving_;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "hub/hub.hpp"
@@ -12,14 +14,16 @@
 
 namespace fanhub {
 
-/// Keeps the hub's place in a consumer group, so that it survives a restart. The place is that of
-/// the slowest mailbox. Sockets do not hold it back: their clients resume for themselves.
+/// Keeps the hub's place in a consumer group, so that it survives a restart.
 ///
-/// The place is *held* at the start if entries have come since, and when the last subscriber has
-/// left. New mailboxes resume from a held place until the hub has been in use for a second.
+/// The place is that of the slowest mailbox; sockets and subscribers with a `since` of their own
+/// resume for themselves. The first mailboxes, those within a second of the very first, start from
+/// the place that was loaded. A mailbox that ends may be part of a shutdown, so its place counts
+/// for a while longer, and for as long as there is no other.
 class Bookmark {
  public:
-  /// `serving` says whether the hub has a server, which counts as use.
+  /// `serving` says whether the hub has a server. Until it has that or a mailbox, entries that
+  /// came while it was down keep the place from moving.
   Bookmark(const Executor& executor, redis::Connection& connection, std::string group, Hub& hub,
            Log& log, std::function<bool()> serving);
 
@@ -29,13 +33,13 @@ class Bookmark {
   void start();
   /// For a mailbox that is about to subscribe.
   void follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscription);
-  /// Stops saving by itself. Mailboxes that end after this still count, as they can be drained.
+  /// Stops saving by itself.
   void stop();
   void save();
 
  private:
   void tick();
-  void collect_ended();
+  [[nodiscard]] Start place() const;
 
   redis::Connection& connection_;
   std::string group_;
@@ -43,9 +47,14 @@ class Bookmark {
   Log& log_;
   std::function<bool()> serving_;
   Timer timer_;
+
+  Start loaded_;
+  bool backlog_ = false;
+  std::optional<Clock::time_point> first_followed_;
   std::vector<std::shared_ptr<Mailbox>> mailboxes_;
-  Start held_;
-  int ticks_in_use_ = 0;
+  /// When mailboxes ended, and where.
+  std::deque<std::pair<Clock::time_point, Start>> ended_;
+
   Start saved_;
   int saving_ = 0;
   bool stopped_ = false;

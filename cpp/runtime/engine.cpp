@@ -59,7 +59,7 @@ void Engine::require_unsealed() const {
 void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription) {
   if (sealed_) mailbox->end(Ending::hub_closed, hub_.position());
   require_unsealed();
-  if (source_ && !subscription.remote) source_->follow(mailbox, subscription);
+  if (source_) source_->follow(mailbox, subscription);
   hub_.subscribe(mailbox, std::move(subscription));
 }
 

@@ -1,5 +1,7 @@
 #include "stream/pages.hpp"
 
+#include <boost/container_hash/hash.hpp>
+
 #include "record/json_writer.hpp"
 
 namespace fanhub::stream {
@@ -41,12 +43,18 @@ std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants)
   entries_.clear();
   pages_.clear();
   if (transactions_) {
-    if (const auto refused = replies.error()) {
-      if (!refused->starts_with("NOPERM")) throw redis::refusal(*refused);
-      transactions_ = false;
-      return {};
+    // MULTI's reply, then one for each command that it queued.
+    for (std::size_t i = 0; i <= 2 * wants.size(); ++i) {
+      const auto refused = replies.error();
+      if (!refused) {
+        replies.skip();
+      } else if (refused->starts_with(i == 0 ? "NOPERM" : "OOM")) {
+        transactions_ = false;
+        return {};
+      } else {
+        throw redis::refusal(*refused);
+      }
     }
-    for (std::size_t i = 0; i <= 2 * wants.size(); ++i) replies.text();
     replies.array();
   }
 
@@ -98,7 +106,11 @@ StreamInfo Pages::read_info(redis::Walker& replies, std::size_t stream) const {
     } else if (name == "first-entry" && replies.at(Type::array)) {
       replies.array();
       info.first = read_id(replies);
-      replies.skip();
+      for (const std::string_view word : replies.words().words) {
+        constexpr std::size_t enough = 256;
+        boost::hash_combine(info.fingerprint,
+                            std::hash<std::string_view>()(word.substr(0, enough)));
+      }
     } else {
       replies.skip();
     }

@@ -22,7 +22,8 @@ struct Want {
 std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out);
 
 /// Asks Redis for pages and reads its answers. A page must show its entries and its stream's
-/// counters at one instant. MULTI ensures that; for a user who may not run MULTI, the counters
+/// counters at one instant. MULTI ensures that; where that is refused, to a
+/// read-only user or by a Redis whose memory is full, the counters
 /// are read before and after, and a page is dropped if they differ.
 class Pages {
  public:

@@ -3,6 +3,7 @@ password."""
 
 import dataclasses
 import os
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from fanhub import _core
@@ -10,6 +11,10 @@ from fanhub._errors import InvalidTypeError, InvalidValueError
 
 _FORMS = "redis://host:port/db, unix:///path, memory://, host:port or server=host:port;password=..."
 _MAX_SOCKET_PATH = 107
+_RAW = "surrogateescape"
+# Options that tune redis-py, whose URLs are often shared with other clients.
+_FOREIGN_OPTIONS = ("socket_", "retry_", "encoding", "decode_responses", "health_check_interval",
+                    "max_connections", "client_name", "protocol")  # fmt: skip
 
 
 @dataclasses.dataclass(repr=False)
@@ -32,7 +37,12 @@ def parse_address(url: str) -> _core.Address | None:
     if is_url and scheme.lower() == "memory":
         return None
     parts = _from_url(url) if is_url and "=" not in scheme else _from_connection_string(url)
-    return _core.Address(**dataclasses.asdict(parts))
+    # As bytes, since a password from the environment need not be UTF-8.
+    fields: dict[str, Any] = {
+        name: value.encode(errors=_RAW) if isinstance(value, str) else value
+        for name, value in dataclasses.asdict(parts).items()
+    }
+    return _core.Address(**fields)
 
 
 def _from_url(url: str) -> _Parts:
@@ -49,8 +59,8 @@ def _from_url(url: str) -> _Parts:
         raise InvalidValueError(f"the Redis URL has an @ after its host{advice}")
 
     parts = _Parts(
-        username=unquote(split.username) if split.username else None,
-        password=unquote(split.password) if split.password else None,
+        username=unquote(split.username, errors=_RAW) if split.username else None,
+        password=unquote(split.password, errors=_RAW) if split.password else None,
     )
     if split.scheme == "unix":
         parts.path = unquote(split.path)
@@ -60,8 +70,9 @@ def _from_url(url: str) -> _Parts:
         parts.host = split.hostname or "localhost"
         parts.port = 6379 if port is None else port
         parts.database = int(_number("database", split.path.strip("/") or "0", int))
-    for key, value in parse_qsl(split.query, keep_blank_values=True):
-        if not _set_option(parts, key.lower(), value, seconds_per_unit=1):
+    for key, value in parse_qsl(split.query, keep_blank_values=True, errors=_RAW):
+        known = _set_option(parts, key.lower(), value, seconds_per_unit=1)
+        if not known and not key.startswith(_FOREIGN_OPTIONS):
             raise InvalidValueError(
                 f"the Redis URL has an option other than db, username, password and timeout{advice}"
             )
@@ -69,7 +80,9 @@ def _from_url(url: str) -> _Parts:
 
 
 def _from_connection_string(text: str) -> _Parts:
-    pairs = [item.partition("=") for item in text.split(";") if item.strip()]
+    # StackExchange.Redis starts with the server, and separates with commas.
+    separator = "," if ";" not in text and "=" not in text.partition(",")[0] else ";"
+    pairs = [item.partition("=") for item in text.split(separator) if item.strip()]
     options = {key.strip().lower() if has else "server": (value if has else key).strip()
                for key, has, value in reversed(pairs)}  # fmt: skip
     # NewLife lists a Cluster's or a replica set's nodes with commas.
@@ -88,6 +101,7 @@ def _from_connection_string(text: str) -> _Parts:
 
 
 def _set_option(parts: _Parts, key: str, value: str, seconds_per_unit: float) -> bool:
+    key = {"user": "username", "defaultdatabase": "db"}.get(key, key)
     if key == "db":
         parts.database = int(_number("database", value or "0", int))
     elif key in ("username", "password"):

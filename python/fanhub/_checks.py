@@ -18,6 +18,10 @@ def text(option: str, value: object) -> str:
         raise wrong_type(option, "a str", value)
     if not value:
         raise InvalidValueError(f"{option} cannot be empty")
+    try:
+        value.encode()
+    except UnicodeEncodeError as error:
+        raise InvalidValueError(f"{option} is not valid text: {error.reason}") from None
     return value
 
 

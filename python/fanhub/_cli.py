@@ -95,7 +95,7 @@ def serve(host: str, port: int, public: bool, **options: Any) -> None:
 @_hub_options
 @click.argument("topics", nargs=-1, metavar="[TOPIC]...")
 @click.option("--prefix", "prefixes", multiple=True, help="All topics that start so. Repeatable.")
-@click.option("--since", help="An entry id, an age such as 30s or 2h, or 0 for all there is.")
+@click.option("--since", help="An id, an ISO time, an age such as 30s, or 0 for all there is.")
 @click.option("-n", "--count", type=click.IntRange(min=1), help="Exit after this many records.")
 @click.option("--meta", is_flag=True, help='Print {"topic", "id", "data"}, not just the data.')
 def tail(

@@ -57,6 +57,9 @@ class Engine:
         for loop in (preferred, self._home_loop):
             if loop and not loop.is_closed():
                 return loop
+        return self.own_loop()
+
+    def own_loop(self) -> asyncio.AbstractEventLoop:
         with self._own_loop_lock:
             self._own_loop = self._own_loop or OwnLoop()
             return self._own_loop.loop
@@ -80,11 +83,18 @@ class Engine:
         """`blocking` says that the caller's event loop, if it has one, stands still meanwhile."""
         if self.inherited:
             return
+        if self.sealed:
+            # Someone else is closing, and may be waiting for this very caller.
+            callers = [handler for handler in list(self.handlers) if handler.is_caller()]
+            for handler in callers:
+                handler.mailbox.stop()
+            if not callers:
+                yield self.core.stopped, time.monotonic() + 2 * _GRACE_SECONDS + _STOP_SECONDS
+            return
+        self.sealed = True
         try:
-            if not self.sealed:
-                self.sealed = True
-                yield self.core.seal(), FOREVER
-                yield from self._finish_handlers(blocking, quiet)
+            yield self.core.seal(), FOREVER
+            yield from self._finish_handlers(blocking, quiet)
         finally:
             # Even if the caller is interrupted or cancelled, everything ends.
             self.closed = True

@@ -94,7 +94,12 @@ class Handler:
             self._engine.pool.when_ready(self.mailbox, self._run)
 
     def _move_to_loop(self, first: Coroutine[Any, Any, object] | None) -> None:
-        self._loop = loop = self._engine.loop(self.order.loop)
+        self._start_on(self._engine.loop(self.order.loop), first)
+
+    def _start_on(
+        self, loop: asyncio.AbstractEventLoop, first: Coroutine[Any, Any, object] | None
+    ) -> None:
+        self._loop = loop
         weak = weakref.ref(self)
         if loop is running_loop():
             _start_task(weak, first)
@@ -138,13 +143,15 @@ class Handler:
         return result if inspect.iscoroutine(result) else None
 
     def _report_async(self, error: BaseException) -> None:
-        task = asyncio.current_task(self._loop) if running_loop() else None
-        if (
-            task is None
-            or task.cancelling()
-            or isinstance(error, KeyboardInterrupt | GeneratorExit)
-        ):
+        """Raises the error if it is meant for the task, and not the handler's own."""
+        task = asyncio.current_task() if running_loop() else None
+        if task is None or isinstance(error, KeyboardInterrupt | GeneratorExit):
             raise error
+        if isinstance(error, asyncio.CancelledError) and task.cancelling():
+            raise error
+        # Before Python 3.13, a TaskGroup that fails leaves its task marked as being cancelled.
+        while task.uncancel():
+            pass
         self._report(error)
 
     def _report(self, error: BaseException) -> None:
@@ -158,10 +165,15 @@ class Handler:
 
 
 def _start_task(weak: weakref.ref[Handler], first: Coroutine[Any, Any, object] | None) -> None:
-    def finish(_: object) -> None:
-        # A loop that shuts down cancels the task, and that ends the subscription.
-        if handler := weak():
+    def finish(task: asyncio.Task[None]) -> None:
+        _ = task.cancelled() or task.exception()
+        handler = weak()
+        if handler is None or handler._engine.inherited:
+            return
+        if handler.mailbox.finished() or handler._engine.sealed:
             handler._finish()
+        else:  # The loop is shutting down, and the hub is not.
+            handler._start_on(handler._engine.own_loop(), None)
 
     asyncio.get_running_loop().create_task(_drive(weak, first)).add_done_callback(finish)
 

@@ -9,7 +9,7 @@ from fanhub._asgi.serve import serve
 from fanhub._asgi.terms import Expires, Terms, WebSocket, deadline_of
 from fanhub._closing import Closing
 from fanhub._core import Event
-from fanhub._errors import Error, Gap
+from fanhub._errors import Error, Gap, InvalidTypeError
 from fanhub._handler import Order
 from fanhub._lifecycle import Lifecycle
 from fanhub._request import Since, Topic, Topics, make_request
@@ -254,7 +254,13 @@ class Hub(Closing):
         snapshot: bool = False,
         latest: str | bool | None = None,
         on_gap: Callable[[Gap], object] | None = None,
+        **unknown: object,
     ) -> tuple[_core.Request, Callable[[Gap], object] | None]:
+        if unknown:
+            known = ", ".join(Options.__annotations__)
+            raise InvalidTypeError(
+                f"there is no option {min(unknown)!r}; subscribing takes {known}"
+            )
         _checks.function("on_gap", on_gap)
         request = make_request(
             self._settings, topics, name=name, since=since, snapshot=snapshot, latest=latest

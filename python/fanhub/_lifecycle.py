@@ -76,7 +76,8 @@ class Lifecycle:
                 # Until this is done the hub still runs, so that handlers can publish.
                 yield from engine.close(blocking=blocking)
             finally:
-                self.running = None
+                if engine.closed and self.running is engine:
+                    self.running = None
 
     def reopen(self) -> None:
         """Lets a closed hub start afresh, with its declared handlers."""
@@ -89,7 +90,11 @@ class Lifecycle:
     def add_handler(self, engine: Engine, order: Order) -> Steps[Handler]:
         self.withdraw_named(order.request.name)
         handler = Handler(engine, order, self._handlers)
-        yield from answer(handler.subscribed)
+        try:
+            yield from answer(handler.subscribed)
+        except BaseException:  # A caller that is interrupted gets no handle to close it with.
+            engine.abandon(handler.mailbox)
+            raise
         return handler
 
     def declare(self, order: Order) -> Steps[None]:

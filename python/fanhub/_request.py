@@ -1,7 +1,9 @@
 """What a subscriber asks for: its topics, and where to start."""
 
+import contextlib
 import dataclasses
 import datetime
+import re
 from collections.abc import Iterable
 from typing import Final, SupportsIndex, TypeAlias
 
@@ -33,6 +35,7 @@ Topic: TypeAlias = str | bytes | SupportsIndex
 Topics: TypeAlias = Topic | Prefix | All | Iterable[Topic | Prefix | All]
 Since: TypeAlias = str | datetime.datetime | datetime.timedelta | None
 
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 
@@ -76,6 +79,9 @@ def unix_time(option: str, moment: datetime.datetime) -> datetime.timedelta:
 def _since_text(since: object) -> str | None:
     if since is None or (isinstance(since, str) and not since):
         return None
+    if isinstance(since, str) and _ISO_DATE.match(since):
+        with contextlib.suppress(ValueError):
+            since = datetime.datetime.fromisoformat(since)
     if isinstance(since, datetime.timedelta):
         if since < datetime.timedelta(0):
             raise InvalidValueError("since is how far back to start, so it cannot be negative")
@@ -85,5 +91,5 @@ def _since_text(since: object) -> str | None:
     if isinstance(since, bytes):  # As redis-py returns ids.
         return since.decode(errors="replace").strip()
     if isinstance(since, str) or (type(since) is int and since == 0):
-        return str(since).strip()
+        return _checks.text("since", str(since).strip())
     raise _checks.wrong_type("since", 'a position, an id, "0", a datetime or a timedelta', since)

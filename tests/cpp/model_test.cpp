@@ -211,7 +211,7 @@ class Model {
   }
 
   bool consume(Client& client, int most) {
-    for (int i = 0; client.mailbox && i < most; ++i) {
+    for (int i = 0; client.mailbox && i < most && client.mailbox->wait({}); ++i) {
       if (const auto slice = client.mailbox->take(1)) {
         const std::size_t s = slice->run->stream;
         const std::size_t index = std::stoul(value_of(*slice));

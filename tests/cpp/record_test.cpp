@@ -51,6 +51,11 @@ TEST(Record, NanIsNullOutsideStringsOnly) {
             R"(NaN " NaN {"DeviceId":"NaN \" NaN","v":[null,null],"w":null})");
 }
 
+TEST(Record, HalfASurrogatePairIsReplaced) {
+  EXPECT_EQ(decode({"b", R"({"DeviceId":7.0,"v":"\ud83d\ude00\ud83d \uDE00\\ud83d"})"}),
+            "7 {\"DeviceId\":7.0,\"v\":\"\U0001F600\uFFFD \uFFFD\\\\ud83d\"}");
+}
+
 TEST(Record, DepthHasAnExactLimit) {
   const auto nested = [](std::size_t depth) {
     return R"({"DeviceId":1,"a":)" + std::string(depth - 1, '[') + std::string(depth - 1, ']') +
