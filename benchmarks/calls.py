@@ -24,17 +24,19 @@ def _commands() -> bytes:
     return b"".join(rig.xadd(rig.reading(number, DEVICES)) for number in range(EVENTS))
 
 
-def _redis_py(url: str, fill: Callable[[], None]) -> list[Any]:
+def _redis_py(count: int, as_text: bool, url: str, fill: Callable[[], None]) -> list[Any]:
     seen: list[Any] = []
 
-    def handler(fields: dict[bytes, bytes]) -> None:
-        seen.append(fields[b"Id"])
+    key = "Id" if as_text else b"Id"
 
-    client: Any = redis.Redis.from_url(url, protocol=2)
+    def handler(fields: dict[Any, Any]) -> None:
+        seen.append(fields[key])
+
+    client: Any = redis.Redis.from_url(url, protocol=2, decode_responses=as_text)
     fill()
     last = b"0"
     while len(seen) < EVENTS:
-        for _, entries in client.xread({"DeviceData": last}, count=1000, block=1000):
+        for _, entries in client.xread({"DeviceData": last}, count=count, block=1000):
             last = entries[-1][0]
             for _, fields in entries:
                 handler(fields)
@@ -132,7 +134,8 @@ def _dispatch() -> Figures:
 def benchmarks() -> Iterator[tuple[str, dict[str, Callable[[], Figures]]]]:
     prefixes = [fanhub.Prefix(str(digit)) for digit in range(10)]
     consumers: dict[str, Consumer] = {
-        "redis-py": _redis_py,
+        "redis-py 100": functools.partial(_redis_py, 100, False),
+        "redis-py 10000": functools.partial(_redis_py, 10_000, True),
         "handler": functools.partial(_handler, "def", fanhub.ALL),
         "batch": functools.partial(_handler, "batch", fanhub.ALL),
         "event.data": functools.partial(_handler, "data", fanhub.ALL),

@@ -19,7 +19,7 @@ class Arena {
       full_.push_back(std::exchange(block_, Bytes(std::max(capacity, text.size()))));
     }
     char* const copy = block_.extend(text.size());
-    std::ranges::copy(text, copy);
+    copy_text(text, copy);
     return {copy, text.size()};
   }
 

@@ -2,10 +2,32 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <memory>
 #include <string_view>
 
 namespace fanhub {
+
+/// Returns the end of the copy. Most names and values are so short that calling memcpy would take
+/// longer than moving them, which two overlapping moves of a fixed size do.
+inline char* copy_text(std::string_view text, char* out) {
+  const std::size_t size = text.size();
+  const auto both_ends = [&](std::size_t width) {
+    std::memcpy(out, text.data(), width);
+    std::memcpy(out + size - width, text.data() + size - width, width);
+  };
+  if (size > 16) {
+    std::memcpy(out, text.data(), size);
+  } else if (size >= 8) {
+    both_ends(8);
+  } else if (size >= 4) {
+    both_ends(4);
+  } else if (size > 0) {
+    out[size / 2] = text[size / 2];
+    both_ends(1);
+  }
+  return out + size;
+}
 
 /// A growing byte buffer. Unlike std::string it appends inline and never zeroes what it adds.
 class Bytes {
@@ -21,7 +43,7 @@ class Bytes {
     size_ += size;
     return data_.get() + (size_ - size);
   }
-  void append(std::string_view text) { std::ranges::copy(text, extend(text.size())); }
+  void append(std::string_view text) { copy_text(text, extend(text.size())); }
   void push_back(char byte) { *extend(1) = byte; }
   void truncate(std::size_t size) { size_ = size; }
 

@@ -1,6 +1,5 @@
 #include "record/json_writer.hpp"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace fanhub {
@@ -59,7 +58,7 @@ void write_json_string(Bytes& out, std::string_view text) {
   }
   char* at = out.extend((need == backslashes ? 2 * text.size() : text.size()) + 2);
   *at++ = '"';
-  at = need == backslashes ? copy_with_backslashes(text, at) : std::ranges::copy(text, at).out;
+  at = need == backslashes ? copy_with_backslashes(text, at) : copy_text(text, at);
   *at++ = '"';
   out.truncate(static_cast<std::size_t>(at - out.data()));
 }

@@ -1,14 +1,12 @@
 #include "record/packed.hpp"
 
-#include <algorithm>
-
 namespace fanhub {
 namespace {
 
 // Entries are limited to far less than 4 GiB.
 std::uint32_t narrow(std::size_t size) { return static_cast<std::uint32_t>(size); }
 
-char* put(char* at, std::string_view text) { return std::ranges::copy(text, at).out; }
+char* put(char* at, std::string_view text) { return copy_text(text, at); }
 
 template <class Head>
 char* put_head(char* at, const Head& head) {

@@ -6,6 +6,8 @@ namespace fanhub::redis {
 
 using Type = Replies::Type;
 
+constexpr const char* unexpected = "Redis sent a reply of an unexpected shape";
+
 void Replies::clear() {
   constexpr std::size_t kept_nodes = 1 << 19;
   if (types.size() > kept_nodes) *this = {};
@@ -36,7 +38,7 @@ void Walker::expect(Type type) {
     return;
   }
   if (const auto message = error()) throw refusal(*message);
-  throw Error(Fault::redis, "Redis sent a reply of an unexpected shape");
+  throw Error(Fault::redis, unexpected);
 }
 
 std::size_t Walker::array() {
@@ -80,14 +82,16 @@ Walker::Words Walker::words() {
   const std::size_t count = array();
   const std::size_t first = text_;
   Words result;
-  for (std::size_t i = 0; i < count; ++i) {
-    if (at(Type::omitted)) [[unlikely]] {
-      result.bytes += static_cast<std::size_t>(replies_->numbers[number_]);
-      skip();
+  for (const Type type : std::span(replies_->types).subspan(type_, count)) {
+    if (type == Type::text) [[likely]] {
+      result.bytes += replies_->texts[text_++].size();
+    } else if (type == Type::omitted) {
+      result.bytes += static_cast<std::size_t>(replies_->numbers[number_++]);
     } else {
-      result.bytes += text().size();
+      throw Error(Fault::redis, unexpected);
     }
   }
+  type_ += count;
   if (text_ - first == count) result.words = std::span(replies_->texts).subspan(first, count);
   return result;
 }
