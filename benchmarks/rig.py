@@ -34,8 +34,13 @@ def reading(number: int, devices: int) -> Record:
 
 
 def xadd(record: Record, entry_id: str = "*") -> bytes:
-    words = [word for field in record.items() for word in field]
-    return hiredis.pack_command(("XADD", "DeviceData", entry_id, *words))
+    words: Any = (
+        "XADD",
+        "DeviceData",
+        entry_id,
+        *(word for pair in record.items() for word in pair),
+    )
+    return bytes(hiredis.pack_command(words))
 
 
 def free_port() -> int:

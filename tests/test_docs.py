@@ -1,0 +1,94 @@
+"""Runs the examples in the README and the manual."""
+
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import jwt
+import pytest
+from support import accepts, free_port, ids, run_script, until
+from support.asgi_sites import HANDOVER, Site
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SECRET = "s" * 32
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("README.md", '{"DeviceId":7,"Name":"temperature","Value":"21.5"}'),
+        ("docs/python.md", "21.5"),
+    ],
+)
+def test_python_examples(redis, page, printed):
+    redis.write(1, device=0)
+    source = "\n".join(blocks(page, "python")).replace("redis://localhost:6379", redis.url)
+    assert printed in run_script(source)
+
+
+def test_the_documented_permissions_suffice(redis, connect):
+    page = (ROOT / "docs/guarantees.md").read_text()
+    [reader] = re.findall(r"^ACL .*", page, re.M)
+    extras = re.findall(r"\| `([~+].*)` \|$", page, re.M)
+    redis.client.execute_command(*reader.split(), *" ".join(extras).replace("\\", "").split())
+    for number in range(2):
+        url = f"redis://reader:secret@127.0.0.1:{redis.port}/1"
+        with connect(url, group="g", retain=True) as hub:
+            subscription = hub.subscribe(7)
+            hub.publish(7, {"Id": number})
+            assert subscription.get(20)["Id"] == number
+    assert redis.client.acl_log() == []
+
+
+def test_the_fastapi_app_behind_nginx(cleanup, tmp_path, redis, client):
+    (tmp_path / "app.py").write_text(blocks("docs/fastapi.md", "python")[0])
+    command = ["uvicorn", "app:app", "--port", "{port}", *HANDOVER]
+    site = Site(cleanup, tmp_path, command, {"REDIS_URL": redis.url, "TOKEN_SECRET": SECRET}).wait()
+    port = free_port()
+    location = blocks("docs/fastapi.md", "nginx")[0].replace(":8000", f":{site.port}")
+    folders = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (tmp_path / "nginx.conf").write_text(
+        "daemon off; master_process off; pid nginx.pid; events {} http { access_log off;"
+        + "".join(f"{folder}_temp_path {folder};" for folder in folders)
+        + f"server {{ listen 127.0.0.1:{port}; {location} }} }}"
+    )
+    nginx = ["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]
+    cleanup.callback(cleanup.enter_context(subprocess.Popen(nginx)).kill)
+    until(lambda: accepts(port))
+
+    def watch(device=7, origin="https://dashboard.example.com", secret=SECRET, seconds=60):
+        token = jwt.encode({"devices": ["7"], "exp": time.time() + seconds}, secret)
+        headers = {"Origin": origin, "Sec-WebSocket-Protocol": f"bearer, {token}"}
+        return client(port, f"/ws/data/{device}", headers)
+
+    sockets = [watch(), watch(origin=f"http://127.0.0.1:{port}")]
+    assert sockets[0].headers["Sec-WebSocket-Protocol"] == "bearer"
+    written = redis.write(1000)
+    assert [ids(peer.records(1000)) for peer in sockets] == [written, written]
+    refused = [
+        client(port, "/ws/data/7"),
+        watch(device=8),
+        watch(origin="https://evil.example"),
+        watch(secret="x" * 32),
+        watch(seconds=-5),
+    ]
+    assert {peer.status for peer in refused} == {403}
+    assert watch(seconds=2).ending().code == 1008
+    assert "ASGI sends" not in site.log()
+    assert "eyJ" not in site.log()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text()
+        headings = [
+            re.sub(r"[^\w]+", "-", line.lower()) for line in re.findall("^#+ (.*)", text, re.M)
+        ]
+        assert not anchor or anchor in headings
