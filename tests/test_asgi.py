@@ -134,6 +134,8 @@ def test_a_gap_closes_the_socket_unless_the_app_takes_it(site, redis):
     ending = plain.ending()
     assert (ending.code, ending.reason) == (1013, "gap: trimmed")
     assert talking.records(1) == [{"gap": "trimmed"}]
+    talking.send(TEXT, b"reloaded")
+    assert talking.records(1) == [{"gap": "over"}]
     assert ids(talking.records(2)) == written[-2:]
 
 
@@ -210,6 +212,17 @@ def test_an_error_in_on_message_reaches_the_server_and_ends_the_socket(
     until(lambda: "ValueError: as asked" in site.log() and site.get()["subscribers"] == 0)
 
 
+@pytest.mark.parametrize("kind", ["handover", "uvicorn"])
+def test_a_client_that_speaks_and_leaves_is_heard_out(cleanup, tmp_path, redis, kind):
+    site = start(cleanup, tmp_path, kind, redis)
+    peer = site.open("/talk")
+    peer.socket.sendall(b"\x81\x84\0\0\0\0note" * 20 + b"\x88\x80\0\0\0\0")
+    peer.ending()
+    redis.write(5)
+    until(lambda: site.get()["notes"] == 20 and site.get()["subscribers"] == 0)
+    assert "Traceback" not in site.log()
+
+
 def test_lifespan_runs_an_app_many_times_and_inside_its_own():
     hub = fanhub.Hub("memory://")
     seen = []
@@ -237,6 +250,7 @@ def test_lifespan_runs_an_app_many_times_and_inside_its_own():
         ({"detach": True, "on_message": print}, "nobody to call"),
         ({"subprotocol": "a\r\nSet-Cookie: b"}, "one token"),
         ({"expires": datetime.datetime(2030, 1, 1)}, "no time zone"),
+        ({"expires": 1.7e12}, "milliseconds"),
         ({"expires": "soon"}, "expires must be"),
     ],
 )

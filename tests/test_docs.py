@@ -62,8 +62,10 @@ def test_the_fastapi_app_behind_nginx(cleanup, tmp_path, redis, client):
     cleanup.callback(cleanup.enter_context(subprocess.Popen(nginx)).kill)
     until(lambda: accepts(port))
 
-    def watch(device=7, origin="https://dashboard.example.com", secret=SECRET, seconds=60):
-        token = jwt.encode({"devices": ["7"], "exp": time.time() + seconds}, secret)
+    def watch(
+        device=7, origin="https://dashboard.example.com", secret=SECRET, seconds=60, may=(7,)
+    ):
+        token = jwt.encode({"devices": may, "exp": time.time() + seconds}, secret)
         headers = {"Origin": origin, "Sec-WebSocket-Protocol": f"bearer, {token}"}
         return client(port, f"/ws/data/{device}", headers)
 
@@ -74,6 +76,7 @@ def test_the_fastapi_app_behind_nginx(cleanup, tmp_path, redis, client):
     refused = [
         client(port, "/ws/data/7"),
         watch(device=8),
+        watch(may="17"),
         watch(origin="https://evil.example"),
         watch(secret="x" * 32),
         watch(seconds=-5),

@@ -47,7 +47,7 @@ def test_what_is_no_topic_is_refused(memory, topics):
 
 
 def test_a_misspelt_option_is_named(memory):
-    with pytest.raises(fanhub.InvalidTypeError, match=r"no option 'snapshots'.* snapshot,"):
+    with pytest.raises(fanhub.InvalidTypeError, match="no option 'snapshots'"):
         memory.subscribe(7, snapshots=True)
 
 

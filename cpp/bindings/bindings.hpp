@@ -41,6 +41,10 @@ inline py::object owned(PyObject* result) {
   return py::reinterpret_steal<py::object>(result);
 }
 
+inline std::string_view bytes_in(PyObject* bytes) {
+  return {PyBytes_AS_STRING(bytes), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes))};
+}
+
 /// For messages, which must become text even if they are not UTF-8.
 inline py::object lossy_text(std::string_view text) {
   return owned(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));

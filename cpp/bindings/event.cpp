@@ -34,7 +34,7 @@ py::object text_or_none(std::string_view text) {
 }
 
 std::optional<Field> find(PyObject* self, PyObject* name) {
-  if (PyBytes_Check(name)) return packed_of(self).find(py::reinterpret_borrow<py::bytes>(name));
+  if (PyBytes_Check(name)) return packed_of(self).find(bytes_in(name));
   Py_ssize_t size = 0;
   const char* const text = PyUnicode_Check(name) ? PyUnicode_AsUTF8AndSize(name, &size) : nullptr;
   if (text != nullptr) return packed_of(self).find({text, static_cast<std::size_t>(size)});

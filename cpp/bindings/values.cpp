@@ -129,7 +129,7 @@ Field FieldReader::unusual_value(py::handle value, std::string_view name) {
 
 std::string_view FieldReader::text(py::handle text) {
   borrowed_.push_back(py::reinterpret_borrow<py::object>(text));
-  if (PyBytes_Check(text.ptr())) return py::reinterpret_borrow<py::bytes>(text);
+  if (PyBytes_Check(text.ptr())) return bytes_in(text.ptr());
   Py_ssize_t size = 0;
   const char* const utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
   if (utf8 == nullptr) {

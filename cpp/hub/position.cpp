@@ -98,6 +98,8 @@ Start parse_since(std::string_view text, std::span<const std::string> streams,
   } else if (const auto id = EntryId::parse(text)) {
     // An id is from one stream. To the others it can only mean its time.
     mark = {.id = *id, .basis = streams.size() == 1 ? Mark::Basis::given : Mark::Basis::time};
+  } else if (text.size() == 10 && parse_number<std::uint64_t>(text)) {
+    refuse(text, "looks like seconds since 1970; give milliseconds");
   } else if (const auto ms = parse_moment(text, now_ms)) {
     mark = {.id = EntryId{.ms = *ms}.previous(), .basis = Mark::Basis::time};
   } else {

@@ -143,6 +143,7 @@ class Session final : public Peer,
 
   void leave() override {
     left_ = true;
+    expiry_.reset();
     // The hub can no longer take back what waits here, so it cannot stay.
     outbox_.backlog().clear();
     hub_.unsubscribe(*this);

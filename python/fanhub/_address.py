@@ -52,6 +52,8 @@ def _from_url(url: str) -> _Parts:
         port = split.port
     except ValueError:
         raise InvalidValueError(f"the Redis URL has an invalid host or port{advice}") from None
+    if split.scheme == "rediss":
+        raise InvalidValueError("the URL asks for TLS (rediss://), which is not supported")
     if split.scheme not in ("redis", "unix"):
         scheme = f" {split.scheme}://" if split.scheme else ""
         raise InvalidValueError(f"the URL's scheme{scheme} is not supported; use {_FORMS}")

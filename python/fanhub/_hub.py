@@ -257,10 +257,7 @@ class Hub(Closing):
         **unknown: object,
     ) -> tuple[_core.Request, Callable[[Gap], object] | None]:
         if unknown:
-            known = ", ".join(Options.__annotations__)
-            raise InvalidTypeError(
-                f"there is no option {min(unknown)!r}; subscribing takes {known}"
-            )
+            raise InvalidTypeError(f"there is no option {min(unknown)!r}")
         _checks.function("on_gap", on_gap)
         request = make_request(
             self._settings, topics, name=name, since=since, snapshot=snapshot, latest=latest
@@ -432,6 +429,8 @@ class Hub(Closing):
                 and dependencies. Where there is no hand-over, this has no effect.
             **options: As for `subscribe`. `unsubscribe(name)` closes the socket.
         """
+        if not hasattr(websocket, "application_state"):
+            raise _checks.wrong_type("serve's first argument", "a WebSocket", websocket)
         request, on_gap = self._request(topics, **options)
         terms = Terms(request, subprotocol, deadline_of(expires), on_message, on_gap, detach)
         engine = self._life.running or await run_async(self._life.start())

@@ -7,7 +7,7 @@ from typing import Any
 from fanhub._asgi.handover import EXTENSION, Handover
 
 try:
-    from uvicorn.protocols.websockets.auto import AutoWebSocketsProtocol
+    from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 except ModuleNotFoundError as error:
     raise ImportError("fanhub.uvicorn needs the extra fanhub[fastapi]") from error
 
@@ -16,8 +16,7 @@ __all__ = ["protocol"]
 
 def protocol(*, config: Any, server_state: Any, **others: Any) -> asyncio.Protocol:
     """uvicorn's own WebSocket protocol, around an app that is offered the hand-over."""
-    assert AutoWebSocketsProtocol is not None, "websockets is a dependency of fanhub"
-    inner: Any = AutoWebSocketsProtocol(config=config, server_state=server_state, **others)
+    inner: Any = WebSocketsSansIOProtocol(config=config, server_state=server_state, **others)
     app = config.loaded_app
 
     async def offer_handover(scope: Any, receive: Any, send: Any) -> None:

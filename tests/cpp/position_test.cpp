@@ -40,9 +40,9 @@ TEST(Position, AgesAndTimesIncludeTheirFirstMillisecond) {
 
 TEST(Position, RefusesWhatItCannotRead) {
   const std::array<std::string, 1> streams{"DeviceData"};
-  for (const char* text : {"", "$", "-1", "1-", "nans", "-5s", "p1_", "p2_1.1-1.e", "p1_1.1-1.e",
-                           "p1_3842612462.1-1.x", "p1_3842612462.1-1.e-4", "p1_3842612462.1-1.o",
-                           "p1_3842612462.1-1"}) {
+  for (const char* text : {"", "$", "-1", "1-", "nans", "1800000000", "-5s", "p1_", "p2_1.1-1.e",
+                           "p1_1.1-1.e", "p1_3842612462.1-1.x", "p1_3842612462.1-1.e-4",
+                           "p1_3842612462.1-1.o", "p1_3842612462.1-1"}) {
     EXPECT_THROW(parse_since(text, streams, 0), Error) << text;
   }
 }

@@ -18,6 +18,7 @@ def create_app(url=None):
     )
     app = FastAPI(lifespan=hub.lifespan)
     open_requests = set()
+    notes = []
 
     async def user(ws: WebSocket, token: str = "good"):
         if token != "good":
@@ -40,7 +41,7 @@ def create_app(url=None):
         subprotocol: str | None = None,
         detach: bool = False,
     ):
-        await hub.serve(
+        serving = hub.serve(
             ws,
             device,
             name=name,
@@ -51,20 +52,30 @@ def create_app(url=None):
             subprotocol=subprotocol,
             detach=detach,
         )
+        await asyncio.create_task(serving)
 
     @app.websocket("/talk")
     async def talk(ws: WebSocket):
+        reloaded = asyncio.Event()
+
         async def on_message(message):
             if message == "quit":
                 await ws.close(4000, "as asked")
+            elif message == "reloaded":
+                reloaded.set()
+            elif message == "note":
+                await asyncio.sleep(0.01)
+                notes.append(message)
+                await ws.send_text("noted")
             elif message == "fail":
                 raise ValueError("as asked")
             else:
                 await ws.send_json({"heard": type(message).__name__, "size": len(message)})
 
         async def on_gap(gap):
-            await asyncio.sleep(0.05)
             await ws.send_json({"gap": gap.reason})
+            await reloaded.wait()
+            await ws.send_json({"gap": "over"})
 
         await hub.serve(ws, [7, fanhub.Prefix("a/")], on_message=on_message, on_gap=on_gap)
 
@@ -84,7 +95,11 @@ def create_app(url=None):
 
     @app.get("/hub")
     async def stats():
-        return await hub.stats_async() | {"pid": os.getpid(), "requests": len(open_requests)}
+        return await hub.stats_async() | {
+            "pid": os.getpid(),
+            "requests": len(open_requests),
+            "notes": len(notes),
+        }
 
     @app.get("/hub/unsubscribe/{name}")
     async def unsubscribe(name: str):

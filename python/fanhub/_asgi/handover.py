@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import logging
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
@@ -17,6 +18,7 @@ EXTENSION = "fanhub.handover"
 
 _HEADER_BREAK = re.compile(rb"[\r\n\0]")
 _MAX_REASON_BYTES = 123
+_STAYS_OPEN = "ws.close() does not close a detached socket; give it a name, and unsubscribe that"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,15 +62,26 @@ class Handover:
         self._send = send
         self._arranged: tuple[Engine, Terms] | None = None
         self._link: _core.Link | None = None
+        self._engine: Engine | None = None
+        self._gap_task: asyncio.Task[None] | None = None
         self.taken = False
+        self.settled = asyncio.Event()
+        """Set once the accept has been dealt with."""
 
     @contextlib.contextmanager
     def arranged(self, engine: Engine, terms: Terms) -> Iterator[None]:
-        self._arranged = engine, terms
+        self._arranged, self._engine = (engine, terms), engine
         try:
             yield
+            if (task := self._gap_task) and task.done() and not task.cancelled():
+                task.result()
+        except Exception:
+            self.finish(1011)
+            raise
         finally:
             self._arranged = None
+            if self._gap_task:
+                self._gap_task.cancel()
             if self._link:
                 self._link.leave()
 
@@ -87,7 +100,8 @@ class Handover:
             elif isinstance(news, tuple):
                 return {"type": "websocket.disconnect", "code": news[0], "reason": news[1]}
             elif isinstance(news, _core.Gap):
-                await self._pass_gap(self._link, news)
+                # In a task, since `on_gap` may wait for a message from the client.
+                self._gap_task = asyncio.create_task(self._pass_gap(self._link, news))
             else:
                 return {
                     "type": "websocket.receive",
@@ -97,12 +111,17 @@ class Handover:
     async def send(self, message: Message) -> None:
         if not self.taken:
             if message["type"] == "websocket.accept" and self._arranged:
-                await self._hand_over(*self._arranged, message)
+                try:
+                    await self._hand_over(*self._arranged, message)
+                finally:
+                    self.settled.set()
             else:
                 await self._send(message)
         elif self._link is None:
             if message["type"] != "websocket.close":
                 raise ConnectionResetError("the socket is detached, or its client has gone")
+            if self._engine:
+                self._engine.logs.write(logging.WARNING, "detached", _STAYS_OPEN)
         elif message["type"] == "websocket.close":
             reason = (message.get("reason") or "").encode()[:_MAX_REASON_BYTES]
             self._link.close(message.get("code", 1000), reason.decode(errors="ignore"))
@@ -115,10 +134,12 @@ class Handover:
                 raise ConnectionResetError("the socket is closed") from None
 
     async def _pass_gap(self, link: _core.Link, gap: _core.Gap) -> None:
-        if self._arranged:
-            engine, terms = self._arranged
-            if terms.on_gap:
-                await call(terms.on_gap, engine.gap(gap))
+        try:
+            if self._arranged and (on_gap := self._arranged[1].on_gap):
+                await call(on_gap, self._arranged[0].gap(gap))
+        except Exception:
+            self.finish(1011)
+            raise
         link.pass_gap()
 
     async def _hand_over(self, engine: Engine, terms: Terms, accept: Message) -> None:

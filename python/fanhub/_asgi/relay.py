@@ -2,10 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
 
 from fanhub import _core
-from fanhub._asgi.terms import Terms, WebSocket, call, hear, is_accepted
+from fanhub._asgi.terms import Terms, WebSocket, call, hear, is_accepted, unless_gone
 from fanhub._asgi.wire import Wire
 from fanhub._engine import Engine
 from fanhub._waiting import answer, ready, run_async
@@ -23,7 +22,7 @@ class Relay:
         self._websocket = websocket
         self._terms = terms
         self._mailbox = _core.Mailbox()
-        self._wire = Wire()
+        self._wire = Wire(websocket)
         # Records sent so far, or None while there are none to send.
         self._progress: int | None = None
 
@@ -32,10 +31,8 @@ class Relay:
         try:
             await run_async(answer(self._engine.core.subscribe(self._mailbox, request)))
             if not is_accepted(self._websocket):
-                try:
+                with unless_gone():
                     await self._websocket.accept(self._terms.subprotocol)
-                except OSError:  # The client has gone.
-                    return
             goodbye = await self._supervise()
         except Exception:
             if is_accepted(self._websocket):
@@ -47,7 +44,7 @@ class Relay:
 
     async def _end(self, goodbye: tuple[int, str] | None) -> None:
         if goodbye:
-            with contextlib.suppress(TimeoutError), self._unless_gone():
+            with contextlib.suppress(TimeoutError), unless_gone():
                 async with asyncio.timeout(_CLOSE_SECONDS):
                     await self._websocket.close(*goodbye)
         self._wire.hang_up_after(_CLOSE_SECONDS if goodbye or self._wire.unsent() else 0)
@@ -57,22 +54,27 @@ class Relay:
         sender = asyncio.create_task(self._send_records())
         listener = asyncio.create_task(hear(self._websocket, self._terms.on_message))
         patience = self._engine.settings.peer_timeout / 2
-        seen: list[int | None] = [None, None]
+        seen: list[tuple[int | None, int]] = []
+        tasks = {sender, listener}
         try:
             while True:
                 left = self._terms.seconds_left()
                 if left is not None and left <= 0:
                     return 1008, "expired"
                 done, _ = await asyncio.wait(
-                    (sender, listener),
+                    tasks,
                     timeout=min(patience, left or patience),
                     return_when=asyncio.FIRST_COMPLETED,
                 )
-                if done:
-                    return (listener if listener in done else sender).result()
-                if self._progress is not None and seen == [self._progress] * 2:
+                if listener in done:
+                    return listener.result()
+                if done and (goodbye := sender.result()):
+                    return goodbye
+                # A client that has gone may still have messages waiting to be heard.
+                tasks -= done
+                seen = [*seen[-2:], (self._progress, self._wire.unsent())]
+                if not sender.done() and self._progress is not None and seen == [seen[0]] * 3:
                     return 1008, "the client accepts no bytes"
-                seen = [seen[1], self._progress]
         finally:
             for task in (sender, listener):
                 task.cancel()
@@ -83,7 +85,7 @@ class Relay:
         reader = mailbox.reader(text=True)
         sent = 0
         while True:
-            with self._unless_gone():
+            with unless_gone():
                 for text in reader:
                     self._progress = sent = sent + 1
                     await send({"type": "websocket.send", "text": text})
@@ -91,6 +93,7 @@ class Relay:
                         await self._pause()
                 self._progress = None
             if self._progress is not None:
+                self._engine.abandon(mailbox)
                 return None
             if found := mailbox.take_gap():
                 if self._terms.on_gap is None:
@@ -105,16 +108,6 @@ class Relay:
 
     async def _pause(self) -> None:
         await asyncio.sleep(0)
-        # uvicorn 0.48 to 0.51 buffers without limit instead of making `send` wait.
+        # uvicorn 0.50 buffers without limit instead of making `send` wait.
         while self._wire.unsent() > _MAX_UNSENT_BYTES:
             await asyncio.sleep(0.02)
-
-    @contextlib.contextmanager
-    def _unless_gone(self) -> Iterator[None]:
-        """Each server has its own exception for a send to a client that has gone."""
-        try:
-            yield
-        except Exception as error:
-            gone = self._websocket.application_state.name == "DISCONNECTED"
-            if not (gone or isinstance(error, OSError | RuntimeError)):
-                raise

@@ -1,10 +1,8 @@
 """Admits a socket, and chooses how to feed it."""
 
-import contextlib
-
 from fanhub._asgi.handover import EXTENSION, Handover
 from fanhub._asgi.relay import Relay
-from fanhub._asgi.terms import Terms, WebSocket, hear, is_accepted
+from fanhub._asgi.terms import Terms, WebSocket, hear, is_accepted, unless_gone
 from fanhub._engine import Engine
 from fanhub._logs import logger
 
@@ -18,13 +16,13 @@ _ADVICE = (
 async def serve(engine: Engine, websocket: WebSocket, terms: Terms) -> None:
     if refusal := _refusal(engine, websocket, terms):
         # Before the socket is accepted, the server turns this into a 403.
-        with contextlib.suppress(OSError):
+        with unless_gone():
             await websocket.close(1008, refusal)
         return
 
     handover: Handover | None = (websocket.scope.get("extensions") or {}).get(EXTENSION)
     if handover is None or is_accepted(websocket):
-        if not engine.advised_on_speed:
+        if not engine.advised_on_speed and not (handover and handover.taken):
             engine.advised_on_speed = True
             logger.warning(_ADVICE)
         await Relay(engine, websocket, terms).run()
@@ -32,6 +30,8 @@ async def serve(engine: Engine, websocket: WebSocket, terms: Terms) -> None:
 
     with handover.arranged(engine, terms):
         await websocket.accept(terms.subprotocol)
+        # Middleware may pass the accept on in its own time.
+        await handover.settled.wait()
         if not terms.detach:
             await hear(websocket, terms.on_message)
 

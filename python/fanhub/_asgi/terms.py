@@ -1,11 +1,12 @@
 """What `Hub.serve` was asked to do, and what it needs of a socket."""
 
+import contextlib
 import dataclasses
 import datetime
 import inspect
 import re
 import time
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, Protocol, TypeAlias
 
 from fanhub import _checks, _core
@@ -67,8 +68,12 @@ def deadline_of(expires: Expires) -> float:
         seconds = unix_time("expires", expires).total_seconds() - time.time()
     elif isinstance(expires, datetime.timedelta):
         seconds = expires.total_seconds()
+    elif isinstance(expires, str | bytes):
+        raise _checks.wrong_type("expires", "a datetime, a timedelta or a number", expires)
     else:
         seconds = _checks.seconds("expires", expires)
+        if 1000 * _LONGEST_LIFETIME <= seconds < FOREVER:
+            raise InvalidValueError("expires is in seconds, and this looks like milliseconds")
         if seconds >= _LONGEST_LIFETIME:
             seconds -= time.time()
     return time.monotonic() + min(seconds, _LONGEST_LIFETIME)
@@ -80,9 +85,28 @@ async def call(function: Callable[[Any], object], argument: object) -> None:
         await result
 
 
+@contextlib.contextmanager
+def unless_gone() -> Iterator[None]:
+    """For a send of fanhub's own. Each server has its own error for a client that has gone."""
+    try:
+        yield
+    except Exception as error:
+        if not (isinstance(error, OSError | RuntimeError) or _is_disconnect(error)):
+            raise
+
+
+def _is_disconnect(error: Exception) -> bool:
+    return type(error).__module__ == "starlette.websockets"
+
+
 async def hear(websocket: WebSocket, on_message: Callable[[Any], object] | None) -> None:
     """Passes on what the client sends, until the socket ends."""
     while (message := await websocket.receive())["type"] != "websocket.disconnect":
         if on_message:
             text = message.get("text")
-            await call(on_message, message.get("bytes") if text is None else text)
+            try:
+                await call(on_message, message.get("bytes") if text is None else text)
+            except Exception as error:
+                # Answering a client that has just left is no error of the app's.
+                if not _is_disconnect(error) or websocket.application_state.name == "CONNECTED":
+                    raise
