@@ -55,18 +55,26 @@ async def run_async(steps: Steps[T]) -> T:
         steps.close()
 
 
-async def ready(signal: _core.Signal, deadline: float = FOREVER) -> None:
-    """Returns when the signal is ready or the deadline has passed."""
-    if signal.wait(0):
-        return
+def watch(signal: _core.Signal) -> tuple[int, asyncio.Future[None]]:
+    """A future for when the signal is ready, and the token by which it is watched."""
     loop = asyncio.get_running_loop()
     waker = _wakers.get(loop) or _wakers.setdefault(loop, _Waker(loop))
     token = next(tokens)
     future = waker.futures[token] = loop.create_future()
+    signal.watch(waker.bell, token)
+    return token, future
+
+
+async def ready(signal: _core.Signal, deadline: float = FOREVER) -> None:
+    """Returns when the signal is ready or the deadline has passed."""
+    if signal.wait(0):
+        return
+    token, future = watch(signal)
+    loop = future.get_loop()
+    waker = _wakers[loop]
     timer = None
     if deadline != FOREVER:
         timer = loop.call_later(deadline - time.monotonic(), waker.wake, token)
-    signal.watch(waker.bell, token)
     try:
         await future
     finally:

@@ -4,16 +4,17 @@ import asyncio
 import contextlib
 
 from fanhub import _core
-from fanhub._asgi.terms import Terms, WebSocket, call, hear, is_accepted, unless_gone
+from fanhub._asgi.terms import Terms, WebSocket, call, hear, is_accepted, is_gone, unless_gone
 from fanhub._asgi.wire import Wire
 from fanhub._engine import Engine
-from fanhub._waiting import answer, ready, run_async
+from fanhub._waiting import answer, run_async, watch
 
 # Records between two turns of the event loop.
-_BATCH = 64
+_BATCH = 512
 _MAX_UNSENT_BYTES = 1 << 20
 # How long a closing socket may take, when its peer does not read.
 _CLOSE_SECONDS = 1.0
+_SHUTDOWN = 1001, "the server is shutting down"
 
 
 class Relay:
@@ -85,26 +86,27 @@ class Relay:
         reader = mailbox.reader(text=True)
         sent = 0
         while True:
-            with unless_gone():
+            try:
                 for text in reader:
                     self._progress = sent = sent + 1
                     await send({"type": "websocket.send", "text": text})
                     if sent % _BATCH == 0 or len(text) > _MAX_UNSENT_BYTES // _BATCH:
                         await self._pause()
-                self._progress = None
-            if self._progress is not None:
+            except Exception as error:
+                if not is_gone(error):
+                    raise
                 self._engine.abandon(mailbox)
                 return None
-            if found := mailbox.take_gap():
+            self._progress = None
+            if not mailbox.wait(0):
+                # If this is cancelled, the mailbox is stopped, which ends the watch.
+                await watch(mailbox)[1]
+            elif found := mailbox.take_gap():
                 if self._terms.on_gap is None:
                     return 1013, f"gap: {found.reason}"
                 await call(self._terms.on_gap, self._engine.gap(found))
-            elif not mailbox.finished():
-                await ready(mailbox)
-            elif self._engine.sealed:
-                return 1001, "the server is shutting down"
-            else:
-                return 1000, "unsubscribed"
+            elif mailbox.finished():
+                return _SHUTDOWN if self._engine.sealed else (1000, "unsubscribed")
 
     async def _pause(self) -> None:
         await asyncio.sleep(0)

@@ -85,13 +85,17 @@ async def call(function: Callable[[Any], object], argument: object) -> None:
         await result
 
 
+def is_gone(error: Exception) -> bool:
+    """For a send of fanhub's own. Each server has its own error for a client that has gone."""
+    return isinstance(error, OSError | RuntimeError) or _is_disconnect(error)
+
+
 @contextlib.contextmanager
 def unless_gone() -> Iterator[None]:
-    """For a send of fanhub's own. Each server has its own error for a client that has gone."""
     try:
         yield
     except Exception as error:
-        if not (isinstance(error, OSError | RuntimeError) or _is_disconnect(error)):
+        if not is_gone(error):
             raise
 
 
