@@ -3,11 +3,13 @@ import logging
 import os
 import resource
 
-from benchmarks import calls, recovery, rig, sockets
+from benchmarks import calls, queues, recovery, rig, sockets
 
 
 def main() -> None:
-    groups = dict(group for part in (sockets, calls, recovery) for group in part.benchmarks())
+    groups = dict(
+        group for part in (sockets, calls, recovery, queues) for group in part.benchmarks()
+    )
     parser = argparse.ArgumentParser(prog="./dev bench", epilog=f"Benchmarks: {' '.join(groups)}")
     parser.add_argument("names", nargs="*", help="run those that start so; the default is all")
     parser.add_argument("-n", "--runs", type=int, default=3, help="the figures are medians")
@@ -20,7 +22,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     logging.getLogger("fanhub").setLevel(logging.ERROR)
     for name in chosen:
-        in_process = name.startswith(("python/", "recovery/"))
+        in_process = name.startswith(("python/", "recovery/", "queue/"))
         os.sched_setaffinity(0, {rig.MEASURED_CORE if in_process else rig.OTHER_CORE})
         rig.report(name, options.runs, groups[name])
 

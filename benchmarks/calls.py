@@ -82,7 +82,7 @@ def _iterate_async(url: str, fill: Callable[[], None]) -> list[Any]:
         return asyncio.run(read(events))
 
 
-def _consume(consumer: Consumer) -> Figures:
+def measure(consumer: Consumer) -> Figures:
     commands, start = _commands(), []
 
     def fill() -> None:
@@ -145,7 +145,7 @@ def benchmarks() -> Iterator[tuple[str, dict[str, Callable[[], Figures]]]]:
         "for": _iterate,
         "async for": _iterate_async,
     }
-    yield "python/events", {n: functools.partial(_consume, each) for n, each in consumers.items()}
+    yield "python/events", {n: functools.partial(measure, each) for n, each in consumers.items()}
     for total, at_once in ((10_000, 1), (50_000, 100), (200_000, 10_000), (200_000, 200_000)):
         sides = {"fanhub": True, "redis-py": False}
         yield (

@@ -1,18 +1,27 @@
 """Runs the examples in the README and the manual."""
 
+import asyncio
+import contextlib
+import os
 import re
+import signal
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
 
+import asyncpg
+import fanhub
 import jwt
 import pytest
-from support import accepts, free_port, ids, run_script, until
+from support import accepts, free_port, ids, python, run_script, until
 from support.asgi_sites import HANDOVER, Site
+from support.postgresql import postgresql
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SECRET = "s" * 32
+LATEST = [(str(device), "temperature", str(27 + device)) for device in range(3)]
 
 
 def blocks(page, language):
@@ -32,6 +41,57 @@ def test_python_examples(redis, page, printed):
     assert printed in run_script(source)
 
 
+def test_queue_examples():
+    printed = run_script("\n".join(blocks("docs/queue.md", "python")))
+    assert printed.splitlines() == ["{7: 21.5}", "{'/': 2} ['ann', 'bob']", "2 orders", "{7: 1}"]
+
+
+def test_the_worker_and_sqlite_examples(redis, tmp_path, spawn):
+    worker, sqlite, _ = blocks("docs/groups.md", "python")
+    publish_readings(redis)
+    environment = os.environ | {"REDIS_URL": redis.url, "PYTHONUNBUFFERED": "1"}
+    spawn(python(sqlite), cwd=tmp_path, env=environment)
+    alerts = spawn(python(worker), env=environment)
+    until(lambda: len(redis.client.xinfo_groups("DeviceData")) == 2)
+
+    def rows():
+        with contextlib.closing(sqlite3.connect(tmp_path / "devices.db")) as database:
+            return database.execute("SELECT * FROM latest ORDER BY device").fetchall()
+
+    until(lambda: rows() == LATEST)
+    redis.add({"DeviceId": 9, "Name": "temperature", "Value": 99})
+    assert alerts.stdout.readline() == "device 9 is too hot\n"
+
+
+def test_the_postgresql_example(redis, spawn, cleanup):
+    url = cleanup.enter_context(postgresql())
+    publish_readings(redis)
+    environment = os.environ | {"REDIS_URL": redis.url, "DATABASE_URL": url}
+    process = spawn(python(blocks("docs/groups.md", "python")[2]), env=environment)
+
+    async def rows():
+        database = await asyncpg.connect(url)
+        try:
+            return list(map(tuple, await database.fetch("SELECT * FROM latest ORDER BY device")))
+        finally:
+            await database.close()
+
+    until(lambda: redis.client.xinfo_groups("DeviceData"))
+    until(lambda: asyncio.run(rows()) == LATEST)
+    # PostgreSQL refuses a NUL in text.
+    redis.add({"DeviceId": 5, "Name": "a\0b", "Value": 1})
+    until(lambda: publish_readings(redis) or redis.client.exists("DeviceData:dead:latest"))
+    process.send_signal(signal.SIGINT)
+    process.wait(20)
+    assert asyncio.run(rows()) == LATEST
+    assert redis.client.xpending("DeviceData", "latest")["pending"] == 0
+
+
+def publish_readings(redis):
+    for number in range(30):
+        redis.add({"DeviceId": number % 3, "Name": "temperature", "Value": number})
+
+
 def test_the_documented_permissions_suffice(redis, connect):
     page = (ROOT / "docs/guarantees.md").read_text()
     [reader] = re.findall(r"^ACL .*", page, re.M)
@@ -43,6 +103,10 @@ def test_the_documented_permissions_suffice(redis, connect):
             subscription = hub.subscribe(7)
             hub.publish(7, {"Id": number})
             assert subscription.get(20)["Id"] == number
+    with connect(url) as hub:
+        hub.pipe(fanhub.DeferredQueue(len), "Nope", group="p", since="0")
+        worker = hub.consume(len, group="c", since="0")
+        until(lambda: worker.stats()["acknowledged"] == 2)
     assert redis.client.acl_log() == []
 
 

@@ -17,7 +17,7 @@ void Birthplace::require_here() const {
   if (here()) return;
   throw Error(Fault::forked,
               "this was started before the process forked and works only in the parent; "
-              "start the hub after the fork");
+              "start it after the fork");
 }
 
 }  // namespace fanhub

@@ -17,6 +17,8 @@ void register_event(py::module_& module);
 void register_mailbox(py::module_& module);
 void register_settings(py::module_& module);
 void register_publisher(py::module_& module);
+void register_queue(py::module_& module);
+void register_queue_base(py::module_& module);
 void register_runtime(py::module_& module);
 void register_handover(py::module_& module);
 

@@ -204,8 +204,7 @@ PyMethodDef lookup(const char* name, const char* doc) {
           return body(self, arguments[0], fallback);
         });
       };
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(method)),
-          METH_FASTCALL | METH_KEYWORDS, doc};
+  return fast_method(name, method, doc);
 }
 
 template <auto body>
@@ -234,7 +233,8 @@ py::object make_event(std::string_view packed, PyObject* context) {
 }
 
 PyTypeObject* add_type(py::module_& module, const char* name, PyType_Spec& spec) {
-  spec.flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE;
+  spec.flags |= Py_TPFLAGS_IMMUTABLETYPE;
+  if ((spec.flags & Py_TPFLAGS_BASETYPE) == 0) spec.flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION;
   py::object type = owned(PyType_FromSpec(&spec));
   module.attr(name) = type;
   return reinterpret_cast<PyTypeObject*>(type.release().ptr());

@@ -24,6 +24,13 @@ PyObject* guarded(Body body) noexcept {
   }
 }
 
+using FastMethod = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
+
+inline PyMethodDef fast_method(const char* name, FastMethod method, const char* doc) {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(method)),
+          METH_FASTCALL | METH_KEYWORDS, doc};
+}
+
 template <class Function>
 PyType_Slot slot(int name, Function* function) {
   return {name, reinterpret_cast<void*>(function)};

@@ -10,6 +10,8 @@ PYBIND11_MODULE(_core, module) {
   register_mailbox(module);
   register_settings(module);
   register_publisher(module);
+  register_queue(module);
+  register_queue_base(module);
   register_runtime(module);
   register_handover(module);
 }

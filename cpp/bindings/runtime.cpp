@@ -6,6 +6,24 @@
 
 namespace fanhub::bindings {
 
+namespace {
+
+Runtime::Answer hire(Runtime& runtime, std::int64_t id, const py::kwargs& options) {
+  Work work;
+  work.queue = options["queue"].cast<std::shared_ptr<queue::Queue>>();
+  work.group = options["group"].cast<std::string>();
+  work.member = options["member"].cast<std::string>();
+  work.claim_after = std::chrono::milliseconds(options["claim_after_ms"].cast<std::int64_t>());
+  work.key_fields = options["key_fields"].cast<std::vector<std::string>>();
+  work.bare_key = options["bare_key"].cast<bool>();
+  if (const auto since = options["since"].cast<std::optional<std::string>>()) {
+    work.since = runtime.settings().hub.parse_start(*since);
+  }
+  return runtime.hire(id, std::move(work));
+}
+
+}  // namespace
+
 void register_runtime(py::module_& module) {
   py::class_<Runtime, std::shared_ptr<Runtime>>(module, "Runtime")
       .def(py::init<Settings, std::shared_ptr<Log>>())
@@ -28,6 +46,10 @@ void register_runtime(py::module_& module) {
                                      .is_public = is_public,
                                      .files = std::move(files)});
            })
+      .def("hire", &hire)
+      .def("stop_reading", &Runtime::stop_reading)
+      .def("dismiss", &Runtime::dismiss)
+      .def("work_stats", &Runtime::work_stats)
       .def("close_server", &Runtime::close_server)
       .def_property_readonly("stopped", &Runtime::stopped)
       .def_property_readonly("inbox", &Runtime::inbox);

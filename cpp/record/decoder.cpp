@@ -94,7 +94,10 @@ std::optional<std::string_view> Decoder::flat_value(std::string_view name) const
 }
 
 std::optional<std::string_view> Decoder::only_value() const {
-  const auto words = entry_.words;
+  auto words = entry_.words;
+  if (words.size() > 2 && words[words.size() - 2] == dead_letter_field) {
+    words = words.first(words.size() - 2);
+  }
   // NewLife appends its tracing header to whatever it writes.
   if (words.size() == 2 || (words.size() == 4 && words[2] == "traceparent")) return words[1];
   return std::nullopt;

@@ -14,6 +14,9 @@
 
 namespace fanhub {
 
+/// The last field of a dead letter, after the entry's own.
+inline constexpr std::string_view dead_letter_field = "fanhub:dead";
+
 /// Where a stream's entries keep their topic and their data.
 struct Layout {
   /// Empty if the topic is the stream's key.

@@ -46,7 +46,8 @@ void Bookmark::load(std::size_t stream, const std::function<void()>& on_done,
     const Mark live = hub_.position()[stream];
     if (!found) {
       saved_[stream] = live;
-      stream::write_group(connection_, key, group_, place_of(live), on_done, on_error);
+      stream::write_group(connection_, key, group_, place_of(live), /*move=*/false, on_done,
+                          on_error);
       return;
     }
     backlog_ = backlog_ || found->id != live.id;
@@ -122,7 +123,7 @@ void Bookmark::save() {
       });
     };
     stream::write_group(connection_, hub_.settings().streams[i], group_,
-                        place_of(places[i].value_or(Mark{})), on_done, on_error);
+                        place_of(places[i].value_or(Mark{})), /*move=*/true, on_done, on_error);
   }
 }
 

@@ -39,6 +39,7 @@ void Engine::seal() {
 
 void Engine::close() {
   seal();
+  crew_.dismiss_all();
   if (source_) source_->finish();
   await_end(Clock::now() + 1s);
 }
@@ -101,6 +102,22 @@ void Engine::close_server(std::int64_t id, const Promise& promise) {
     --servers_closing_;
     if (promise) promise->succeed();
   });
+}
+
+void Engine::hire(std::int64_t id, const Work& work, std::function<void()> summon,
+                  const Promise& promise) {
+  require_unsealed();
+  if (!source_ || !settings_.address) {
+    throw Error(Fault::invalid_value, "consumer groups need Redis, and a memory:// hub has none");
+  }
+  crew_.hire(id,
+             {.executor = io_.get_executor(),
+              .settings = settings_,
+              .address = *settings_.address,
+              .writer = source_->writer(),
+              .log = log_,
+              .summon = std::move(summon)},
+             work, promise);
 }
 
 void Engine::wake_catch_up() {

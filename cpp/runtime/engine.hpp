@@ -9,6 +9,7 @@
 #include "base/asio.hpp"
 #include "hub/hub.hpp"
 #include "runtime/composer.hpp"
+#include "runtime/crew.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/source.hpp"
 #include "web/server.hpp"
@@ -32,6 +33,9 @@ class Engine {
   std::uint16_t listen(std::int64_t id, const Listening& listening);
   void adopt(std::int64_t id, Descriptor socket, web::Upgrade upgrade);
   void close_server(std::int64_t id, const Promise& promise);
+  void hire(std::int64_t id, const Work& work, std::function<void()> summon,
+            const Promise& promise);
+  [[nodiscard]] Crew& crew() { return crew_; }
   void wake_catch_up();
   [[nodiscard]] Figures stats();
   [[nodiscard]] Hub& hub() { return hub_; }
@@ -48,6 +52,7 @@ class Engine {
   const web::Guard& guard_;
   Log& log_;
   std::optional<Source> source_;
+  Crew crew_;
   std::map<std::int64_t, std::shared_ptr<web::Server>> servers_;
   int servers_closing_ = 0;
   Timer timer_;

@@ -233,6 +233,40 @@ std::optional<std::string> Runtime::check_origin(std::string_view origin,
   return shared_->guard.check_origin(origin, host);
 }
 
+Runtime::Answer Runtime::hire(std::int64_t id, Work work) {
+  const auto summon = [id, shared = std::weak_ptr(shared_)] {
+    if (const auto alive = shared.lock()) {
+      alive->post([id](Engine& engine) {
+        for (Member& member : engine.crew().members(id)) member.attend();
+      });
+    }
+  };
+  return shared_->begin(
+      [id, summon, work = std::move(work)](Engine& engine, const Promise& promise) {
+        engine.hire(id, work, summon, promise);
+      });
+}
+
+Runtime::Answer Runtime::stop_reading(std::int64_t id) {
+  return shared_->ask([id](Engine& engine) {
+    for (Member& member : engine.crew().members(id)) member.stop_reading();
+  });
+}
+
+Runtime::Answer Runtime::dismiss(std::int64_t id, bool hand_on) {
+  return shared_->begin([id, hand_on](Engine& engine, const Promise& promise) {
+    engine.crew().dismiss(id, hand_on, promise);
+  });
+}
+
+Runtime::Answer Runtime::work_stats(std::int64_t id) {
+  return shared_->ask([id](Engine& engine) {
+    Figures figures;
+    for (const Member& member : engine.crew().members(id)) member.add_stats(figures);
+    return figures;
+  });
+}
+
 Runtime::Answer Runtime::stats() {
   return shared_->ask([](Engine& engine) { return engine.stats(); });
 }

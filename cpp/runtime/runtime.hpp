@@ -13,6 +13,7 @@
 #include "hub/mailbox.hpp"
 #include "runtime/composer.hpp"
 #include "runtime/settings.hpp"
+#include "runtime/work.hpp"
 #include "web/upgrade.hpp"
 
 namespace fanhub {
@@ -66,6 +67,13 @@ class Runtime {
   /// As in web::Guard.
   [[nodiscard]] std::optional<std::string> check_origin(std::string_view origin,
                                                         std::string_view host) const;
+
+  /// Starts a worker or a pipe, and is answered once its group exists. `id` is the caller's name.
+  Answer hire(std::int64_t id, Work work);
+  Answer stop_reading(std::int64_t id);
+  /// As Crew::dismiss.
+  Answer dismiss(std::int64_t id, bool hand_on);
+  Answer work_stats(std::int64_t id);
 
   Answer stats();
 

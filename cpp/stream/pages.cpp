@@ -62,7 +62,7 @@ std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants)
   for (const Want& want : wants) {
     Page page{.stream = want.stream,
               .after = want.after,
-              .info = read_info(replies, want.stream),
+              .info = read_info(replies, streams_[want.stream]),
               .entries = {}};
     const std::size_t first = entries_.size();
     std::size_t sent = 0;
@@ -73,7 +73,7 @@ std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants)
     }
     const std::size_t kept = entries_.size() - first;
     page.at_end = kept == sent && (sent < want.count || entries_.back().id() == page.info.last);
-    if (!transactions_ && read_info(replies, want.stream) != page.info) continue;
+    if (!transactions_ && read_info(replies, streams_[want.stream]) != page.info) continue;
     pages_.push_back(page);
     extents.emplace_back(first, kept);
   }
@@ -83,12 +83,11 @@ std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants)
   return pages_;
 }
 
-StreamInfo Pages::read_info(redis::Walker& replies, std::size_t stream) const {
+StreamInfo read_info(redis::Walker& replies, std::string_view key) {
   if (const auto error = replies.error()) {
     if (error->starts_with("ERR no such key")) return {};
     if (!error->starts_with("WRONGTYPE")) throw redis::refusal(*error);
-    throw Error(Fault::redis,
-                "the key " + quote(streams_[stream]) + " is not a stream (WRONGTYPE)");
+    throw Error(Fault::redis, "the key " + quote(key) + " is not a stream (WRONGTYPE)");
   }
   StreamInfo info;
   info.exists = true;

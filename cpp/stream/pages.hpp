@@ -21,6 +21,9 @@ struct Want {
 /// Returns how many Redis sent.
 std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out);
 
+/// Reads the reply to XINFO STREAM.
+StreamInfo read_info(redis::Walker& replies, std::string_view key);
+
 /// Asks Redis for pages and reads its answers. A page must show its entries and its stream's
 /// counters at one instant. MULTI ensures that; where that is refused, to a
 /// read-only user or by a Redis whose memory is full, the counters
@@ -35,8 +38,6 @@ class Pages {
   std::span<Page> read(redis::Walker& replies, std::span<const Want> wants);
 
  private:
-  StreamInfo read_info(redis::Walker& replies, std::size_t stream) const;
-
   std::span<const std::string> streams_;
   bool transactions_ = true;
   std::vector<Entry> entries_;

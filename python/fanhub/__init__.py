@@ -7,17 +7,22 @@ from fanhub._errors import (
     AccessError,
     ClosedError,
     ConnectError,
+    DeadlockError,
     Error,
+    FlushError,
     ForkError,
     Gap,
     InvalidTypeError,
     InvalidValueError,
     ListenError,
     MissingFieldError,
+    QueueFull,
     RedisError,
     TimedOutError,
 )
 from fanhub._hub import Hub, connect, connect_async
+from fanhub._queue.deferred import DeferredQueue
+from fanhub._queue.workers import Worker
 from fanhub._request import ALL, Prefix
 from fanhub._server import Server
 from fanhub._subscription import Subscription
@@ -29,8 +34,11 @@ __all__ = [
     "AccessError",
     "ClosedError",
     "ConnectError",
+    "DeadlockError",
+    "DeferredQueue",
     "Error",
     "Event",
+    "FlushError",
     "ForkError",
     "Gap",
     "Hub",
@@ -39,10 +47,12 @@ __all__ = [
     "ListenError",
     "MissingFieldError",
     "Prefix",
+    "QueueFull",
     "RedisError",
     "Server",
     "Subscription",
     "TimedOutError",
+    "Worker",
     "__version__",
     "connect",
     "connect_async",

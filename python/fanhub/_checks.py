@@ -1,5 +1,6 @@
 """Checks of arguments, with messages that name the option."""
 
+import datetime
 import math
 import numbers
 import operator
@@ -54,6 +55,15 @@ def seconds(option: str, value: object) -> float:
     if math.isnan(value):
         raise InvalidValueError(f"{option} cannot be NaN")
     return float(value)
+
+
+def duration(option: str, value: object, least: float) -> float:
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
+    number = seconds(option, value)
+    if number < least:
+        raise InvalidValueError(f"{option} must be at least {least} seconds, not {number}")
+    return number
 
 
 def key_field(option: str, value: object) -> str | None:

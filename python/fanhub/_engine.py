@@ -18,9 +18,12 @@ from fanhub._waiting import FOREVER, Steps, answer, run, running_loop
 
 if TYPE_CHECKING:
     from fanhub._handler import Handler
+    from fanhub._queue.workers import Member
 
 # On close, handlers have this long to work through what has arrived, and as long again to return.
 _GRACE_SECONDS = 1.0
+# Workers and pipes have this long to finish. What they leave stays pending in Redis.
+_WORK_SECONDS = 5.0
 # The core needs a second at most, unless a name lookup hangs.
 _STOP_SECONDS = 3.0
 
@@ -36,12 +39,13 @@ class Engine:
         self.starting: _core.Outcome | None = None
         self.pool = Pool()
         self.handlers: weakref.WeakSet[Handler] = weakref.WeakSet()
+        self.members: weakref.WeakSet[Member] = weakref.WeakSet()
         self.handler_errors = 0
         self.advised_on_speed = False
         self.sealed = False
         self.closed = False
         self._pid = os.getpid()
-        self._home_loop = running_loop()
+        self.home_loop = running_loop()
         self._own_loop: OwnLoop | None = None
         self._own_loop_lock = threading.Lock()
         self._forward_logs()
@@ -54,7 +58,7 @@ class Engine:
 
     def loop(self, preferred: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEventLoop:
         """Where a coroutine handler runs."""
-        for loop in (preferred, self._home_loop):
+        for loop in (preferred, self.home_loop):
             if loop and not loop.is_closed():
                 return loop
         return self.own_loop()
@@ -94,6 +98,8 @@ class Engine:
         self.sealed = True
         try:
             yield self.core.seal(), FOREVER
+            for member in list(self.members):
+                yield from member.close(_WORK_SECONDS, blocking=blocking)
             yield from self._finish_handlers(blocking, quiet)
         finally:
             # Even if the caller is interrupted or cancelled, everything ends.

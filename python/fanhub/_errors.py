@@ -1,5 +1,8 @@
 """Every exception that fanhub raises. The core looks these up by name."""
 
+import queue
+from typing import Any
+
 
 class Error(Exception):
     """The base of all of fanhub's errors."""
@@ -43,11 +46,38 @@ class TimedOutError(Error, TimeoutError):
 
 
 class ClosedError(Error, RuntimeError):
-    """The hub or subscription has been closed."""
+    """It has been closed."""
 
 
 class ForkError(Error, RuntimeError):
-    """The hub was started in the parent of this process."""
+    """It was started in the parent of this process."""
+
+
+class DeadlockError(Error, RuntimeError):
+    """A blocking call was made on the event loop that it would wait for."""
+
+
+class QueueFull(Error, queue.Full):
+    """A DeferredQueue had no room for a new key in time. The item was not queued."""
+
+
+class FlushError(Error):
+    """A DeferredQueue could not write everything.
+
+    Attributes:
+        items: What is unwritten, by key. A key's sums are added up; of other values, the newest.
+        rows: Every unwritten (key, value), with each key's in order.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        items: dict[Any, Any] | None = None,
+        rows: list[tuple[Any, Any]] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.items = items or {}
+        self.rows = rows or []
 
 
 class Gap(Error):

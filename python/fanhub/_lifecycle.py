@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable
 
-from fanhub import _core
+from fanhub import _core, _exit
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError, Error
 from fanhub._handler import Handler, Order
@@ -35,6 +35,8 @@ class Lifecycle:
         self.running: Engine | None = None
         """Set from the end of a successful start until the hub has closed."""
         self._finalizer: weakref.finalize[[], Lifecycle] | None = None
+        self.members: set[object] = set()
+        """The workers and pipes that are at work."""
         self._declared: list[Order] = []
         self._handlers: set[Handler] = set()
 
@@ -47,6 +49,8 @@ class Lifecycle:
             if self.engine is None:
                 self.engine = Engine(self.settings)
                 self._finalizer = weakref.finalize(self, self.engine.close_unattended)
+                self._finalizer.atexit = False
+                _exit.engines.add(self.engine)
             engine = self.engine
         try:
             yield from answer(engine.opening)

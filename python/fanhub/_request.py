@@ -61,7 +61,7 @@ def make_request(
             if isinstance(item, Prefix | All)
         ],
         name=_checks.optional_text("name", name),
-        since=_since_text(since),
+        since=since_text(since),
         snapshot=bool(snapshot),
         latest=_checks.key_field("latest", latest),
     )
@@ -76,7 +76,7 @@ def unix_time(option: str, moment: datetime.datetime) -> datetime.timedelta:
     return moment - _EPOCH
 
 
-def _since_text(since: object) -> str | None:
+def since_text(since: object) -> str | None:
     if since is None or (isinstance(since, str) and not since):
         return None
     if isinstance(since, str) and _ISO_DATE.match(since):

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <boost/intrusive/list_hook.hpp>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "queue/value.hpp"
+
+namespace fanhub::queue {
+
+using Time = std::chrono::steady_clock::time_point;
+using Duration = std::chrono::steady_clock::duration;
+
+/// The borrowers of one value. Only the queue reads or changes it.
+struct Loan {
+  int borrowers = 0;
+  /// Someone waits for it.
+  bool recalled = false;
+};
+
+/// How a value came to be, which decides what it does to an older one that has failed.
+enum class Origin : std::uint8_t { put, sum, other };
+
+struct Cell;
+
+/// A value that takes no more changes, on its way to being written.
+struct Item {
+  /// Null once the item has left the queue.
+  Cell* cell = nullptr;
+  Value value;
+  /// When the value was first queued, in the queue's own count.
+  std::uint64_t stamp = 0;
+  Origin origin = Origin::other;
+  std::shared_ptr<Loan> loan;
+  /// The key's next item.
+  std::shared_ptr<Item> next;
+
+  enum class State : std::uint8_t { waiting, flying, failed, condemned } state = State::waiting;
+  /// How often it has failed alone, and how many writes had succeeded when it first did.
+  int failures = 0;
+  std::uint64_t successes_then = 0;
+};
+
+using ItemPtr = std::shared_ptr<Item>;
+
+/// All that is queued under one key: its items, oldest first, then one value that is still open.
+struct Cell
+    : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+  std::string key;
+  Value open;
+  std::uint64_t stamp = 0;
+  Origin origin = Origin::other;
+  std::shared_ptr<Loan> loan;
+  ItemPtr items;
+
+  [[nodiscard]] bool has_open() const { return !std::holds_alternative<std::monostate>(open); }
+};
+
+/// Items that are written together.
+struct Lot {
+  std::vector<ItemPtr> items;
+  int failures = 0;
+};
+
+}  // namespace fanhub::queue

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/outcome.hpp"
+#include "base/signal.hpp"
+#include "queue/store.hpp"
+#include "queue/triage.hpp"
+
+namespace fanhub::queue {
+
+struct Options {
+  /// With 0, whatever arrives is due at once.
+  Duration period{};
+  std::size_t batch_size = 0;
+  std::size_t max_keys = 0;
+  Duration wait_for_busy{};
+  /// As for Triage.
+  int attempts = 2;
+};
+
+/// Merges values by key, and hands them out in batches. It has no thread and no clock of its own:
+/// one writer calls `next`, writes the batch, and reports. It is ready when the writer should look.
+/// Thread-safe. Handles that leave go to the caller, or wait in `take_discards`.
+class Queue final : public Signal {
+ public:
+  explicit Queue(const Options& options);
+
+  // For producers. Unless `force` is set, a call is refused, and changes nothing, while the queue
+  // is not open, or is full and the key is new.
+
+  enum class Result : std::uint8_t { refused, stored, unchanged, not_a_number };
+
+  /// Swaps `value` for the one that it displaces, if that is a handle.
+  Result put(std::string_view key, Handle& value, bool force);
+  Result try_add(std::string_view key, Handle value, bool force);
+  /// Refuses with `not_a_number` if the sum is not one that the queue can keep.
+  Result increment(std::string_view key, const Value& by, bool force);
+  /// For those sums. `make` is called, under the lock, with the open value, and returns whether to
+  /// store `value` in its place.
+  Result replace_if(std::string_view key, const std::function<bool(const Value&)>& make,
+                    Handle value, bool force);
+  /// Shows the key's open value, under the lock, and lends it. If there is none, `value` becomes
+  /// it, or if that is null too, `loan` stays null.
+  Result lend(std::string_view key, Handle value, const std::function<void(const Value&)>& show,
+              std::shared_ptr<Loan>& loan, bool force);
+  void give_back(Loan& loan);
+  bool try_remove(std::string_view key);
+  /// Puts them all in one step, whatever the limit. Returns false if the queue is not open.
+  bool put_all(std::span<std::pair<std::string, std::unique_ptr<Delivery>>> deliveries);
+
+  // For whoever runs it.
+
+  void open(Time now);
+  /// Takes no more, and from `force_at` on writes borrowed values as they stand.
+  void seal(Time force_at);
+  void trigger();
+  /// Answered with true when all that is queued now has left, or with false when that cannot be.
+  std::shared_ptr<Outcome> flush(Time now);
+  /// Answered when a new key may fit.
+  std::shared_ptr<Outcome> room();
+  using Show = std::function<void(std::string_view key, const Value& value, Origin origin)>;
+  /// Shows every value, under the lock. Each key's are in order.
+  void for_each(const Show& show) const;
+  std::vector<Handle> take_discards();
+
+  // For the writer.
+
+  /// Starts a batch and shows its values, under the lock. Returns false if none is due.
+  bool next(Time now, const Show& show);
+  /// When to call `next` again, at the latest.
+  [[nodiscard]] Time due() const;
+  /// Keys whose borrowers have now held up a write for too long.
+  std::vector<std::string> take_overdue(Time now);
+  /// Ends the batch. If its items were tried one by one, `failed` lists those that failed.
+  void succeeded(Time now, std::span<const std::size_t> failed = {});
+  /// Ends the batch, unless it is poison; then this returns true, and `sentence` must follow.
+  bool failed(Time now);
+  /// Poison leaves if it was `reported`, or if its source can take it. Returns whether it did.
+  bool sentence(bool reported, const std::string& reason, Time now);
+
+  struct Load {
+    bool open;
+    bool full;
+    std::size_t keys;
+    std::size_t untried;
+    /// What the last batch took for each item.
+    Duration per_item;
+    /// When the batch that is being written began.
+    std::optional<Time> busy_since;
+  };
+  [[nodiscard]] Load load() const;
+  [[nodiscard]] Figures stats() const;
+
+ private:
+  struct Flush {
+    std::weak_ptr<Outcome> answer;
+    std::uint64_t boundary;
+    std::size_t left;
+  };
+
+  [[nodiscard]] bool ready() const override { return wake_; }
+  void wake(Lock held);
+  Cell* admit(std::string_view key, bool force);
+  Cell* writable(std::string_view key, bool force);
+  Value replace(Cell& cell, Value value);
+  void discard(Value value);
+  void on_leave(std::uint64_t stamp);
+  void answer_waiters(bool stuck);
+  std::optional<Lot> choose(Time now);
+  [[nodiscard]] bool stuck(Time now);
+  void fail(const ItemPtr& item);
+  Lot land(Time now);
+
+  Options options_;
+  Store store_;
+  Triage triage_;
+  bool open_ = false;
+  bool wake_ = false;
+  bool triggered_ = false;
+  Time force_at_ = Time::max();
+
+  /// Values with a stamp up to this belong to the cycle.
+  std::uint64_t boundary_ = 0;
+  Time cycle_at_;
+  Time fresh_at_;
+  Time look_at_;
+  bool fresh_first_ = false;
+  std::optional<Lot> flying_;
+  Time flying_since_;
+
+  std::vector<Flush> flushes_;
+  std::weak_ptr<Outcome> room_;
+  std::vector<Handle> discards_;
+
+  Duration per_item_{};
+  std::int64_t written_ = 0;
+  std::int64_t batches_ = 0;
+  std::int64_t failures_ = 0;
+  std::int64_t poisoned_ = 0;
+};
+
+}  // namespace fanhub::queue

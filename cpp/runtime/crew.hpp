@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+
+#include "runtime/member.hpp"
+
+namespace fanhub {
+
+/// A hub's workers and pipes, by the caller's name for each. Each has a member for every stream.
+class Crew {
+ public:
+  void hire(std::int64_t id, const Member::Surroundings& around, const Work& work,
+            const Promise& promise);
+  /// Empty for a name that is unknown.
+  std::list<Member>& members(std::int64_t id) { return members_[id]; }
+  /// The promise is kept when Redis has answered the last acknowledgements, or cannot.
+  void dismiss(std::int64_t id, bool hand_on, const Promise& promise);
+  void dismiss_all();
+  [[nodiscard]] bool at_work() const;
+
+ private:
+  // Members stay until the hub closes, since Asio may still have calls to make on them.
+  std::map<std::int64_t, std::list<Member>> members_;
+};
+
+}  // namespace fanhub

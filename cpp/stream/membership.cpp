@@ -1,0 +1,250 @@
+#include "stream/membership.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "record/decoder.hpp"
+#include "record/json_writer.hpp"
+#include "stream/pages.hpp"
+
+namespace fanhub::stream {
+namespace {
+
+using redis::Walker;
+
+// XCLAIM would silently forget an entry that has been trimmed, so such a one is left to be found.
+constexpr std::string_view touch_function = R"(
+local function touch(id, idle)
+  if #redis.call('XRANGE', KEYS[1], id, id) > 0 then
+    redis.call('XCLAIM', KEYS[1], ARGV[1], ARGV[2], 0, id, 'IDLE', idle, 'JUSTID')
+  end
+end
+)";
+constexpr std::string_view keep_script = "for i = 3, #ARGV do touch(ARGV[i], 0) end";
+constexpr std::string_view leave_script = R"(
+local pending = redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 100000, ARGV[2])
+for _, entry in ipairs(pending) do touch(entry[1], '31536000000') end
+if #pending == 0 then redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2]) end
+)";
+// In one step, since removing a consumer that has just read something would lose that.
+constexpr std::string_view remove_script = R"(
+for _, row in ipairs(redis.call('XINFO', 'CONSUMERS', KEYS[1], ARGV[1])) do
+  local consumer = {}
+  for i = 1, #row, 2 do consumer[row[i]] = row[i + 1] end
+  if consumer.pending == 0 and consumer.idle > tonumber(ARGV[2]) then
+    redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], consumer.name)
+  end
+end
+)";
+constexpr std::string_view lease_script = R"(
+if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+if ARGV[2] then redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) else redis.call('DEL', KEYS[1]) end
+return 1
+)";
+
+void add_with_ids(redis::Commands& commands, std::initializer_list<std::string_view> head,
+                  std::span<const EntryId> ids) {
+  Arena arena;
+  std::vector<std::string_view> words;
+  words.reserve(ids.size());
+  for (const EntryId id : ids) words.push_back(arena.keep(id.text()));
+  commands.add(head, words);
+}
+
+void send_and_forget(
+    redis::Connection& connection, redis::Commands commands, Membership::Done on_done = [] {}) {
+  connection.send({.commands = std::move(commands),
+                   .on_replies = [on_done = std::move(on_done)](Walker) { on_done(); },
+                   .on_error = [](const Error&) {}});
+}
+
+bool is_missing_group(std::optional<std::string_view> error) {
+  if (error && !error->starts_with("NOGROUP")) throw redis::refusal(*error);
+  return error.has_value();
+}
+
+Membership::Claim read_claim(Walker& replies, const std::string& key, std::span<const EntryId> ids,
+                             std::vector<Entry>& entries) {
+  Membership::Claim claim;
+  const bool cut = read_entries(replies, entries) > entries.size();
+  const StreamInfo info = read_info(replies, key);
+  claim.entries = entries;
+  // The others that are missing were claimed by someone else first.
+  for (const EntryId id : ids) {
+    if (cut && id > entries.back().id()) break;
+    claim.more_after = id;
+    if ((info.length == 0 || id < info.first || id <= info.deleted) &&
+        !std::ranges::binary_search(entries, id, {}, &Entry::id)) {
+      claim.lost.push_back(id);
+    }
+  }
+  return claim;
+}
+
+}  // namespace
+
+void Membership::read(redis::Connection& connection, EntryId known, Milliseconds block,
+                      std::size_t count, std::function<void(const Reading&)> on_reading,
+                      Failure on_error) const {
+  redis::Request request;
+  request.commands.add({"XREAD", "COUNT", "1", "BLOCK", std::to_string(block.count()), "STREAMS",
+                        key, known.text()});
+  request.commands.add({"XINFO", "GROUPS", key});
+  request.commands.add({"XINFO", "STREAM", key});
+  request.commands.add({"XREADGROUP", "GROUP", group, consumer, "COUNT", std::to_string(count),
+                        "STREAMS", key, ">"});
+  request.blocks = block;
+  request.on_error = std::move(on_error);
+  request.on_replies = [this, count, on_reading = std::move(on_reading)](Walker replies) {
+    replies.skip();
+    Reading reading{.place = find_group(replies, group), .page = {}};
+    Page& page = reading.page;
+    page.info = read_info(replies, key);
+    page.after = reading.place.value_or(GroupPlace{}).id;
+    std::vector<Entry> entries;
+    std::size_t sent = 0;
+    if (!is_missing_group(replies.error()) && replies.array() > 0) {
+      replies.array();
+      replies.skip();
+      sent = read_entries(replies, entries);
+    }
+    page.entries = entries;
+    page.at_end = sent == entries.size() && sent < count;
+    on_reading(reading);
+  };
+  connection.send(std::move(request));
+}
+
+void Membership::claim(redis::Connection& connection, EntryId after, Milliseconds idle,
+                       std::size_t count, std::function<void(const Claim&)> on_claim,
+                       Failure on_error) const {
+  const std::string ms = std::to_string(idle.count());
+  redis::Request request;
+  request.commands.add(
+      {"XPENDING", key, group, "IDLE", ms, '(' + after.text(), "+", std::to_string(count)});
+  request.on_error = on_error;
+  request.on_replies = [this, &connection, ms, on_claim = std::move(on_claim),
+                        on_error = std::move(on_error)](Walker replies) {
+    std::vector<EntryId> ids(is_missing_group(replies.error()) ? 0 : replies.array());
+    for (EntryId& id : ids) {
+      const std::size_t size = replies.array();
+      id = EntryId::parse(replies.text()).value_or(EntryId{});
+      for (std::size_t i = 1; i < size; ++i) replies.skip();
+    }
+    if (ids.empty()) {
+      on_claim({});
+      return;
+    }
+    redis::Request second;
+    add_with_ids(second.commands, {"XCLAIM", key, group, consumer, ms}, ids);
+    second.commands.add({"XINFO", "STREAM", key});
+    second.on_error = on_error;
+    second.on_replies = [this, on_claim, ids = std::move(ids)](Walker claimed) {
+      std::vector<Entry> entries;
+      on_claim(read_claim(claimed, key, ids, entries));
+    };
+    connection.send(std::move(second));
+  };
+  connection.send(std::move(request));
+}
+
+void Membership::join(redis::Connection& connection,
+                      std::function<GroupPlace(const StreamInfo&)> choose, Done on_done,
+                      Failure on_error) const {
+  redis::Request request;
+  request.commands.add({"XINFO", "STREAM", key});
+  request.on_error = on_error;
+  request.on_replies = [this, &connection, choose = std::move(choose), on_done = std::move(on_done),
+                        on_error = std::move(on_error)](Walker replies) {
+    const StreamInfo info = read_info(replies, key);
+    if (!info.counted()) throw Error(Fault::redis, "consumer groups need Redis 7 or later");
+    write_group(connection, key, group, choose(info), /*move=*/false, on_done, on_error);
+  };
+  connection.send(std::move(request));
+}
+
+void Membership::acknowledge(redis::Connection& connection, std::span<const EntryId> ids,
+                             Done on_done, Failure on_error) const {
+  redis::Request request;
+  add_with_ids(request.commands, {"XACK", key, group}, ids);
+  request.on_error = std::move(on_error);
+  request.on_replies = [on_done = std::move(on_done)](Walker replies) {
+    replies.integer();
+    on_done();
+  };
+  connection.send(std::move(request));
+}
+
+void Membership::bury(redis::Connection& connection, EntryId id, const std::string& reason,
+                      const std::string& spare, Done on_done, Failure on_error) const {
+  const std::string id_text = id.text();
+  Bytes note;
+  write_json(note, std::array{Field{.name = "format", .value = "1", .kind = Kind::integer},
+                              Field{.name = "id", .value = id_text},
+                              Field{.name = "error", .value = reason}});
+  redis::Request request;
+  request.commands.add({"XRANGE", key, id_text, id_text});
+  request.on_error = on_error;
+  request.on_replies = [&connection, dead = dead_key(), spare, note = std::string(note.view()),
+                        on_done = std::move(on_done),
+                        on_error = std::move(on_error)](Walker replies) {
+    std::vector<Entry> entries;
+    read_entries(replies, entries);
+    std::vector<std::string_view> words;
+    if (!entries.empty()) words.assign(entries[0].words.begin(), entries[0].words.end());
+    if (words.empty() && !spare.empty()) words = {"data", spare};
+    words.insert(words.end(), {dead_letter_field, note});
+    redis::Request second;
+    second.commands.add(std::array<std::string_view, 3>{"XADD", dead, "*"}, words);
+    second.on_error = on_error;
+    second.on_replies = [on_done](Walker added) {
+      added.text();
+      on_done();
+    };
+    connection.send(std::move(second));
+  };
+  connection.send(std::move(request));
+}
+
+void Membership::lease(redis::Connection& connection, const std::string& holder,
+                       Milliseconds length, std::function<void(bool)> on_answer,
+                       Failure on_error) const {
+  redis::Request request;
+  request.commands.add(
+      {"EVAL", lease_script, "1", lease_key(), holder, std::to_string(length.count())});
+  request.on_error = std::move(on_error);
+  request.on_replies = [on_answer = std::move(on_answer)](Walker replies) {
+    on_answer(replies.integer() == 1);
+  };
+  connection.send(std::move(request));
+}
+
+void Membership::end_lease(redis::Connection& connection, const std::string& holder,
+                           Done on_done) const {
+  redis::Commands commands;
+  commands.add({"EVAL", lease_script, "1", lease_key(), holder});
+  send_and_forget(connection, std::move(commands), std::move(on_done));
+}
+
+void Membership::keep(redis::Connection& connection, std::span<const EntryId> ids) const {
+  redis::Commands commands;
+  const std::string script = std::string(touch_function).append(keep_script);
+  add_with_ids(commands, {"EVAL", script, "1", key, group, consumer}, ids);
+  send_and_forget(connection, std::move(commands));
+}
+
+void Membership::remove_idle(redis::Connection& connection, Milliseconds idle) const {
+  redis::Commands commands;
+  commands.add({"EVAL", remove_script, "1", key, group, std::to_string(idle.count())});
+  send_and_forget(connection, std::move(commands));
+}
+
+void Membership::leave(redis::Connection& connection, Done on_done) const {
+  redis::Commands commands;
+  commands.add(
+      {"EVAL", std::string(touch_function).append(leave_script), "1", key, group, consumer});
+  send_and_forget(connection, std::move(commands), std::move(on_done));
+}
+
+}  // namespace fanhub::stream

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "record/entry.hpp"
+#include "redis/connection.hpp"
+#include "stream/groups.hpp"
+
+namespace fanhub::stream {
+
+/// What one consumer of one group says to Redis. Nothing here touches any other group.
+/// Each call makes one request; what a callback is given lasts until it returns.
+struct Membership {
+  using Failure = std::function<void(const Error&)>;
+  using Done = std::function<void()>;
+  using Milliseconds = std::chrono::milliseconds;
+
+  struct Reading {
+    /// The group's place before the read. Empty, with no entries, if there is no such group.
+    std::optional<GroupPlace> place;
+    Page page;
+  };
+  /// Waits for up to `block` for an entry after `known`, then reads up to `count` new entries.
+  void read(redis::Connection& connection, EntryId known, Milliseconds block, std::size_t count,
+            std::function<void(const Reading&)> on_reading, Failure on_error) const;
+
+  struct Claim {
+    std::span<const Entry> entries;
+    /// Pending entries that are no longer in the stream.
+    std::vector<EntryId> lost;
+    /// Where to go on from, if there may be more.
+    std::optional<EntryId> more_after;
+  };
+  /// Takes over up to `count` entries after `after` that have been pending for `idle`, in order.
+  void claim(redis::Connection& connection, EntryId after, Milliseconds idle, std::size_t count,
+             std::function<void(const Claim&)> on_claim, Failure on_error) const;
+
+  /// Creates the group where `choose` says, unless it exists.
+  void join(redis::Connection& connection, std::function<GroupPlace(const StreamInfo&)> choose,
+            Done on_done, Failure on_error) const;
+  void acknowledge(redis::Connection& connection, std::span<const EntryId> ids, Done on_done,
+                   Failure on_error) const;
+  /// Copies an entry to the dead letters, or `spare` in its place if it has been trimmed.
+  void bury(redis::Connection& connection, EntryId id, const std::string& reason,
+            const std::string& spare, Done on_done, Failure on_error) const;
+
+  /// Takes or renews the group's lease. The answer is whether this consumer has it.
+  void lease(redis::Connection& connection, const std::string& holder, Milliseconds length,
+             std::function<void(bool)> on_answer, Failure on_error) const;
+
+  // Nothing depends on these but how soon others can take over, so their failures are ignored.
+
+  void end_lease(redis::Connection& connection, const std::string& holder, Done on_done) const;
+  /// Keeps others from claiming these entries for a while longer.
+  void keep(redis::Connection& connection, std::span<const EntryId> ids) const;
+  /// Removes consumers that have nothing pending and have been idle for this long.
+  void remove_idle(redis::Connection& connection, Milliseconds idle) const;
+  /// Lets others claim this consumer's entries at once, or removes it if it has none.
+  void leave(redis::Connection& connection, Done on_done) const;
+
+  [[nodiscard]] std::string dead_key() const { return key + ":dead:" + group; }
+  [[nodiscard]] std::string lease_key() const { return key + ":lease:" + group; }
+
+  std::string key;
+  std::string group;
+  std::string consumer;
+};
+
+}  // namespace fanhub::stream

@@ -1,0 +1,216 @@
+"""`Hub.consume` and `Hub.pipe`. In both, the core reads a group into a queue, and acknowledges
+what leaves it; a worker has a private queue in which every entry is its own key."""
+
+import contextlib
+import dataclasses
+import inspect
+import os
+import socket
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from fanhub import _checks, _core
+from fanhub._closing import Closing
+from fanhub._engine import Engine
+from fanhub._errors import ClosedError, InvalidValueError
+from fanhub._lifecycle import Lifecycle
+from fanhub._queue.deferred import DeferredQueue
+from fanhub._queue.writer import Hooks, PartFailed, Writer
+from fanhub._request import Since, since_text
+from fanhub._waiting import Steps, Turn, answer, run, run_async, running_loop, tokens
+
+_CLOSE_SECONDS = 5.0
+_MAX_BATCH = 5000
+
+
+@dataclasses.dataclass
+class Job:
+    group: str
+    since: Since
+    claim_after: float
+
+
+class Member:
+    """A worker or a pipe at work. Its hub keeps it."""
+
+    def __init__(
+        self, life: Lifecycle, engine: Engine, core: _core.Queue, writer: Writer, sink: object
+    ) -> None:
+        self.engine = engine
+        self.token = next(tokens)
+        self._keeper = life.members
+        self._core = core
+        self._writer = writer
+        self._sink = sink  # The writer holds it only weakly.
+        self._closing = False
+
+    def hire(self, job: Job, key_fields: list[str], bare_key: bool) -> Steps[None]:
+        self._keeper.add(self)
+        self.engine.members.add(self)
+        try:
+            group = _checks.text("group", job.group)
+            if group == self.engine.settings.group:
+                raise InvalidValueError(f"the group {group!r} is this hub's bookmark; use another")
+            claim_after = min(_checks.duration("claim_after", job.claim_after, 0.1), 1e6)
+            hired = self.engine.core.hire(
+                self.token,
+                queue=self._core,
+                group=group,
+                member=f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}",
+                since=since_text(job.since),
+                claim_after_ms=round(claim_after * 1000),
+                key_fields=key_fields,
+                bare_key=bare_key,
+            )
+            yield from answer(hired)
+        except BaseException:
+            next(self.dismiss(), None)
+            raise
+
+    def pause(self) -> Steps[None]:
+        with contextlib.suppress(ClosedError):
+            yield from answer(self.engine.core.stop_reading(self.token))
+
+    def close(self, timeout: float, *, blocking: bool) -> Steps[None]:
+        if self.engine.inherited or self._closing:
+            return
+        self._closing = True
+        try:
+            yield from self.pause()
+            writer = self._writer
+            if not writer.is_caller() and not (blocking and writer.needs_this_loop()):
+                yield self._core.flush(), time.monotonic() + timeout
+        except BaseException:
+            next(self.dismiss(), None)
+            raise
+        yield from self.dismiss()
+
+    def dismiss(self) -> Steps[None]:
+        self._closing = True
+        self._keeper.discard(self)
+        self.engine.members.discard(self)
+        if isinstance(self._sink, _Consumer):
+            self._writer.stop()
+        # While a write is under way, whoever took over could be overtaken by it.
+        dismissed = self.engine.core.dismiss(self.token, not self._core.busy())
+        yield dismissed, time.monotonic() + _CLOSE_SECONDS
+
+
+class Worker(Closing):
+    """A member of a consumer group, from `Hub.consume` or `Hub.pipe`. It lasts as long as the hub
+    even if this is dropped.
+
+    Closing it stops the reading, gives what has been read five seconds to be done, acknowledges
+    that, and lets other members take over the rest at once.
+    """
+
+    def __init__(self, hub: object, member: Member, group: str) -> None:
+        self.group = group
+        self._hub = hub  # Holding a worker keeps its hub open.
+        self._member = member
+
+    def __repr__(self) -> str:
+        return f"<fanhub.Worker of group {self.group!r}>"
+
+    def stats(self) -> dict[str, int]:
+        """`active`: streams that it reads, 0 while a pipe stands by. `pending`: entries in hand.
+        `acknowledged`, `claimed`, `dead`, `gaps`: totals."""
+        return run(self._stats())
+
+    async def stats_async(self) -> dict[str, int]:
+        """As `stats`, without blocking the event loop."""
+        return await run_async(self._stats())
+
+    def _stats(self) -> Steps[dict[str, int]]:
+        return answer(self._member.engine.core.work_stats(self._member.token))
+
+    def _close(self, *, blocking: bool) -> Steps[None]:
+        return self._member.close(_CLOSE_SECONDS, blocking=blocking)
+
+
+class _Consumer:
+    """The sink of a worker's private queue."""
+
+    def __init__(self, handler: Callable[[Any], object], batch: bool, group: str) -> None:
+        self._handler = handler
+        self._batch = batch
+        self._hooks = Hooks(f"the handler of group {group!r}")
+
+    def process(self, events: list[_core.Event]) -> object:
+        handler = self._handler
+        if self._batch or len(events) == 1:
+            return handler(events if self._batch else events[0])
+        errors: dict[int, BaseException] = {}
+        for index, event in enumerate(events):
+            try:
+                result = handler(event)
+            except BaseException as error:
+                errors[index] = error
+                continue
+            if result is not None and inspect.isawaitable(result):
+                return self._process_async(events, index, result, errors)
+        if errors:
+            raise PartFailed(errors)
+        return None
+
+    async def _process_async(
+        self,
+        events: list[_core.Event],
+        start: int,
+        first: Awaitable[object],
+        errors: dict[int, BaseException],
+    ) -> None:
+        turn = Turn()
+        for index in range(start, len(events)):
+            try:
+                result = first if index == start else self._handler(events[index])
+                if inspect.isawaitable(result):
+                    await result
+            except Exception as error:
+                errors[index] = error
+            if turn.over():
+                await turn.rest()
+        if errors:
+            raise PartFailed(errors)
+
+
+def consume(
+    hub: object,
+    life: Lifecycle,
+    job: Job,
+    handler: Callable[[Any], object],
+    max_attempts: int,
+    batch: bool,
+) -> Steps[Worker]:
+    if not callable(handler):
+        raise _checks.wrong_type("handler", "a function", handler)
+    attempts = _checks.integer("max_attempts", max_attempts, 1, 1_000_000)
+    engine = yield from life.start()
+    core = _core.Queue(
+        period=0, batch_size=_MAX_BATCH, max_keys=2**62, wait_for_busy=0, attempts=attempts
+    )
+    sink = _Consumer(handler, batch, job.group)
+    writer = Writer(sink, keyed=False)
+    writer.loop = running_loop() or engine.home_loop
+    writer.uses_loop = inspect.iscoroutinefunction(handler)
+    writer.start(core)
+    member = Member(life, engine, core, writer, sink)
+    yield from member.hire(job, [], False)
+    return Worker(hub, member, job.group)
+
+
+def pipe(
+    hub: object, life: Lifecycle, job: Job, queue: DeferredQueue, key: str | Iterable[str]
+) -> Steps[Worker]:
+    if not isinstance(queue, DeferredQueue):
+        raise _checks.wrong_type("queue", "a DeferredQueue", queue)
+    fields = _checks.texts("key", key)
+    if not fields:
+        raise InvalidValueError("key must name at least one field")
+    engine = yield from life.start()
+    member = Member(life, engine, queue._started(), queue._writer, queue)
+    queue._feeders.add(member)
+    yield from member.hire(job, fields, isinstance(key, str))
+    return Worker(hub, member, job.group)

@@ -1,0 +1,362 @@
+"""`hub.consume` and `hub.pipe`."""
+
+import asyncio
+import contextlib
+import json
+import random
+import signal
+import sqlite3
+import threading
+
+import fanhub
+import pytest
+from support import PATIENCE, ids, python, take, until
+
+DEAD = "DeviceData:dead:g"
+
+
+def group(redis, name="g"):
+    groups = redis.client.xinfo_groups("DeviceData") if redis.client.exists("DeviceData") else []
+    return next((each for each in groups if each["name"].decode() == name), None)
+
+
+def settled(redis):
+    found = group(redis)
+    last = redis.client.xinfo_stream("DeviceData")["last-generated-id"]
+    return found and found["pending"] == 0 and found["last-delivered-id"] == last
+
+
+@pytest.fixture
+def pipe(cleanup, connect):
+    def pipe(finish, url=None, key="DeviceId", period=0.01, **options):
+        queue = cleanup.enter_context(fanhub.DeferredQueue(finish, period=period))
+        return connect(url).pipe(queue, key, group="g", **options)
+
+    return pipe
+
+
+@pytest.mark.parametrize("kind", ["def", "batch", "async"])
+def test_members_share_the_entries_and_touch_no_other_group(redis, connect, kind):
+    seen = []
+
+    async def coroutine(event):
+        seen.append(event)
+
+    redis.write(5)
+    redis.client.xgroup_create("DeviceData", "theirs", "0")
+    redis.client.xreadgroup("theirs", "gone", {"DeviceData": ">"}, count=2)
+    theirs = group(redis, "theirs")
+    handler = {"def": seen.append, "batch": seen.extend, "async": coroutine}[kind]
+    workers = [connect().consume(handler, group="g", batch=kind == "batch") for _ in range(3)]
+    written = redis.write(20_000)
+    until(lambda: sum(worker.stats()["acknowledged"] for worker in workers) == 20_000)
+    assert sorted(ids(seen)) == written
+    assert settled(redis)
+    assert group(redis, "theirs") | {"lag": 0} == theirs | {"lag": 0}
+    for worker in workers:
+        worker.close()
+    assert group(redis)["consumers"] == 0
+
+
+def test_since_applies_only_to_a_new_group(redis, hub):
+    seen = []
+    written = redis.write(10, then=("XTRIM", "DeviceData", "MAXLEN", 4))[-4:]
+    for _ in range(2):
+        with hub.consume(seen.append, group="g", since="0") as worker:
+            written += redis.write(1)
+            until(lambda: settled(redis))
+        assert worker.stats()["gaps"] == 0
+    assert ids(seen) == written
+
+
+def test_an_entry_is_acknowledged_only_after_its_handler_returns(redis, connect):
+    started, release, stolen = threading.Event(), threading.Event(), []
+    connect().consume(lambda _: started.set() or release.wait(PATIENCE), group="g")
+    redis.write(1)
+    assert started.wait(PATIENCE)
+    connect().consume(stolen.append, group="g")
+    assert group(redis)["pending"] == 1
+    release.set()
+    until(lambda: settled(redis))
+    assert stolen == []
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_failures_are_retried_and_poison_becomes_a_dead_letter(redis, hub, connect, batch):
+    handled, attempts = set(), []
+
+    def handler(item):
+        for number in ids(item if batch else [item]):
+            attempts.append(number)
+            if number == 3 or (number == 4 and attempts.count(4) < 2):
+                raise ValueError("no good")
+            handled.add(number)
+
+    worker = hub.consume(handler, group="g", max_attempts=3, batch=batch)
+    written = redis.write(50)
+    undecodable = redis.add({"no": "topic", "at": "all"})
+    until(lambda: settled(redis))
+    assert handled == set(written) - {3}
+    assert attempts.count(3) >= 3 if batch else attempts.count(3) == 3
+    assert worker.stats()["dead"] == 2
+
+    letters = {
+        json.loads(fields[b"fanhub:dead"])["id"]: fields for _, fields in redis.client.xrange(DEAD)
+    }
+    assert letters[undecodable][b"no"] == b"topic"
+    [letter] = take(connect(stream=DEAD).subscribe(7, since="0"), 1)
+    source = redis.client.xrange("DeviceData")[3][0].decode()
+    # Users have stored this format. It must open in every later release.
+    note = f'{{"format":1,"id":"{source}","error":"ValueError(\'no good\')"}}'
+    assert letter.data == {"Id": 3, "DeviceId": 7, "Value": "v", "fanhub:dead": note}
+
+
+@pytest.mark.parametrize("kind", ["consume", "pipe"])
+def test_a_database_that_is_down_makes_no_dead_letters(redis, hub, pipe, kind):
+    seen, failures, up = [], [], threading.Event()
+
+    def write(events):
+        if not up.is_set():
+            failures.append(1)
+            raise OSError("down")
+        seen.extend(events)
+
+    if kind == "pipe":
+        pipe(lambda batch: write(batch.values()), key="Id")
+    else:
+        hub.consume(lambda event: write([event]), group="g", max_attempts=2)
+    written = []
+    while len(failures) < 30:
+        written += redis.write(3)
+        until(lambda count=len(failures): len(failures) > count)
+    up.set()
+    until(lambda: settled(redis))
+    assert sorted(ids(seen)) == written
+    assert not redis.client.exists(DEAD)
+
+
+@pytest.mark.parametrize("kind", ["consume", "pipe"])
+def test_what_a_dead_member_held_is_claimed_or_is_a_gap(redis, hub, pipe, caplog, kind):
+    redis.client.xgroup_create("DeviceData", "g", mkstream=True)
+    written = redis.write(10)
+    redis.client.xreadgroup("g", "dead", {"DeviceData": ">"})
+    redis.client.xtrim("DeviceData", 6, approximate=False)
+    seen = []
+    if kind == "pipe":
+        worker = pipe(lambda batch: seen.extend(batch.values()), key="Id")
+    else:
+        worker = hub.consume(seen.append, group="g", claim_after=0.1)
+        until(
+            lambda: (
+                b"dead"
+                not in [each["name"] for each in redis.client.xinfo_consumers("DeviceData", "g")]
+            )
+        )
+    until(lambda: settled(redis) and "missed records" in caplog.text)
+    assert ids(seen) == written[4:]
+    assert (worker.stats()["gaps"], worker.stats()["claimed"]) == (1, 6)
+
+
+@pytest.mark.parametrize("kind", ["consume", "pipe"])
+def test_a_trim_a_flush_and_a_restart(redis, hub, pipe, kind):
+    seen = []
+    if kind == "pipe":
+        worker = pipe(lambda batch: seen.extend(batch.values()), key="Id", claim_after=2)
+    else:
+        worker = hub.consume(seen.append, group="g", claim_after=2)
+    expected = []
+
+    def expect(numbers, gaps):
+        expected.extend(numbers)
+        until(lambda: len(seen) >= len(expected) and settled(redis))
+        assert (ids(seen), worker.stats()["gaps"]) == (expected, gaps)
+
+    expect(redis.write(5), gaps=0)
+    expect(redis.write(5, then=("XTRIM", "DeviceData", "MAXLEN", 5)), gaps=0)
+    expect(redis.write(5, then=("XTRIM", "DeviceData", "MAXLEN", 2))[-2:], gaps=1)
+    expect(redis.write(5, then=("XTRIM", "DeviceData", "MAXLEN", 5)), gaps=1)
+    redis.stop(save=True)
+    redis.start()
+    expect(redis.write(5), gaps=1)
+    expect(redis.write(5, then=("XGROUP", "DESTROY", "DeviceData", "g")), gaps=2)
+    redis.client.flushall()
+    expect(redis.write(5), gaps=3)
+
+
+def test_a_pipe_merges_by_key_and_acknowledges_only_what_is_written(redis, hub):
+    batches = []
+    with fanhub.DeferredQueue(batches.append, period=1000) as queue:
+        worker = hub.pipe(queue, group="g")
+        hub.publish(8, {"Name": "first", "Value": 0})
+        hub.publish_many({"DeviceId": 7, "Name": "ab"[n % 2], "Value": n} for n in range(1000))
+        until(lambda: worker.stats()["pending"] == 1001)
+        assert (len(queue), group(redis)["pending"]) == (3, 1001)
+        hub.publish(7, {"Value": "it has no Name"})
+        until(lambda: redis.client.exists(DEAD))
+    [batch] = batches
+    values = {key: event["Value"] for key, event in batch.items()}
+    assert values == {(8, "first"): "0", (7, "a"): "998", (7, "b"): "999"}
+    assert settled(redis)
+    assert not redis.client.exists("DeviceData:lease:g")
+
+
+def test_a_pipe_flushes_early_and_pauses(redis, hub):
+    release = threading.Event()
+    with fanhub.DeferredQueue(lambda _: release.wait(PATIENCE), period=1000) as queue:
+        worker = hub.pipe(queue, "DeviceId", group="g")
+        hub.publish("never superseded", {})
+        hub.publish_many({"DeviceId": number % 10} for number in range(249_999))
+        until(lambda: worker.stats()["pending"] >= 200_000 and hub.stats()["entries"] == 250_000)
+        assert group(redis)["pending"] <= 210_000
+        release.set()
+        until(lambda: worker.stats()["acknowledged"] >= 100_000 and group(redis)["lag"] == 0)
+    assert settled(redis)
+
+
+def test_a_standby_takes_over_at_once_from_one_that_closes(redis, pipe):
+    first_seen, second_seen = {}, {}
+    first = pipe(first_seen.update)
+    until(lambda: first.stats()["active"])
+    second = pipe(second_seen.update)
+    before = redis.write(10)
+    until(lambda: settled(redis))
+    assert (second.stats()["active"], second_seen) == (0, {})
+    first.close()
+    after = redis.write(10)
+    until(lambda: settled(redis))
+    assert (first_seen[7]["Id"], second_seen[7]["Id"]) == (before[-1], after[-1])
+
+
+def test_a_holder_that_is_cut_off_writes_nothing_after_its_successor(redis, relay, connect, pipe):
+    writes = []
+    with fanhub.DeferredQueue(writes.append, period=1000) as queue:
+        holder = connect(f"{relay.url}?timeout=1000").pipe(
+            queue, "DeviceId", group="g", claim_after=1
+        )
+        redis.write(1)
+        until(lambda: holder.stats()["pending"] == 1)
+        relay.silence()
+        pipe(writes.append, claim_after=1)
+        newest = redis.write(1)
+        until(lambda: settled(redis))
+        queue.flush()
+        relay.close()
+    assert ids(batch[7] for batch in writes)[-1:] == newest
+
+
+def test_a_lost_reply_is_made_up_for_in_order(redis, relay, pipe):
+    seen = []
+    worker = pipe(lambda batch: seen.extend(batch.values()), f"{relay.url}?timeout=0.5", "Id")
+    written = redis.write(5)
+    until(lambda: worker.stats()["acknowledged"] == 5)
+    relay.silence()
+    written += redis.write(5) + redis.write(5)
+    until(lambda: settled(redis))
+    assert ids(seen) == written
+
+
+def test_async_twins_and_an_async_handler_on_its_loop(redis):
+    async def main():
+        loops, state = [], {}
+
+        async def handler(_):
+            loops.append(asyncio.get_running_loop())
+
+        async with fanhub.Hub(redis.url) as hub, fanhub.DeferredQueue(state.update) as queue:
+            workers = [
+                await hub.consume_async(handler, group="c"),
+                await hub.pipe_async(queue, group="g"),
+            ]
+            await hub.publish_many_async([{"DeviceId": 7, "Name": "a"}] * 3)
+            while len(loops) < 3 or not (await workers[1].stats_async())["pending"]:
+                await asyncio.sleep(0.005)
+        assert (loops, list(state)) == ([asyncio.get_running_loop()] * 3, [(7, "a")])
+
+    asyncio.run(main())
+    assert group(redis, "c")["pending"] == group(redis)["pending"] == 0
+
+
+def test_what_cannot_work_is_refused(redis, connect, memory):
+    with pytest.raises(ValueError, match="need Redis"):
+        memory.consume(print, group="g")
+    with pytest.raises(ValueError, match="bookmark"):
+        connect(group="g").consume(print, group="g")
+    with pytest.raises(TypeError, match="DeferredQueue"):
+        connect().pipe(print, group="p")
+    with pytest.raises(ValueError, match="claim_after"):
+        connect().consume(print, group="c", claim_after=0)
+    assert len(redis.client.xinfo_groups("DeviceData")) == 1
+
+
+CONSUMER = """
+    import os, sys, time, fanhub
+    log = os.open(sys.argv[2], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    def handler(event):
+        time.sleep(0.001)
+        os.write(log, b"%d %d\\n" % (os.getpid(), event["Id"]))
+    hub = fanhub.Hub(sys.argv[1])
+    hub.consume(handler, group="g", claim_after=1)
+    print("ready", flush=True)
+    hub.run()
+"""
+
+
+def test_4_processes_consume_and_one_is_killed(redis, spawn, tmp_path):
+    log = tmp_path / "handled"
+    members = [spawn(python(CONSUMER, redis.url, log)) for _ in range(4)]
+    assert [member.stdout.readline() for member in members] == ["ready\n"] * 4
+    written = redis.write(4000)
+    until(lambda: log.read_text().count(f"{members[0].pid} ") > 50)
+    members[0].kill()
+    until(lambda: settled(redis))
+    lines = [line.split() for line in log.read_text().splitlines()]
+    assert {int(number) for _, number in lines} == set(written)
+    assert len({pid for pid, _ in lines}) == 4
+
+
+PIPE = """
+    import sqlite3, sys, fanhub
+    database = sqlite3.connect(sys.argv[2], check_same_thread=False, timeout=20)
+    database.execute("PRAGMA synchronous = OFF")
+    def save(batch):
+        rows = [(key, event["Id"]) for key, event in batch.items()]
+        with database:
+            database.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", rows)
+    hub = fanhub.Hub(sys.argv[1])
+    hub.pipe(fanhub.DeferredQueue(save, period=0.02, batch_size=16), "DeviceId", group="g",
+             since="0", claim_after=0.4)
+    hub.run()
+"""
+
+
+def test_4_processes_pipe_and_the_holder_is_killed_50_times(redis, hub, spawn, tmp_path):
+    chance, path = random.Random(1), tmp_path / "state.db"
+    with contextlib.closing(sqlite3.connect(path, timeout=PATIENCE)) as database:
+        database.executescript("""
+            CREATE TABLE latest (device PRIMARY KEY, id);
+            CREATE TABLE regressions (id);
+            CREATE TRIGGER watch BEFORE INSERT ON latest
+            WHEN new.id < (SELECT id FROM latest WHERE device = new.device)
+            BEGIN INSERT INTO regressions VALUES (new.id); END;
+        """)
+        members, expected, count = {}, {}, 0
+
+        def holder():
+            lease = redis.client.get("DeviceData:lease:g")
+            return lease and members.get(int(lease.split(b"-")[-2]))
+
+        for _ in range(50):
+            while len(members) < 4:
+                member = spawn(python(PIPE, redis.url, path))
+                members[member.pid] = member
+            victim = until(holder)
+            for _ in range(chance.randrange(1, 200)):
+                records = [{"Id": count + n, "DeviceId": chance.randrange(300)} for n in range(20)]
+                hub.publish_many(records)
+                expected |= {record["DeviceId"]: record["Id"] for record in records}
+                count += 20
+            members.pop(victim.pid).send_signal(signal.SIGKILL)
+        until(lambda: settled(redis))
+        assert dict(database.execute("SELECT * FROM latest")) == expected
+        assert database.execute("SELECT * FROM regressions").fetchall() == []
+    assert not redis.client.exists(DEAD)
