@@ -1,4 +1,5 @@
 import argparse
+import gc
 import logging
 import os
 import resource
@@ -24,6 +25,8 @@ def main() -> None:
     for name in chosen:
         in_process = name.startswith(("python/", "recovery/", "queue/"))
         os.sched_setaffinity(0, {rig.MEASURED_CORE if in_process else rig.OTHER_CORE})
+        # What earlier benchmarks have cached must not weigh on this one's collections.
+        gc.freeze()
         rig.report(name, options.runs, groups[name])
 
 

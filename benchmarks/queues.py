@@ -117,7 +117,7 @@ def _redis_py(merge: bool, url: str, fill: Callable[[], None]) -> list[Any]:
 
 def _faststream(url: str, fill: Callable[[], None]) -> list[Any]:
     seen: list[Any] = []
-    broker = RedisBroker(url, logger=None)
+    broker = RedisBroker(url, logger=None)  # type: ignore[arg-type]
     source = StreamSub("DeviceData", group="g", consumer="c", batch=True, max_records=1000)
 
     @broker.subscriber(stream=source)

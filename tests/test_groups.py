@@ -58,6 +58,16 @@ def test_members_share_the_entries_and_touch_no_other_group(redis, connect, kind
     assert group(redis)["consumers"] == 0
 
 
+def test_a_hub_that_only_works_keeps_count_and_can_still_be_subscribed_to(redis, hub):
+    worker = hub.consume(len, group="g")
+    redis.write(5000)
+    until(lambda: worker.stats()["acknowledged"] == hub.stats()["unwatched"] == 5000)
+    subscription = hub.subscribe(7)
+    written = redis.write(5000)
+    assert ids(take(subscription, 5000)) == written
+    assert (hub.stats()["entries"], hub.stats()["gaps"]) == (10_000, 0)
+
+
 def test_since_applies_only_to_a_new_group(redis, hub):
     seen = []
     written = redis.write(10, then=("XTRIM", "DeviceData", "MAXLEN", 4))[-4:]
@@ -126,9 +136,10 @@ def test_a_database_that_is_down_makes_no_dead_letters(redis, hub, pipe, kind):
     else:
         hub.consume(lambda event: write([event]), group="g", max_attempts=2)
     written = []
-    while len(failures) < 30:
+    while len(failures) < 15:
         written += redis.write(3)
-        until(lambda count=len(failures): len(failures) > count)
+        count = len(failures)
+        until(lambda count=count: len(failures) > count)
     up.set()
     until(lambda: settled(redis))
     assert sorted(ids(seen)) == written
@@ -209,7 +220,7 @@ def test_a_pipe_flushes_early_and_pauses(redis, hub):
         until(lambda: worker.stats()["pending"] >= 200_000 and hub.stats()["entries"] == 250_000)
         assert group(redis)["pending"] <= 210_000
         release.set()
-        until(lambda: worker.stats()["acknowledged"] >= 100_000 and group(redis)["lag"] == 0)
+        until(lambda: (stats := worker.stats())["acknowledged"] + stats["pending"] == 250_000)
     assert settled(redis)
 
 

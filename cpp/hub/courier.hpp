@@ -40,6 +40,7 @@ class Courier {
     std::int64_t rejected = 0;
     std::int64_t evicted = 0;
   };
+  void count_unwatched(std::int64_t entries) { counts_.unwatched += entries; }
   [[nodiscard]] const Counts& counts() const { return counts_; }
   [[nodiscard]] std::size_t retained() const { return retained_ ? retained_->size() : 0; }
 

@@ -60,6 +60,21 @@ void Scanner::read_live(const Page& page) {
       find_takers(page, !verdict.gap));
 }
 
+void Scanner::skim(const Page& page) {
+  Track& track = roster_.track(page.stream);
+  if (page.at_end || !continues(page)) {
+    read_live(page);
+    return;
+  }
+  const std::int64_t passed = page.info.added - track.least_count;
+  track.cursor = Cursor::at({.id = page.info.last, .count = page.info.added}, page.info);
+  track.least_count = page.info.added;
+  track.entries += passed;
+  courier_.count_unwatched(passed);
+  watches_[page.stream].lag_ms = 0;
+  note_existence(page.stream, page.info);
+}
+
 void Scanner::reset(std::size_t stream, const Verdict& verdict) {
   Track& track = roster_.track(stream);
   Gap gap{.cause = Gap::Cause::reset, .stream = stream, .since = track.cursor.mark};

@@ -31,6 +31,8 @@ class Scanner {
   [[nodiscard]] bool continues(const Page& page) const;
   /// The page must start where the live reader stands.
   void read_live(const Page& page);
+  /// In its place, for a hub with no subscribers: moves to the stream's end, and only counts.
+  void skim(const Page& page);
   std::optional<PageRequest> next_request();
   void read_requested(const PageRequest& request, const Page& page);
   /// How far the live reader is from the end, by entry ids.

@@ -27,7 +27,7 @@ void Engine::open(const Promise& promise) {
 
 void Engine::start() {
   require_unsealed();
-  if (source_) source_->start();
+  if (source_) source_->start([this] { return crew_.at_work(); });
 }
 
 void Engine::seal() {

@@ -58,11 +58,22 @@ void Source::warm(std::size_t stream, const Promise& promise) {
                      .on_error = failing(promise)});
 }
 
-void Source::start() {
+void Source::start(std::function<bool()> working) {
   started_ = true;
+  const auto skims = [this, working = std::move(working)] {
+    return !hub_.has_subscribers() && !hub_.settings().retain && working();
+  };
   live_.start({.position = [this](std::size_t stream) { return hub_.live_id(stream); },
                .continues = [this](const Page& page) { return hub_.scanner().continues(page); },
-               .on_page = [this](const Page& page) { hub_.scanner().read_live(page); }});
+               .on_page =
+                   [this, skims](const Page& page) {
+                     if (skims()) {
+                       hub_.scanner().skim(page);
+                     } else {
+                       hub_.scanner().read_live(page);
+                     }
+                   },
+               .skims = skims});
   if (bookmark_) bookmark_->start();
 }
 

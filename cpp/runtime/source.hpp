@@ -23,7 +23,9 @@ class Source {
 
   /// Fixes the hub's place in each stream, and loads its bookmark and its retained records.
   void open(const Promise& promise);
-  void start();
+  /// While `working` says that workers read the streams, and nobody else wants their entries, the
+  /// live reader does not fetch them all a second time.
+  void start(std::function<bool()> working);
   void stop_reading();
   /// Sends the last bookmark. Until `writer()` is idle, writes are still on their way.
   void finish();

@@ -9,6 +9,7 @@ namespace {
 
 // A flush or a trim wakes no blocked read, so this is how soon one is noticed.
 constexpr std::chrono::milliseconds block_time(1000);
+constexpr std::chrono::milliseconds skim_pause(2);
 // With more streams than this, the quiet ones are looked at only once per `block_time`.
 constexpr std::size_t few_streams = 4;
 
@@ -75,8 +76,9 @@ void LiveReader::ask(std::span<const Page> unrouted) {
     if (sweep || states_[i].active) wants.push_back({.stream = i, .after = places[i], .count = 0});
   }
   const auto active = static_cast<std::size_t>(std::ranges::count_if(states_, &State::active));
+  const bool skims = client_.skims();
   for (Want& want : wants) {
-    want.count = states_[want.stream].size.count(std::max<std::size_t>(1, active));
+    want.count = skims ? 1 : states_[want.stream].size.count(std::max<std::size_t>(1, active));
   }
 
   // Redis runs what follows the blocking read as soon as that returns, and answers all at once.
@@ -117,10 +119,15 @@ void LiveReader::receive(redis::Walker replies, std::span<const Want> wants) {
   }
 
   // Redis builds the next reply while this one is routed.
-  const bool early = std::ranges::all_of(pages, client_.continues);
+  const bool skips = client_.skims() && !std::ranges::all_of(pages, &Page::at_end);
+  const bool early = !skips && std::ranges::all_of(pages, client_.continues);
   if (early) ask(pages);
   for (const Page& page : pages) client_.on_page(page);
-  if (!early) ask({});
+  if (skips) {
+    after(timer_, skim_pause, [this] { ask({}); });
+  } else if (!early) {
+    ask({});
+  }
 }
 
 void LiveReader::note_woken(redis::Walker& replies) {

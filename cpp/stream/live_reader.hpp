@@ -24,6 +24,8 @@ class LiveReader {
     /// Whether the position will be the page's `reach` once the page has been passed on.
     std::function<bool(const Page& page)> continues;
     std::function<void(const Page& page)> on_page;
+    /// Whether it is enough for now to know where the streams end. Pages then have one entry.
+    std::function<bool()> skims;
   };
 
   LiveReader(const Executor& executor, const redis::Address& address,

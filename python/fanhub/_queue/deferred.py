@@ -107,7 +107,7 @@ class DeferredQueue(_core.QueueBase):
         self._writer.uses_loop |= inspect.iscoroutinefunction(finish)
 
     def process(self, batch: dict[Any, Any]) -> object:
-        """Writes one batch. A subclass may define this, `def` or `async def`, in place of `finish`."""
+        """Writes one batch. Subclasses may define it, `def` or `async def`."""
         assert self._finish is not None
         return self._finish(batch)
 
@@ -123,7 +123,7 @@ class DeferredQueue(_core.QueueBase):
 
     def stats(self) -> dict[str, int]:
         """`count`: keys queued. `speed`: items a second, in the last batch. `times`: batches
-        written. `written`, `failures`, `poisoned`: items, failed calls, and poison that has left."""
+        written. `written`, `failures`, `poisoned`: items, failed calls, and poison that left."""
         return (self._core if self._pid else self._new_core()).stats()
 
     # Queueing. `put`, `try_add` and `increment` are inherited from the core.
