@@ -7,6 +7,7 @@ import random
 import signal
 import sqlite3
 import threading
+import time
 
 import fanhub
 import pytest
@@ -89,6 +90,25 @@ def test_an_entry_is_acknowledged_only_after_its_handler_returns(redis, connect)
     release.set()
     until(lambda: settled(redis))
     assert stolen == []
+
+
+def test_a_slow_handler_is_acknowledged_as_it_goes_and_stops_when_closed(redis, hub):
+    seen, writers = [], []
+
+    def handler(event):
+        seen.append(event)
+        time.sleep(0.15)
+        if len(seen) == 3:
+            writers.append(threading.current_thread())
+            worker.close()
+            closed.set()
+
+    closed = threading.Event()
+    worker = hub.consume(handler, group="g")
+    redis.write(8)
+    assert closed.wait(PATIENCE)
+    writers[0].join(PATIENCE)
+    assert (len(seen), group(redis)["pending"]) == (3, 6)
 
 
 @pytest.mark.parametrize("batch", [False, True])

@@ -191,6 +191,16 @@ def test_a_forgotten_borrow_holds_only_its_key_and_close_writes_it(sink, caplog)
     assert sink.rows()[1:] == [("held", ["held", 1]), ("held", "newer")]
 
 
+def test_borrowing_again_after_a_removal_gets_a_queued_value(sink):
+    with DeferredQueue(sink) as queue:
+        queue.get_or_add("k", lambda _: [])
+        queue.try_remove("k")
+        queue.get_or_add("k", lambda _: []).append(1)
+        queue.commit("k")
+        queue.commit("k")
+    assert sink.rows() == [("k", [1])]
+
+
 def test_newer_values_arrive_while_the_sink_fails_twice(sink):
     def on_retry(_):
         queue.put("state", sink.calls)
@@ -331,6 +341,32 @@ def test_a_coroutine_runs_on_its_loop_and_blocking_there_raises():
     asyncio.run(main())
 
 
+def test_a_function_that_returns_a_coroutine_and_leaves_a_task_behind(sink):
+    async def main():
+        go, tasks = asyncio.Event(), []
+
+        async def later():
+            await go.wait()
+            queue.put(2, "b")
+            await queue.flush_async()
+            assert sink.rows() == [(1, "a"), (2, "b")]
+
+        async def save(batch):
+            sink(batch)
+            if not tasks:
+                tasks.append(asyncio.create_task(later()))
+
+        async with DeferredQueue(lambda batch: save(batch)) as queue:
+            queue.put(1, "a")
+            with pytest.raises(fanhub.DeadlockError):
+                queue.flush()
+            await queue.flush_async()
+            go.set()
+            await tasks[0]
+
+    asyncio.run(main())
+
+
 def test_a_span_for_each_batch_and_a_line_for_a_large_cycle(sink, caplog):
     caplog.set_level(logging.INFO, "fanhub")
     spans, provider = InMemorySpanExporter(), TracerProvider()
@@ -364,7 +400,8 @@ def test_exit_writes_every_row_and_a_fork_writes_none_twice():
             print(sum(batch.values()), flush=True)
         last = fanhub.DeferredQueue(finish, period=60)
         assert threading.active_count() == 1
-        first = fanhub.DeferredQueue(lambda batch: last.increment(0, len(batch)), period=60)
+        middle = fanhub.DeferredQueue(lambda batch: last.increment(0, batch[0]), period=60)
+        first = fanhub.DeferredQueue(lambda batch: middle.increment(0, len(batch)), period=60)
         for key in range(12_000):
             first.put(key, 1)
         if os.fork() == 0:
@@ -374,6 +411,5 @@ def test_exit_writes_every_row_and_a_fork_writes_none_twice():
                 last.put(1, 7)
             sys.exit()
         os.wait()
-        last.start()
     """
     assert run_script(script).split() == ["7", "12000"]

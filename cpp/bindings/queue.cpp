@@ -101,17 +101,14 @@ void register_queue(py::module_& module) {
       .def("next_batch", &next_batch)
       .def("seconds_to_wait", [](const Queue& self) { return Seconds(self.due() - now()).count(); })
       .def("take_overdue", &take_overdue)
-      .def("succeeded",
-           [](Queue& self, const std::vector<std::size_t>& failed) {
-             self.succeeded(now(), failed);
-           })
+      .def("succeeded", [](Queue& self, const std::vector<std::size_t>& failed,
+                           std::size_t untried) { self.succeeded(now(), failed, untried); })
       .def("failed", [](Queue& self) { return self.failed(now()); })
       .def("sentence",
            [](Queue& self, bool reported, const std::string& reason) {
              return self.sentence(reported, reason, now());
            })
       .def("stats", &Queue::stats)
-      .def("busy", [](const Queue& self) { return self.load().busy_since.has_value(); })
       .def("__len__", [](const Queue& self) { return self.load().keys; });
 }
 

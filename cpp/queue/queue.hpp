@@ -81,8 +81,9 @@ class Queue final : public Signal {
   [[nodiscard]] Time due() const;
   /// Keys whose borrowers have now held up a write for too long.
   std::vector<std::string> take_overdue(Time now);
-  /// Ends the batch. If its items were tried one by one, `failed` lists those that failed.
-  void succeeded(Time now, std::span<const std::size_t> failed = {});
+  /// Ends the batch. If its items were tried one by one, `failed` lists those that failed, and the
+  /// last `untried` ones come again.
+  void succeeded(Time now, std::span<const std::size_t> failed = {}, std::size_t untried = 0);
   /// Ends the batch, unless it is poison; then this returns true, and `sentence` must follow.
   bool failed(Time now);
   /// Poison leaves if it was `reported`, or if its source can take it. Returns whether it did.
@@ -119,7 +120,7 @@ class Queue final : public Signal {
   std::optional<Lot> choose(Time now);
   [[nodiscard]] bool stuck(Time now);
   void fail(const ItemPtr& item);
-  Lot land(Time now);
+  Lot land(Time now, std::size_t untried = 0);
 
   Options options_;
   Store store_;
@@ -135,6 +136,7 @@ class Queue final : public Signal {
   Time fresh_at_;
   Time look_at_;
   bool fresh_first_ = false;
+  std::vector<ItemPtr> untried_;
   std::optional<Lot> flying_;
   Time flying_since_;
 

@@ -123,6 +123,8 @@ std::optional<Lot> Queue::choose(Time now) {
     if (!fresh) {
       if (auto lot = triage_.next(now)) return lot;
     } else if (now >= fresh_at_) {
+      std::erase_if(untried_, [](const ItemPtr& item) { return item->cell == nullptr; });
+      if (!untried_.empty()) return Lot{.items = std::exchange(untried_, {})};
       Lot lot{.items = store_.take(boundary_, options_.batch_size, now, now >= force_at_)};
       if (!lot.items.empty()) return lot;
     }
@@ -164,8 +166,13 @@ std::vector<std::string> Queue::take_overdue(Time now) {
   return keys;
 }
 
-Lot Queue::land(Time now) {
+Lot Queue::land(Time now, std::size_t untried) {
   Lot lot = std::exchange(flying_, std::nullopt).value_or(Lot{});
+  for (const ItemPtr& item : std::span(lot.items).last(untried)) {
+    item->state = State::waiting;
+    untried_.push_back(item);
+  }
+  lot.items.resize(lot.items.size() - untried);
   per_item_ = (now - flying_since_) / std::max<std::ptrdiff_t>(1, std::ssize(lot.items));
   return lot;
 }
@@ -175,9 +182,9 @@ void Queue::fail(const ItemPtr& item) {
   discard(store_.supersede(*item->cell));
 }
 
-void Queue::succeeded(Time now, std::span<const std::size_t> failed) {
+void Queue::succeeded(Time now, std::span<const std::size_t> failed, std::size_t untried) {
   const Lock held = lock();
-  const Lot lot = land(now);
+  const Lot lot = land(now, untried);
   failures_ += std::ssize(failed);
   written_ += std::ssize(lot.items) - std::ssize(failed);
   ++batches_;
@@ -238,7 +245,7 @@ Queue::Load Queue::load() const {
   return {.open = open_,
           .full = store_.key_count() >= options_.max_keys,
           .keys = store_.key_count(),
-          .untried = store_.open_count(),
+          .untried = store_.open_count() + untried_.size(),
           .per_item = per_item_,
           .busy_since = flying_ ? std::optional(flying_since_) : std::nullopt};
 }

@@ -23,7 +23,16 @@ std::optional<EntryId> EntryId::parse(std::string_view text) {
   return id;
 }
 
-std::string EntryId::text() const { return std::to_string(ms) + '-' + std::to_string(sequence); }
+std::string_view EntryId::text(Digits& digits) const {
+  char* const dash = std::to_chars(digits.begin(), digits.end() - 1, ms).ptr;
+  *dash = '-';
+  return {digits.begin(), std::to_chars(dash + 1, digits.end(), sequence).ptr};
+}
+
+std::string EntryId::text() const {
+  Digits digits;
+  return std::string(text(digits));
+}
 
 EntryId EntryId::previous() const {
   if (sequence > 0) return {.ms = ms, .sequence = sequence - 1};

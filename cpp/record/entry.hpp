@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +24,9 @@ struct EntryId {
   std::uint64_t sequence = 0;
 
   static std::optional<EntryId> parse(std::string_view text);
+  using Digits = std::array<char, 41>;
+  /// The text lives in `digits`.
+  std::string_view text(Digits& digits) const;
   [[nodiscard]] std::string text() const;
   /// The greatest id below this one, or 0-0.
   [[nodiscard]] EntryId previous() const;

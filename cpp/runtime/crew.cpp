@@ -22,14 +22,14 @@ void Crew::hire(std::int64_t id, const Member::Surroundings& around, const Work&
   }
 }
 
-void Crew::dismiss(std::int64_t id, bool hand_on, const Promise& promise) {
+void Crew::dismiss(std::int64_t id, const Promise& promise) {
   const auto all = when_all(promise);
-  for (Member& member : members_[id]) member.close(hand_on, all);
+  for (Member& member : members_[id]) member.close(/*hand_on=*/true, all);
 }
 
 void Crew::dismiss_all() {
   for (auto& [id, members] : members_) {
-    for (Member& member : members) member.close(false, nullptr);
+    for (Member& member : members) member.close(/*hand_on=*/false, nullptr);
   }
 }
 

@@ -16,7 +16,7 @@ class Crew {
   /// Empty for a name that is unknown.
   std::list<Member>& members(std::int64_t id) { return members_[id]; }
   /// The promise is kept when Redis has answered the last acknowledgements, or cannot.
-  void dismiss(std::int64_t id, bool hand_on, const Promise& promise);
+  void dismiss(std::int64_t id, const Promise& promise);
   void dismiss_all();
   [[nodiscard]] bool at_work() const;
 

@@ -157,7 +157,8 @@ void Member::finish_closing() {
   acknowledge();
   ledger_.reset();
   intake_.clear();
-  if (closing_ && closing_->hand_on) {
+  // No write can begin now. One that is under way could overtake whoever took over.
+  if (closing_ && closing_->hand_on && !work_.queue->load().busy_since) {
     const auto on_done = [until_done = closing_->until_done] {};
     if (work_.is_pipe()) {
       membership_.end_lease(around_.writer, work_.member, on_done);

@@ -253,10 +253,9 @@ Runtime::Answer Runtime::stop_reading(std::int64_t id) {
   });
 }
 
-Runtime::Answer Runtime::dismiss(std::int64_t id, bool hand_on) {
-  return shared_->begin([id, hand_on](Engine& engine, const Promise& promise) {
-    engine.crew().dismiss(id, hand_on, promise);
-  });
+Runtime::Answer Runtime::dismiss(std::int64_t id) {
+  return shared_->begin(
+      [id](Engine& engine, const Promise& promise) { engine.crew().dismiss(id, promise); });
 }
 
 Runtime::Answer Runtime::work_stats(std::int64_t id) {

@@ -72,7 +72,7 @@ class Runtime {
   Answer hire(std::int64_t id, Work work);
   Answer stop_reading(std::int64_t id);
   /// As Crew::dismiss.
-  Answer dismiss(std::int64_t id, bool hand_on);
+  Answer dismiss(std::int64_t id);
   Answer work_stats(std::int64_t id);
 
   Answer stats();

@@ -48,7 +48,8 @@ void add_with_ids(redis::Commands& commands, std::initializer_list<std::string_v
   Arena arena;
   std::vector<std::string_view> words;
   words.reserve(ids.size());
-  for (const EntryId id : ids) words.push_back(arena.keep(id.text()));
+  EntryId::Digits digits;
+  for (const EntryId id : ids) words.push_back(arena.keep(id.text(digits)));
   commands.add(head, words);
 }
 

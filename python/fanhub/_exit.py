@@ -1,7 +1,8 @@
 """Closes what is still open when the interpreter exits."""
 
 import atexit
-import contextlib
+import os
+import time
 import weakref
 from typing import TYPE_CHECKING
 
@@ -17,14 +18,27 @@ engines: weakref.WeakSet["Engine"] = weakref.WeakSet()
 queues: weakref.WeakSet["DeferredQueue"] = weakref.WeakSet()
 
 
+begun = False
+
+# What a child inherits is its parent's to close.
+os.register_at_fork(after_in_child=engines.clear)
+os.register_at_fork(after_in_child=queues.clear)
+
+
 @atexit.register
 def _close_all() -> None:
+    global begun
+    begun = True
     # Hubs first, since their handlers and pipes write to queues.
     for engine in list(engines):
         engine.close_unattended()
-    # One queue's `finish` may write to another, which must still be open then.
-    for queue in list(queues) if len(queues) > 1 else []:
-        with contextlib.suppress(Error):
-            queue.flush(_FLUSH_SECONDS)
-    for queue in list(queues):
-        queue._close_unattended()
+    # One queue's `finish` may write to another, even a new one, which must still be open then.
+    deadline = time.monotonic() + _FLUSH_SECONDS
+    failed: list[DeferredQueue] = []
+    while waiting := [queue for queue in list(queues) if len(queue) and queue not in failed]:
+        try:
+            waiting[0].flush(max(0, deadline - time.monotonic()))
+        except Error:
+            failed.append(waiting[0])
+    while queues:
+        queues.pop()._close_unattended()

@@ -20,6 +20,7 @@ class _Held:
     value: Any
     loan: _core.Loan
     times: int = 1
+    removed: bool = False
 
 
 @dataclasses.dataclass
@@ -39,14 +40,21 @@ class Borrowers:
         with self._lock:
             record = self._keys.get(key)
             held = record.held.get(_caller()) if record else None
-            if held is None:
+            if held is None or held.removed:
                 return []
             held.times += 1
             return [held.value]
 
     def add(self, key: Hashable, value: Any, loan: _core.Loan) -> None:
         with self._lock:
-            self._keys.setdefault(key, _Key()).held[_caller()] = _Held(value, loan)
+            held, caller = self._keys.setdefault(key, _Key()).held, _caller()
+            held[caller] = _Held(value, loan, held[caller].times + 1 if caller in held else 1)
+
+    def forget_values(self, key: Hashable) -> None:
+        """They have been removed from the queue. Their commits are still to come."""
+        with self._lock:
+            for held in self._keys.get(key, _Key()).held.values():
+                held.removed = True
 
     def commit(self, key: Hashable) -> list[_core.Loan]:
         """Returns the loans that are now certain to have ended."""

@@ -104,7 +104,7 @@ class DeferredQueue(_core.QueueBase):
         self._pid: int | None = None
         # The core is made at the start, so that a queue made before a fork works in the child.
         self._writer = Writer(self, keyed=True)
-        self._writer.uses_loop |= inspect.iscoroutinefunction(finish)
+        self._writer.uses_loop |= any(map(inspect.iscoroutinefunction, (finish, error, on_retry)))
 
     def process(self, batch: dict[Any, Any]) -> object:
         """Writes one batch. Subclasses may define it, `def` or `async def`."""
@@ -181,7 +181,9 @@ class DeferredQueue(_core.QueueBase):
 
     def try_remove(self, key: Key) -> bool:
         """Drops what is queued for the key and not being written. Returns whether there was any."""
-        return self._started().try_remove(key)
+        removed = self._started().try_remove(key)
+        self._borrowers.forget_values(key)
+        return removed
 
     def _take(
         self,
@@ -211,25 +213,25 @@ class DeferredQueue(_core.QueueBase):
             FlushError: Some of it could not be written in time. That stays queued.
         """
         self._refuse_on_loop("flush")
-        run(self._flush(timeout))
+        run(self._flush(timeout, blocking=True))
 
     async def flush_async(self, timeout: float = 30.0) -> None:
         """As `flush`, without blocking the event loop."""
-        await run_async(self._flush(timeout))
+        await run_async(self._flush(timeout, blocking=False))
 
     def close(self, timeout: float = _CLOSE_SECONDS) -> None:
         """Takes no more, and writes what is left. Closing again does nothing.
 
         Raises:
-            FlushError: Some of it could not be written in time. Only the error has that now.
+            FlushError: Some of it could not be written in time. It is tried no more.
         """
         if not self._closed:
             self._refuse_on_loop("close")
-        run(self._close(timeout))
+        run(self._close(timeout, blocking=True))
 
     async def close_async(self, timeout: float = _CLOSE_SECONDS) -> None:
         """As `close`, without blocking the event loop."""
-        await run_async(self._close(timeout))
+        await run_async(self._close(timeout, blocking=False))
 
     def start(self) -> Self:
         """Starts the queue's thread, as any other use does."""
@@ -262,22 +264,31 @@ class DeferredQueue(_core.QueueBase):
         """Closes, and logs what could not be written."""
         if self._pid == os.getpid():
             try:
-                run(self._close(_CLOSE_SECONDS))
+                run(self._close(_CLOSE_SECONDS, blocking=False))
             except FlushError as error:
                 logger.error("%s; they are lost: %.2000r", error, error.items)
 
-    def _flush(self, timeout: float) -> Steps[None]:
+    def _flush(self, timeout: float, *, blocking: bool) -> Steps[None]:
         deadline = time.monotonic() + _checks.duration("timeout", timeout, 0)
         core = self._started()
         if self._writer.is_caller():
             core.trigger()
             return
-        flushed = core.flush()
-        yield flushed, deadline
-        if not (flushed.wait(0) and flushed.result()) and (error := self._unwritten()):
+        flushed = yield from self._await_flush(deadline, "flush" if blocking else None)
+        if not flushed and (error := self._unwritten()):
             raise error
 
-    def _close(self, timeout: float) -> Steps[None]:
+    def _await_flush(self, deadline: float, blocking_call: str | None) -> Steps[bool]:
+        flushed = self._core.flush()
+        self._writer.stand_in(self, flushed, deadline)
+        while not flushed.wait(0) and (now := time.monotonic()) < deadline:
+            if blocking_call:
+                # A function that merely returns a coroutine shows that only once it is called.
+                self._refuse_on_loop(blocking_call)
+            yield flushed, min(deadline, now + 0.1)
+        return flushed.wait(0) and bool(flushed.result())
+
+    def _close(self, timeout: float, *, blocking: bool) -> Steps[None]:
         timeout = _checks.duration("timeout", timeout, 0)
         deadline = time.monotonic() + timeout
         if self._pid == os.getpid() and self._writer.is_caller():
@@ -289,6 +300,8 @@ class DeferredQueue(_core.QueueBase):
             return
         if was_closed:
             yield self._done, deadline
+            if not self._done.wait(0) and (error := self._unwritten()):
+                raise error
             return
         writer, feeders = self._writer, list(self._feeders)
         # If this is being collected, weak references to it are dead already.
@@ -300,8 +313,7 @@ class DeferredQueue(_core.QueueBase):
             self._core.seal(min(self._wait_for_busy, timeout / 2))
             # `finish` and `error` may queue more.
             while len(self._core) and time.monotonic() < deadline:
-                yield (flushed := self._core.flush()), deadline
-                if not (flushed.wait(0) and flushed.result()):
+                if not (yield from self._await_flush(deadline, "close" if blocking else None)):
                     break
         except BaseException:
             # Interrupted. Whoever closes next, or the exit, carries on.

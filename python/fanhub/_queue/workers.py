@@ -17,12 +17,14 @@ from fanhub._engine import Engine
 from fanhub._errors import ClosedError, InvalidValueError
 from fanhub._lifecycle import Lifecycle
 from fanhub._queue.deferred import DeferredQueue
-from fanhub._queue.writer import Hooks, PartFailed, Writer
+from fanhub._queue.writer import Hooks, Partial, Writer
 from fanhub._request import Since, since_text
 from fanhub._waiting import Steps, Turn, answer, run, run_async, running_loop, tokens
 
 _CLOSE_SECONDS = 5.0
 _MAX_BATCH = 5000
+# A handler that turns slow reports this often, so that its work is acknowledged as it goes.
+_TURN_SECONDS = 0.1
 
 
 @dataclasses.dataclass
@@ -93,8 +95,8 @@ class Member:
         self.engine.members.discard(self)
         if isinstance(self._sink, _Consumer):
             self._writer.stop()
-        # While a write is under way, whoever took over could be overtaken by it.
-        dismissed = self.engine.core.dismiss(self.token, not self._core.busy())
+            self._sink.stop()
+        dismissed = self.engine.core.dismiss(self.token)
         yield dismissed, time.monotonic() + _CLOSE_SECONDS
 
 
@@ -136,6 +138,7 @@ class _Consumer:
     def __init__(self, handler: Callable[[Any], object], batch: bool, group: str) -> None:
         self._handler = handler
         self._batch = batch
+        self._deadline = 0.0
         self._hooks = Hooks(f"the handler of group {group!r}")
 
     def process(self, events: list[_core.Event]) -> object:
@@ -143,17 +146,21 @@ class _Consumer:
         if self._batch or len(events) == 1:
             return handler(events if self._batch else events[0])
         errors: dict[int, BaseException] = {}
+        self._deadline = time.monotonic() + _TURN_SECONDS
+        now = time.monotonic
         for index, event in enumerate(events):
             try:
                 result = handler(event)
+                if result is not None and inspect.isawaitable(result):
+                    return self._process_async(events, index, result, errors)
             except BaseException as error:
                 errors[index] = error
-                continue
-            if result is not None and inspect.isawaitable(result):
-                return self._process_async(events, index, result, errors)
-        if errors:
-            raise PartFailed(errors)
-        return None
+            if now() > self._deadline:
+                break
+        raise Partial(errors, len(events) - index - 1)
+
+    def stop(self) -> None:
+        self._deadline = 0.0
 
     async def _process_async(
         self,
@@ -172,8 +179,9 @@ class _Consumer:
                 errors[index] = error
             if turn.over():
                 await turn.rest()
-        if errors:
-            raise PartFailed(errors)
+            if time.monotonic() > self._deadline:
+                break
+        raise Partial(errors, len(events) - index - 1)
 
 
 def consume(

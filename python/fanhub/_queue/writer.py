@@ -7,13 +7,14 @@ import contextvars
 import dataclasses
 import inspect
 import logging
+import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
-from fanhub import _core
+from fanhub import _core, _exit
 from fanhub._logs import Logs, logger
 from fanhub._waiting import running_loop
 
@@ -23,11 +24,12 @@ _COLLECTION_WAIT = 0.01
 _writing: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_writer", default=None)
 
 
-class PartFailed(Exception):
-    """Raised by a `process` that tried its items one by one."""
+class Partial(Exception):
+    """Raised by a `process` that tried its items one by one, and did not get them all done."""
 
-    def __init__(self, errors: dict[int, BaseException]) -> None:
+    def __init__(self, errors: dict[int, BaseException], untried: int) -> None:
         self.errors = errors
+        self.untried = untried
 
 
 @dataclasses.dataclass
@@ -55,6 +57,8 @@ class Writer:
         self.sink: Callable[[], Sink | None] = weakref.ref(sink)
         self._keyed = keyed
         self._stopped = False
+        self._thread: threading.Thread | None = None
+        self._current_call = object()
         self._runner = asyncio.Runner()
         self._cycle_count = 0
         self._cycle_start = 0.0
@@ -62,7 +66,11 @@ class Writer:
     def start(self, core: _core.Queue) -> None:
         self._core = core
         self.logs = Logs()
-        threading.Thread(target=self._run, name="fanhub-queue", daemon=True).start()
+        thread = threading.Thread(target=self._run, name="fanhub-queue", daemon=True)
+        # From Python 3.12, no thread can be started at exit.
+        with contextlib.suppress(*([RuntimeError] if _exit.begun else [])):
+            thread.start()
+            self._thread = thread
         core.open()
 
     def stop(self) -> None:
@@ -71,14 +79,19 @@ class Writer:
 
     def is_caller(self) -> bool:
         """Whether this is called from the writing of a batch, which must not wait for the queue."""
-        return _writing.get() is self
+        return _writing.get() is self._current_call or threading.current_thread() is self._thread
 
     def needs_this_loop(self) -> bool:
         """Whether a blocking wait here would keep batches from being written."""
         return self.uses_loop and self.loop is not None and self.loop is running_loop()
 
+    def stand_in(self, sink: Sink, flushed: _core.Outcome, deadline: float) -> None:
+        """At exit there may be no thread. Then the caller writes, until it has its answer."""
+        while (self._thread is None or sys.is_finalizing()) and time.monotonic() < deadline:
+            if not self._step(sink) and flushed.wait(_COLLECTION_WAIT):
+                return
+
     def _run(self) -> None:
-        _writing.set(self)
         with contextlib.closing(self._runner):
             while not self._stopped:
                 # A queue that is being collected has no sink until it has begun to close.
@@ -106,16 +119,17 @@ class Writer:
         try:
             with _span(hooks, size):
                 self._call(sink.process, batch)
-        except PartFailed as part:
-            self._note_failure(hooks, part.errors[min(part.errors)])
-            self._core.succeeded(sorted(part.errors))
+        except Partial as part:
+            if part.errors:
+                self._note_failure(hooks, part.errors[min(part.errors)])
+            self._core.succeeded(sorted(part.errors), part.untried)
         except BaseException as error:
             self._note_failure(hooks, error)
             if self._core.failed():
                 self._sentence(hooks, spare, error)
         else:
             self._cycle_count += size
-            self._core.succeeded([])
+            self._core.succeeded([], 0)
         return True
 
     def _note_failure(self, hooks: Hooks, error: BaseException) -> None:
@@ -141,9 +155,16 @@ class Writer:
         return True
 
     def _call(self, function: Callable[..., object], *arguments: object) -> None:
-        result = function(*arguments)
-        if not inspect.isawaitable(result):
-            return
+        # Tasks that the call leaves behind inherit the mark, so it is good for this call only.
+        token = _writing.set(self._current_call)
+        try:
+            if inspect.isawaitable(result := function(*arguments)):
+                self._await(result)
+        finally:
+            _writing.reset(token)
+            self._current_call = object()
+
+    def _await(self, result: Awaitable[object]) -> None:
         self.uses_loop = True
         loop = self.loop
 
