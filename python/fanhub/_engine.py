@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 # On close, handlers have this long to work through what has arrived, and as long again to return.
 _GRACE_SECONDS = 1.0
-# Workers and pipes have this long to finish. What they leave stays pending in Redis.
-_WORK_SECONDS = 5.0
 # The core needs a second at most, unless a name lookup hangs.
 _STOP_SECONDS = 3.0
 
@@ -99,7 +97,7 @@ class Engine:
         try:
             yield self.core.seal(), FOREVER
             for member in list(self.members):
-                yield from member.close(_WORK_SECONDS, blocking=blocking)
+                yield from member.close(blocking=blocking)
             yield from self._finish_handlers(blocking, quiet)
         finally:
             # Even if the caller is interrupted or cancelled, everything ends.

@@ -164,8 +164,12 @@ class DeferredQueue(_core.QueueBase):
 
     def get_or_add(self, key: Key, factory: Callable[[Any], T]) -> T:
         """As `borrow`, until `commit(key)`."""
-        value, loan = self._take(key, factory, self._borrowers.again)
-        if loan:
+        _core.check_key(key)
+        self._started()
+        if held := self._borrowers.again(key):
+            [value] = held
+        else:
+            value, loan = self._take(key, factory)
             self._borrowers.add(key, value, loan)
         return value  # type: ignore[no-any-return]
 
@@ -185,17 +189,7 @@ class DeferredQueue(_core.QueueBase):
         self._borrowers.forget_values(key)
         return removed
 
-    def _take(
-        self,
-        key: Key,
-        factory: Callable[[Any], object],
-        again: Callable[[Key], list[Any]] | None = None,
-    ) -> tuple[Any, Any]:
-        if again:
-            _core.check_key(key)
-            self._started()
-            for value in again(key):
-                return value, None
+    def _take(self, key: Key, factory: Callable[[Any], object]) -> tuple[Any, _core.Loan]:
         lent = self._lend(key) or self._lend(key, factory(key))
         assert lent is not None
         return lent

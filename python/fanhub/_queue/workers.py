@@ -15,14 +15,15 @@ from fanhub import _checks, _core
 from fanhub._closing import Closing
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError, InvalidValueError
+from fanhub._handler import MAX_BATCH
 from fanhub._lifecycle import Lifecycle
 from fanhub._queue.deferred import DeferredQueue
 from fanhub._queue.writer import Hooks, Partial, Writer
 from fanhub._request import Since, since_text
 from fanhub._waiting import Steps, Turn, answer, run, run_async, running_loop, tokens
 
+# Workers and pipes have this long to finish. What they leave stays pending in Redis.
 _CLOSE_SECONDS = 5.0
-_MAX_BATCH = 5000
 # A handler that turns slow reports this often, so that its work is acknowledged as it goes.
 _TURN_SECONDS = 0.1
 
@@ -75,7 +76,7 @@ class Member:
         with contextlib.suppress(ClosedError):
             yield from answer(self.engine.core.stop_reading(self.token))
 
-    def close(self, timeout: float, *, blocking: bool) -> Steps[None]:
+    def close(self, *, blocking: bool) -> Steps[None]:
         if self.engine.inherited or self._closing:
             return
         self._closing = True
@@ -83,7 +84,7 @@ class Member:
             yield from self.pause()
             writer = self._writer
             if not writer.is_caller() and not (blocking and writer.needs_this_loop()):
-                yield self._core.flush(), time.monotonic() + timeout
+                yield self._core.flush(), time.monotonic() + _CLOSE_SECONDS
         except BaseException:
             next(self.dismiss(), None)
             raise
@@ -129,7 +130,7 @@ class Worker(Closing):
         return answer(self._member.engine.core.work_stats(self._member.token))
 
     def _close(self, *, blocking: bool) -> Steps[None]:
-        return self._member.close(_CLOSE_SECONDS, blocking=blocking)
+        return self._member.close(blocking=blocking)
 
 
 class _Consumer:
@@ -197,7 +198,7 @@ def consume(
     attempts = _checks.integer("max_attempts", max_attempts, 1, 1_000_000)
     engine = yield from life.start()
     core = _core.Queue(
-        period=0, batch_size=_MAX_BATCH, max_keys=2**62, wait_for_busy=0, attempts=attempts
+        period=0, batch_size=MAX_BATCH, max_keys=2**62, wait_for_busy=0, attempts=attempts
     )
     sink = _Consumer(handler, batch, job.group)
     writer = Writer(sink, keyed=False)
