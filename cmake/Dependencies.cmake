@@ -6,6 +6,10 @@ find_package(Boost 1.81 CONFIG QUIET)
 find_package(nlohmann_json 3.9 CONFIG QUIET)
 find_path(HIREDIS_INCLUDE_DIR hiredis/hiredis.h)
 find_library(HIREDIS_LIBRARY hiredis)
+find_path(ZOOKEEPER_INCLUDE_DIR zookeeper/zookeeper.h)
+find_library(ZOOKEEPER_LIBRARY zookeeper_mt)
+find_package(OpenSSL QUIET)
+find_package(ZLIB QUIET)
 
 set(missing "")
 if(NOT Boost_FOUND)
@@ -25,9 +29,19 @@ endif()
 if(NOT HIREDIS_INCLUDE_DIR OR NOT HIREDIS_LIBRARY)
   string(APPEND missing " libhiredis-dev")
 endif()
+if(NOT ZOOKEEPER_INCLUDE_DIR OR NOT ZOOKEEPER_LIBRARY)
+  string(APPEND missing " libzookeeper-mt-dev")
+endif()
+if(NOT OpenSSL_FOUND)
+  string(APPEND missing " libssl-dev")
+endif()
+if(NOT ZLIB_FOUND)
+  string(APPEND missing " zlib1g-dev")
+endif()
 if(missing)
   message(FATAL_ERROR
-    "fanhub needs Boost 1.81 or later, nlohmann/json and hiredis. "
+    "fanhub needs Boost 1.81 or later, nlohmann/json, hiredis, ZooKeeper's C client, OpenSSL and "
+    "zlib. "
     "On Debian or Ubuntu, install what is missing with:\n"
     "  sudo apt-get install${missing}\n")
 endif()
@@ -36,3 +50,9 @@ add_library(hiredis UNKNOWN IMPORTED)
 set_target_properties(hiredis PROPERTIES
   IMPORTED_LOCATION "${HIREDIS_LIBRARY}"
   INTERFACE_INCLUDE_DIRECTORIES "${HIREDIS_INCLUDE_DIR}")
+
+add_library(zookeeper UNKNOWN IMPORTED)
+set_target_properties(zookeeper PROPERTIES
+  IMPORTED_LOCATION "${ZOOKEEPER_LIBRARY}"
+  INTERFACE_INCLUDE_DIRECTORIES "${ZOOKEEPER_INCLUDE_DIR}"
+  INTERFACE_COMPILE_DEFINITIONS THREADED)

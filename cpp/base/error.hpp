@@ -17,6 +17,9 @@ enum class Fault : std::uint8_t {
   listen,
   closed,
   forked,
+  timed_out,
+  bus,
+  unknown_outcome,
 };
 
 /// Every failure that the core expects. The message names the cause and never holds a secret.

@@ -21,6 +21,9 @@ void register_queue(py::module_& module);
 void register_queue_base(py::module_& module);
 void register_runtime(py::module_& module);
 void register_handover(py::module_& module);
+void register_redis(py::module_ module);
+void register_tables(py::module_ module);
+void register_bus(py::module_ module);
 
 /// Sets Python's error indicator from the exception in flight. For code that bypasses pybind11.
 void set_python_error() noexcept;

@@ -8,8 +8,9 @@ namespace {
 
 // In the order of Fault.
 constexpr std::array class_names{
-    "InvalidValueError", "InvalidTypeError", "MissingFieldError", "ConnectError", "AccessError",
-    "RedisError",        "ListenError",      "ClosedError",       "ForkError",
+    "InvalidValueError", "InvalidTypeError", "MissingFieldError", "ConnectError",
+    "AccessError",       "RedisError",       "ListenError",       "ClosedError",
+    "ForkError",         "TimedOutError",    "BusError",          "UnknownOutcomeError",
 };
 
 // Never released, since errors may be raised while the interpreter exits.

@@ -8,10 +8,13 @@ PYBIND11_MODULE(_core, module) {
   register_signals(module);
   register_event(module);
   register_mailbox(module);
+  register_redis(module.def_submodule("redis"));
   register_settings(module);
   register_publisher(module);
   register_queue(module);
   register_queue_base(module);
   register_runtime(module);
   register_handover(module);
+  register_tables(module.def_submodule("tables"));
+  register_bus(module.def_submodule("bus"));
 }

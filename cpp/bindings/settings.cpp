@@ -11,17 +11,6 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-redis::Address make_address(std::string host, std::uint16_t port, std::string path, Text username,
-                            Text password, int database, double timeout) {
-  return {.host = std::move(host),
-          .port = port,
-          .path = std::move(path),
-          .username = std::move(username),
-          .password = std::move(password),
-          .database = database,
-          .timeout = std::chrono::duration<double>(timeout)};
-}
-
 Kind kind_of(const std::string& type) {
   if (type == "int") return Kind::integer;
   if (type == "float") return Kind::real;
@@ -75,11 +64,6 @@ Subscription make_subscription(const Settings& settings, const py::list& topics,
 }  // namespace
 
 void register_settings(py::module_& module) {
-  py::class_<redis::Address>(module, "Address")
-      .def(py::init(&make_address), py::kw_only(), py::arg("host"), py::arg("port"),
-           py::arg("path"), py::arg("username"), py::arg("password"), py::arg("database"),
-           py::arg("timeout"))
-      .def_property_readonly("name", &redis::Address::name);
   py::class_<Settings>(module, "Settings")
       .def(py::init(&make_settings))
       .def_readonly("address", &Settings::address)

@@ -5,6 +5,7 @@ from collections.abc import Mapping as _Mapping
 from fanhub._core import Event, __version__
 from fanhub._errors import (
     AccessError,
+    BusError,
     ClosedError,
     ConnectError,
     DeadlockError,
@@ -19,6 +20,7 @@ from fanhub._errors import (
     QueueFull,
     RedisError,
     TimedOutError,
+    UnknownOutcomeError,
 )
 from fanhub._hub import Hub, connect, connect_async
 from fanhub._queue.deferred import DeferredQueue
@@ -32,6 +34,7 @@ _Mapping.register(Event)
 __all__ = [
     "ALL",
     "AccessError",
+    "BusError",
     "ClosedError",
     "ConnectError",
     "DeadlockError",
@@ -52,6 +55,7 @@ __all__ = [
     "Server",
     "Subscription",
     "TimedOutError",
+    "UnknownOutcomeError",
     "Worker",
     "__version__",
     "connect",

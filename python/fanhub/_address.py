@@ -28,7 +28,7 @@ class _Parts:
     timeout: float = 5.0
 
 
-def parse_address(url: str) -> _core.Address | None:
+def parse_address(url: str) -> _core.redis.Address | None:
     """Returns None for memory://."""
     if not isinstance(url, str):
         raise InvalidTypeError(f"the Redis URL must be a str ({_FORMS}), not {type(url).__name__}")
@@ -42,7 +42,7 @@ def parse_address(url: str) -> _core.Address | None:
         name: value.encode(errors=_RAW) if isinstance(value, str) else value
         for name, value in dataclasses.asdict(parts).items()
     }
-    return _core.Address(**fields)
+    return _core.redis.Address(**fields)
 
 
 def _from_url(url: str) -> _Parts:

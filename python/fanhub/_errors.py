@@ -37,6 +37,14 @@ class RedisError(Error):
     """Redis refused a command."""
 
 
+class BusError(Error):
+    """ZooKeeper refused a request, or a listener's session has ended."""
+
+
+class UnknownOutcomeError(ConnectError):
+    """The link broke during a bus's publish, so the reply may or may not have been delivered."""
+
+
 class ListenError(Error, OSError):
     """A server could not bind its address."""
 

@@ -1,6 +1,10 @@
 from collections.abc import ItemsView, Iterator, KeysView, ValuesView
 from typing import Any, Self, TypeAlias, TypeVar, final, overload
 
+from fanhub._core import bus as bus
+from fanhub._core import redis as redis
+from fanhub._core import tables as tables
+
 _T = TypeVar("_T")
 
 __version__: str
@@ -88,22 +92,8 @@ class Mailbox(Signal):
     def stop(self) -> bool: ...
     def finished(self) -> bool: ...
 
-class Address:
-    name: str
-    def __init__(
-        self,
-        *,
-        host: str,
-        port: int,
-        path: str,
-        username: str | None,
-        password: str | None,
-        database: int,
-        timeout: float,
-    ) -> None: ...
-
 class Settings:
-    address: Address | None
+    address: redis.Address | None
     group: str | None
     peer_timeout: float
     streams: list[str]

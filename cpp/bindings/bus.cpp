@@ -1,0 +1,7 @@
+#include "bindings/bindings.hpp"
+
+namespace fanhub::bindings {
+
+void register_bus(py::module_ module) { module.doc() = "bus"; }
+
+}  // namespace fanhub::bindings

@@ -1,0 +1,118 @@
+"""A hub's options, life cycle and statistics."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import Any, Self
+
+from fanhub._closing import Closing
+from fanhub._lifecycle import Lifecycle
+from fanhub._settings import MIB, make_settings
+from fanhub._waiting import FOREVER, Steps, answer, run, run_async
+
+
+class HubBase(Closing):
+    def __init__(
+        self,
+        url: str,
+        *,
+        stream: str | Iterable[str] = "DeviceData",
+        topic_field: str | None = "DeviceId",
+        payload_field: str | None = None,
+        types: Mapping[str, type] | None = None,
+        group: str | None = None,
+        retain: str | bool | None = None,
+        maxlen: int | None = None,
+        origins: str | Iterable[str] | None = None,
+        hosts: str | Iterable[str] | None = None,
+        max_replay: int = 1_000_000,
+        max_buffer: int = 8 * MIB,
+        max_buffered: int = 128 * MIB,
+        max_retained: int = 64 * MIB,
+        ping_interval: float = 30.0,
+    ) -> None:
+        self._settings = make_settings(
+            url,
+            stream=stream,
+            topic_field=topic_field,
+            payload_field=payload_field,
+            types=types,
+            group=group,
+            retain=retain,
+            maxlen=maxlen,
+            origins=origins,
+            hosts=hosts,
+            max_replay=max_replay,
+            max_buffer=max_buffer,
+            max_buffered=max_buffered,
+            max_retained=max_retained,
+            ping_interval=ping_interval,
+        )
+        self._life = Lifecycle(self._settings)
+
+    def __repr__(self) -> str:
+        address, streams = self._settings.address, self._settings.streams
+        where = f"{address.name} {', '.join(map(repr, streams))}" if address else "memory://"
+        state = (
+            "closed" if self._life.closed else "running" if self._life.running else "not started"
+        )
+        return f"<fanhub.Hub {where} ({state})>"
+
+    def start(self) -> Self:
+        """Returns once the hub's place in the stream is fixed. Later outages are ridden out.
+
+        Raises:
+            ConnectError: Redis cannot be reached. The hub may be started again.
+            AccessError: Redis refused the credentials.
+            RedisError: The key is not a stream, or Redis refused for another reason.
+        """
+        run(self._life.start())
+        return self
+
+    async def start_async(self) -> Self:
+        """As `start`, without blocking the event loop."""
+        await run_async(self._life.start())
+        return self
+
+    def run(self) -> None:
+        """Starts the hub, and blocks until it is closed or Ctrl-C is pressed."""
+        run(self._run())
+
+    async def run_async(self) -> None:
+        """As `run`, without blocking the event loop."""
+        await run_async(self._run())
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    async def __aenter__(self) -> Self:
+        return await self.start_async()
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """Runs the hub for the life of an ASGI app: `FastAPI(lifespan=hub.lifespan)`.
+
+        Unlike `start`, this starts a closed hub afresh, so tests may run an app many times.
+        """
+        self._life.reopen()
+        async with self:
+            yield
+
+    def _run(self) -> Steps[None]:
+        engine = yield from self._life.start()
+        yield engine.core.stopped, FOREVER
+
+    def _close(self, *, blocking: bool) -> Steps[None]:
+        return self._life.close(blocking=blocking)
+
+    def stats(self) -> dict[str, Any]:
+        """The hub's state and counters. docs/reference.md lists them."""
+        return run(self._stats())
+
+    async def stats_async(self) -> dict[str, Any]:
+        """As `stats`, without blocking the event loop."""
+        return await run_async(self._stats())
+
+    def _stats(self) -> Steps[dict[str, Any]]:
+        engine = yield from self._life.start()
+        stats: dict[str, Any] = yield from answer(engine.core.stats())
+        return stats | {"handler_errors": engine.handler_errors}

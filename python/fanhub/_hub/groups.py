@@ -1,0 +1,81 @@
+"""A hub's workers and pipes."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from fanhub._hub.base import HubBase
+from fanhub._queue import workers
+from fanhub._queue.deferred import DeferredQueue
+from fanhub._queue.workers import Job, Worker
+from fanhub._request import Since
+from fanhub._waiting import run, run_async
+
+
+class Groups(HubBase):
+    def consume(
+        self,
+        handler: Callable[[Any], object],
+        *,
+        group: str,
+        since: Since = None,
+        claim_after: float = 60.0,
+        max_attempts: int = 10,
+        batch: bool = False,
+    ) -> Worker:
+        """Shares the whole stream among the group's members. Each entry is handled at least once.
+
+        An entry is acknowledged after the handler returns, and retried if it raises.
+
+        Args:
+            handler: Called with each event, `def` or `async def`; with `batch`, with lists.
+            since: Where a new group starts, as for `subscribe`. The default is the end.
+            claim_after: Seconds after which others take over what a dead member held.
+            max_attempts: An entry that fails this often, while others succeed, is moved to the
+                stream `<stream>:dead:<group>`.
+        """
+        job = Job(group, since, claim_after)
+        return run(workers.consume(self, self._life, job, handler, max_attempts, batch))
+
+    async def consume_async(
+        self,
+        handler: Callable[[Any], object],
+        *,
+        group: str,
+        since: Since = None,
+        claim_after: float = 60.0,
+        max_attempts: int = 10,
+        batch: bool = False,
+    ) -> Worker:
+        """As `consume`, without blocking the event loop."""
+        job = Job(group, since, claim_after)
+        return await run_async(workers.consume(self, self._life, job, handler, max_attempts, batch))
+
+    def pipe(
+        self,
+        queue: DeferredQueue,
+        key: str | Iterable[str] = ("DeviceId", "Name"),
+        *,
+        group: str,
+        since: Since = None,
+        claim_after: float = 60.0,
+    ) -> Worker:
+        """Puts each entry into the queue, natively, and acknowledges it once it is written.
+
+        Batches are `{tuple of the key's fields: Event}`; for a single str, the field's value is
+        the key. So that an old value never follows a newer one, one of the group's members works
+        at a time. Another takes over `claim_after` seconds after it dies.
+        """
+        return run(workers.pipe(self, self._life, Job(group, since, claim_after), queue, key))
+
+    async def pipe_async(
+        self,
+        queue: DeferredQueue,
+        key: str | Iterable[str] = ("DeviceId", "Name"),
+        *,
+        group: str,
+        since: Since = None,
+        claim_after: float = 60.0,
+    ) -> Worker:
+        """As `pipe`, without blocking the event loop."""
+        job = Job(group, since, claim_after)
+        return await run_async(workers.pipe(self, self._life, job, queue, key))

@@ -1,0 +1,159 @@
+"""A hub's subscriptions and handlers."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
+
+from fanhub import _checks, _core
+from fanhub._core import Event
+from fanhub._errors import Gap, InvalidTypeError
+from fanhub._handler import Order
+from fanhub._hub.base import HubBase
+from fanhub._request import Since, Topic, Topics, make_request
+from fanhub._subscription import Subscription
+from fanhub._waiting import Steps, answer, run, run_async
+
+Function = TypeVar("Function", bound=Callable[[Any], object])
+
+
+class Options(TypedDict, total=False):
+    """What every way of subscribing takes. `Hub.subscribe` describes them."""
+
+    name: str | None
+    since: Since
+    snapshot: bool
+    latest: str | bool | None
+    on_gap: Callable[[Gap], object] | None
+
+
+class Subscribing(HubBase):
+    def on(
+        self, topics: Topics, *, batch: bool = False, **options: Unpack[Options]
+    ) -> Callable[[Function], Function]:
+        """Makes the decorated function, `def` or `async def`, a handler. See `subscribe`.
+
+        This does not start the hub. Redefining a top-level function replaces its handler, so
+        running a notebook's cell again leaves one.
+        """
+        request, on_gap = self._request(topics, **options)
+
+        def declare(function: Function) -> Function:
+            _checks.function("a handler", function)
+            run(self._life.declare(Order(request, function, batch, on_gap)))
+            return function
+
+        return declare
+
+    @overload
+    def subscribe(
+        self,
+        topics: Topics,
+        handler: Callable[[Event], object] | None = None,
+        *,
+        batch: Literal[False] = False,
+        **options: Unpack[Options],
+    ) -> Subscription[Event]: ...
+
+    @overload
+    def subscribe(
+        self,
+        topics: Topics,
+        handler: Callable[[list[Event]], object] | None = None,
+        *,
+        batch: Literal[True],
+        **options: Unpack[Options],
+    ) -> Subscription[list[Event]]: ...
+
+    def subscribe(
+        self,
+        topics: Topics,
+        handler: Callable[[Any], object] | None = None,
+        *,
+        batch: bool = False,
+        **options: Unpack[Options],
+    ) -> Subscription[Any]:
+        """Subscribes to topics: each record arrives once and in order, or a gap is reported.
+
+        Args:
+            topics: A str or an integer (always exact), a Prefix, ALL, or an iterable of these.
+            handler: Called with each event, in order, on a thread of the hub's; a coroutine runs
+                on the event loop that subscribed. Its exceptions are logged. Without one, iterate
+                over the subscription.
+            batch: Deliver lists of whatever has arrived, instead of single events.
+            name: Replaces any earlier subscription with this name.
+            since: Where to start: a position, an entry id, an aware datetime, a timedelta, or
+                "0" for all there is. The default is now.
+            snapshot: First deliver the records that the hub retains.
+            latest: Prefer freshness to completeness: of the records that wait, keep only the
+                newest per topic (True), or per topic and value of the named field.
+            on_gap: Called with a Gap when records are missing. Without it, iteration raises the
+                Gap, and a handler's is logged as an error.
+        """
+        return run(self._subscribe(topics, handler, batch, options))
+
+    async def subscribe_async(
+        self,
+        topics: Topics,
+        handler: Callable[[Any], object] | None = None,
+        *,
+        batch: bool = False,
+        **options: Unpack[Options],
+    ) -> Subscription[Any]:
+        """As `subscribe`, without blocking the event loop."""
+        return await run_async(self._subscribe(topics, handler, batch, options))
+
+    def unsubscribe(self, name: str | Callable[..., object]) -> bool:
+        """Ends the subscription with this name, or the `on` handlers with this function or
+        function name. Returns whether there was any."""
+        return run(self._unsubscribe(name))
+
+    async def unsubscribe_async(self, name: str | Callable[..., object]) -> bool:
+        """As `unsubscribe`, without blocking the event loop."""
+        return await run_async(self._unsubscribe(name))
+
+    def has_subscribers(self, topic: Topic) -> bool:
+        """Whether anyone in this process would get a record of the topic."""
+        engine = self._life.running or run(self._life.start())
+        return engine.publisher.reach(topic) > 0
+
+    def _request(
+        self,
+        topics: Topics,
+        *,
+        name: str | None = None,
+        since: Since = None,
+        snapshot: bool = False,
+        latest: str | bool | None = None,
+        on_gap: Callable[[Gap], object] | None = None,
+        **unknown: object,
+    ) -> tuple[_core.Request, Callable[[Gap], object] | None]:
+        if unknown:
+            raise InvalidTypeError(f"there is no option {min(unknown)!r}")
+        _checks.function("on_gap", on_gap)
+        request = make_request(
+            self._settings, topics, name=name, since=since, snapshot=snapshot, latest=latest
+        )
+        return request, on_gap
+
+    def _subscribe(
+        self,
+        topics: Topics,
+        function: Callable[[Any], object] | None,
+        batch: bool,
+        options: Options,
+    ) -> Steps[Subscription[Any]]:
+        _checks.function("handler", function)
+        request, on_gap = self._request(topics, **options)
+        engine = yield from self._life.start()
+        if function is not None:
+            order = Order(request, function, batch, on_gap)
+            handler = yield from self._life.add_handler(engine, order)
+            return Subscription(self, engine, handler.mailbox, request.name)
+        mailbox = _core.Mailbox()
+        subscription: Subscription[Any] = Subscription(self, engine, mailbox, request.name)
+        subscription._make_readable(batch, on_gap)
+        self._life.withdraw_named(request.name)
+        yield from answer(engine.core.subscribe(mailbox, request))
+        return subscription
+
+    def _unsubscribe(self, name: str | Callable[..., object]) -> Steps[bool]:
+        return self._life.unsubscribe(name if callable(name) else _checks.text("name", name))
