@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(fanhub LANGUAGES CXX)
 
 option(FANHUB_DEVELOP "Build the C++ tests and the benchmarks' programs; warnings are errors" OFF)
+option(FANHUB_FUZZ "Build the fuzz targets, which need Clang" OFF)
+set(FANHUB_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -16,6 +18,10 @@ set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
 include(cmake/Dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${FANHUB_DEVELOP}>:-Werror>)
+if(FANHUB_SANITIZE)
+  add_compile_options(-fsanitize=${FANHUB_SANITIZE} -g1 -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FANHUB_SANITIZE})
+endif()
 
 # One library for each directory of cpp/. A part can use only the parts that it links.
 function(add_part name)
@@ -51,4 +57,8 @@ if(FANHUB_DEVELOP)
   target_link_libraries(fanhub_tests PRIVATE fanhub_runtime fanhub_bus GTest::gtest_main)
 
   add_executable(load benchmarks/load.cpp)
+endif()
+
+if(FANHUB_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()
