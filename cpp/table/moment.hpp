@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "record/record.hpp"
+
+namespace fanhub::table {
+
+/// Nanoseconds since 1970, in UTC. That spans the years 1678 to 2261.
+using Moment = std::int64_t;
+
+inline constexpr Moment millisecond = 1'000'000;
+inline constexpr Moment second = 1000 * millisecond;
+inline constexpr std::string_view time_field = "Timestamp";
+
+Moment now();
+
+struct Stamp {
+  Moment moment = 0;
+  /// ISO text with no offset, which was taken for UTC.
+  bool naive = false;
+};
+
+/// Reads ISO text, or a number of s, ms, µs or ns, which its size tells apart.
+std::optional<Stamp> parse_stamp(std::string_view text);
+/// The id as a time, if it is in range.
+std::optional<Moment> moment_of(EntryId id);
+/// When Redis took the record in, or `otherwise` if its id is not one that a clock gave.
+Moment arrival_of(const Record& record, Moment otherwise);
+/// The time in the record's `field`, or its arrival if that is missing or lies far ahead of it.
+/// So a clock's glitch cannot age everything else.
+Moment credible_time(const Record& record, std::string_view field, Moment arrival);
+
+}  // namespace fanhub::table
