@@ -1,0 +1,41 @@
+"""The `fanhub` command."""
+
+import contextlib
+import json
+import logging
+import resource
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+import fanhub
+from fanhub._cli.common import hub_options, option, running
+from fanhub._cli.serve import serve
+from fanhub._cli.tail import tail
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(fanhub.__version__)
+def main() -> None:
+    """Fans a Redis stream out to WebSockets."""
+
+
+main.add_command(serve)
+main.add_command(tail)
+
+
+@main.command()
+@option("--port", default=8000)
+def demo(port: int) -> None:
+    """Streams simulated devices through a private Redis to a WebSocket client."""
+    from fanhub._demo import run_demo
+
+    with running():
+        # The stream is absent until the first reading, which is no cause for a warning here.
+        logging.getLogger("fanhub").addFilter(
+            lambda line: "waiting for it" not in line.getMessage()
+        )
+        run_demo(port, click.echo)

@@ -1,0 +1,47 @@
+"""`fanhub tail`."""
+
+import json
+import logging
+import sys
+from typing import Any
+
+import click
+
+import fanhub
+from fanhub._cli.common import hub_options, running
+
+
+@click.command()
+@hub_options
+@click.argument("topics", nargs=-1, metavar="[TOPIC]...")
+@click.option("--prefix", "prefixes", multiple=True, help="All topics that start so. Repeatable.")
+@click.option("--since", help="An id, an ISO time, an age such as 30s, or 0 for all there is.")
+@click.option("-n", "--count", type=click.IntRange(min=1), help="Exit after this many records.")
+@click.option("--meta", is_flag=True, help='Print {"topic", "id", "data"}, not just the data.')
+def tail(
+    topics: tuple[str, ...],
+    prefixes: tuple[str, ...],
+    since: str | None,
+    count: int | None,
+    meta: bool,
+    **options: Any,
+) -> None:
+    """Prints records as lines of JSON: those of the topics, or all. Gaps go to standard error."""
+
+    def line(event: fanhub.Event) -> str:
+        if not meta:
+            return event.json + "\n"
+        topic = json.dumps(event.topic, default=lambda raw: raw.decode(errors="replace"))
+        return f'{{"topic":{topic},"id":{json.dumps(event.id)},"data":{event.json}}}\n'
+
+    with running(), fanhub.Hub(**options) as hub:
+        named: list[str | fanhub.Prefix] = [*topics, *map(fanhub.Prefix, prefixes)]
+        left = count or sys.maxsize
+        for events in hub.subscribe(
+            named or fanhub.ALL, since=since, batch=True, on_gap=logging.error
+        ):
+            sys.stdout.buffer.write("".join(map(line, events[:left])).encode())
+            sys.stdout.buffer.flush()
+            left -= len(events)
+            if left <= 0:
+                return
