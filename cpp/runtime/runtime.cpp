@@ -4,29 +4,13 @@
 
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
-#include <csignal>
 #include <mutex>
-#include <thread>
 #include <utility>
 
+#include "base/thread.hpp"
 #include "runtime/engine.hpp"
 
 namespace fanhub {
-namespace {
-
-/// Signals are left to the program's own threads, where they interrupt what it is waiting for.
-template <class Body>
-void run_without_signals(Body body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
-      &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
-  std::thread(std::move(body)).detach();
-}
-
-}  // namespace
 
 /// What callers and the thread both hold. The thread releases `loop`, and so every descriptor.
 struct Runtime::Shared {

@@ -1,18 +1,11 @@
 """The `fanhub` command."""
 
-import contextlib
-import json
 import logging
-import resource
-import signal
-import sys
-from collections.abc import Callable, Iterator
-from typing import Any
 
 import click
 
 import fanhub
-from fanhub._cli.common import hub_options, option, running
+from fanhub._cli.common import option, running
 from fanhub._cli.serve import serve
 from fanhub._cli.tail import tail
 
