@@ -58,6 +58,7 @@ if(FANHUB_DEVELOP)
   target_link_libraries(fanhub_tests PRIVATE fanhub_runtime fanhub_bus GTest::gtest_main)
 
   add_executable(load benchmarks/load.cpp)
+  target_link_libraries(load PRIVATE OpenSSL::SSL)
 endif()
 
 if(FANHUB_FUZZ)
