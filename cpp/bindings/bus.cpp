@@ -1,7 +1,62 @@
+#include "bus/bus.hpp"
+
+#include <pybind11/stl.h>
+
+#include <tuple>
+
 #include "bindings/bindings.hpp"
 
 namespace fanhub::bindings {
+namespace {
 
-void register_bus(py::module_ module) { module.doc() = "bus"; }
+using bus::Bus;
+using bus::Order;
+
+bus::Settings make_settings(const py::kwargs& options) {
+  bus::Settings settings;
+  settings.hosts = options["hosts"].cast<std::vector<std::string>>();
+  settings.name = options["name"].cast<std::string>();
+  settings.root = options["root"].cast<std::string>();
+  settings.digest = options["digest"].cast<std::optional<std::string>>();
+  for (const py::handle grant : options["acl"]) {
+    auto [scheme, id, permissions] = grant.cast<std::tuple<std::string, std::string, int>>();
+    settings.acl.push_back({std::move(scheme), std::move(id), permissions});
+  }
+  settings.session_timeout = Seconds(options["session_timeout"].cast<double>());
+  settings.max_listeners = options["max_listeners"].cast<std::size_t>();
+  settings.flag_prefix = options["flag_prefix"].cast<std::string>();
+  settings.flag_suffix = options["flag_suffix"].cast<std::string>();
+  settings.trust_flag = options["trust_flag"].cast<bool>();
+  return settings;
+}
+
+/// As `ending.result()`, but a reply is bytes.
+py::object result_of(const Order& order) {
+  const Outcome::Value& value = order.ending->result();
+  if (const auto* reply = std::get_if<std::string>(&value)) return py::bytes(*reply);
+  return py::cast(value);
+}
+
+}  // namespace
+
+void register_bus(py::module_ module) {
+  py::class_<bus::Settings>(module, "Settings")
+      .def(py::init(&make_settings))
+      .def_readonly("name", &bus::Settings::name)
+      .def_readonly("root", &bus::Settings::root);
+  py::class_<Order>(module, "Order")
+      .def_readonly("armed", &Order::armed)
+      .def_readonly("ending", &Order::ending)
+      .def("result", &result_of);
+  py::class_<Bus>(module, "Bus")
+      .def(py::init<bus::Settings, std::optional<redis::Address>, std::shared_ptr<Log>>())
+      .def("open", &Bus::open)
+      .def("listen", [](Bus& self, std::string id,
+                        double timeout) { return self.listen(std::move(id), Seconds(timeout)); })
+      .def("cancel", &Bus::cancel)
+      .def("publish", &Bus::publish)
+      .def("stats", &Bus::stats)
+      .def("close", &Bus::close);
+}
 
 }  // namespace fanhub::bindings

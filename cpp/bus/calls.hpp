@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/outcome.hpp"
+
+namespace fanhub::bus {
+
+using Answer = std::shared_ptr<Outcome>;
+
+/// All that the bus asks of ZooKeeper. Each is about one request's node, except the first.
+enum class Call : std::uint8_t {
+  make_root,
+  create,
+  watch,     ///< Reads, and asks to be told of the next change.
+  read,      ///< Leaves no watch.
+  withdraw,  ///< Deletes at version 0.
+  clear,     ///< Deletes at any version.
+  set,       ///< Writes at version 0.
+};
+
+enum class Status : std::uint8_t {
+  ok,
+  missing,
+  exists,
+  changed,  ///< The version is no longer 0.
+  lost,     ///< The link broke, so the call may or may not have been carried out.
+  denied,
+  refused,
+};
+
+struct Result {
+  Call call{};
+  Status status{};
+  /// For a read: whether the node is this session's, and whether it has been written to. Its
+  /// content proves nothing, since Curator puts the host's address in a new node.
+  bool ours = false;
+  bool replied = false;
+  /// What was read, or why the call failed.
+  std::string_view text{};
+};
+
+/// The error for a call that ZooKeeper turned down.
+inline Error refusal(const Result& result, const std::string& action) {
+  if (result.status == Status::denied) {
+    return {Fault::access,
+            "ZooKeeper's ACL does not let this client " + action + "; check `auth` and `acl`"};
+  }
+  return {Fault::bus, "ZooKeeper refused to " + action + ": " + std::string(result.text)};
+}
+
+/// The servers, as the state machines see them. None of these calls back before it returns.
+class Servers {
+ public:
+  virtual ~Servers() = default;
+
+  /// Calls wait in the state machines while this is false, where they are known to be unsent.
+  [[nodiscard]] virtual bool connected() const = 0;
+  /// Results come in the order of the calls, unless the session ends first.
+  virtual void send(Call call, const std::string& id, std::string_view data) = 0;
+  /// Answers `armed` once the flag is set, or Redis is not worth waiting for.
+  virtual void raise_flag(const std::string& id, Seconds life, const Answer& armed) = 0;
+  virtual void lower_flag(const std::string& id) = 0;
+};
+
+}  // namespace fanhub::bus

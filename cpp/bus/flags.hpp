@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "base/asio.hpp"
+#include "base/log.hpp"
+#include "base/text_map.hpp"
+#include "bus/settings.hpp"
+#include "redis/connection.hpp"
+
+namespace fanhub::bus {
+
+/// The keys in Redis that say which requests have a listener. They are a hint, so nothing here
+/// fails, and nobody is kept waiting by a Redis that is down or silent. When it returns, or has
+/// restarted, the flags are set again. Lives on its executor's thread.
+class Flags {
+ public:
+  /// Told whether Redis answered that there is no such flag.
+  using Then = std::function<void(bool missing)>;
+
+  Flags(const Executor& executor, const redis::Address& address, const Settings& settings,
+        Log& log);
+
+  void raise(const std::string& id, Seconds life, Then then);
+  void lower(const std::string& id);
+  void check(const std::string& id, Then then);
+  /// Calls back once all that came before has been answered, or is not worth waiting for.
+  void flush(std::function<void()> then);
+
+  /// Thread-safe.
+  [[nodiscard]] bool healthy() const { return health_ == Health::good; }
+
+ private:
+  enum class Health : std::uint8_t { good, silent, down };
+
+  void set(const std::string& key, Clock::time_point expiry, Then then);
+  void ask(std::initializer_list<std::string_view> words, Then then);
+  void send();
+  void on_replies(redis::Walker replies);
+  void on_trouble(Health health, const std::string& problem);
+  void keep_ticking();
+  void tick();
+  [[nodiscard]] std::string key_of(const std::string& id) const;
+
+  const Settings& settings_;
+  Log& log_;
+  redis::Connection connection_;
+  Timer timer_;
+  /// By key, when each expires.
+  TextMap<Clock::time_point> raised_;
+  /// One batch is under way while the next gathers. Each command has a place for its caller.
+  redis::Commands next_;
+  std::vector<Then> next_callers_;
+  std::vector<Then> callers_;
+  std::atomic<Health> health_ = Health::good;
+  std::uint64_t link_number_ = 0;
+  /// Since the last batch was sent.
+  int ticks_ = 0;
+  bool ticking_ = false;
+};
+
+}  // namespace fanhub::bus

@@ -1,0 +1,313 @@
+#include "bus/listeners.hpp"
+
+#include <utility>
+#include <vector>
+
+namespace fanhub::bus {
+namespace {
+
+// A reconnect names every watched path in one request, and the end of a session every node in one
+// transaction. ZooKeeper takes neither above 1,048,575 bytes.
+constexpr std::size_t max_weight = 1'000'000;
+// Curator's parents are containers, which the server removes whenever they are empty.
+constexpr int max_roots_made = 3;
+
+Error duplicate(const std::string& id) {
+  return {Fault::invalid_value, "the request id '" + id + "' already has a listener"};
+}
+
+Error closed() { return {Fault::closed, "the bus closed before a reply came"}; }
+
+template <class Map>
+auto values_of(Map& map) {
+  std::vector<typename Map::mapped_type*> values;
+  values.reserve(map.size());
+  for (auto& [key, value] : map) values.push_back(&value);
+  return values;
+}
+
+}  // namespace
+
+void Listeners::add(Order order) {
+  const auto found = requests_.find(order.id);
+  Request* const earlier = found == requests_.end() ? nullptr : &found->second;
+  if (earlier != nullptr) {
+    const bool leaving = earlier->stage == Stage::clearing || earlier->motive == Motive::cancel;
+    if (!leaving || earlier->successor) throw duplicate(order.id);
+  }
+  if (pending_ >= settings_.max_listeners) {
+    throw Error(Fault::bus, "too many listeners: " + std::to_string(pending_) +
+                                " are waiting, which is `max_listeners`");
+  }
+  if (earlier == nullptr && weight_ + weight_of(order.id) > max_weight) {
+    throw Error(Fault::bus, "too many listeners: the paths of these " +
+                                std::to_string(requests_.size()) +
+                                " fill a ZooKeeper session; use shorter ids or another Bus");
+  }
+  ++pending_;
+  if (earlier != nullptr) {
+    earlier->successor = std::make_unique<Order>(std::move(order));
+  } else {
+    begin(std::move(order));
+  }
+}
+
+void Listeners::begin(Order order) {
+  weight_ += weight_of(order.id);
+  Request& request = requests_[order.id];
+  request.timer = deadlines_.emplace(order.deadline, &request);
+  request.order = std::move(order);
+  advance(request);
+}
+
+void Listeners::cancel(const Order& order) {
+  const auto found = requests_.find(order.id);
+  if (found == requests_.end()) return;
+  Request& request = found->second;
+  if (request.order.ending == order.ending) {
+    withdraw(request, Motive::cancel);
+  } else if (request.successor && request.successor->ending == order.ending) {
+    request.successor.reset();
+    --pending_;
+    ++cancelled_;
+    order.armed->succeed();
+    order.ending->succeed();
+  }
+}
+
+void Listeners::close() {
+  for (Request* request : values_of(requests_)) {
+    drop_successor(*request, closed());
+    withdraw(*request, Motive::close);
+  }
+}
+
+void Listeners::expire(Time now) {
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    Request& request = *deadlines_.begin()->second;
+    deadlines_.erase(deadlines_.begin());
+    request.timer.reset();
+    withdraw(request, Motive::timeout);
+  }
+}
+
+void Listeners::withdraw(Request& request, Motive motive) {
+  if (request.stage == Stage::clearing) return;
+  if (request.motive == Motive::none) request.motive = motive;
+  if (request.stage != Stage::creating || request.busy || request.doubtful) {
+    advance(request);
+    return;
+  }
+  // It has waited for a connection, and has no node.
+  if (motive == Motive::timeout) {
+    fail(request, Error(Fault::connection, "cannot connect to ZooKeeper at " + settings_.name));
+  } else {
+    end_withdrawn(request);
+  }
+  remove(request);
+}
+
+void Listeners::advance(Request& request) {
+  if (request.busy || !servers_.connected()) return;
+  Call call{};
+  if (std::exchange(request.stale, false)) {
+    call = Call::read;
+  } else if (request.stage == Stage::creating) {
+    call = Call::create;
+  } else if (request.stage == Stage::clearing) {
+    call = Call::clear;
+  } else if (request.motive != Motive::none) {
+    call = Call::withdraw;
+  } else if (!request.watched) {
+    call = Call::watch;
+  } else {
+    return;
+  }
+  request.busy = true;
+  servers_.send(call, request.order.id, {});
+}
+
+void Listeners::on_result(const std::string& id, const Result& result) {
+  if (result.call == Call::make_root) {
+    root_denied_ = result.status == Status::denied;
+    return;
+  }
+  Request& request = requests_.at(id);
+  request.busy = false;
+  bool finished = false;
+  if (result.status == Status::lost) {
+    // A deletion is not repeated blindly, since by now the id might be someone else's.
+    (request.stage == Stage::creating ? request.doubtful : request.stale) = true;
+  } else if (request.stage == Stage::creating) {
+    finished = after_creating(request, result);
+  } else if (request.stage == Stage::waiting) {
+    finished = after_waiting(request, result);
+  } else {
+    finished = after_clearing(result);
+  }
+  if (finished) {
+    remove(request);
+  } else {
+    advance(request);
+  }
+}
+
+bool Listeners::after_creating(Request& request, const Result& result) {
+  const bool created = result.call == Call::create;
+  if (result.status == Status::ok && (created || result.ours)) {
+    arm(request);
+    return false;
+  }
+  if (result.status == Status::exists && request.doubtful) {
+    request.stale = true;
+    return false;
+  }
+  if (result.status == Status::missing && !created) return false;
+  if (result.status == Status::missing && request.roots_made++ < max_roots_made) {
+    if (servers_.connected()) servers_.send(Call::make_root, {}, {});
+    return false;
+  }
+  if (result.status == Status::ok || result.status == Status::exists) {
+    fail(request, duplicate(request.order.id));
+  } else if (result.status == Status::missing && root_denied_) {
+    fail(request, refusal({.status = Status::denied}, "create " + settings_.root));
+  } else {
+    fail(request, refusal(result, "create " + path_of(request)));
+  }
+  return true;
+}
+
+bool Listeners::after_waiting(Request& request, const Result& result) {
+  const bool withdrawal = result.call == Call::withdraw;
+  if (result.status == Status::changed) {
+    request.stale = true;
+    return false;
+  }
+  if (result.status != Status::ok && result.status != Status::missing) {
+    fail(request, refusal(result, (withdrawal ? "delete " : "read ") + path_of(request)));
+    return withdrawal;
+  }
+  if (!result.ours) {
+    if (request.motive == Motive::none) {
+      fail(request, Error(Fault::bus, "another client deleted the node " + path_of(request)));
+    } else {
+      end_withdrawn(request);
+    }
+    return true;
+  }
+  if (result.replied) {
+    ++replies_;
+    retire(request);
+    request.order.ending->succeed(std::string(result.text));
+  } else if (result.call == Call::watch) {
+    request.watched = true;
+  }
+  return false;
+}
+
+bool Listeners::after_clearing(const Result& result) {
+  return result.call == Call::clear || !result.ours;
+}
+
+void Listeners::on_change(const std::string& id) {
+  const auto found = requests_.find(id);
+  if (found == requests_.end() || found->second.stage != Stage::waiting) return;
+  found->second.watched = false;
+  found->second.stale = true;
+  advance(found->second);
+}
+
+void Listeners::on_connected() {
+  for (auto& [id, request] : requests_) advance(request);
+}
+
+void Listeners::on_session_end(const Error& error, const std::optional<Error>& unarmed) {
+  for (Request* request : values_of(requests_)) {
+    if (unarmed) drop_successor(*request, *unarmed);
+    if (request->stage == Stage::creating && !unarmed) {
+      request->busy = request->stale = request->doubtful = false;
+      continue;
+    }
+    if (request->stage == Stage::waiting) {
+      fail(*request, error);
+    } else if (request->stage == Stage::creating && unarmed) {
+      fail(*request, *unarmed);
+    }
+    remove(*request);
+  }
+}
+
+void Listeners::arm(Request& request) {
+  request.stage = Stage::waiting;
+  servers_.raise_flag(request.order.id, 2 * request.order.timeout, request.order.armed);
+}
+
+void Listeners::end_withdrawn(Request& request) {
+  if (request.motive == Motive::close) {
+    fail(request, closed());
+    return;
+  }
+  retire(request);
+  request.order.armed->succeed();
+  if (request.motive == Motive::timeout) {
+    ++timeouts_;
+    request.order.ending->succeed(false);
+  } else {
+    ++cancelled_;
+    request.order.ending->succeed();
+  }
+}
+
+void Listeners::fail(Request& request, const Error& error) {
+  ++failed_;
+  retire(request);
+  request.order.armed->fail(error);
+  request.order.ending->fail(error);
+}
+
+void Listeners::retire(Request& request) {
+  if (request.stage == Stage::waiting) servers_.lower_flag(request.order.id);
+  if (const auto timer = std::exchange(request.timer, std::nullopt)) deadlines_.erase(*timer);
+  request.stage = Stage::clearing;
+  request.stale = false;
+  --pending_;
+}
+
+void Listeners::remove(Request& request) {
+  const std::unique_ptr<Order> successor = std::move(request.successor);
+  weight_ -= weight_of(request.order.id);
+  requests_.erase(requests_.find(request.order.id));
+  if (successor) begin(std::move(*successor));
+}
+
+void Listeners::drop_successor(Request& request, const Error& error) {
+  if (const std::unique_ptr<Order> successor = std::move(request.successor)) {
+    --pending_;
+    ++failed_;
+    successor->armed->fail(error);
+    successor->ending->fail(error);
+  }
+}
+
+std::optional<Time> Listeners::next_deadline() const {
+  if (deadlines_.empty()) return std::nullopt;
+  return deadlines_.begin()->first;
+}
+
+void Listeners::report(Figures& figures) const {
+  figures["listeners"] = static_cast<std::int64_t>(pending_);
+  figures["replies"] = replies_;
+  figures["timeouts"] = timeouts_;
+  figures["cancelled"] = cancelled_;
+  figures["failed"] = failed_;
+}
+
+std::string Listeners::path_of(const Request& request) const {
+  return settings_.root + '/' + request.order.id;
+}
+
+std::size_t Listeners::weight_of(const std::string& id) const {
+  return sizeof(std::int32_t) + settings_.root.size() + 1 + id.size();
+}
+
+}  // namespace fanhub::bus

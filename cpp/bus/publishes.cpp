@@ -1,0 +1,76 @@
+#include "bus/publishes.hpp"
+
+#include <utility>
+
+namespace fanhub::bus {
+
+void Publishes::add(Publish publish) {
+  if (!servers_.connected()) {
+    held_.push_back(std::move(publish));
+    return;
+  }
+  const Publish& sent = sent_.emplace_back(std::move(publish));
+  servers_.send(Call::set, sent.id, sent.reply);
+}
+
+void Publishes::turn_away(const Publish& publish) {
+  ++unclaimed_;
+  publish.answer->succeed(false);
+}
+
+void Publishes::on_result(const Result& result) {
+  Publish publish = std::move(sent_.front());
+  sent_.pop_front();
+  if (result.status == Status::ok) {
+    ++taken_;
+    publish.answer->succeed(true);
+  } else if (result.status == Status::lost) {
+    retry(std::move(publish));
+  } else if (publish.doubtful) {
+    end_in_doubt(publish);
+  } else if (result.status == Status::missing || result.status == Status::changed) {
+    turn_away(publish);
+  } else {
+    publish.answer->fail(refusal(result, "write to " + settings_.root + '/' + publish.id));
+  }
+}
+
+void Publishes::on_connected() {
+  for (Publish& publish : std::exchange(held_, {})) add(std::move(publish));
+}
+
+void Publishes::on_session_end(const std::optional<Error>& error) {
+  for (Publish& publish : std::exchange(sent_, {})) retry(std::move(publish));
+  if (!error) return;
+  for (const Publish& publish : std::exchange(held_, {})) {
+    if (publish.doubtful) {
+      end_in_doubt(publish);
+    } else {
+      publish.answer->fail(*error);
+    }
+  }
+}
+
+void Publishes::retry(Publish publish) {
+  if (std::exchange(publish.doubtful, true)) {
+    end_in_doubt(publish);
+  } else {
+    add(std::move(publish));
+  }
+}
+
+void Publishes::end_in_doubt(const Publish& publish) {
+  ++unknown_;
+  publish.answer->fail(Error(Fault::unknown_outcome, "lost the connection to ZooKeeper at " +
+                                                         settings_.name + ", so the reply to '" +
+                                                         publish.id +
+                                                         "' may or may not have been delivered"));
+}
+
+void Publishes::report(Figures& figures) const {
+  figures["published"] = taken_;
+  figures["unclaimed"] = unclaimed_;
+  figures["unknown"] = unknown_;
+}
+
+}  // namespace fanhub::bus

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <zookeeper/zookeeper.h>
+
+#include <cstdint>
+#include <deque>
+#include <latch>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "bus/calls.hpp"
+#include "bus/client_log.hpp"
+#include "bus/settings.hpp"
+
+namespace fanhub::bus {
+
+/// One handle of the ZooKeeper client, which reconnects by itself until its session expires.
+/// Making one looks up names, and destroying one joins its threads, so both may block.
+class Session {
+ public:
+  enum class State : std::uint8_t { connected, cut_off, expired };
+
+  /// Called on the client's one thread for callbacks, in the order in which things happened.
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    virtual void on_state(const Session& session, State state) = 0;
+    virtual void on_result(const Session& session, const std::string& id, const Result& result) = 0;
+    virtual void on_change(const Session& session, const std::string& id) = 0;
+  };
+
+  Session(const Settings& settings, Observer& observer, Log& log);
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  /// The observer hears nothing until this is called, which must be done exactly once.
+  void begin() { begun_.count_down(); }
+  /// Never blocks. False if the session has ended. One thread at a time.
+  bool send(Call call, const std::string& id, std::string_view data);
+
+  [[nodiscard]] std::int64_t id() const { return zoo_client_id(handle_)->client_id; }
+  /// As the server granted it.
+  [[nodiscard]] Seconds timeout() const { return Seconds(zoo_recv_timeout(handle_) / 1000.0); }
+
+ private:
+  struct Sent {
+    Call call;
+    std::string id;
+  };
+
+  int start(Call call, const std::string& path, std::string_view data);
+  static void complete(const void* self, int code, const Stat* stat = nullptr,
+                       std::string_view data = {}) noexcept;
+  static void notice(zhandle_t* handle, int type, int state, const char* path, void* self) noexcept;
+
+  const Settings& settings_;
+  Observer& observer_;
+  ClientLog log_;
+  std::vector<Grant> grants_;
+  std::vector<ACL> acl_;
+  std::latch begun_{1};
+  // Results come in order. The client may drop callbacks as it closes, so they own nothing.
+  mutable std::mutex mutex_;
+  mutable std::deque<Sent> sent_;
+  zhandle_t* handle_ = nullptr;
+};
+
+}  // namespace fanhub::bus

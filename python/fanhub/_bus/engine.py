@@ -1,0 +1,110 @@
+"""A started bus's machinery. Threads hold this and never the Bus, which can therefore be
+collected, and close this when it is."""
+
+import asyncio
+import inspect
+import logging
+import os
+import threading
+import time
+from collections.abc import Awaitable, Callable
+
+from fanhub import _core
+from fanhub._logs import Logs
+from fanhub._threads import OwnLoop, Pool
+from fanhub._waiting import Steps, run
+
+# On close, callbacks have this long to return.
+_GRACE_SECONDS = 1.0
+# The core needs four seconds at most, unless a name lookup hangs.
+_STOP_SECONDS = 5.0
+
+
+class BusEngine:
+    def __init__(self, settings: _core.bus.Settings, redis: _core.redis.Address | None) -> None:
+        self.logs = Logs()
+        self.core = _core.bus.Bus(settings, redis, self.logs.core)
+        self.pool = Pool()
+        self.handler_errors = 0
+        self.discarded = 0
+        self.closed = False
+        self.work: dict[object, int | None] = {}
+        """Keeps replies and coroutines until their callbacks return, with the thread each is on."""
+        self._closing = False
+        self._work_done = _core.Outcome()
+        self._pid = os.getpid()
+        self._own_loop: OwnLoop | None = None
+        self._own_loop_lock = threading.Lock()
+        self._forward_logs()
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child, which may do nothing with the engine."""
+        return self._pid != os.getpid()
+
+    def release(self, work: object) -> None:
+        self.work.pop(work, None)
+        if not self.work and self._closing:
+            self._work_done.succeed()
+
+    def call(
+        self, loop: asyncio.AbstractEventLoop | None, callback: Callable[..., object], *args: object
+    ) -> None:
+        """Runs a user's callback here, and on `loop` whatever it returns to be awaited."""
+        try:
+            result = callback(*args)
+            if inspect.isawaitable(result):
+                self._await_on(loop, result)
+        except BaseException as error:
+            self._report(error)
+
+    def discard(self, request_id: str) -> None:
+        self.discarded += 1
+        line = f"the reply to {request_id!r} was dropped, since its listener had left"
+        self.logs.write(logging.WARNING, "discarded", line)
+
+    def close(self) -> Steps[None]:
+        if self.inherited:
+            return
+        self._closing = True
+        try:
+            yield self.core.close(), time.monotonic() + _STOP_SECONDS
+            # A callback that closes the bus cannot be waited for.
+            here = threading.get_ident()
+            for work in [work for work, thread in self.work.copy().items() if thread == here]:
+                self.release(work)
+            if self.work:
+                yield self._work_done, time.monotonic() + _GRACE_SECONDS
+        finally:
+            self.closed = True
+            self.pool.close()
+            if self._own_loop:
+                self._own_loop.close()
+            self.logs.forward()
+
+    def close_unattended(self) -> None:
+        """For a bus that is collected, or open at exit."""
+        run(self.close())
+
+    def _await_on(self, loop: asyncio.AbstractEventLoop | None, result: Awaitable[object]) -> None:
+        async def finish() -> None:
+            try:
+                await result
+            except Exception as error:
+                self._report(error)
+
+        if loop is None or loop.is_closed():
+            with self._own_loop_lock:
+                self._own_loop = self._own_loop or OwnLoop()
+                loop = self._own_loop.loop
+        future = asyncio.run_coroutine_threadsafe(finish(), loop)
+        self.work[future] = None
+        future.add_done_callback(self.release)
+
+    def _report(self, error: BaseException) -> None:
+        self.handler_errors += 1
+        self.logs.write(logging.ERROR, "handler", "a listener's callback raised", error)
+
+    def _forward_logs(self) -> None:
+        self.logs.forward()
+        self.pool.when_ready(self.logs.core, self._forward_logs)

@@ -1,0 +1,232 @@
+"""The reply that a listener waits for, as a Future and as an awaitable."""
+
+import asyncio
+import concurrent.futures
+import dataclasses
+import logging
+import threading
+import time
+from collections.abc import Callable, Generator
+from typing import Any, Self
+
+from fanhub import _core
+from fanhub._bus.engine import BusEngine
+from fanhub._errors import ClosedError, Error, TimedOutError
+from fanhub._waiting import FOREVER, Steps, ready, run, run_async, running_loop
+
+# Leaving a block waits this long for ZooKeeper. The node is removed later if that is not enough.
+_LEAVE_SECONDS = 1.0
+
+
+@dataclasses.dataclass(slots=True)
+class Request:
+    """A listener in the core."""
+
+    id: str
+    timeout: float
+    order: _core.bus.Order
+    engine: BusEngine
+    binary: bool
+    owner: object
+    """Keeps the bus from being collected."""
+
+    def ended(self) -> bool:
+        return self.order.ending.wait(0)
+
+    def ending(self) -> str | bytes | Error | None:
+        """The reply, the error, or None if it was cancelled. Only once it has ended."""
+        try:
+            reply = self.order.result()
+        except Error as error:
+            return error.with_traceback(None)
+        if isinstance(reply, bool):
+            return TimedOutError(f"no reply to {self.id!r} came in {self.timeout:g} s")
+        if reply is None or self.binary:
+            return reply
+        try:
+            return reply.decode()
+        except UnicodeDecodeError:
+            return reply
+
+    def withdraw(self, patience: float = FOREVER) -> Steps[None]:
+        if not self.ended():
+            self.engine.core.cancel(self.order)
+            yield self.order.ending, time.monotonic() + patience
+
+    def abandon(self) -> None:
+        """Withdraws without waiting."""
+        next(self.withdraw(), None)
+
+
+@dataclasses.dataclass(slots=True)
+class Callbacks:
+    on_message: Callable[[Any], object]
+    on_timeout: Callable[[], object] | None
+    on_error: Callable[[Error], object] | None
+    loop: asyncio.AbstractEventLoop | None = dataclasses.field(default_factory=running_loop)
+
+    def tell(self, request: Request, ending: str | bytes | Error) -> None:
+        engine = request.engine
+        if not isinstance(ending, Error):
+            engine.call(self.loop, self.on_message, ending)
+        elif self.on_error and not (isinstance(ending, TimedOutError) and self.on_timeout):
+            engine.call(self.loop, self.on_error, ending)
+        else:
+            if not isinstance(ending, TimedOutError | ClosedError):
+                line = f"the listener for {request.id!r} has ended: {ending}"
+                engine.logs.write(logging.ERROR, "listener", line)
+            if self.on_timeout:
+                engine.call(self.loop, self.on_timeout)
+
+
+class Reply(concurrent.futures.Future[Any]):
+    """A Future for one reply. Leaving it as a `with` block cancels it, if it is still pending.
+
+    `result` raises TimedOutError when the listener's timeout passes, BusError when its session
+    ends, and ClosedError when the bus closes.
+
+    Attributes:
+        id: What to publish to.
+    """
+
+    def __init__(self, request: Request, callbacks: Callbacks | None) -> None:
+        super().__init__()
+        self.id = request.id
+        self._request = request
+        self._callbacks = callbacks
+        self._claim = threading.Lock()
+        engine = request.engine
+        engine.work[self] = None
+        engine.pool.when_ready(request.order.ending, self._settle)
+        if engine.closed:
+            self._settle()
+
+    def __repr__(self) -> str:
+        state = "cancelled" if self.cancelled() else "done" if self.done() else "pending"
+        return f"<fanhub.Reply {self.id!r} ({state})>"
+
+    def result(self, timeout: float | None = None) -> Any:
+        self._refuse_in_child()
+        return super().result(timeout)
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        self._refuse_in_child()
+        return super().exception(timeout)
+
+    def cancel(self) -> bool:
+        """Stops listening. Returns False if a reply, or another ending, came first.
+
+        This waits for ZooKeeper to say which was first, except on an event loop's thread. There a
+        reply that is already on its way is dropped and logged; `cancel_async` drops none.
+        """
+        if running_loop():
+            self._request.abandon()
+        else:
+            run(self._request.withdraw())
+        return self._cancel_unless_beaten()
+
+    async def cancel_async(self) -> bool:
+        """As `cancel`, without blocking the event loop."""
+        await run_async(self._request.withdraw())
+        return self._cancel_unless_beaten()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    def _cancel_unless_beaten(self) -> bool:
+        if self._request.ended() and self._request.ending() is not None:
+            return self.cancelled()
+        return super().cancel()
+
+    def _refuse_in_child(self) -> None:
+        if self._request.engine.inherited and not self.done():
+            self._request.ended()  # Raises ForkError.
+
+    def _settle(self) -> None:
+        if not self._claim.acquire(blocking=False):
+            return
+        request, engine = self._request, self._request.engine
+        engine.work[self] = threading.get_ident()
+        try:
+            ending = request.ending()
+            if ending is None:
+                super().cancel()
+            if not self.set_running_or_notify_cancel() or ending is None:
+                if isinstance(ending, str | bytes):
+                    engine.discard(self.id)
+                return
+            if isinstance(ending, Error):
+                self.set_exception(ending)
+            else:
+                self.set_result(ending)
+            if self._callbacks:
+                self._callbacks.tell(request, ending)
+        finally:
+            self._callbacks = None
+            engine.release(self)
+
+
+class AsyncReply:
+    """One reply, to be awaited. It may be awaited again, and from any event loop.
+
+    Awaiting raises as `Reply.result` does. Cancelling the task that awaits does not end the
+    listener: leaving the `async with` block does, and so do `cancel_async` and the timeout.
+
+    Attributes:
+        id: What to publish to.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self.id = request.id
+        self._request = request
+        self._taken = False
+
+    def __repr__(self) -> str:
+        return f"<fanhub.AsyncReply {self.id!r} ({'done' if self.done() else 'pending'})>"
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        yield from ready(self._request.order.ending).__await__()
+        self._taken = True
+        ending = self._request.ending()
+        if ending is None:
+            raise ClosedError(f"the listener for {self.id!r} was cancelled")
+        if isinstance(ending, Error):
+            raise ending
+        return ending
+
+    def done(self) -> bool:
+        """Whether awaiting would return or raise at once."""
+        return self._request.ended()
+
+    async def cancel_async(self) -> bool:
+        """Stops listening. Returns False if a reply, or another ending, came first."""
+        await run_async(self._request.withdraw())
+        return self._request.ending() is None
+
+    async def _leave(self) -> None:
+        request = self._request
+        if self._taken:
+            return
+        await run_async(request.withdraw(_LEAVE_SECONDS))
+        if request.ended() and isinstance(request.ending(), str | bytes):
+            request.engine.discard(self.id)
+
+
+class Expectation:
+    """What `expect_async` returns: enter it with `async with`, or await it, for an AsyncReply."""
+
+    def __init__(self, arm: Callable[[], Steps[Request]]) -> None:
+        self._arm = arm
+
+    def __await__(self) -> Generator[Any, None, AsyncReply]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> AsyncReply:
+        self._reply = AsyncReply(await run_async(self._arm()))
+        return self._reply
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._reply._leave()
