@@ -168,5 +168,5 @@ def benchmarks() -> Iterator[tuple[str, dict[str, Callable[[], Figures]]]]:
             f"bus/{name}",
             {side: functools.partial(_round_trips, kind, *case) for side, kind in sides.items()},
         )
-    yield "bus/timeouts-spread", {"fanhub": functools.partial(_timeouts, 0.0002)}
+    yield "bus/timeouts-spread", {"fanhub": functools.partial(_timeouts, 0.0001)}
     yield "bus/timeouts-at-once", {"fanhub": functools.partial(_timeouts, 0)}

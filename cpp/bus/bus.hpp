@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/log.hpp"
-#include "bus/listeners.hpp"
+#include "bus/calls.hpp"
 #include "bus/settings.hpp"
 #include "redis/address.hpp"
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -10,6 +11,18 @@
 namespace fanhub::bus {
 
 using Answer = std::shared_ptr<Outcome>;
+using Time = std::chrono::steady_clock::time_point;
+
+/// One wish for a reply.
+struct Order {
+  std::string id;
+  Time deadline;
+  Seconds timeout{};
+  /// Ready once it can be published to.
+  Answer armed;
+  /// The reply as a string, false for a timeout, nothing if it was cancelled, or an error.
+  Answer ending;
+};
 
 /// All that the bus asks of ZooKeeper. Each is about one request's node, except the first.
 enum class Call : std::uint8_t {
@@ -59,11 +72,12 @@ class Servers {
 
   /// Calls wait in the state machines while this is false, where they are known to be unsent.
   [[nodiscard]] virtual bool connected() const = 0;
-  /// Results come in the order of the calls, unless the session ends first.
+  /// Each call gets a result, unless the session ends first. Those of writes come in order.
   virtual void send(Call call, const std::string& id, std::string_view data) = 0;
-  /// Answers `armed` once the flag is set, or Redis is not worth waiting for.
-  virtual void raise_flag(const std::string& id, Seconds life, const Answer& armed) = 0;
-  virtual void lower_flag(const std::string& id) = 0;
+  /// False if there are no flags. Otherwise `Listeners::on_flag` follows, with the same order.
+  virtual bool raise_flag(const Order& order, bool replace) = 0;
+  /// Without `remove`, the flag is left to another listener.
+  virtual void lower_flag(const std::string& id, bool remove) = 0;
 };
 
 }  // namespace fanhub::bus

@@ -17,18 +17,18 @@ Flags::Flags(const Executor& executor, const redis::Address& address, const Sett
              Log& log)
     : settings_(settings), log_(log), connection_(executor, address), timer_(executor) {}
 
-void Flags::raise(const std::string& id, Seconds life, Then then) {
+void Flags::raise(const std::string& id, Seconds life, bool replace, Then then) {
   const std::string key = key_of(id);
   const auto expiry = Clock::now() + std::chrono::duration_cast<Clock::duration>(life);
   raised_[key] = expiry;
-  set(key, expiry, std::move(then));
+  set(key, expiry, replace, std::move(then));
   send();
 }
 
-void Flags::lower(const std::string& id) {
+void Flags::lower(const std::string& id, bool remove) {
   const std::string key = key_of(id);
   raised_.erase(key);
-  ask({"DEL", key}, nullptr);
+  if (remove) ask({"DEL", key}, nullptr);
   send();
 }
 
@@ -41,13 +41,18 @@ void Flags::flush(std::function<void()> then) {
   if (callers_.empty()) {
     then();
   } else {
-    check({}, [then = std::move(then)](bool /*missing*/) { then(); });
+    check({}, [then = std::move(then)](bool /*no*/) { then(); });
   }
 }
 
-void Flags::set(const std::string& key, Clock::time_point expiry, Then then) {
+void Flags::set(const std::string& key, Clock::time_point expiry, bool replace, Then then) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(expiry - Clock::now()).count();
-  ask({"SET", key, "1", "PX", std::to_string(std::max<std::int64_t>(left, 1))}, std::move(then));
+  const std::string life = std::to_string(std::max<std::int64_t>(left, 1));
+  if (replace) {
+    ask({"SET", key, "1", "PX", life}, std::move(then));
+  } else {
+    ask({"SET", key, "1", "PX", life, "NX"}, std::move(then));
+  }
 }
 
 void Flags::ask(std::initializer_list<std::string_view> words, Then then) {
@@ -70,19 +75,22 @@ void Flags::send() {
 
 void Flags::on_replies(redis::Walker replies) {
   for (Then& then : callers_) {
-    bool missing = false;
+    bool no = false;
     if (replies.at(redis::Replies::Type::integer)) {
-      missing = replies.integer() == 0;
+      no = replies.integer() == 0;
+    } else if (replies.at(redis::Replies::Type::nil)) {
+      no = true;
+      replies.skip();
     } else {
       replies.text();
     }
-    if (then) std::exchange(then, nullptr)(missing);
+    if (then) std::exchange(then, nullptr)(no);
   }
   callers_.clear();
   const Health before = health_.exchange(Health::good);
   const auto earlier_link = std::exchange(link_number_, connection_.link_number());
   if (before == Health::down || (earlier_link != 0 && earlier_link != link_number_)) {
-    for (const auto& [key, expiry] : raised_) set(key, expiry, nullptr);
+    for (const auto& [key, expiry] : raised_) set(key, expiry, true, nullptr);
   }
   send();
 }

@@ -20,14 +20,17 @@ namespace fanhub::bus {
 /// restarted, the flags are set again. Lives on its executor's thread.
 class Flags {
  public:
-  /// Told whether Redis answered that there is no such flag.
-  using Then = std::function<void(bool missing)>;
+  /// Told whether Redis said no. One that is down or silent has not.
+  using Then = std::function<void(bool no)>;
 
   Flags(const Executor& executor, const redis::Address& address, const Settings& settings,
         Log& log);
 
-  void raise(const std::string& id, Seconds life, Then then);
-  void lower(const std::string& id);
+  /// Without `replace`, Redis says no if the flag exists.
+  void raise(const std::string& id, Seconds life, bool replace, Then then);
+  /// Without `remove`, it is only forgotten.
+  void lower(const std::string& id, bool remove);
+  /// Redis says no if the flag is missing.
   void check(const std::string& id, Then then);
   /// Calls back once all that came before has been answered, or is not worth waiting for.
   void flush(std::function<void()> then);
@@ -38,7 +41,7 @@ class Flags {
  private:
   enum class Health : std::uint8_t { good, silent, down };
 
-  void set(const std::string& key, Clock::time_point expiry, Then then);
+  void set(const std::string& key, Clock::time_point expiry, bool replace, Then then);
   void ask(std::initializer_list<std::string_view> words, Then then);
   void send();
   void on_replies(redis::Walker replies);

@@ -125,6 +125,8 @@ void Listeners::advance(Request& request) {
   }
   request.busy = true;
   servers_.send(call, request.order.id, {});
+  // The flag is set meanwhile, but not over another's, since the id may prove to be taken.
+  if (call == Call::create && request.flag == Flag::none) raise_flag(request, false);
 }
 
 void Listeners::on_result(const std::string& id, const Result& result) {
@@ -168,6 +170,8 @@ bool Listeners::after_creating(Request& request, const Result& result) {
     return false;
   }
   if (result.status == Status::ok || result.status == Status::exists) {
+    request.flag = Flag::none;
+    servers_.lower_flag(request.order.id, false);
     fail(request, duplicate(request.order.id));
   } else if (result.status == Status::missing && root_denied_) {
     fail(request, refusal({.status = Status::denied}, "create " + settings_.root));
@@ -198,6 +202,7 @@ bool Listeners::after_waiting(Request& request, const Result& result) {
   if (result.replied) {
     ++replies_;
     retire(request);
+    request.order.armed->succeed();
     request.order.ending->succeed(std::string(result.text));
   } else if (result.call == Call::watch) {
     request.watched = true;
@@ -237,9 +242,23 @@ void Listeners::on_session_end(const Error& error, const std::optional<Error>& u
   }
 }
 
+void Listeners::raise_flag(Request& request, bool replace) {
+  request.flag = servers_.raise_flag(request.order, replace) ? Flag::asked : Flag::settled;
+}
+
+void Listeners::on_flag(const Order& order, bool in_the_way) {
+  const auto found = requests_.find(order.id);
+  if (found == requests_.end() || found->second.order.armed != order.armed) return;
+  Request& request = found->second;
+  request.flag = in_the_way ? Flag::in_the_way : Flag::settled;
+  if (request.stage == Stage::waiting) arm(request);
+}
+
 void Listeners::arm(Request& request) {
   request.stage = Stage::waiting;
-  servers_.raise_flag(request.order.id, 2 * request.order.timeout, request.order.armed);
+  // The node is ours, so that flag is a dead listener's, and may expire too soon.
+  if (request.flag == Flag::in_the_way) raise_flag(request, true);
+  if (request.flag == Flag::settled) request.order.armed->succeed();
 }
 
 void Listeners::end_withdrawn(Request& request) {
@@ -266,7 +285,7 @@ void Listeners::fail(Request& request, const Error& error) {
 }
 
 void Listeners::retire(Request& request) {
-  if (request.stage == Stage::waiting) servers_.lower_flag(request.order.id);
+  if (request.flag != Flag::none) servers_.lower_flag(request.order.id, true);
   if (const auto timer = std::exchange(request.timer, std::nullopt)) deadlines_.erase(*timer);
   request.stage = Stage::clearing;
   request.stale = false;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -13,19 +12,6 @@
 #include "bus/settings.hpp"
 
 namespace fanhub::bus {
-
-using Time = std::chrono::steady_clock::time_point;
-
-/// One wish for a reply.
-struct Order {
-  std::string id;
-  Time deadline;
-  Seconds timeout{};
-  /// Ready once it can be published to.
-  Answer armed;
-  /// The reply as a string, false for a timeout, nothing if it was cancelled, or an error.
-  Answer ending;
-};
 
 /// The life of each request, from its node's creation to its removal. No I/O and no clock.
 ///
@@ -44,6 +30,8 @@ class Listeners {
 
   void on_result(const std::string& id, const Result& result);
   void on_change(const std::string& id);
+  /// `in_the_way` says that the flag was not set, because there is one already.
+  void on_flag(const Order& order, bool in_the_way);
   void on_connected();
   /// The session is gone, with its nodes and calls. Requests that were armed fail with `error`.
   /// The others fail with `unarmed` if it is given, and otherwise wait for the next session.
@@ -57,6 +45,7 @@ class Listeners {
  private:
   enum class Stage : std::uint8_t { creating, waiting, clearing };
   enum class Motive : std::uint8_t { none, timeout, cancel, close };
+  enum class Flag : std::uint8_t { none, asked, in_the_way, settled };
   struct Request;
   using Deadlines = std::multimap<Time, Request*>;
 
@@ -69,6 +58,7 @@ class Listeners {
     Stage stage = Stage::creating;
     /// Why it is to be withdrawn.
     Motive motive = Motive::none;
+    Flag flag = Flag::none;
     bool busy = false;
     /// The node must be read before anything else is done.
     bool stale = false;
@@ -86,6 +76,7 @@ class Listeners {
   bool after_waiting(Request& request, const Result& result);
   static bool after_clearing(const Result& result);
 
+  void raise_flag(Request& request, bool replace);
   void arm(Request& request);
   void end_withdrawn(Request& request);
   void fail(Request& request, const Error& error);

@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -12,6 +13,8 @@ namespace {
 // Left alone, the client looks up every host's name before each of its reads and writes.
 constexpr int never_look_up = -1;
 constexpr int look_up_period_ms = 1000;
+// Even with the longest paths, a transaction of this many is within ZooKeeper's limit.
+constexpr std::ptrdiff_t max_deletions = 128;
 
 /// The client refuses the whole list if one name is unknown, as that of a stopped container is.
 std::string known_hosts(const Settings& settings) {
@@ -76,42 +79,41 @@ Session::Session(const Settings& settings, Observer& observer, Log& log)
 Session::~Session() { zookeeper_close(handle_); }
 
 bool Session::send(Call call, const std::string& id, std::string_view data) {
-  std::string path = settings_.root;
-  if (call != Call::make_root) {
-    path += '/' + id;
-  } else {
-    // Most exist, or are not ours to make. Only the root's own result tells anything.
-    for (auto end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
-      ACL_vector acl{static_cast<std::int32_t>(acl_.size()), acl_.data()};
-      zoo_acreate(
-          handle_, path.substr(0, end).c_str(), "", 0, &acl, ZOO_PERSISTENT,
-          [](int, const char*, const void*) {}, nullptr);
-    }
-    if (path.empty()) path.push_back('/');
+  return submit({.call = call, .ids = {id}}, data);
+}
+
+bool Session::flush(Call call) {
+  const std::vector<std::string> ids = std::exchange(gathered(call), {});
+  for (auto next = ids.begin(); next != ids.end();) {
+    const auto first = std::exchange(next, next + std::min(max_deletions, ids.end() - next));
+    if (!submit({.call = call, .ids = {first, next}}, {})) return false;
   }
-  {
-    const std::scoped_lock lock(mutex_);
-    sent_.push_back({call, id});
-  }
-  if (start(call, path, data) == ZOK) return true;
+  return true;
+}
+
+bool Session::submit(Sent sent, std::string_view data) {
   const std::scoped_lock lock(mutex_);
+  if (start(sent_.emplace_back(std::move(sent)), data) == ZOK) return true;
   sent_.pop_back();
   return false;
 }
 
-int Session::start(Call call, const std::string& path, std::string_view data) {
-  switch (call) {
+int Session::start(Sent& sent, std::string_view data) {
+  const auto created = [](int code, const char*, const void* self) { complete(self, code); };
+  const std::string& root = settings_.root;
+  switch (sent.call) {
     case Call::make_root:
-    case Call::create: {
-      ACL_vector acl{static_cast<std::int32_t>(acl_.size()), acl_.data()};
-      return zoo_acreate(
-          handle_, path.c_str(), "", 0, &acl, call == Call::create ? ZOO_EPHEMERAL : ZOO_PERSISTENT,
-          [](int code, const char*, const void* self) { complete(self, code); }, this);
-    }
+      // Most parents exist, or are not ours to make. Only the root's own result tells anything.
+      for (auto end = root.find('/', 1); end != std::string::npos; end = root.find('/', end + 1)) {
+        make_node(root.substr(0, end), ZOO_PERSISTENT, [](int, const char*, const void*) {});
+      }
+      return make_node(root.empty() ? "/" : root, ZOO_PERSISTENT, created);
+    case Call::create:
+      return make_node(path_of(sent.ids.front()), ZOO_EPHEMERAL, created);
     case Call::watch:
     case Call::read:
       return zoo_aget(
-          handle_, path.c_str(), call == Call::watch ? 1 : 0,
+          handle_, path_of(sent.ids.front()).c_str(), sent.call == Call::watch ? 1 : 0,
           [](int code, const char* value, int size, const Stat* stat, const void* self) {
             // Java's null has the size -1.
             complete(self, code, stat, size > 0 ? std::string_view(value, size) : "");
@@ -119,30 +121,61 @@ int Session::start(Call call, const std::string& path, std::string_view data) {
           this);
     case Call::withdraw:
     case Call::clear:
-      return zoo_adelete(
-          handle_, path.c_str(), call == Call::withdraw ? 0 : -1,
-          [](int code, const void* self) { complete(self, code); }, this);
+      return remove(sent);
     case Call::set:
       return zoo_aset(
-          handle_, path.c_str(), data.data(), static_cast<int>(data.size()), 0,
+          handle_, path_of(sent.ids.front()).c_str(), data.data(), static_cast<int>(data.size()), 0,
           [](int code, const Stat*, const void* self) { complete(self, code); }, this);
   }
   return ZUNIMPLEMENTED;
 }
 
+int Session::make_node(const std::string& path, int mode, string_completion_t completion) {
+  const ACL_vector acl{static_cast<std::int32_t>(acl_.size()), acl_.data()};
+  return zoo_acreate(handle_, path.c_str(), "", 0, &acl, mode, completion, this);
+}
+
+int Session::remove(Sent& sent) {
+  const auto removed = [](int code, const void* self) { complete(self, code); };
+  const int version = sent.call == Call::withdraw ? 0 : -1;
+  const std::size_t count = sent.ids.size();
+  if (count == 1) {
+    return zoo_adelete(handle_, path_of(sent.ids.front()).c_str(), version, removed, this);
+  }
+  std::vector<std::string> paths(count);
+  std::vector<zoo_op_t> operations(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    paths[i] = path_of(sent.ids[i]);
+    zoo_delete_op_init(&operations[i], paths[i].c_str(), version);
+  }
+  sent.results.resize(count);
+  return zoo_amulti(handle_, static_cast<int>(count), operations.data(), sent.results.data(),
+                    removed, this);
+}
+
+std::string Session::path_of(const std::string& id) const { return settings_.root + '/' + id; }
+
 void Session::complete(const void* self, int code, const Stat* stat,
                        std::string_view data) noexcept {
-  const auto& session = *static_cast<const Session*>(self);
+  auto& session = *static_cast<Session*>(const_cast<void*>(self));
   std::unique_lock lock(session.mutex_);
   const Sent sent = std::move(session.sent_.front());
   session.sent_.pop_front();
   lock.unlock();
-  session.observer_.on_result(session, sent.id,
-                              {.call = sent.call,
-                               .status = status_of(code),
-                               .ours = stat != nullptr && stat->ephemeralOwner == session.id(),
-                               .replied = stat != nullptr && stat->version != 0,
-                               .text = code == ZOK ? data : zerror(code)});
+  const Result result{.call = sent.call,
+                      .status = status_of(code),
+                      .ours = stat != nullptr && stat->ephemeralOwner == session.id(),
+                      .replied = stat != nullptr && stat->version != 0,
+                      .text = code == ZOK ? data : zerror(code)};
+  // One deletion that fails undoes all of its transaction, so each is then tried alone.
+  const bool undone = sent.ids.size() > 1 && code != ZOK && result.status != Status::lost;
+  for (const std::string& id : sent.ids) {
+    if (!undone) {
+      session.observer_.on_result(session, id, result);
+    } else if (!session.send(sent.call, id, {})) {
+      session.observer_.on_result(session, id, {.call = sent.call, .status = Status::lost});
+    }
+  }
 }
 
 // The handle has this one watcher, since each watcher would be told of every change of state.

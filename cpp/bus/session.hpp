@@ -37,8 +37,12 @@ class Session {
 
   /// The observer hears nothing until this is called, which must be done exactly once.
   void begin() { begun_.count_down(); }
-  /// Never blocks. False if the session has ended. One thread at a time.
+  /// Never blocks. False if the session has ended.
   bool send(Call call, const std::string& id, std::string_view data);
+  /// Keeps a withdrawal or a clearing for `flush`, which sends those of one kind in as few
+  /// transactions as it can. Each still gets a result of its own. One thread at a time.
+  void gather(Call call, const std::string& id) { gathered(call).push_back(id); }
+  bool flush(Call call);
 
   [[nodiscard]] std::int64_t id() const { return zoo_client_id(handle_)->client_id; }
   /// As the server granted it.
@@ -47,10 +51,18 @@ class Session {
  private:
   struct Sent {
     Call call;
-    std::string id;
+    std::vector<std::string> ids;
+    std::vector<zoo_op_result_t> results{};
   };
 
-  int start(Call call, const std::string& path, std::string_view data);
+  std::vector<std::string>& gathered(Call call) {
+    return call == Call::withdraw ? withdrawals_ : clearings_;
+  }
+  bool submit(Sent sent, std::string_view data);
+  int start(Sent& sent, std::string_view data);
+  int make_node(const std::string& path, int mode, string_completion_t completion);
+  int remove(Sent& sent);
+  [[nodiscard]] std::string path_of(const std::string& id) const;
   static void complete(const void* self, int code, const Stat* stat = nullptr,
                        std::string_view data = {}) noexcept;
   static void notice(zhandle_t* handle, int type, int state, const char* path, void* self) noexcept;
@@ -60,10 +72,12 @@ class Session {
   ClientLog log_;
   std::vector<Grant> grants_;
   std::vector<ACL> acl_;
+  std::vector<std::string> withdrawals_;
+  std::vector<std::string> clearings_;
   std::latch begun_{1};
   // Results come in order. The client may drop callbacks as it closes, so they own nothing.
-  mutable std::mutex mutex_;
-  mutable std::deque<Sent> sent_;
+  std::mutex mutex_;
+  std::deque<Sent> sent_;
   zhandle_t* handle_ = nullptr;
 };
 

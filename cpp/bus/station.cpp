@@ -13,6 +13,10 @@ namespace {
 
 constexpr Seconds close_patience(2);
 constexpr Seconds remake_delay(0.5);
+// Each transaction costs ZooKeeper a write to its disk, so deletions share them. Nobody waits for
+// an answered request's node to go, and timeouts that are this close together may as well be one.
+constexpr std::chrono::milliseconds sweep_period(10);
+constexpr std::chrono::milliseconds least_sleep(2);
 
 Time from_now(Seconds delay) { return Clock::now() + std::chrono::ceil<Clock::duration>(delay); }
 
@@ -133,7 +137,27 @@ Answer Station::close() {
 }
 
 void Station::send(Call call, const std::string& id, std::string_view data) {
-  if (session_->send(call, id, data)) return;
+  if (call == Call::withdraw) {
+    session_->gather(call, id);
+  } else if (call == Call::clear) {
+    session_->gather(call, id);
+    sweep_at_ = last_sweep_ + sweep_period;
+  } else {
+    check(session_->send(call, id, data));
+  }
+}
+
+void Station::sweep() {
+  if (!session_) return;
+  check(session_->flush(Call::withdraw));
+  if (sweep_at_ == Time::max() || sweep_at_ > Clock::now()) return;
+  check(session_->flush(Call::clear));
+  last_sweep_ = Clock::now();
+  sweep_at_ = Time::max();
+}
+
+void Station::check(bool sent) {
+  if (sent) return;
   // The session's end is normally announced anyway, but this call must not be left hanging.
   asio::post(loops_->io, [this, number = sessions_] {
     locked([&] {
@@ -142,18 +166,19 @@ void Station::send(Call call, const std::string& id, std::string_view data) {
   });
 }
 
-void Station::raise_flag(const std::string& id, Seconds life, const Answer& armed) {
-  if (!loops_->flags) {
-    armed->succeed();
-    return;
-  }
-  asio::post(loops_->io, [this, id, life, armed] {
-    loops_->flags->raise(id, life, [armed](bool /*missing*/) { armed->succeed(); });
+bool Station::raise_flag(const Order& order, bool replace) {
+  if (!loops_->flags) return false;
+  asio::post(loops_->io, [this, order, replace] {
+    loops_->flags->raise(order.id, 2 * order.timeout, replace, [this, order](bool no) {
+      locked([&] { listeners_.on_flag(order, no); });
+    });
   });
+  return true;
 }
 
-void Station::lower_flag(const std::string& id) {
-  if (loops_->flags) asio::post(loops_->io, [this, id] { loops_->flags->lower(id); });
+void Station::lower_flag(const std::string& id, bool remove) {
+  if (!loops_->flags) return;
+  asio::post(loops_->io, [this, id, remove] { loops_->flags->lower(id, remove); });
 }
 
 void Station::on_state(const Session& session, Session::State state) {
@@ -201,6 +226,7 @@ void Station::on_time() {
       return true;
     };
     wake_at_ = Time::max();
+    last_wake_ = now;
     listeners_.expire(now);
     if (due(finish_at_)) finish();
     if (due(give_up_at_)) give_up();
@@ -242,9 +268,12 @@ void Station::attend() {
   if (rooted_ && !openings_.empty()) {
     for (const Answer& opening : std::exchange(openings_, {})) opening->succeed();
   }
+  sweep();
   // The timer is only ever brought forward, so most requests never touch it.
-  const Time next = std::min({listeners_.next_deadline().value_or(Time::max()), give_up_at_,
-                              remake_at_, forget_at_, finish_at_});
+  const Time next =
+      std::max(last_wake_ + least_sleep,
+               std::min({listeners_.next_deadline().value_or(Time::max()), give_up_at_, remake_at_,
+                         forget_at_, finish_at_, sweep_at_}));
   if (next >= wake_at_) return;
   wake_at_ = next;
   asio::post(loops_->io, [this, next] {
@@ -315,6 +344,7 @@ void Station::replace_session() {
   if (phase_ == Phase::closed) return;
   connected_ = false;
   session_id_ = 0;
+  sweep_at_ = Time::max();
   if (give_up_at_ == Time::max()) give_up_at_ = from_now(session_timeout_);
   dispose(session_);
   if (making_session_) return;

@@ -42,8 +42,8 @@ class Station final : Servers, Session::Observer {
 
   [[nodiscard]] bool connected() const override { return connected_; }
   void send(Call call, const std::string& id, std::string_view data) override;
-  void raise_flag(const std::string& id, Seconds life, const Answer& armed) override;
-  void lower_flag(const std::string& id) override;
+  bool raise_flag(const Order& order, bool replace) override;
+  void lower_flag(const std::string& id, bool remove) override;
 
   void on_state(const Session& session, Session::State state) override;
   void on_result(const Session& session, const std::string& id, const Result& result) override;
@@ -58,6 +58,8 @@ class Station final : Servers, Session::Observer {
   // With the lock held.
   void require_open() const;
   void attend();
+  void sweep();
+  void check(bool sent);
   void on_connected();
   void on_expired();
   void give_up();
@@ -98,7 +100,10 @@ class Station final : Servers, Session::Observer {
   Time remake_at_ = Time::max();
   Time forget_at_ = Time::max();
   Time finish_at_ = Time::max();
+  Time sweep_at_ = Time::max();
   Time wake_at_ = Time::max();
+  Time last_sweep_;
+  Time last_wake_;
 };
 
 }  // namespace fanhub::bus

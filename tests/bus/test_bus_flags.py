@@ -16,9 +16,10 @@ def round_trip(listener, publisher):
 
 def test_a_flag_lasts_as_long_as_its_listener(open_bus, redis):
     bus = open_bus(redis=redis.url, flag_key="{bus}:{id}:up")
+    redis.client.set("{bus}:a:up", "a dead listener's", ex=100)
     reply = bus.expect("a", timeout=1000)
     assert until(redis.client.keys) == [b"{bus}:a:up"]
-    assert 1900 < redis.client.ttl("{bus}:a:up") <= 2000
+    until(lambda: 1900 < redis.client.ttl("{bus}:a:up") <= 2000)
     with open_bus(redis=redis.url, flag_key="{bus}:{id}:up") as rival, pytest.raises(ValueError):  # noqa: PT011
         rival.expect("a", timeout=1)
     assert redis.client.ttl("{bus}:a:up") > 1900

@@ -27,11 +27,14 @@ class World final : public Servers {
     calls.push_back(call);
     outbound_.push_back({.call = call, .id = id, .text = std::string(data)});
   }
-  void raise_flag(const std::string& id, Seconds /*life*/, const Answer& armed) override {
-    EXPECT_TRUE(flags.insert(id).second);
-    armed->succeed();
+  bool raise_flag(const Order& order, bool replace) override {
+    const bool in_the_way = !flags.insert(order.id).second && !replace;
+    flag_answers_.emplace_back(order, in_the_way);
+    return true;
   }
-  void lower_flag(const std::string& id) override { EXPECT_EQ(flags.erase(id), 1); }
+  void lower_flag(const std::string& id, bool remove) override {
+    if (remove) flags.erase(id);
+  }
 
   Order listen(const std::string& id, Time deadline = Time::max()) {
     Order order{id, deadline, {}, std::make_shared<Outcome>(), std::make_shared<Outcome>()};
@@ -72,9 +75,17 @@ class World final : public Servers {
     return true;
   }
 
+  bool answer_flag() {
+    if (flag_answers_.empty()) return false;
+    const auto [order, in_the_way] = flag_answers_.front();
+    flag_answers_.pop_front();
+    listeners.on_flag(order, in_the_way);
+    return true;
+  }
+
   void settle() {
     mend();
-    while (serve() || deliver()) {
+    while (serve() || deliver() || answer_flag()) {
     }
   }
 
@@ -175,6 +186,7 @@ class World final : public Servers {
   }
 
   bool up_ = true;
+  std::deque<std::pair<Order, bool>> flag_answers_;
   std::deque<Message> outbound_;
   std::deque<Message> inbound_;
 };
@@ -199,6 +211,19 @@ TEST(Bus, AReplyCostsFourCalls) {
   world.settle();
   EXPECT_EQ(told(order.ending), "");
   EXPECT_EQ(world.calls, (std::vector{Call::create, Call::watch, Call::read, Call::clear}));
+}
+
+TEST(Bus, ARequestIsArmedByItsNodeAndItsOwnFlag) {
+  World world;
+  world.flags.insert("a");
+  const Order order = world.listen("a");
+  world.serve();
+  world.deliver();
+  for (int answers = 0; answers < 2; ++answers) {
+    EXPECT_EQ(told(order.armed), "pending");
+    world.answer_flag();
+  }
+  EXPECT_EQ(told(order.armed), "nothing");
 }
 
 TEST(Bus, ATimeoutWaitsForTheVerdict) {
@@ -265,7 +290,9 @@ void play(unsigned seed) {
     const Order some = orders[chance() % orders.size()];
     const std::string reply = "reply " + std::to_string(step);
     const auto dice = chance() % 100;
-    if (dice < 30) {
+    if (dice < 5) {
+      world.answer_flag();
+    } else if (dice < 30) {
       world.serve();
     } else if (dice < 60) {
       world.deliver();
@@ -310,6 +337,7 @@ void play(unsigned seed) {
   }
   ASSERT_TRUE(world.listeners.idle() && world.publishes.idle());
   ASSERT_EQ(world.nodes.size(), 1);
+  world.flags.erase("3");
   ASSERT_TRUE(world.watches.empty() && world.flags.empty() && !world.listeners.next_deadline());
   Figures figures;
   world.listeners.report(figures);
