@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping as _Mapping
 
+from fanhub._bus import AsyncReply, Bus, Reply
 from fanhub._core import Event, __version__
 from fanhub._errors import (
     AccessError,
@@ -16,9 +17,11 @@ from fanhub._errors import (
     InvalidTypeError,
     InvalidValueError,
     ListenError,
+    MissingExtraError,
     MissingFieldError,
     QueueFull,
     RedisError,
+    TableWarning,
     TimedOutError,
     UnknownOutcomeError,
 )
@@ -34,6 +37,8 @@ _Mapping.register(Event)
 __all__ = [
     "ALL",
     "AccessError",
+    "AsyncReply",
+    "Bus",
     "BusError",
     "ClosedError",
     "ConnectError",
@@ -48,12 +53,15 @@ __all__ = [
     "InvalidTypeError",
     "InvalidValueError",
     "ListenError",
+    "MissingExtraError",
     "MissingFieldError",
     "Prefix",
     "QueueFull",
     "RedisError",
+    "Reply",
     "Server",
     "Subscription",
+    "TableWarning",
     "TimedOutError",
     "UnknownOutcomeError",
     "Worker",

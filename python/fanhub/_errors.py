@@ -88,6 +88,16 @@ class FlushError(Error):
         self.rows = rows or []
 
 
+class MissingExtraError(Error, ImportError):
+    """A library that this needs is not installed. The message names the extra that has it."""
+
+
+class TableWarning(UserWarning):
+    """There is a doubt about a table that was returned: something is missing from it, or null."""
+
+    __module__ = "fanhub"
+
+
 class Gap(Error):
     """Records of a subscription's topics may be missing. The subscription goes on after them.
 

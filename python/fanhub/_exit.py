@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from fanhub._errors import Error
 
 if TYPE_CHECKING:
+    from fanhub._bus.engine import BusEngine
     from fanhub._engine import Engine
     from fanhub._queue.deferred import DeferredQueue
 
@@ -16,13 +17,14 @@ _FLUSH_SECONDS = 5.0
 
 engines: weakref.WeakSet["Engine"] = weakref.WeakSet()
 queues: weakref.WeakSet["DeferredQueue"] = weakref.WeakSet()
-
+buses: weakref.WeakSet["BusEngine"] = weakref.WeakSet()
 
 begun = False
 
 # What a child inherits is its parent's to close.
 os.register_at_fork(after_in_child=engines.clear)
 os.register_at_fork(after_in_child=queues.clear)
+os.register_at_fork(after_in_child=buses.clear)
 
 
 @atexit.register
@@ -42,3 +44,6 @@ def _close_all() -> None:
             failed.append(waiting[0])
     while queues:
         queues.pop()._close_unattended()
+    # Last, since handlers and `finish` may publish.
+    for bus in list(buses):
+        bus.close_unattended()

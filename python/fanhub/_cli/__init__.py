@@ -5,6 +5,7 @@ import logging
 import click
 
 import fanhub
+from fanhub._bus.cli import bus
 from fanhub._cli.common import option, running
 from fanhub._cli.serve import serve
 from fanhub._cli.tail import tail
@@ -18,6 +19,7 @@ def main() -> None:
 
 main.add_command(serve)
 main.add_command(tail)
+main.add_command(bus)
 
 
 @main.command()
