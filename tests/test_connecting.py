@@ -44,7 +44,13 @@ def test_every_form_of_address_reaches_the_right_database(redis, connect):
         (f"redis://:{SECRET}@localhost/one", "database"),
         (f"password={SECRET}", "names no server"),
         (f":{SECRET}@localhost:6379", "names no server"),
-        (f"server=localhost;password={SECRET};ssl=true", "TLS"),
+        (f"server=localhost;password={SECRET};ssl=maybe", "ssl in the Redis URL must be true or"),
+        (f"redis://:{SECRET}@localhost?ssl_ca_certs=ca.pem", "write rediss://"),
+        (f"rediss://localhost?ssl_cert_reqs={SECRET}", "required, optional or none"),
+        ("rediss://localhost?ssl_keyfile=key.pem", "needs ssl_certfile"),
+        (f"redis+sentinel://:{SECRET}@one,two", "the master's name"),
+        (f"redis://localhost?sentinel_password={SECRET}", r"redis\+sentinel://"),
+        (f"redis://:{SECRET}@one:1,two:port", "invalid host or port"),
         ("unix://relative/path", "absolute path"),
     ],
 )
@@ -53,6 +59,20 @@ def test_a_bad_url_names_the_cause_and_no_secret(url, cause):
         fanhub.Hub(url)
     assert isinstance(raised.value, ValueError | TypeError)
     assert SECRET not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        (f"redis://:{SECRET}[,]@[::1]:1,[::2],three", "[::1]:1,[::2]:6379,three:6379"),
+        (f"rediss+sentinel://u:{SECRET}@one,two:2/main/3", "one:26379,two:2/main"),
+        (f"one:1,two:2,password=a,{SECRET}", "one:1,two:2"),
+        ("server=one,tcp://two;port=7", "one:7,two:7"),
+    ],
+)
+def test_several_hosts(url, name):
+    assert name in repr(fanhub.Hub(url))
+    assert SECRET not in repr(fanhub.Hub(url))
 
 
 @pytest.mark.parametrize(

@@ -6,27 +6,41 @@
 namespace fanhub::bindings {
 namespace {
 
-using Text = std::optional<std::string>;
+using namespace pybind11::literals;
+using redis::Address;
+using redis::Credentials;
+using redis::Node;
+using redis::Sentinel;
+using redis::Tls;
+using Text = std::string;
 
-redis::Address make_address(std::string host, std::uint16_t port, std::string path, Text username,
-                            Text password, int database, double timeout) {
-  return {.host = std::move(host),
-          .port = port,
-          .path = std::move(path),
-          .username = std::move(username),
-          .password = std::move(password),
+Address make_address(std::vector<Node> nodes, Credentials credentials, int database, double timeout,
+                     std::optional<Tls> tls, std::optional<Sentinel> sentinel) {
+  return {.nodes = std::move(nodes),
+          .credentials = std::move(credentials),
           .database = database,
-          .timeout = std::chrono::duration<double>(timeout)};
+          .timeout = std::chrono::duration<double>(timeout),
+          .tls = std::move(tls),
+          .sentinel = std::move(sentinel)};
 }
 
 }  // namespace
 
 void register_redis(py::module_ module) {
-  py::class_<redis::Address>(module, "Address")
-      .def(py::init(&make_address), py::kw_only(), py::arg("host"), py::arg("port"),
-           py::arg("path"), py::arg("username"), py::arg("password"), py::arg("database"),
-           py::arg("timeout"))
-      .def_property_readonly("name", &redis::Address::name);
+  py::class_<Node>(module, "Node")
+      .def(py::init<Text, std::uint16_t, Text>(), "host"_a, "port"_a, "path"_a);
+  py::class_<Credentials>(module, "Credentials")
+      .def(py::init<std::optional<Text>, std::optional<Text>>(), "username"_a, "password"_a);
+  py::class_<Tls>(module, "Tls")
+      .def(py::init<bool, bool, Text, Text, Text, Text, Text, Text, Text>(), py::kw_only(),
+           "check_chain"_a, "check_name"_a, "server_name"_a, "ca_file"_a, "ca_folder"_a,
+           "ca_text"_a, "certificate_file"_a, "key_file"_a, "key_password"_a);
+  py::class_<Sentinel>(module, "Sentinel")
+      .def(py::init<Text, Credentials>(), "service"_a, "credentials"_a);
+  py::class_<Address>(module, "Address")
+      .def(py::init(&make_address), py::kw_only(), "nodes"_a, "credentials"_a, "database"_a,
+           "timeout"_a, "tls"_a, "sentinel"_a)
+      .def_property_readonly("name", &Address::name);
 }
 
 }  // namespace fanhub::bindings

@@ -25,6 +25,11 @@ class Commands {
     }
     ++count_;
   }
+  /// Adds `count` commands that are in wire format already.
+  void add_written(std::string_view bytes, std::size_t count) {
+    bytes_.append(bytes);
+    count_ += count;
+  }
 
   [[nodiscard]] std::string_view bytes() const { return bytes_.view(); }
   [[nodiscard]] std::size_t count() const { return count_; }

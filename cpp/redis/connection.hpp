@@ -2,35 +2,25 @@
 
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <memory>
 
 #include "base/asio.hpp"
-#include "base/error.hpp"
 #include "redis/address.hpp"
-#include "redis/commands.hpp"
-#include "redis/replies.hpp"
+#include "redis/request.hpp"
 
 namespace fanhub::redis {
 
-/// The link broke after a request was sent, so Redis may have carried it out.
-class Unanswered : public Error {
- public:
-  using Error::Error;
-};
+class Canvass;
+class Cluster;
+class Link;
+class Sentinels;
 
-struct Request {
-  Commands commands;
-  /// Gets the replies to all of the commands. An Error that it throws goes to `on_error`.
-  std::function<void(Walker replies)> on_replies;
-  std::function<void(const Error& error)> on_error;
-  /// How long Redis is asked to block, which is added to the timeout.
-  std::chrono::duration<double> blocks{};
-};
-
-/// Pipelines requests over one link, which it opens and logs in to whenever there is none.
-/// It never sends a request twice: when the link breaks or goes silent, all that wait fail.
-/// It must outlive the running of its executor.
+/// Pipelines requests to a server, to the master that Sentinels name, or to a Cluster's nodes. It
+/// finds them and logs in whenever it has no link. Nothing is carried out twice: when a link breaks
+/// or goes silent, all that wait on it fail.
+///
+/// On a Cluster, the keys of one command or transaction must share a slot, and order holds only
+/// within a slot. It calls nothing back before `send` returns, or after it is destroyed.
 class Connection {
  public:
   Connection(const Executor& executor, Address address);
@@ -39,29 +29,28 @@ class Connection {
   void send(Request request);
   /// Fails whatever waits.
   void close();
-  [[nodiscard]] bool idle() const { return requests_.empty(); }
-  /// Changes with each new link.
-  [[nodiscard]] std::uint64_t link_number() const { return link_number_; }
+  [[nodiscard]] bool idle() const;
+  /// Changes with each new link, so replies under one number are from the same server processes.
+  [[nodiscard]] std::uint64_t link_number() const;
+  /// Known once a request has been answered.
+  [[nodiscard]] bool clustered() const { return cluster_ != nullptr; }
 
  private:
-  struct Link;
-  using LinkPtr = std::shared_ptr<Link>;
-
-  void open();
-  void connect(const LinkPtr& link, const std::string& last_problem);
-  void log_in(const LinkPtr& link);
-  void write(const LinkPtr& link);
-  void read(const LinkPtr& link);
-  void parse(const LinkPtr& link);
-  void watch(const LinkPtr& link);
-  void lose(const std::string& problem);
-  void fail(const Error& error);
+  void locate();
+  void on_greeting(Walker reply, const Node& node);
+  void on_master(const Node& master);
+  void fail_waiting(const Error& error);
 
   Executor executor_;
   Address address_;
-  LinkPtr link_;
-  std::uint64_t link_number_ = 0;
-  std::deque<std::shared_ptr<Request>> requests_;
+  std::unique_ptr<Canvass> canvass_;
+  std::unique_ptr<Sentinels> sentinels_;
+  /// One of these is where requests go.
+  std::unique_ptr<Link> link_;
+  std::unique_ptr<Cluster> cluster_;
+  /// Until there is somewhere.
+  std::deque<Request> waiting_;
+  std::uint64_t links_ = 0;
 };
 
 }  // namespace fanhub::redis

@@ -1,5 +1,6 @@
 #include "redis/replies.hpp"
 
+#include <cstring>
 #include <string>
 
 namespace fanhub::redis {
@@ -26,6 +27,20 @@ Error refusal(std::string_view message) {
   const bool access = message.starts_with("NOPERM") || message.starts_with("WRONGPASS") ||
                       message.starts_with("ERR AUTH");
   return {access ? Fault::access : Fault::redis, "Redis answered: " + std::string(message)};
+}
+
+Walker Walker::at_end_of(const Replies& replies) {
+  Walker walker(replies);
+  walker.type_ = replies.types.size();
+  walker.text_ = replies.texts.size();
+  walker.number_ = replies.numbers.size();
+  return walker;
+}
+
+bool Walker::has_error() const {
+  const auto& types = replies_->types;
+  return !types.empty() &&
+         std::memchr(types.data(), static_cast<int>(Type::error), types.size()) != nullptr;
 }
 
 bool Walker::at(Type type) const {
@@ -76,6 +91,14 @@ void Walker::skip() {
       ++number_;
     }
   }
+}
+
+void Walker::copy_to(Replies& out) {
+  Walker from = *this;
+  skip();
+  while (from.type_ < type_) out.types.push_back(replies_->types[from.type_++]);
+  while (from.text_ < text_) out.texts.push_back(out.arena.keep(replies_->texts[from.text_++]));
+  while (from.number_ < number_) out.numbers.push_back(replies_->numbers[from.number_++]);
 }
 
 Walker::Words Walker::words() {

@@ -39,7 +39,11 @@ Error refusal(std::string_view message);
 class Walker {
  public:
   explicit Walker(const Replies& replies) : replies_(&replies) {}
+  /// Stands where the next value will be added.
+  static Walker at_end_of(const Replies& replies);
 
+  /// Whether there is an error anywhere, behind or ahead.
+  [[nodiscard]] bool has_error() const;
   [[nodiscard]] bool at(Replies::Type type) const;
   /// The number of elements, which come next. Nil counts as empty.
   std::size_t array();
@@ -49,6 +53,8 @@ class Walker {
   std::optional<std::string_view> error();
   /// Moves past one value, with all that is inside it.
   void skip();
+  /// The same, and adds a copy of it to other replies.
+  void copy_to(Replies& out);
 
   struct Words {
     /// Empty if any was omitted.

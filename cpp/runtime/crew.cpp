@@ -14,6 +14,7 @@ std::shared_ptr<void> when_all(const Promise& promise) {
 
 void Crew::hire(std::int64_t id, const Member::Surroundings& around, const Work& work,
                 const Promise& promise) {
+  sweep();
   const auto all = when_all(promise);
   for (std::size_t stream = 0; stream < around.settings.hub.streams.size(); ++stream) {
     members_[id]
@@ -22,14 +23,35 @@ void Crew::hire(std::int64_t id, const Member::Surroundings& around, const Work&
   }
 }
 
+std::list<Member>& Crew::members(std::int64_t id) {
+  const auto found = members_.find(id);
+  return found == members_.end() ? nobody_ : found->second;
+}
+
+Figures Crew::stats(std::int64_t id) {
+  if (const auto last = last_stats_.find(id); last != last_stats_.end()) return last->second;
+  Figures figures;
+  for (const Member& member : members(id)) member.add_stats(figures);
+  return figures;
+}
+
+void Crew::sweep() {
+  std::erase_if(members_, [this](const auto& entry) {
+    if (!std::ranges::all_of(entry.second, &Member::finished)) return false;
+    last_stats_.emplace(entry.first, stats(entry.first));
+    return true;
+  });
+}
+
 void Crew::dismiss(std::int64_t id, const Promise& promise) {
+  sweep();
   const auto all = when_all(promise);
-  for (Member& member : members_[id]) member.close(/*hand_on=*/true, all);
+  for (Member& member : members(id)) member.close(/*hands_on=*/true, all);
 }
 
 void Crew::dismiss_all() {
   for (auto& [id, members] : members_) {
-    for (Member& member : members) member.close(/*hand_on=*/false, nullptr);
+    for (Member& member : members) member.close(/*hands_on=*/false, nullptr);
   }
 }
 

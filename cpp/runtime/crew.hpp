@@ -14,15 +14,21 @@ class Crew {
   void hire(std::int64_t id, const Member::Surroundings& around, const Work& work,
             const Promise& promise);
   /// Empty for a name that is unknown.
-  std::list<Member>& members(std::int64_t id) { return members_[id]; }
+  std::list<Member>& members(std::int64_t id);
+  /// They outlast the members.
+  [[nodiscard]] Figures stats(std::int64_t id);
   /// The promise is kept when Redis has answered the last acknowledgements, or cannot.
   void dismiss(std::int64_t id, const Promise& promise);
   void dismiss_all();
   [[nodiscard]] bool at_work() const;
 
  private:
-  // Members stay until the hub closes, since Asio may still have calls to make on them.
+  /// Frees the members that have finished. It must not be called from one of them.
+  void sweep();
+
   std::map<std::int64_t, std::list<Member>> members_;
+  std::list<Member> nobody_;
+  std::map<std::int64_t, Figures> last_stats_;
 };
 
 }  // namespace fanhub

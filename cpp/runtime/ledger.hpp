@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,10 @@ class Ledger {
   /// Appends the entries that may be acknowledged now, and forgets them.
   void take_settled(std::vector<EntryId>& ids);
 
+  /// In order: the first that `take_settled` has yet to give.
+  [[nodiscard]] std::optional<EntryId> oldest() const {
+    return order_.empty() ? std::nullopt : std::optional(order_.front());
+  }
   [[nodiscard]] std::vector<EntryId> held() const { return {open_.begin(), open_.end()}; }
   [[nodiscard]] std::size_t unacknowledged() const {
     return in_order_ ? order_.size() : open_.size();

@@ -21,7 +21,8 @@
 namespace fanhub {
 
 /// One member of one stream's consumer group. It reads on a connection of its own, and
-/// acknowledges on the hub's writer. It must outlive the running of its executor.
+/// acknowledges on the hub's writer. Until it is `finished`, it must outlive the running of its
+/// executor.
 class Member {
  public:
   struct Surroundings {
@@ -42,9 +43,13 @@ class Member {
   void attend();
   void stop_reading();
   /// Sends the last dead letters and acknowledgements, and holds `until_done` until Redis has
-  /// answered them. With `hand_on`, others may then take over at once.
-  void close(bool hand_on, std::shared_ptr<void> until_done);
+  /// answered them. With `hands_on`, others may then take over at once.
+  void close(bool hands_on, std::shared_ptr<void> until_done);
   [[nodiscard]] bool closed() const { return closed_; }
+  /// It is closed, and no answer is due to it.
+  [[nodiscard]] bool finished() const {
+    return closed_ && !leasing_ && !burying_ && acknowledging_ == 0;
+  }
   /// Adds to the figures of the other streams' members.
   void add_stats(Figures& figures) const;
 
@@ -56,11 +61,14 @@ class Member {
   void acknowledge();
   void bury();
   void finish_closing();
+  void hand_on();
 
   void step();
   [[nodiscard]] std::size_t room() const;
   void read(std::size_t count);
   void on_reading(const stream::Membership::Reading& reading, Ledger& ledger);
+  void note_older_copy(const Page& page);
+  void take(std::span<const Entry> entries, Ledger& ledger);
   void claim(std::size_t count);
   void rejoin();
   void note_gap(const stream::GroupPlace& place, const Page& page);
@@ -88,8 +96,12 @@ class Member {
 
   /// The group's place, as of the last read.
   Cursor cursor_;
-  /// For a pipe: every pending entry through this one is in hand, or is being claimed.
+  /// The link that the last read came over.
+  std::uint64_t link_ = 0;
+  /// For a pipe, every pending entry through this one is in hand, or is being claimed.
   EntryId last_given_;
+  /// For a pipe: entries through this one come from an older copy of Redis, and have been had.
+  EntryId had_through_;
   std::optional<EntryId> gap_told_at_;
   /// Where to look for pending entries next, while that is under way.
   std::optional<EntryId> claim_from_;
@@ -102,6 +114,9 @@ class Member {
     std::shared_ptr<void> until_done;
   };
   std::optional<Closing> closing_;
+
+  /// A timer's handler may already be queued when the timer is cancelled.
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 
   bool reading_ = false;
   bool resting_ = false;

@@ -32,7 +32,9 @@ void Member::tick() {
   attend();
   if (closed_) return;
   after(timer_, std::min<std::chrono::milliseconds>(work_.claim_after / 8, 250ms),
-        [this] { tick(); });
+        [this, alive = std::weak_ptr(alive_)] {
+          if (!alive.expired()) tick();
+        });
 }
 
 void Member::begin_ledger() {
@@ -40,7 +42,7 @@ void Member::begin_ledger() {
   ++ledger_number_;
   intake_.clear();
   poison_.clear();
-  last_given_ = {};
+  last_given_ = had_through_ = {};
   claim_from_ = EntryId{};
 }
 
@@ -106,17 +108,29 @@ void Member::acknowledge() {
   if (unsent_.empty() || (resting_ && !closed_)) return;
   const auto ids = std::make_shared<std::vector<EntryId>>(std::exchange(unsent_, {}));
   acknowledging_ += ids->size();
-  const auto on_done = [this, ids] {
+  // A replica that was behind has not heard of some acknowledgements. A pipe's next holder would
+  // write those entries again, over newer ones.
+  std::optional<EntryId> done_before;
+  if (work_.is_pipe() && ledger_ && !claim_from_) {
+    const EntryId first = std::ranges::min(*ids);
+    done_before = std::min(first, ledger_->oldest().value_or(first));
+  }
+  const auto on_done = [this, ids](std::span<const EntryId> forgotten) {
     acknowledging_ -= ids->size();
     acknowledged_ += std::ssize(*ids);
+    unsent_.insert(unsent_.end(), forgotten.begin(), forgotten.end());
+    if (closed_) acknowledge();
+    hand_on();
     attend();
   };
-  membership_.acknowledge(around_.writer, *ids, on_done, [this, ids](const Error& error) {
+  const auto on_error = [this, ids](const Error& error) {
     acknowledging_ -= ids->size();
     unsent_.insert(unsent_.end(), ids->begin(), ids->end());
     resting_ = true;
+    if (closed_) closing_.reset();
     warn(error);
-  });
+  };
+  membership_.acknowledge(around_.writer, *ids, done_before, on_done, on_error);
 }
 
 void Member::bury() {
@@ -144,10 +158,10 @@ void Member::bury() {
                    });
 }
 
-void Member::close(bool hand_on, std::shared_ptr<void> until_done) {
+void Member::close(bool hands_on, std::shared_ptr<void> until_done) {
   if (closed_) return;
   stop_reading();
-  closing_ = {.hand_on = hand_on, .until_done = std::move(until_done)};
+  closing_ = {.hand_on = hands_on, .until_done = std::move(until_done)};
   attend();
 }
 
@@ -158,16 +172,21 @@ void Member::finish_closing() {
   ledger_.reset();
   intake_.clear();
   // No write can begin now. One that is under way could overtake whoever took over.
-  if (closing_ && closing_->hand_on && !work_.queue->load().busy_since) {
-    const auto on_done = [until_done = closing_->until_done] {};
-    if (work_.is_pipe()) {
-      membership_.end_lease(around_.writer, work_.member, on_done);
-    } else {
-      membership_.leave(around_.writer, on_done);
-    }
+  if (closing_ && work_.queue->load().busy_since) closing_->hand_on = false;
+  work_.queue.reset();
+  hand_on();
+}
+
+// Only after the acknowledgements, which on a Cluster may be for another node than the lease.
+void Member::hand_on() {
+  if (!closed_ || !closing_ || acknowledging_ > 0) return;
+  const auto on_done = [until_done = closing_->until_done] {};
+  if (closing_->hand_on && work_.is_pipe()) {
+    membership_.end_lease(around_.writer, work_.member, on_done);
+  } else if (closing_->hand_on) {
+    membership_.leave(around_.writer, on_done);
   }
   closing_.reset();
-  work_.queue.reset();
 }
 
 void Member::warn(const Error& error) {

@@ -19,6 +19,12 @@ constexpr std::size_t max_bytes = std::size_t{128} << 20;
 constexpr auto work_at_a_time = 200ms;
 constexpr std::size_t first_count = 8;
 
+/// Where producers choose small ids, an older copy of Redis may give the same ones out again.
+bool from_a_clock(EntryId id) {
+  constexpr std::uint64_t year_2001_ms = 1'000'000'000'000;
+  return id.ms >= year_2001_ms;
+}
+
 GroupPlace start_of(const StreamInfo& info) {
   if (info.length == 0) return {.id = info.last, .count = info.added};
   return {.id = info.first.previous(),
@@ -49,6 +55,8 @@ void Member::stop_reading() {
 
 void Member::step() {
   if (reading_ || resting_ || stopped_ || !ledger_ || !ledger_->valid()) return;
+  // An acknowledgement that landed between two claims would leave older entries without the newer.
+  if (work_.is_pipe() && claim_from_ == EntryId{} && acknowledging_ + unsent_.size() > 0) return;
   const std::size_t count = room();
   // A pipe's pending entries must all be in hand before any is written, whatever their number.
   if (claim_from_ && (count > 0 || work_.is_pipe())) {
@@ -111,18 +119,37 @@ void Member::on_reading(const Membership::Reading& reading, Ledger& ledger) {
   }
   const Page& page = reading.page;
   size_.observe(page.entries, page.at_end);
+  note_older_copy(page);
   note_gap(*reading.place, page);
-  if (work_.is_pipe()) {
-    const EntryId before =
-        std::exchange(last_given_, page.entries.empty() ? page.after : page.entries.back().id());
-    // A reply was lost or cut short, or a former holder read once more. What was missed is pending.
-    if (page.after > before) {
-      claim_from_ = before;
-      return;
-    }
+  const EntryId before =
+      std::exchange(last_given_, page.entries.empty() ? page.after : page.entries.back().id());
+  // A reply was lost or cut short, or a former holder read once more. What was missed is pending.
+  if (work_.is_pipe() && page.after > before) {
+    claim_from_ = before;
+    return;
   }
-  intake_.add(page.entries, ledger, poison_);
+  take(page.entries, ledger);
   intake_.hand_over();
+}
+
+// On one link, a group that goes back has been sent back with XGROUP SETID, to be read again.
+void Member::note_older_copy(const Page& page) {
+  const std::uint64_t link = connection_.link_number();
+  if (std::exchange(link_, link) == link || page.after >= last_given_) return;
+  report(Gap::Cause::reset, page.after);
+  if (work_.is_pipe() && from_a_clock(last_given_)) {
+    had_through_ = std::max(had_through_, last_given_);
+  }
+}
+
+void Member::take(std::span<const Entry> entries, Ledger& ledger) {
+  // What the ledger still has is acknowledged in its turn.
+  for (; !entries.empty() && entries.front().id() <= had_through_; entries = entries.subspan(1)) {
+    const EntryId id = entries.front().id();
+    if (const auto oldest = ledger.oldest(); !oldest || id < *oldest) unsent_.push_back(id);
+  }
+  if (!entries.empty()) had_through_ = {};
+  intake_.add(entries, ledger, poison_);
 }
 
 void Member::claim(std::size_t count) {
@@ -132,7 +159,7 @@ void Member::claim(std::size_t count) {
     unsent_.insert(unsent_.end(), claim.lost.begin(), claim.lost.end());
     claimed_ += std::ssize(claim.entries);
     size_.observe(claim.entries, false);
-    intake_.add(claim.entries, ledger, poison_);
+    take(claim.entries, ledger);
     claim_from_ = claim.more_after;
     last_given_ = std::max(last_given_, claim.more_after.value_or(EntryId{}));
     if (!claim_from_ || !work_.is_pipe()) intake_.hand_over();
@@ -152,7 +179,7 @@ void Member::rejoin() {
     reading_ = false;
     cursor_ = {};
     gap_told_at_.reset();
-    last_given_ = {};
+    last_given_ = had_through_ = {};
     step();
   };
   reading_ = true;

@@ -1,32 +1,21 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
-#include "base/log.hpp"
-#include "redis/connection.hpp"
-#include "stream/pace.hpp"
-#include "stream/pages.hpp"
+#include "stream/follower.hpp"
 
 namespace fanhub::stream {
 
-/// Follows the ends of the streams on one connection, through any outage.
+/// Follows the ends of the streams, through any outage. That takes one connection, or on a Cluster
+/// one for each slot, since a blocking read cannot span slots.
 class LiveReader {
  public:
-  struct Client {
-    /// Where to read on from.
-    std::function<EntryId(std::size_t stream)> position;
-    /// Whether the position will be the page's `reach` once the page has been passed on.
-    std::function<bool(const Page& page)> continues;
-    std::function<void(const Page& page)> on_page;
-    /// Whether it is enough for now to know where the streams end. Pages then have one entry.
-    std::function<bool()> skims;
-  };
+  using Client = Follower::Client;
 
   LiveReader(const Executor& executor, const redis::Address& address,
              std::span<const std::string> streams, Log& log);
@@ -34,41 +23,16 @@ class LiveReader {
   /// Makes one attempt to learn the state of every stream.
   void probe(std::function<void(std::span<const Page>)> on_pages,
              std::function<void(const Error&)> on_error);
-  void start(Client client);
+  void start(const Client& client);
   void close();
 
-  /// Why Redis cannot be read, if it cannot.
-  [[nodiscard]] const std::optional<std::string>& outage() const { return outage_; }
-  [[nodiscard]] std::int64_t outages() const { return outages_; }
+  /// Why a stream cannot be read, if one cannot.
+  [[nodiscard]] std::optional<std::string> outage() const;
+  [[nodiscard]] std::int64_t outages() const;
 
  private:
-  struct State {
-    PageSize size;
-    /// The link that its last page came over.
-    std::uint64_t link = 0;
-    /// It has had entries lately, or is known to have some.
-    bool active = true;
-  };
-
-  void ask(std::span<const Page> unrouted);
-  void receive(redis::Walker replies, std::span<const Want> wants);
-  void note_woken(redis::Walker& replies);
-  void note_counters(const StreamInfo& info);
-  void retry(const Error& error);
-
-  redis::Connection connection_;
-  std::string name_;
-  std::span<const std::string> streams_;
-  Log& log_;
-  Pages pages_;
-  Client client_;
-  std::vector<State> states_;
-  Clock::time_point next_sweep_;
-  Timer timer_;
-  Backoff backoff_;
-  std::optional<std::string> outage_;
-  std::int64_t outages_ = 0;
-  bool warned_of_counters_ = false;
+  Follower::Surroundings around_;
+  std::list<Follower> followers_;
 };
 
 }  // namespace fanhub::stream

@@ -65,6 +65,16 @@ bool is_missing_group(std::optional<std::string_view> error) {
   return error.has_value();
 }
 
+std::vector<EntryId> read_pending(Walker& replies) {
+  std::vector<EntryId> ids(is_missing_group(replies.error()) ? 0 : replies.array());
+  for (EntryId& id : ids) {
+    const std::size_t size = replies.array();
+    id = EntryId::parse(replies.text()).value_or(EntryId{});
+    for (std::size_t i = 1; i < size; ++i) replies.skip();
+  }
+  return ids;
+}
+
 Membership::Claim read_claim(Walker& replies, const std::string& key, std::span<const EntryId> ids,
                              std::vector<Entry>& entries) {
   Membership::Claim claim;
@@ -127,12 +137,7 @@ void Membership::claim(redis::Connection& connection, EntryId after, Millisecond
   request.on_error = on_error;
   request.on_replies = [this, &connection, ms, on_claim = std::move(on_claim),
                         on_error = std::move(on_error)](Walker replies) {
-    std::vector<EntryId> ids(is_missing_group(replies.error()) ? 0 : replies.array());
-    for (EntryId& id : ids) {
-      const std::size_t size = replies.array();
-      id = EntryId::parse(replies.text()).value_or(EntryId{});
-      for (std::size_t i = 1; i < size; ++i) replies.skip();
-    }
+    std::vector<EntryId> ids = read_pending(replies);
     if (ids.empty()) {
       on_claim({});
       return;
@@ -166,13 +171,18 @@ void Membership::join(redis::Connection& connection,
 }
 
 void Membership::acknowledge(redis::Connection& connection, std::span<const EntryId> ids,
-                             Done on_done, Failure on_error) const {
+                             std::optional<EntryId> done_before,
+                             std::function<void(std::span<const EntryId>)> on_done,
+                             Failure on_error) const {
   redis::Request request;
   add_with_ids(request.commands, {"XACK", key, group}, ids);
+  if (done_before) {
+    request.commands.add({"XPENDING", key, group, "-", done_before->previous().text(), "1000000"});
+  }
   request.on_error = std::move(on_error);
-  request.on_replies = [on_done = std::move(on_done)](Walker replies) {
+  request.on_replies = [done_before, on_done = std::move(on_done)](Walker replies) {
     replies.integer();
-    on_done();
+    on_done(done_before ? read_pending(replies) : std::vector<EntryId>());
   };
   connection.send(std::move(request));
 }

@@ -44,8 +44,10 @@ struct Membership {
   /// Creates the group where `choose` says, unless it exists.
   void join(redis::Connection& connection, std::function<GroupPlace(const StreamInfo&)> choose,
             Done on_done, Failure on_error) const;
-  void acknowledge(redis::Connection& connection, std::span<const EntryId> ids, Done on_done,
-                   Failure on_error) const;
+  /// With `done_before`, the answer is the entries before that which are still pending.
+  void acknowledge(redis::Connection& connection, std::span<const EntryId> ids,
+                   std::optional<EntryId> done_before,
+                   std::function<void(std::span<const EntryId>)> on_done, Failure on_error) const;
   /// Copies an entry to the dead letters, or `spare` in its place if it has been trimmed.
   void bury(redis::Connection& connection, EntryId id, const std::string& reason,
             const std::string& spare, Done on_done, Failure on_error) const;

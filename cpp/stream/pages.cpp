@@ -13,6 +13,10 @@ EntryId read_id(redis::Walker& replies) {
   return EntryId::parse(replies.text()).value_or(EntryId{});
 }
 
+Error not_a_stream(std::string_view key) {
+  return {Fault::redis, "the key " + quote(key) + " is not a stream (WRONGTYPE)"};
+}
+
 }  // namespace
 
 std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out) {
@@ -29,37 +33,48 @@ std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out) {
 }
 
 void Pages::ask(redis::Commands& commands, std::span<const Want> wants) const {
-  if (transactions_) commands.add({"MULTI"});
   for (const Want& want : wants) {
     const std::string& key = streams_[want.stream];
+    if (transactions_) commands.add({"MULTI"});
     commands.add({"XINFO", "STREAM", key});
     commands.add({"XREAD", "COUNT", std::to_string(want.count), "STREAMS", key, want.after.text()});
-    if (!transactions_) commands.add({"XINFO", "STREAM", key});
+    if (transactions_) {
+      commands.add({"EXEC"});
+    } else {
+      commands.add({"XINFO", "STREAM", key});
+    }
   }
-  if (transactions_) commands.add({"EXEC"});
 }
 
-std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants) {
+bool Pages::enter_transaction(redis::Walker& replies) {
+  // MULTI's reply, then one for each command that it queued.
+  for (int i = 0; i < 3; ++i) {
+    const auto refused = replies.error();
+    if (!refused) {
+      replies.skip();
+    } else if (refused->starts_with(i == 0 ? "NOPERM" : "OOM")) {
+      transactions_ = false;
+      return false;
+    } else {
+      throw redis::refusal(*refused);
+    }
+  }
+  replies.array();
+  return true;
+}
+
+std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants,
+                            const std::function<void(std::size_t, const Error&)>& on_misfit) {
   entries_.clear();
   pages_.clear();
-  if (transactions_) {
-    // MULTI's reply, then one for each command that it queued.
-    for (std::size_t i = 0; i <= 2 * wants.size(); ++i) {
-      const auto refused = replies.error();
-      if (!refused) {
-        replies.skip();
-      } else if (refused->starts_with(i == 0 ? "NOPERM" : "OOM")) {
-        transactions_ = false;
-        return {};
-      } else {
-        throw redis::refusal(*refused);
-      }
-    }
-    replies.array();
-  }
-
   std::vector<std::pair<std::size_t, std::size_t>> extents;
   for (const Want& want : wants) {
+    if (transactions_ && !enter_transaction(replies)) return {};
+    if (on_misfit && redis::Walker(replies).error().value_or("").starts_with("WRONGTYPE")) {
+      on_misfit(want.stream, not_a_stream(streams_[want.stream]));
+      for (int left = transactions_ ? 2 : 3; left > 0; --left) replies.skip();
+      continue;
+    }
     Page page{.stream = want.stream,
               .after = want.after,
               .info = read_info(replies, streams_[want.stream]),
@@ -87,7 +102,7 @@ StreamInfo read_info(redis::Walker& replies, std::string_view key) {
   if (const auto error = replies.error()) {
     if (error->starts_with("ERR no such key")) return {};
     if (!error->starts_with("WRONGTYPE")) throw redis::refusal(*error);
-    throw Error(Fault::redis, "the key " + quote(key) + " is not a stream (WRONGTYPE)");
+    throw not_a_stream(key);
   }
   StreamInfo info;
   info.exists = true;

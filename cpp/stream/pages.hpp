@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,19 +26,24 @@ std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out);
 StreamInfo read_info(redis::Walker& replies, std::string_view key);
 
 /// Asks Redis for pages and reads its answers. A page must show its entries and its stream's
-/// counters at one instant. MULTI ensures that; where that is refused, to a
-/// read-only user or by a Redis whose memory is full, the counters
-/// are read before and after, and a page is dropped if they differ.
+/// counters at one instant. MULTI ensures that; where that is refused, to a read-only user or by a
+/// Redis whose memory is full, the counters are read before and after, and a page is dropped if
+/// they differ. Each page has its own transaction, since a Cluster's cannot span slots.
 class Pages {
  public:
   explicit Pages(std::span<const std::string> streams) : streams_(streams) {}
 
   void ask(redis::Commands& commands, std::span<const Want> wants) const;
   /// A want may get no page, and must then be asked for again. The pages last until the next
-  /// call, and no longer than the replies.
-  std::span<Page> read(redis::Walker& replies, std::span<const Want> wants);
+  /// call, and no longer than the replies. A key that is no stream throws, unless there is an
+  /// `on_misfit` to hear of it.
+  std::span<Page> read(redis::Walker& replies, std::span<const Want> wants,
+                       const std::function<void(std::size_t, const Error&)>& on_misfit = {});
 
  private:
+  /// Moves to the transaction's results. Returns false if transactions are refused.
+  bool enter_transaction(redis::Walker& replies);
+
   std::span<const std::string> streams_;
   bool transactions_ = true;
   std::vector<Entry> entries_;

@@ -2,6 +2,7 @@
 
 #include "redis/commands.hpp"
 #include "redis/parser.hpp"
+#include "redis/slots.hpp"
 #include "stream/pace.hpp"
 #include "stream/pages.hpp"
 
@@ -63,6 +64,42 @@ TEST(Redis, AReplyTooLargeToKeepEndsAtAWholeEntry) {
 TEST(Redis, AnEchoedCommandStaysOutOfErrors) {
   const Error error = redis::refusal("ERR unknown command 'AUTH', with args beginning with: 'pw'");
   EXPECT_STREQ(error.what(), "Redis answered: ERR unknown command 'AUTH'");
+}
+
+TEST(Slots, AreThoseThatRedisGives) {
+  EXPECT_EQ(redis::slot_of("123456789"), 12739);
+  EXPECT_EQ(redis::slot_of("a{123456789}{b}"), 12739);
+  EXPECT_EQ(redis::slot_of("}{123456789}"), 12739);
+  EXPECT_NE(redis::slot_of("{}{123456789}"), 12739);
+  EXPECT_NE(redis::slot_of("{123456789"), 12739);
+}
+
+TEST(Slots, ATransactionIsOneUnitAndEachCommandHasItsKey) {
+  redis::Commands commands;
+  commands.add({"MULTI"});
+  commands.add({"XINFO", "STREAM", "k\r\n"});
+  commands.add({"EXEC"});
+  commands.add({"XREADGROUP", "GROUP", "STREAMS", "STREAMS", "STREAMS", "k\r\n", ">"});
+  commands.add({"EVAL", "script", "1", "k\r\n"});
+  commands.add({"SET", "k\r\n", ""});
+  std::string bytes;
+  std::vector<std::size_t> sizes;
+  for (const redis::Unit& unit : redis::units_of(commands)) {
+    EXPECT_EQ(unit.slot, redis::slot_of("k\r\n"));
+    bytes += unit.bytes;
+    sizes.push_back(unit.commands);
+  }
+  EXPECT_EQ(bytes, commands.bytes());
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{3, 1, 1, 1}));
+}
+
+TEST(Slots, ARedirectionMayLeaveOutItsHost) {
+  const redis::Node sender{.host = "here", .port = 1};
+  EXPECT_EQ(redis::read_redirection("MOVED 5 :2", sender),
+            (redis::Redirection{.node = {.host = "here", .port = 2}, .lasting = true}));
+  EXPECT_EQ(redis::read_redirection("ASK 5 ::1:2", sender),
+            (redis::Redirection{.node = {.host = "::1", .port = 2}, .lasting = false}));
+  EXPECT_EQ(redis::read_redirection("ERR at host:2", sender), std::nullopt);
 }
 
 TEST(PageSize, GrowsWithABacklogAndShrinksForLargeEntries) {

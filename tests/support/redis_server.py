@@ -14,16 +14,26 @@ STREAM = "DeviceData"
 class RedisServer:
     """FANHUB_TEST_REDIS names another server program, such as Valkey's, for the whole suite."""
 
-    def __init__(self, folder, program=None):
+    def __init__(self, folder, program=None, *, first=(), options=(), tls=None):
+        """`first` goes before all options. With `tls`, a Certificates, the port needs TLS."""
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.socket_path = folder / "r.sock"
         self.client = redis.Redis(port=self.port, protocol=2, retry=Retry(NoBackoff(), 1))
-        self._command = [
+        ports = ("--port", self.port)
+        if tls:
+            self.url = f"rediss://localhost:{self.port}"
+            self.client = redis.Redis(
+                unix_socket_path=str(self.socket_path), protocol=2, retry=Retry(NoBackoff(), 1)
+            )
+            ports = ("--port", 0, "--tls-port", self.port, *tls.server_options)
+        command = [
             program or os.environ.get("FANHUB_TEST_REDIS", "redis-server"),
-            *("--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--dir", folder),
-            *("--unixsocket", self.socket_path),
+            *first,
+            *("--bind", "127.0.0.1", *ports, "--save", "", "--dir", folder),
+            *("--unixsocket", self.socket_path, *options),
         ]
+        self._command = [str(word) for word in command]
         self._next_id = 0
         self.start()
 

@@ -1,13 +1,37 @@
-class Address:
-    name: str
+class Node:
+    def __init__(self, host: bytes, port: int, path: bytes) -> None: ...
+
+class Credentials:
+    def __init__(self, username: bytes | None, password: bytes | None) -> None: ...
+
+class Tls:
     def __init__(
         self,
         *,
-        host: str,
-        port: int,
-        path: str,
-        username: str | None,
-        password: str | None,
+        check_chain: bool,
+        check_name: bool,
+        server_name: bytes,
+        ca_file: bytes,
+        ca_folder: bytes,
+        ca_text: bytes,
+        certificate_file: bytes,
+        key_file: bytes,
+        key_password: bytes,
+    ) -> None: ...
+
+class Sentinel:
+    def __init__(self, service: bytes, credentials: Credentials) -> None: ...
+
+class Address:
+    def __init__(
+        self,
+        *,
+        nodes: list[Node],
+        credentials: Credentials,
         database: int,
         timeout: float,
+        tls: Tls | None,
+        sentinel: Sentinel | None,
     ) -> None: ...
+    @property
+    def name(self) -> str: ...

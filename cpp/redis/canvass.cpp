@@ -1,0 +1,73 @@
+#include "redis/canvass.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "redis/findings.hpp"
+
+namespace fanhub::redis {
+
+Canvass::Canvass(const Executor& executor, Address address)
+    : executor_(executor), address_(std::move(address)) {}
+
+void Canvass::ask(Question question) {
+  ask(address_.findings->nodes(address_.nodes), std::move(question));
+}
+
+void Canvass::ask(std::vector<Node> nodes, Question question) {
+  question_ = std::make_shared<Question>(std::move(question));
+  nodes_ = std::move(nodes);
+  next_ = 0;
+  problems_.reset();
+  if (link_ && !link_->ended()) {
+    std::ranges::stable_partition(nodes_,
+                                  [this](const Node& node) { return node == link_->node(); });
+  }
+  ask_next();
+}
+
+void Canvass::stop() {
+  question_.reset();
+  link_.reset();
+}
+
+void Canvass::ask_next() {
+  const Node& node = nodes_[next_++];
+  if (!link_ || link_->ended() || link_->node() != node) {
+    link_ = std::make_unique<Link>(executor_, address_, node);
+  }
+  Request request;
+  const std::vector<std::string>& command = question_->command;
+  request.commands.add(std::vector<std::string_view>(command.begin(), command.end()), {});
+  request.on_replies = [this, node, question = question_](Walker reply) {
+    question_.reset();
+    question->on_reply(reply, node);
+  };
+  request.on_error = [this, question = question_](const Error& error) {
+    question_ = question;
+    pass_over(error);
+  };
+  link_->send(std::move(request));
+}
+
+void Canvass::pass_over(const Error& error) {
+  constexpr std::size_t most_named = 3;
+  address_.findings->note_failure(nodes_[next_ - 1]);
+  link_.reset();
+  // A plain Error, never Unanswered: nothing but the question has been sent.
+  Error all = problems_.value_or(error);
+  const bool refused = error.fault() == Fault::access;
+  const bool is_news = std::string_view(all.what()).find(error.what()) == std::string_view::npos;
+  if (is_news && (next_ <= most_named || refused)) {
+    all = Error(refused ? Fault::access : all.fault(),
+                all.what() + ("; " + std::string(error.what())));
+  }
+  problems_ = all;
+  if (next_ < nodes_.size()) {
+    ask_next();
+  } else {
+    std::exchange(question_, nullptr)->on_error(all);
+  }
+}
+
+}  // namespace fanhub::redis

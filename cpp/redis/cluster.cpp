@@ -1,0 +1,209 @@
+#include "redis/cluster.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "redis/findings.hpp"
+
+namespace fanhub::redis {
+namespace {
+
+// While a slot changes hands, two nodes can point at each other for a moment.
+constexpr int most_hops = 200;
+
+/// What the replies to one unit say about the Cluster.
+struct News {
+  std::optional<Redirection> redirection;
+  bool down = false;
+};
+
+News read_news(Walker& replies, const Unit& unit, const Node& sender) {
+  News news;
+  for (std::size_t i = 0; i < unit.commands; ++i) {
+    const auto error = replies.error();
+    if (!error) {
+      replies.skip();
+    } else if (!news.redirection) {
+      news.redirection = read_redirection(*error, sender);
+      news.down = news.down || error->starts_with("CLUSTERDOWN");
+    }
+  }
+  return news;
+}
+
+}  // namespace
+
+Cluster::Cluster(const Executor& executor, const Address& address)
+    : executor_(executor), address_(address), canvass_(executor, address) {}
+
+void Cluster::send(Request request) {
+  const auto errand = std::make_shared<Errand>(std::move(request));
+  std::map<Slot, std::vector<std::size_t>> parts;
+  for (std::size_t i = 0; i < errand->units().size(); ++i) {
+    parts[errand->units()[i].slot].push_back(i);
+  }
+  for (auto& [slot, units] : parts) {
+    lanes_[slot].waiting.push_back({.errand = errand, .units = std::move(units)});
+    advance(slot);
+  }
+}
+
+void Cluster::advance(Slot slot) {
+  const auto found = lanes_.find(slot);
+  if (found == lanes_.end()) return;
+  Lane& lane = found->second;
+  if (lane.in_flight == 0) {
+    lane.waiting.insert(lane.waiting.begin(), std::make_move_iterator(lane.redirected.begin()),
+                        std::make_move_iterator(lane.redirected.end()));
+    lane.redirected.clear();
+  }
+  while (!lane.waiting.empty()) {
+    Part& part = lane.waiting.front();
+    if (!map_ || (stale_ && !part.redirection && !linked(map_->owner(slot)))) {
+      refresh();
+      return;
+    }
+    const Node node = part.redirection ? part.redirection->node : map_->owner(slot);
+    if (!may_send(lane, part, node)) return;
+    lane.node = node;
+    lane.detour = part.redirection.has_value();
+    ++lane.in_flight;
+    dispatch(slot, std::move(part), node);
+    lane.waiting.pop_front();
+  }
+  if (lane.in_flight == 0) lanes_.erase(found);
+}
+
+void Cluster::advance_all() {
+  for (auto next = lanes_.begin(); next != lanes_.end();) advance((next++)->first);
+}
+
+bool Cluster::may_send(const Lane& lane, const Part& part, const Node& node) const {
+  return lane.in_flight == 0 || (lane.redirected.empty() && lane.node == node && linked(node) &&
+                                 lane.detour == part.redirection.has_value());
+}
+
+bool Cluster::linked(const Node& node) const {
+  const auto link = links_.find(node.name());
+  return link != links_.end() && !link->second.ended();
+}
+
+void Cluster::dispatch(Slot slot, Part part, const Node& node) {
+  if (!linked(node)) {
+    links_.erase(node.name());
+    ++changes_;
+  }
+  Link& link = links_.try_emplace(node.name(), executor_, address_, node).first->second;
+  Request request;
+  for (const std::size_t index : part.units) {
+    const Unit& unit = part.errand->units()[index];
+    if (part.redirection && !part.redirection->lasting) request.commands.add({"ASKING"});
+    request.commands.add_written(unit.bytes, unit.commands);
+  }
+  request.blocks = part.errand->blocks();
+  const auto sent = std::make_shared<Part>(std::move(part));
+  request.on_replies = [this, slot, sent, node](Walker replies) {
+    receive(slot, *sent, node, replies);
+  };
+  request.on_error = [this, slot, sent, node](const Error& error) {
+    stale_ = true;
+    ++changes_;
+    address_.findings->note_failure(node);
+    --lanes_[slot].in_flight;
+    advance(slot);
+    sent->errand->fail(sent->units.size(), error);
+  };
+  link.send(std::move(request));
+}
+
+void Cluster::receive(Slot slot, const Part& part, const Node& sender, Walker replies) {
+  Errand& errand = *part.errand;
+  const bool asked = part.redirection && !part.redirection->lasting;
+  const Walker all = replies;
+  bool whole = !asked && part.units.size() == errand.units().size();
+  std::vector<std::pair<std::size_t, Walker>> answers;
+  std::optional<Error> problem;
+  std::size_t given_up = 0;
+  for (const std::size_t unit :
+       whole && !all.has_error() ? std::span<const std::size_t>() : std::span(part.units)) {
+    const auto refused = asked ? replies.error() : std::nullopt;
+    if (asked && !refused) replies.skip();
+    const Walker answer = replies;
+    const News news = read_news(replies, errand.units()[unit], sender);
+    if (news.down) {
+      // The node may be the one that is cut off.
+      address_.findings->note_failure(sender);
+      refresh();
+    }
+    whole = whole && !news.redirection;
+    if (!news.redirection) {
+      answers.emplace_back(unit, answer);
+    } else if (refused || part.hops >= most_hops) {
+      ++given_up;
+      problem = refused ? refusal(*refused)
+                        : Error(Fault::redis, "the Cluster's nodes disagree on who has slot " +
+                                                  std::to_string(slot));
+    } else {
+      redirect(slot, part, unit, *news.redirection);
+    }
+  }
+
+  // The lane is put in order first, since the request's callbacks may send more or close.
+  --lanes_[slot].in_flight;
+  advance(slot);
+  if (whole) {
+    errand.answer_all(all);
+    return;
+  }
+  for (const auto& [unit, answer] : answers) errand.answer(unit, answer);
+  if (problem) errand.fail(given_up, *problem);
+}
+
+void Cluster::redirect(Slot slot, const Part& from, std::size_t unit,
+                       const Redirection& redirection) {
+  if (redirection.lasting && map_) map_->assign(slot, redirection.node);
+  std::deque<Part>& parts = lanes_[slot].redirected;
+  if (parts.empty() || parts.back().errand != from.errand ||
+      parts.back().redirection != redirection) {
+    parts.push_back({.errand = from.errand, .redirection = redirection, .hops = from.hops + 1});
+  }
+  parts.back().units.push_back(unit);
+}
+
+void Cluster::refresh() {
+  if (canvass_.busy()) return;
+  const auto on_reply = [this](Walker reply, const Node& sender) {
+    SlotMap map;
+    std::vector<Node> nodes = map.read(reply, sender);
+    if (nodes.empty()) throw Error(Fault::redis, sender.name() + " is in a Cluster with no slots");
+    address_.findings->learn(std::move(nodes));
+    map_ = std::move(map);
+    stale_ = false;
+    canvass_.stop();
+    std::erase_if(links_, [](const auto& entry) { return entry.second.ended(); });
+    advance_all();
+  };
+  canvass_.ask({.command = {"CLUSTER", "SLOTS"},
+                .on_reply = on_reply,
+                .on_error = [this](const Error& error) { fail_unsent(error); }});
+}
+
+void Cluster::fail_unsent(const Error& error) {
+  std::vector<Part> parts;
+  for (auto& [slot, lane] : lanes_) {
+    std::ranges::move(std::exchange(lane.redirected, {}), std::back_inserter(parts));
+    std::ranges::move(std::exchange(lane.waiting, {}), std::back_inserter(parts));
+  }
+  advance_all();
+  for (const Part& part : parts) part.errand->fail(part.units.size(), error);
+}
+
+void Cluster::fail(const Error& error) {
+  canvass_.stop();
+  auto links = std::exchange(links_, {});
+  fail_unsent(error);
+  for (auto& [name, link] : links) link.end(error);
+}
+
+}  // namespace fanhub::redis

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "redis/canvass.hpp"
+#include "redis/errand.hpp"
+#include "redis/slots.hpp"
+
+namespace fanhub::redis {
+
+/// Sends each command to the node that has its key, over one link for each node, and follows
+/// redirections. Only what a node has refused is sent again. The commands for one key are carried
+/// out in order, even while its slot moves.
+class Cluster {
+ public:
+  Cluster(const Executor& executor, const Address& address);
+
+  void send(Request request);
+  /// Fails whatever waits, and closes the links.
+  void fail(const Error& error);
+  [[nodiscard]] bool idle() const { return lanes_.empty(); }
+  /// Counts the links that have been opened, and the requests that have failed on one.
+  [[nodiscard]] std::uint64_t changes() const { return changes_; }
+
+ private:
+  /// Those of an errand's units that are for one slot, and go to one node.
+  struct Part {
+    std::shared_ptr<Errand> errand;
+    std::vector<std::size_t> units{};
+    std::optional<Redirection> redirection{};
+    int hops = 0;
+  };
+
+  /// One slot's unanswered parts. All that are in flight are at one node, so none can overtake.
+  struct Lane {
+    Node node;
+    std::size_t in_flight = 0;
+    /// Those in flight have been sent on from elsewhere, and newer ones must not join them.
+    bool detour = false;
+    std::deque<Part> redirected;
+    std::deque<Part> waiting;
+  };
+
+  void advance(Slot slot);
+  void advance_all();
+  [[nodiscard]] bool may_send(const Lane& lane, const Part& part, const Node& node) const;
+  void dispatch(Slot slot, Part part, const Node& node);
+  void receive(Slot slot, const Part& part, const Node& sender, Walker replies);
+  void redirect(Slot slot, const Part& from, std::size_t unit, const Redirection& redirection);
+  [[nodiscard]] bool linked(const Node& node) const;
+  void refresh();
+  void fail_unsent(const Error& error);
+
+  Executor executor_;
+  Address address_;
+  Canvass canvass_;
+  std::optional<SlotMap> map_;
+  /// A node has failed since the map was read, so it may have been replaced.
+  bool stale_ = false;
+  std::map<std::string, Link> links_;
+  std::map<Slot, Lane> lanes_;
+  std::uint64_t changes_ = 0;
+};
+
+}  // namespace fanhub::redis

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "redis/request.hpp"
+#include "redis/slots.hpp"
+
+namespace fanhub::redis {
+
+/// A request on its way through a Cluster. Its units may be answered by different nodes and in
+/// any order; the request hears once, when all are, as if from one server. No I/O.
+class Errand {
+ public:
+  explicit Errand(Request request);
+  Errand(const Errand&) = delete;
+  Errand& operator=(const Errand&) = delete;
+
+  [[nodiscard]] std::span<const Unit> units() const { return units_; }
+  [[nodiscard]] std::chrono::duration<double> blocks() const { return request_.blocks; }
+
+  /// Takes the replies to all units, in order. This is the usual way, and copies nothing.
+  void answer_all(Walker replies) const { request_.answer(replies); }
+  /// Copies one unit's replies.
+  void answer(std::size_t unit, Walker replies);
+  /// Gives up on this many units.
+  void fail(std::size_t units, const Error& error);
+
+ private:
+  void settle(std::size_t units);
+
+  Request request_;
+  std::vector<Unit> units_;
+  std::size_t unsettled_;
+  Replies kept_;
+  /// For each unit that has been answered, where in `kept_`.
+  std::vector<Walker> answers_;
+  std::optional<Error> error_;
+  bool maybe_done_ = false;
+};
+
+}  // namespace fanhub::redis

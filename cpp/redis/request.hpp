@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "base/error.hpp"
+#include "redis/commands.hpp"
+#include "redis/replies.hpp"
+
+namespace fanhub::redis {
+
+/// The link broke after a request was sent, so Redis may have carried it out.
+class Unanswered : public Error {
+ public:
+  using Error::Error;
+};
+
+struct Request {
+  Commands commands;
+  /// Gets the replies to all of the commands. An Error that it throws goes to `on_error`.
+  std::function<void(Walker replies)> on_replies;
+  std::function<void(const Error& error)> on_error;
+  /// How long Redis is asked to block, which is added to the timeout.
+  std::chrono::duration<double> blocks{};
+
+  void answer(Walker replies) const {
+    try {
+      on_replies(replies);
+    } catch (const Error& error) {
+      on_error(error);
+    }
+  }
+};
+
+}  // namespace fanhub::redis

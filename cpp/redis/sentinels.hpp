@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "redis/canvass.hpp"
+
+namespace fanhub::redis {
+
+/// Asks Sentinels where the master is.
+class Sentinels {
+ public:
+  using OnMaster = std::function<void(const Node& master)>;
+
+  Sentinels(const Executor& executor, const Address& address, const Sentinel& sentinel);
+
+  void find(OnMaster on_master, std::function<void(const Error&)> on_error);
+  /// Keeps asking, until the next `find` or `stop`. A master that has been replaced goes on taking
+  /// writes, and losing them, for some seconds or for as long as it is cut off.
+  void watch(const OnMaster& on_master);
+  void stop();
+
+ private:
+  void ask(OnMaster on_master, std::function<void(const Error&)> on_error);
+
+  std::string service_;
+  Canvass canvass_;
+  Timer timer_;
+  /// A timer's handler may already be queued when the timer is cancelled.
+  std::shared_ptr<OnMaster> watcher_;
+};
+
+}  // namespace fanhub::redis

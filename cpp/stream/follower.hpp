@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/log.hpp"
+#include "redis/connection.hpp"
+#include "stream/pace.hpp"
+#include "stream/pages.hpp"
+
+namespace fanhub::stream {
+
+/// Follows the ends of some of the streams on one connection, through any outage.
+class Follower {
+ public:
+  struct Client {
+    /// Where to read on from.
+    std::function<EntryId(std::size_t stream)> position;
+    /// Whether the position will be the page's `reach` once the page has been passed on.
+    std::function<bool(const Page& page)> continues;
+    std::function<void(const Page& page)> on_page;
+    /// Whether it is enough for now to know where the streams end. Pages then have one entry.
+    std::function<bool()> skims;
+  };
+
+  struct Surroundings {
+    Executor executor;
+    redis::Address address;
+    std::span<const std::string> streams;
+    Log& log;
+  };
+
+  /// `own` are the numbers of its streams, in ascending order.
+  Follower(const Surroundings& around, std::span<const std::size_t> own);
+
+  /// Makes one attempt to learn the state of its streams.
+  void probe(std::function<void(std::span<const Page>)> on_pages,
+             std::function<void(const Error&)> on_error);
+  void start(Client client);
+  void close();
+
+  [[nodiscard]] bool clustered() const { return connection_.clustered(); }
+  /// Why a stream cannot be read, if one cannot.
+  [[nodiscard]] std::optional<std::string> outage() const;
+  [[nodiscard]] std::int64_t outages() const { return outages_; }
+
+ private:
+  struct State {
+    std::size_t stream;
+    PageSize size{};
+    /// The link over which it was last read to its end. Only there do the counters show whether
+    /// a new server has all that the old one had.
+    std::uint64_t link = 0;
+    /// It has had entries lately, or is known to have some.
+    bool active = true;
+    /// Its key has become something other than a stream.
+    std::optional<std::string> misfit{};
+  };
+
+  State& state_of(std::size_t stream);
+  void ask(std::span<const Page> unrouted);
+  void receive(redis::Walker replies, std::span<const Want> wants);
+  /// Returns false if the blocking read was refused, so that it did not wait.
+  bool note_woken(redis::Walker& replies);
+  void note_misfit(State& state, const Error& error);
+  void note_counters(const StreamInfo& info);
+  void retry(const Error& error);
+
+  redis::Connection connection_;
+  std::string name_;
+  std::span<const std::string> streams_;
+  Log& log_;
+  Pages pages_;
+  Client client_;
+  std::vector<State> states_;
+  Clock::time_point next_sweep_;
+  Timer timer_;
+  Backoff backoff_;
+  std::optional<std::string> outage_;
+  std::int64_t outages_ = 0;
+  bool warned_of_counters_ = false;
+};
+
+}  // namespace fanhub::stream

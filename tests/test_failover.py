@@ -1,0 +1,310 @@
+"""Masters that are replaced, under Sentinel and in a Cluster, and slots that move."""
+
+import asyncio
+import contextlib
+import itertools
+import threading
+
+import fanhub
+import pytest
+from support import PATIENCE, free_port, ids, take, until
+from support.redis_server import STREAM
+from support.topologies import PASSWORD, Cluster, Watched, command, hold_back, synchronise
+
+
+@pytest.fixture
+def folder(tmp_path_factory):
+    return lambda: tmp_path_factory.mktemp("redis")
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(tmp_path_factory):
+    with contextlib.ExitStack() as cleanup:
+        yield Cluster(cleanup, lambda: tmp_path_factory.mktemp("redis"))
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    for master in shared_cluster.masters:
+        master.client.flushall()
+    return shared_cluster
+
+
+@pytest.fixture
+def connect(cleanup):
+    return lambda url, **options: cleanup.enter_context(fanhub.Hub(url, **options))
+
+
+class Load:
+    """Publishes numbered records until it is stopped. None is sent twice."""
+
+    def __init__(self, hub, stream=None):
+        self.confirmed, self.errors = [], []
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, args=(hub, stream))
+        self._thread.start()
+
+    def await_more(self):
+        count = len(self.confirmed)
+        until(lambda: len(self.confirmed) > count + 100)
+
+    def close(self):
+        self._stop.set()
+        self._thread.join()
+
+    def _run(self, hub, stream):
+        for first in itertools.count(step=20):
+            if self._stop.wait(0.002):
+                return
+            numbers = range(first, first + 20)
+            try:
+                hub.publish_many(({"DeviceId": 7, "Id": n} for n in numbers), stream)
+                self.confirmed += numbers
+            except fanhub.Error as error:
+                self.errors.append(error)
+
+
+def read_through(subscription, last):
+    """The numbers up to and with this one, and the reason of each gap among them."""
+    numbers, gaps = [], []
+    while numbers[-1:] != [last]:
+        try:
+            numbers.append(subscription.get(PATIENCE)["Id"])
+        except fanhub.Gap as gap:
+            gaps.append(gap.reason)
+    return numbers, gaps
+
+
+def stored(server, stream=STREAM):
+    return [int(fields[b"Id"]) for _, fields in server.client.xrange(stream)]
+
+
+def test_sentinel_replaces_a_dead_master_under_load(cleanup, folder, connect):
+    site = Watched(cleanup, folder)
+    site.await_sentinel()
+    hub, handled = connect(site.url), []
+    subscription = hub.subscribe(7)
+    hub.consume(handled.extend, group="g", batch=True, claim_after=1)
+    with contextlib.closing(Load(hub)) as load:
+        load.await_more()
+        synchronise(site.master)
+        site.master.stop()
+        site.await_promotion()
+        load.await_more()
+    numbers, gaps = read_through(subscription, load.confirmed[-1])
+    kept = stored(site.master)
+    assert numbers == sorted(set(numbers))
+    assert set(kept) <= set(numbers)
+    assert gaps == ([] if numbers == kept else ["reset"])
+    until(lambda: set(kept) <= set(ids(handled)))
+
+
+def test_a_master_that_is_replaced_while_it_runs_is_left(cleanup, folder, connect):
+    site = Watched(cleanup, folder, sentinels=2)
+    site.await_sentinel()
+    hub, old = connect(site.url), site.master
+    subscription = hub.subscribe(7)
+    hub.publish(7, {"Id": 0})
+    synchronise(old)
+    site.sentinels[0].stop()
+    # So that Sentinel can neither demote it nor close its clients' connections.
+    old.client.execute_command("ACL", "SETUSER", "default", "-replicaof", "-slaveof", "-client")
+    command(site.sentinels[1], "SENTINEL", "FAILOVER", "main")
+    site.await_promotion()
+    until(lambda: old.client.info("clients")["blocked_clients"] == 0)
+    site.master.add({"DeviceId": 7, "Id": 1})
+    assert ids(take(subscription, 2)) == [0, 1]
+    until(lambda: published_to(hub, site.master))
+    assert hub.stats()["gaps"] == 0
+
+
+def published_to(hub, server):
+    with contextlib.suppress(fanhub.ConnectError):
+        entry = hub.publish(8, {"Id": 0})
+        return server.client.xrange(STREAM, entry, entry)
+
+
+@pytest.mark.parametrize("new_entries", [3, 3000])
+def test_a_replica_that_was_behind_is_a_gap_with_no_repeat(redis, hub_on_copy, new_entries):
+    hub, come_back = hub_on_copy
+    subscription = hub.subscribe(7)
+    written = redis.write(50)
+    redis.client.save()
+    written += redis.write(50)
+    assert ids(take(subscription, 100)) == written
+    with come_back():
+        written = redis.write(new_entries)
+    numbers, gaps = read_through(subscription, written[-1])
+    assert (numbers, gaps) == (written, ["reset"])
+
+
+@pytest.fixture
+def hub_on_copy(redis, connect):
+    """A hub, and a block in which Redis has gone back to its last save but the hub cannot yet
+    log in. To the hub that is the same as a promoted replica, at a moment of the test's choice."""
+
+    def let_in():
+        redis.client.execute_command("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all")
+
+    @contextlib.contextmanager
+    def come_back():
+        redis.stop()
+        redis.start()
+        yield
+        let_in()
+
+    let_in()
+    return connect(f"redis://app:pw@127.0.0.1:{redis.port}"), come_back
+
+
+@pytest.mark.parametrize("saved", ["unread", "unacknowledged"])
+def test_an_older_copy_gives_a_pipe_no_old_value_after_a_newer(redis, hub_on_copy, cleanup, saved):
+    hub, come_back = hub_on_copy
+    values = []
+
+    def start():
+        queue = fanhub.DeferredQueue(lambda batch: values.extend(ids(batch.values())), period=60)
+        return cleanup.enter_context(queue), hub.pipe(queue, "DeviceId", group="g")
+
+    def acknowledge():
+        until(lambda: worker.stats()["pending"] > 0)
+        queue.flush()
+        until(lambda: redis.client.xpending(STREAM, "g")["pending"] == 0)
+
+    queue, worker = start()
+    redis.write(5)
+    until(lambda: worker.stats()["pending"] == 5)
+    redis.client.save()
+    redis.write(5)
+    until(lambda: worker.stats()["pending"] == 10)
+    acknowledge()
+    with come_back():
+        if saved == "unread":
+            redis.client.xgroup_destroy(STREAM, "g")
+            redis.client.xgroup_create(STREAM, "g", "0")
+    until(lambda: worker.stats()["gaps"] == 1)
+    queue.flush()
+    assert values == [9]
+    redis.write(1)
+    until(lambda: len(queue) == 1)
+    acknowledge()
+    assert values == [9, 10]
+
+
+def test_sentinel_mistakes_are_named(cleanup, folder, connect):
+    site = Watched(cleanup, folder)
+    sentinel = site.sentinels[0]
+    here, nobody = f"127.0.0.1:{sentinel.port}", f"127.0.0.1:{free_port()}"
+    for url, cause in [
+        (f"redis://{here}", r"is a Sentinel; write redis\+sentinel://"),
+        (f"redis+sentinel://{here}/other", 'knows no master called "other"'),
+        (f"redis+sentinel://{nobody}/main", "no Sentinel named the master.*refused"),
+    ]:
+        with pytest.raises(fanhub.Error, match=cause):
+            fanhub.connect(url)
+    command(sentinel, "ACL", "SETUSER", "default", ">word")
+    with pytest.raises(fanhub.AccessError, match="sentinel_password"):
+        fanhub.connect(site.url)
+    connect(f"redis+sentinel://{nobody},{here}/main/2?sentinel_password=word").publish(7, {"Id": 1})
+    connect(f"{nobody},{here},serviceName=main,sentinel_password=word").publish(7, {"Id": 1})
+    assert set(site.master.client.info("keyspace")) == {"db0", "db2"}
+
+
+@pytest.mark.parametrize("streams", [["moving"], ["{t}1", "{t}2", "{t}absent", "other"]])
+def test_a_slot_moves_while_it_is_read_and_written(cluster, connect, cleanup, streams):
+    hub, handled, latest = connect(cluster.url, stream=streams, group="mark"), [], []
+    live = hub.subscribe(7)
+    hub.consume(handled.extend, group="workers", batch=True)
+    queue = fanhub.DeferredQueue(lambda batch: latest.extend(ids(batch.values())), period=0.01)
+    hub.pipe(cleanup.enter_context(queue), "DeviceId", group="pipe")
+    replays = []
+    with contextlib.closing(Load(hub)) as load:
+        load.await_more()
+        for _ in cluster.move(streams[0]):
+            load.await_more()
+            replays.append(hub.subscribe(7, since="0"))
+            assert ids(take(replays[-1], 1)) == [0]
+        load.await_more()
+    written = load.confirmed
+    assert (load.errors, stored(cluster.holder(streams[0]), streams[0])) == ([], written)
+    assert read_through(live, written[-1]) == (written, [])
+    for replay in replays:
+        assert read_through(replay, written[-1]) == (written[1:], [])
+    until(lambda: len(handled) >= len(written) and latest[-1] == written[-1])
+    assert (sorted(ids(handled)), latest) == (written, sorted(set(latest)))
+    assert hub.stats()["outages"] == 0
+    errors = [master.client.info("errorstats") for master in cluster.masters]
+    assert {"errorstat_ASK", "errorstat_MOVED"} <= {name for each in errors for name in each}
+
+
+def test_publishes_in_flight_keep_their_order_while_the_slot_moves(cluster, connect):
+    hub, numbers = connect(cluster.url), itertools.count()
+
+    async def publish(moved):
+        calls = set()
+        while not moved.done():
+            calls.add(asyncio.create_task(hub.publish_async(7, {"Id": next(numbers)})))
+            await asyncio.sleep(0)
+            if len(calls) > 200:
+                _, calls = await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.gather(*calls)
+
+    async def main():
+        moves = itertools.chain.from_iterable(cluster.move(STREAM) for _ in range(6))
+        await publish(asyncio.ensure_future(asyncio.to_thread(list, moves)))
+
+    asyncio.run(main())
+    assert stored(cluster.holder(STREAM)) == list(range(next(numbers)))
+
+
+def test_a_clusters_first_node_dies_and_its_replica_was_behind(cleanup, folder, connect):
+    cluster = Cluster(cleanup, folder)
+    doomed = cluster.masters[0]
+    replica = cluster.add_replica(doomed)
+    streams = [cluster.key_on(node) for node in cluster.masters[:2]]
+    hub = connect(cluster.url, stream=streams)
+    subscription = hub.subscribe(7)
+    written = doomed.write(5, stream=streams[0])
+    hold_back(doomed, replica)
+    take(subscription, 5 + len(doomed.write(5, stream=streams[0])))
+
+    doomed.stop()
+    until(lambda: not hub.stats()["connected"])
+    # The writer opens only now, and must find the Cluster without the URL's node.
+    hub.publish(7, {"Id": 100}, streams[1])
+    assert ids(take(subscription, 1)) == [100]
+    with pytest.raises(fanhub.ConnectError, match="nothing was written"):
+        hub.publish(7, {"Id": -1}, streams[0])
+
+    cluster.replace(doomed, replica)
+    with contextlib.closing(Load(hub, streams[0])) as load:
+        load.await_more()
+    assert read_through(subscription, load.confirmed[-1]) == (load.confirmed, ["reset"])
+    assert stored(replica, streams[0]) == written + load.confirmed
+
+
+def test_any_of_several_nodes_will_do_but_only_in_a_cluster(cluster, redis, connect):
+    nobody = f"127.0.0.1:{free_port()}"
+    node = f"127.0.0.1:{cluster.masters[2].port}"
+    for url in (f"redis://{nobody},{node}", f"server={nobody},{node};db=0", f"{nobody},{node}"):
+        assert connect(url).publish(7, {"Id": 1})
+    with pytest.raises(fanhub.ConnectError, match=r"refused.*not in a Cluster"):
+        fanhub.connect(f"redis://{nobody},127.0.0.1:{redis.port}")
+    with pytest.raises(fanhub.RedisError, match="not allowed in cluster mode"):
+        fanhub.connect(f"redis://{node}/1")
+
+
+def test_the_least_that_a_reader_of_a_cluster_needs(cluster, connect):
+    def allow(*rules):
+        for master in cluster.masters:
+            command(master, "ACL", "SETUSER", "reader", *rules)
+
+    allow("on", f">{PASSWORD}", "%R~DeviceData", "+xread", "+xinfo|stream", "+multi", "+exec")
+    url = cluster.url.replace("app:", "reader:")
+    with pytest.raises(fanhub.AccessError, match=r"cluster\|slots"):
+        fanhub.connect(url)
+    allow("+cluster|slots", "+asking")
+    subscription, writer = connect(url).subscribe(7), connect(cluster.url)
+    for number, _ in enumerate(cluster.move(STREAM)):
+        writer.publish(7, {"Id": number})
+        assert ids(take(subscription, 1)) == [number]
