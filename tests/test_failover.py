@@ -161,22 +161,18 @@ def hub_on_copy(redis, connect):
 def test_an_older_copy_gives_a_pipe_no_old_value_after_a_newer(redis, hub_on_copy, cleanup, saved):
     hub, come_back = hub_on_copy
     values = []
-
-    def start():
-        queue = fanhub.DeferredQueue(lambda batch: values.extend(ids(batch.values())), period=60)
-        return cleanup.enter_context(queue), hub.pipe(queue, "DeviceId", group="g")
+    queue = fanhub.DeferredQueue(lambda batch: values.extend(ids(batch.values())), period=60)
+    worker = hub.pipe(cleanup.enter_context(queue), "DeviceId", group="g")
 
     def acknowledge():
-        until(lambda: worker.stats()["pending"] > 0)
         queue.flush()
         until(lambda: redis.client.xpending(STREAM, "g")["pending"] == 0)
 
-    queue, worker = start()
     redis.write(5)
-    until(lambda: worker.stats()["pending"] == 5)
+    until(lambda: worker.stats()["acknowledged"] == 4)
     redis.client.save()
     redis.write(5)
-    until(lambda: worker.stats()["pending"] == 10)
+    until(lambda: worker.stats()["acknowledged"] == 9)
     acknowledge()
     with come_back():
         if saved == "unread":

@@ -58,7 +58,7 @@ def test_live_catching_up_and_retained(connect):
 def test_a_gap_names_its_stream(site, connect):
     subscription = connect().subscribe(7)
     written = site.holder("b").write(10, stream="b", then=("XTRIM", "b", "MAXLEN", 2))
-    with pytest.raises(fanhub.Gap, match='"b"'):
+    with pytest.raises(fanhub.Gap, match="stream 'b'"):
         take(subscription, 1)
     assert ids(take(subscription, 2)) == written[-2:]
 

@@ -10,7 +10,7 @@ std::string Node::name() const {
 
 std::string Address::name() const {
   std::string name;
-  for (const Node& node : nodes) name += (name.empty() ? "" : ",") + node.name();
+  for (const Node& node : nodes) name.append(name.empty() ? "" : ",").append(node.name());
   return sentinel ? name + '/' + sentinel->service : name;
 }
 
