@@ -1,0 +1,501 @@
+// A client of fanhub's /ws protocol. fanhub.d.ts describes what is exported.
+
+const FIRST_DELAY = 250;
+const LONGEST_DELAY = 10_000;
+// The server allows 64 KiB a message, and twice this burst and rate of requests.
+const LIST_BYTES = 60_000;
+const BURST = 1000;
+const REQUEST_MS = 20;
+const TOO_FAST = 1013;
+const FINAL_CODES = new Set([1002, 1007, 1009]);
+const SUBPROTOCOL = /^[\w!#$%&'*+.^`|~-]+$/;
+
+export class FanhubError extends Error {
+  name = "FanhubError";
+
+  constructor(message, details) {
+    super(message);
+    Object.assign(this, details);
+  }
+}
+
+export const prefix = (start) => Object.freeze({ prefix: start });
+export const ALL = prefix("");
+
+export function connect(url = new URL("ws", import.meta.url), options = {}) {
+  return new Hub(url, options);
+}
+
+export function parse(json) {
+  if (!/\d{16}/.test(json)) return JSON.parse(json);
+  return JSON.parse(json, (_, value, { source }) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source)
+      ? BigInt(source)
+      : value,
+  );
+}
+
+class Hub {
+  #url;
+  #options;
+  // An event does not say whose it is, so no two subscriptions of a link overlap.
+  #links = [];
+  #state = "connecting";
+
+  constructor(url, options) {
+    if (url?.constructor === Object) throw new TypeError("connect's options come after the URL");
+    checkOptions(options, ["token", "heartbeat", "onState", "onError"]);
+    const { heartbeat = 10_000, onError = console.error } = options;
+    if (!(heartbeat >= 100 && heartbeat < 2 ** 31)) {
+      throw new RangeError("heartbeat is in milliseconds, from 100");
+    }
+    this.#url = new URL(url, globalThis.location?.href);
+    this.#url.protocol = this.#url.protocol.replace("http", "ws");
+    this.#url.hash = "";
+    if (!/^wss?:$/.test(this.#url.protocol)) {
+      throw new TypeError("the URL must be relative, or start with ws://, wss:// or http(s)://");
+    }
+    this.#options = { ...options, heartbeat, onError };
+    this.#addLink();
+  }
+
+  get state() {
+    return this.#state;
+  }
+
+  subscribe(topics, handler, options = {}) {
+    if (this.#state === "closed") throw new FanhubError("the connection is closed");
+    if (typeof handler !== "function") throw new TypeError("the handler must be a function");
+    const member = new Member(new Selection(topics), handler, options, this.#options.onError);
+    const link = this.#links.find((each) => each.admits(member)) ?? this.#addLink();
+    link.add(member);
+    return {
+      ready: member.ready.promise,
+      get position() {
+        return member.cursor.snapshot ? null : member.cursor.position;
+      },
+      close: () => link.remove(member),
+    };
+  }
+
+  status() {
+    return this.#links[0].status();
+  }
+
+  close() {
+    this.#end();
+  }
+
+  #addLink() {
+    const link = new Link(this.#url, this.#options, {
+      changed: (cause) => this.#review(cause),
+      failed: (error) => {
+        this.#end(error);
+        call(this.#options.onError, error);
+      },
+      emptied: () => {
+        if (link === this.#links[0]) return;
+        link.close();
+        this.#links = this.#links.filter((each) => each !== link);
+        this.#review();
+      },
+    });
+    this.#links.push(link);
+    return link;
+  }
+
+  #review(cause) {
+    if (this.#state === "closed") return;
+    if (this.#links.some((link) => link.broken)) this.#enter("reconnecting", cause);
+    else if (this.#links[0].open) this.#enter("open");
+  }
+
+  #end(cause) {
+    if (this.#state === "closed") return;
+    for (const link of this.#links) link.close();
+    this.#enter("closed", cause);
+  }
+
+  #enter(state, cause) {
+    if (state === this.#state && !cause) return;
+    this.#state = state;
+    call(this.#options.onState, state, cause);
+  }
+}
+
+// Topics and prefixes, of which none covers another.
+class Selection {
+  constructor(wanted) {
+    const items = typeof wanted === "object" && wanted?.[Symbol.iterator] ? [...wanted] : [wanted];
+    if (items.length === 0) throw new TypeError("there are no topics to subscribe to");
+    const isPrefix = (item) => typeof item?.prefix === "string";
+    const starts = [];
+    for (const start of items.filter(isPrefix).map((item) => item.prefix).sort()) {
+      if (starts.length === 0 || !start.startsWith(starts.at(-1))) starts.push(start);
+    }
+    const topics = items.filter((item) => !isPrefix(item)).map(topicText);
+    this.prefixes = new Set(starts);
+    this.topics = new Set(topics.filter((topic) => !starts.some((s) => topic.startsWith(s))));
+
+    const names = [...this.topics, ...starts];
+    if (!names.every((name) => name.isWellFormed())) {
+      throw new TypeError("a topic or prefix has half of a surrogate pair");
+    }
+    this.bytes = new TextEncoder().encode(JSON.stringify(names)).length;
+    if (this.bytes > LIST_BYTES) {
+      throw new RangeError(`the topics' names pass ${LIST_BYTES} bytes; use prefixes`);
+    }
+  }
+}
+
+// A subscription, as its link sees it.
+class Member {
+  ready = deferred();
+
+  constructor(selection, handler, options, onError) {
+    checkOptions(options, ["since", "snapshot", "latest", "onGap", "onError"]);
+    const { since, snapshot, latest } = options;
+    if (since instanceof Date && Number.isNaN(+since)) throw new RangeError("since is no date");
+    if (since != null && snapshot) throw new TypeError("give since or snapshot, not both");
+    this.selection = selection;
+    this.handler = handler;
+    this.onError = options.onError ?? onError;
+    this.onGap =
+      options.onGap ??
+      ((gap) => call(this.onError, new FanhubError(`records may be missing: ${gap.reason}`, gap)));
+    // Members that are asked for in one request share a cursor. It is live once that is answered.
+    this.cursor = {
+      since: since == null ? null : String(since instanceof Date ? +since : since),
+      snapshot: Boolean(snapshot),
+      latest: latest || null,
+      position: null,
+      begun: false,
+      live: false,
+    };
+  }
+}
+
+// One socket at a time, and the subscriptions that it carries.
+class Link {
+  open = false;
+  broken = false;
+
+  #url;
+  #options;
+  #owner;
+  #members = new Set();
+  #topics = new Map();
+  #prefixes = new Map();
+  #failures = 0;
+  #closed = false;
+  // The rest belongs to the present socket.
+  #socket;
+  #openedAt;
+  #timer;
+  #heard = false;
+  #joining = new Set();
+  #leaving = new Set();
+  #unanswered = [];
+  #status;
+  #allowance = BURST;
+  #refill;
+
+  constructor(url, options, owner) {
+    this.#url = url;
+    this.#options = options;
+    this.#owner = owner;
+    queueMicrotask(() => this.#dial());
+  }
+
+  admits({ selection }) {
+    for (const name of [...selection.topics, ...selection.prefixes]) {
+      if (this.#route(name)) return false;
+    }
+    for (const start of selection.prefixes) {
+      for (const name of [...this.#topics.keys(), ...this.#prefixes.keys()]) {
+        if (name.startsWith(start)) return false;
+      }
+    }
+    return true;
+  }
+
+  add(member) {
+    this.#members.add(member);
+    for (const topic of member.selection.topics) this.#topics.set(topic, member);
+    for (const start of member.selection.prefixes) this.#prefixes.set(start, member);
+    this.#joining.add(member);
+    queueMicrotask(() => this.#flush());
+  }
+
+  remove(member, why = new FanhubError("the subscription is closed")) {
+    if (!this.#members.delete(member)) return;
+    for (const topic of member.selection.topics) this.#topics.delete(topic);
+    for (const start of member.selection.prefixes) this.#prefixes.delete(start);
+    if (!this.#joining.delete(member)) this.#leaving.add(member);
+    // The others of its request go on, and its position must not.
+    member.cursor = { ...member.cursor, live: false };
+    member.ready.reject(why);
+    queueMicrotask(() => this.#flush());
+    if (this.#members.size === 0 && !this.#closed) this.#owner.emptied();
+  }
+
+  status() {
+    if (this.#closed) return Promise.reject(new FanhubError("the connection is closed"));
+    const { promise } = (this.#status ??= deferred());
+    this.#flush();
+    return promise;
+  }
+
+  close() {
+    this.#closed = true;
+    this.#hangUp(new FanhubError("the connection is closed"));
+    for (const member of this.#members) this.remove(member);
+  }
+
+  async #dial() {
+    let socket;
+    try {
+      if (this.#closed) return;
+      const { token: source } = this.#options;
+      const token = await (typeof source === "function" ? source() : source);
+      if (this.#closed) return;
+      // The browser's own error would quote the token.
+      if (token && !SUBPROTOCOL.test(token)) {
+        throw new TypeError("a token must be text without spaces or separators, such as a JWT");
+      }
+      socket = new WebSocket(this.#url, token ? ["bearer", token] : []);
+    } catch (cause) {
+      if (this.#closed) return;
+      const error = new FanhubError(`cannot connect: ${cause?.message ?? cause}`, { cause });
+      this.#retry(error);
+      call(this.#options.onError, error);
+      return;
+    }
+    this.#socket = socket;
+    this.#heard = true;
+    this.#timer = setInterval(() => this.#beat(), this.#options.heartbeat);
+    socket.onopen = () => {
+      this.open = this.#heard = true;
+      this.broken = false;
+      this.#openedAt = performance.now();
+      this.#flush();
+      this.#owner.changed();
+    };
+    socket.onmessage = ({ data }) => {
+      this.#heard = true;
+      this.#receive(parse(data));
+    };
+    socket.onclose = ({ code, reason }) => {
+      const why = reason || (this.open ? "the link broke" : "no answer, or a refusal");
+      const error = new FanhubError(`${why} (${code})`, { code });
+      if (FINAL_CODES.has(code)) this.#owner.failed(error);
+      else this.#retry(error);
+    };
+  }
+
+  #beat() {
+    if (!this.#heard) {
+      this.#retry(new FanhubError("the server has gone silent", { code: 1006 }));
+      return;
+    }
+    this.#heard = false;
+    this.status();
+  }
+
+  #retry(error) {
+    // A server that accepts sockets only to drop them earns no quick return.
+    if (this.open && performance.now() - this.#openedAt > 1000) this.#failures = 0;
+    if (error.code === TOO_FAST) this.#failures = Math.max(this.#failures, 4);
+    const delay = Math.min(FIRST_DELAY * 2 ** this.#failures++, LONGEST_DELAY);
+    this.#hangUp(error);
+    this.broken = true;
+    this.#timer = setTimeout(() => this.#dial(), (delay * (1 + Math.random())) / 2);
+    this.#owner.changed(error);
+  }
+
+  #hangUp(error) {
+    if (this.#socket) {
+      this.#socket.onopen = this.#socket.onmessage = this.#socket.onclose = null;
+      this.#socket.close();
+    }
+    clearTimeout(this.#timer);
+    clearInterval(this.#refill);
+    this.#status?.reject(error);
+    this.#socket = this.#status = this.#refill = undefined;
+    this.open = false;
+    this.#allowance = BURST;
+    this.#unanswered = [];
+    this.#leaving.clear();
+    this.#joining = new Set(this.#members);
+    for (const member of this.#members) member.cursor.live = false;
+  }
+
+  // Sends what waits, as far as the request rate allows. The rest gathers into longer lists.
+  #flush() {
+    while (this.open && this.#allowance > 0) {
+      const request = this.#nextRequest();
+      if (!request) return;
+      this.#socket.send(JSON.stringify(request));
+      this.#allowance--;
+      this.#refill ??= setInterval(() => this.#earn(), REQUEST_MS);
+    }
+  }
+
+  #earn() {
+    if (++this.#allowance === BURST) {
+      clearInterval(this.#refill);
+      this.#refill = undefined;
+    }
+    this.#flush();
+  }
+
+  #nextRequest() {
+    if (this.#status && !this.#status.asked) {
+      this.#status.asked = true;
+      return { op: "status" };
+    }
+    // Leavers go first, since a joiner may have taken over their topics.
+    if (this.#leaving.size > 0) return { op: "unsubscribe", ...lists(takeSome(this.#leaving)) };
+    if (this.#joining.size === 0) return undefined;
+
+    const [first] = this.#joining;
+    const alike = ({ cursor }) => Object.keys(cursor).every((k) => cursor[k] === first.cursor[k]);
+    const members = takeSome(this.#joining, alike);
+    const cursor = { ...first.cursor };
+    for (const member of members) member.cursor = cursor;
+    const { topics, prefixes } = lists(members);
+    this.#unanswered.push({ members, cursor, owed: topics.length + prefixes.length });
+    const start = cursor.snapshot ? { snapshot: true } : { since: cursor.position ?? cursor.since };
+    return { op: "subscribe", topics, prefixes, latest: cursor.latest, ...start };
+  }
+
+  #receive(message) {
+    const { op, topic, pos } = message;
+    if (op === "event") {
+      const member = this.#route(topic);
+      // Until its request is answered, events of its topics are a closed subscription's.
+      if (!member?.cursor.live) return;
+      advance(member.cursor, pos);
+      call(member.handler, { topic, data: message.data, position: pos });
+    } else if (op === "position") {
+      for (const { cursor } of this.#members) if (cursor.live) advance(cursor, pos);
+    } else if (op === "gap") {
+      const member = this.#route(topic ?? message.prefix);
+      const gap = { ...subject(message), reason: message.reason };
+      if (member?.cursor.live) call(member.onGap, gap);
+    } else if (op === "status") {
+      const { connected, entries, retain, lag_ms: lagMs } = message;
+      this.#status?.resolve({ connected, entries, retain, lagMs });
+      this.#status = undefined;
+    } else if (op === "subscribed" || op === "error") {
+      this.#answer(message);
+    }
+  }
+
+  #answer(message) {
+    const request = this.#unanswered[0];
+    const name = message.topic ?? message.prefix;
+    const error = message.op === "error" && new FanhubError(message.message, subject(message));
+    if (!request) {
+      if (error) call(this.#options.onError, error);
+      return;
+    }
+    const { cursor } = request;
+    const isItsOwn = (member) => member?.cursor === cursor && this.#members.has(member);
+    const concerned = name === undefined ? request.members : [this.#route(name)];
+    if (name === undefined || --request.owed === 0) this.#unanswered.shift();
+
+    if (!error && !cursor.live) {
+      // A snapshot that was cut short starts afresh, as does a hub that gives no positions.
+      request.restarted = cursor.begun && (cursor.snapshot || cursor.position === null);
+      cursor.position = message.pos ?? null;
+      cursor.live = cursor.begun = true;
+    }
+    for (const member of concerned.filter(isItsOwn)) {
+      if (error) {
+        this.#refuse(member, name, error);
+      } else {
+        member.ready.resolve();
+        if (request.restarted) call(member.onGap, { ...subject(message), reason: "restarted" });
+      }
+    }
+  }
+
+  #refuse(member, name, error) {
+    const { topics, prefixes } = member.selection;
+    if (name === undefined || topics.size + prefixes.size === 1) {
+      this.remove(member, error);
+    } else {
+      for (const names of [topics, prefixes, this.#topics, this.#prefixes]) names.delete(name);
+    }
+    call(member.onError, error);
+  }
+
+  #route(name) {
+    const member = this.#topics.get(name);
+    if (member) return member;
+    for (const [start, each] of this.#prefixes) if (name.startsWith(start)) return each;
+    return undefined;
+  }
+}
+
+function advance(cursor, position) {
+  if (position == null) return;
+  cursor.position = position;
+  cursor.snapshot = false;
+}
+
+// Removes, and returns, as many of the wanted members as fit in a message.
+function takeSome(members, wanted = () => true) {
+  const taken = [];
+  let room = LIST_BYTES;
+  for (const member of members) {
+    if (!wanted(member)) continue;
+    if ((room -= member.selection.bytes) < 0) break;
+    members.delete(member);
+    taken.push(member);
+  }
+  return taken;
+}
+
+function lists(members) {
+  return {
+    topics: members.flatMap(({ selection }) => [...selection.topics]),
+    prefixes: members.flatMap(({ selection }) => [...selection.prefixes]),
+  };
+}
+
+function subject(message) {
+  if (message.topic !== undefined) return { topic: message.topic };
+  return message.prefix === undefined ? {} : { prefix: message.prefix };
+}
+
+function topicText(topic) {
+  if (typeof topic === "bigint" || Number.isSafeInteger(topic)) return String(topic);
+  if (typeof topic === "string" && topic !== "") return topic;
+  throw new TypeError(
+    `a topic is a string that is not empty, a safe integer, a bigint or a prefix, not "${topic}"`,
+  );
+}
+
+function checkOptions(options, known) {
+  const stranger = Object.keys(options).find((name) => !known.includes(name));
+  if (stranger) throw new TypeError(`${stranger} is not one of the options: ${known.join(", ")}`);
+}
+
+// A promise that nobody has to wait for.
+function deferred() {
+  const result = {};
+  result.promise = new Promise((resolve, reject) => Object.assign(result, { resolve, reject }));
+  result.promise.catch(() => {});
+  return result;
+}
+
+// A fault in the user's code must not disturb the other subscriptions.
+function call(callback, ...values) {
+  try {
+    callback?.(...values);
+  } catch (error) {
+    console.error(error);
+  }
+}
