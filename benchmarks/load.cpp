@@ -1,13 +1,19 @@
-// Watches WebSockets, feeds Redis, and checks that each socket gets exactly its records, in order.
+// Watches sockets, feeds Redis, and checks that each socket gets exactly its records, in order.
 //
-//   load REDIS_PORT SERVER_PORT STRIDE END RATE SOCKETS_FILE ENTRIES_FILE
+//   load REDIS_PORT SERVER_PORT STRIDE END RATE SOCKETS_FILE ENTRIES_FILE tls|plain
 //
-// Each line of SOCKETS_FILE is a path and the Id of that socket's first record; its others follow
-// every STRIDE, up to END. ENTRIES_FILE holds the last records' commands, each ended by a NUL.
-// They are sent at RATE a second, or with RATE 0 at once. The program prints "ready" when the
-// sockets are open, starts when it reads a line, and prints its figures as JSON.
+// Each line of SOCKETS_FILE is PATH FIRST WIDTH ANSWERS REQUEST... That socket is owed WIDTH
+// records in a row from the Id FIRST, and again every STRIDE, up to END. It sends its requests, of
+// fanhub's protocol or Centrifuge's, and is open once ANSWERS subscriptions are confirmed. A path
+// under /sse gets server-sent events, and any other a WebSocket.
+//
+// ENTRIES_FILE holds the last records' commands, each ended by a NUL. They are sent at RATE a
+// second, or with RATE 0 at once. The program prints "ready" when the sockets are open, starts when
+// it reads a line, and prints its figures as JSON.
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
+#include <openssl/ssl.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -15,9 +21,13 @@
 #include <array>
 #include <charconv>
 #include <chrono>
+#include <cstdlib>
 #include <fstream>
 #include <iostream>
+#include <iterator>
+#include <memory>
 #include <span>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -51,11 +61,67 @@ int dial(const std::string& port) {
   return socket;
 }
 
+// A client's frame, masked with zeros.
+std::string frame(char first_byte, std::string_view payload) {
+  const std::size_t size = payload.size();
+  std::string head{first_byte, static_cast<char>(128 + std::min<std::size_t>(size, 126))};
+  if (size >= 126) head += {static_cast<char>(size >> 8), static_cast<char>(size)};
+  return head + std::string(4, 0) + std::string(payload);
+}
+
+class Link {
+ public:
+  Link(const std::string& port, SSL_CTX* tls) : socket_(dial(port)) {
+    if (tls == nullptr) return;
+    tls_.reset(::SSL_new(tls));
+    ::SSL_set_fd(tls_.get(), socket_);
+    require(::SSL_connect(tls_.get()) == 1, "a TLS handshake failed");
+    ::fcntl(socket_, F_SETFL, O_NONBLOCK);
+  }
+
+  [[nodiscard]] int socket() const { return socket_; }
+
+  void write(std::string_view bytes) {
+    if (tls_) {
+      const int size = static_cast<int>(bytes.size());
+      require(::SSL_write(tls_.get(), bytes.data(), size) == size, "cannot write");
+    } else {
+      write_all(socket_, bytes);
+    }
+  }
+
+  /// Empty if only a part of a TLS record has come.
+  std::string_view read(std::span<char> buffer) {
+    if (!tls_) {
+      const ssize_t size = ::read(socket_, buffer.data(), buffer.size());
+      require(size > 0, "the server dropped a socket");
+      return {buffer.data(), static_cast<std::size_t>(size)};
+    }
+    // Only whole records are read, so that none stays in OpenSSL, where epoll cannot see it.
+    std::size_t size = 0;
+    for (std::size_t more = 0; buffer.size() - size >= SSL3_RT_MAX_PLAIN_LENGTH; size += more) {
+      if (::SSL_read_ex(tls_.get(), &buffer[size], buffer.size() - size, &more) == 1) continue;
+      require(::SSL_get_error(tls_.get(), 0) == SSL_ERROR_WANT_READ, "the server dropped a socket");
+      break;
+    }
+    return {buffer.data(), size};
+  }
+
+ private:
+  int socket_;
+  std::unique_ptr<SSL, decltype(&::SSL_free)> tls_{nullptr, ::SSL_free};
+};
+
 struct Watcher {
-  int socket = -1;
-  long expects = 0;
-  bool open = false;
-  std::string unread;
+  Link link;
+  bool events = false;
+  long first = 0;
+  long width = 0;
+  long answers = 0;
+  std::vector<std::string> requests{};
+  long taken = 0;
+  bool greeted = false;
+  std::string unread{};
 };
 
 class Load {
@@ -70,8 +136,8 @@ class Load {
     for (std::string entry; std::getline(entries, entry, '\0');) entries_.push_back(entry);
 
     std::ifstream sockets(arguments.at(6));
-    std::string path;
-    for (long first = 0; sockets >> path >> first;) open(arguments.at(2), path, first);
+    if (arguments.at(8) == "tls") tls_.reset(::SSL_CTX_new(::TLS_client_method()));
+    for (std::string line; std::getline(sockets, line);) open(arguments.at(2), line);
     while (opening_ > 0) poll(Seconds(1));
   }
 
@@ -98,15 +164,24 @@ class Load {
     return start_ + Seconds(static_cast<double>(entry) / rate_) - Clock::now();
   }
 
-  void open(const std::string& port, const std::string& path, long first) {
-    const int socket = dial(port);
-    write_all(socket, "GET " + path + " HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\n" +
-                          "Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\n" +
-                          "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n");
+  void open(const std::string& port, const std::string& line) {
+    Watcher watcher{.link = Link(port, tls_.get())};
+    std::istringstream words(line);
+    std::string path;
+    words >> path >> watcher.first >> watcher.width >> watcher.answers;
+    watcher.requests.assign(std::istream_iterator<std::string>(words), {});
+    watcher.events = path.starts_with("/sse");
+    const char* upgrade =
+        "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+        "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n";
+    watcher.link.write("GET " + path + " HTTP/1.1\r\nHost: localhost\r\n" +
+                       (watcher.events ? "" : upgrade) + "\r\n");
     epoll_event event{.events = EPOLLIN, .data = {.u64 = watchers_.size()}};
-    ::epoll_ctl(poller_, EPOLL_CTL_ADD, socket, &event);
-    watchers_.push_back({.socket = socket, .expects = first, .unread = {}});
-    owed_ += (end_ - first + stride_ - 1) / stride_;
+    ::epoll_ctl(poller_, EPOLL_CTL_ADD, watcher.link.socket(), &event);
+    for (long id = watcher.first; id < watcher.first + watcher.width; ++id) {
+      owed_ += (end_ - id + stride_ - 1) / stride_;
+    }
+    watchers_.push_back(std::move(watcher));
     // A few at a time, which no server's backlog refuses.
     for (++opening_; opening_ > 8;) poll(Seconds(1));
   }
@@ -124,20 +199,32 @@ class Load {
   }
 
   void receive(Watcher& watcher) {
-    const ssize_t size = ::read(watcher.socket, buffer_.data(), buffer_.size());
-    require(size > 0, "the server dropped a socket");
+    std::string_view input = watcher.link.read(buffer_);
     heard_ = Clock::now();
-    std::string_view input(buffer_.data(), static_cast<std::size_t>(size));
     if (!watcher.unread.empty()) input = watcher.unread += input;
-    if (const auto blank = watcher.open ? input.npos : input.find("\r\n\r\n");
+    if (const auto blank = watcher.greeted ? input.npos : input.find("\r\n\r\n");
         blank != input.npos) {
-      require(input.starts_with("HTTP/1.1 101"), "a handshake was refused");
+      require(input.starts_with(watcher.events ? "HTTP/1.1 200" : "HTTP/1.1 101"),
+              "a handshake was refused");
       input.remove_prefix(blank + 4);
-      watcher.open = true;
-      --opening_;
+      watcher.greeted = true;
+      for (const std::string& request : watcher.requests)
+        watcher.link.write(frame('\x81', request));
+      if (watcher.answers == 0) --opening_;
     }
-    while (watcher.open && take_frame(watcher, input)) continue;
+    while (watcher.greeted &&
+           (watcher.events ? take_line(watcher, input) : take_frame(watcher, input)))
+      continue;
     watcher.unread = std::string(input);
+  }
+
+  bool take_line(Watcher& watcher, std::string_view& input) {
+    const std::size_t size = input.find('\n');
+    if (size == input.npos) return false;
+    require(!input.starts_with("event:"), "there was a gap");
+    if (input.starts_with("data:")) take_message(watcher, input.substr(0, size));
+    input.remove_prefix(size + 1);
+    return true;
   }
 
   bool take_frame(Watcher& watcher, std::string_view& input) {
@@ -152,23 +239,44 @@ class Load {
     if (input.size() < head + size) return false;
     const std::string_view payload = input.substr(head, size);
     if (input[0] == '\x89') {
-      const std::string pong{'\x8a', static_cast<char>(size + 128), 0, 0, 0, 0};
-      write_all(watcher.socket, pong + std::string(payload));
+      watcher.link.write(frame('\x8a', payload));
     } else {
       require(input[0] == '\x81', "the server closed a socket");
-      check(watcher, payload);
+      // Centrifuge puts many messages in a frame, one on each line.
+      for (std::size_t start = 0, stop = 0; start < size; start = stop + 1) {
+        stop = std::min(payload.find('\n', start), size);
+        take_message(watcher, payload.substr(start, stop - start));
+      }
     }
     input.remove_prefix(head + size);
     return true;
   }
 
-  void check(Watcher& watcher, std::string_view json) {
-    constexpr std::string_view key = R"("Id":)";
-    const std::string_view digits = json.substr(json.find(key) + key.size());
+  void take_message(Watcher& watcher, std::string_view json) {
+    constexpr std::string_view key = R"(Id":)";
+    const auto has = [json](std::string_view part) { return json.find(part) != json.npos; };
+    // A capital is quicker to find than a quote.
+    for (auto at = json.find(key, 1); at != json.npos; at = json.find(key, at + 1)) {
+      if (json[at - 1] != '"') continue;
+      check(watcher, json.substr(at + key.size()));
+      return;
+    }
+    if (json == "{}") {
+      watcher.link.write(frame('\x81', json));  // Centrifuge's ping and pong.
+    } else if (has(R"("op":"subscribed")") || has(R"("subscribe":)")) {
+      if (--watcher.answers == 0) --opening_;
+    } else if (!has(R"("op":"position")") && !has(R"("connect":)")) {
+      throw std::runtime_error("the server sent " + std::string(json));
+    }
+  }
+
+  /// `rest` is a record from its Id's digits on.
+  void check(Watcher& watcher, std::string_view rest) {
     long id = -1;
-    std::from_chars(digits.begin(), digits.end(), id);
-    require(id == watcher.expects && json.ends_with('}'), "a record was lost, repeated or damaged");
-    watcher.expects += stride_;
+    std::from_chars(rest.begin(), rest.end(), id);
+    const auto [round, place] = std::div(watcher.taken++, watcher.width);
+    require(id == watcher.first + (round * stride_) + place && rest.ends_with('}'),
+            "a record was lost, repeated or damaged");
     --owed_;
     ++deliveries_;
     // Counted from when the entry was due, so that a late sender hides nothing.
@@ -182,6 +290,7 @@ class Load {
   long stride_;
   long end_;
   double rate_;
+  std::unique_ptr<SSL_CTX, decltype(&::SSL_CTX_free)> tls_{nullptr, ::SSL_CTX_free};
   std::vector<std::string> entries_;
   std::vector<Watcher> watchers_;
   std::vector<char> buffer_ = std::vector<char>(std::size_t{1} << 20);

@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import hiredis
 
@@ -31,6 +31,10 @@ def reading(number: int, devices: int) -> Record:
         "Value": f"{20 + number % 700 / 100:.2f}",
         "Timestamp": 1_800_000_000_000 + number,
     }
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def xadd(record: Record, entry_id: str = "*") -> bytes:
@@ -101,6 +105,20 @@ def send_commands(redis_port: int, commands: bytes) -> None:
         link.recv(16)
 
 
+class Watcher(NamedTuple):
+    """One of the load's sockets."""
+
+    path: str
+    first: int
+    width: int = 1
+    answers: int = 0
+    requests: Sequence[object] = ()
+
+    def line(self) -> str:
+        words = [self.path, self.first, self.width, self.answers, *map(compact, self.requests)]
+        return " ".join(map(str, words)) + "\n"
+
+
 class Load:
     """benchmarks/load.cpp, which describes the arguments."""
 
@@ -108,17 +126,19 @@ class Load:
         self,
         stack: contextlib.ExitStack,
         ports: tuple[int, int],
-        sockets: Iterable[tuple[str, int]],
+        sockets: Iterable[Watcher | tuple[str, int]],
         *,
         stride: int,
         end: int,
         rate: int = 0,
         entries: Iterable[bytes] = (),
+        tls: bool = False,
     ) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        (folder / "sockets").write_text("".join(f"{path} {first}\n" for path, first in sockets))
+        (folder / "sockets").write_text("".join(Watcher(*each).line() for each in sockets))
         (folder / "entries").write_bytes(b"".join(entry + b"\0" for entry in entries))
         command = [ROOT / "build/load", *ports, stride, end, rate, "sockets", "entries"]
+        command.append("tls" if tls else "plain")
         self._child = stack.enter_context(
             process(command, OTHER_CORE, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         )

@@ -1,4 +1,4 @@
-"""From Redis to WebSockets: fanhub's servers beside their peers."""
+"""From Redis to sockets: fanhub's servers beside their peers."""
 
 import contextlib
 import dataclasses
@@ -7,12 +7,17 @@ import http.client
 import json
 import shutil
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from urllib.parse import urlencode
+
+import trustme
 
 from benchmarks import rig
-from benchmarks.rig import Figures, Record
+from benchmarks.rig import Figures, Record, Watcher
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +29,21 @@ class Workload:
     rate: int = 0
     """Entries a second; with 0 they are added all at once."""
     shape: Callable[[Record], Record] = dict
+    width: int = 1
+    """Topics a socket."""
+    topic: Callable[[int], str] = str
 
     @functools.cached_property
     def commands(self) -> list[bytes]:
-        return [rig.xadd(self.shape(rig.reading(n, self.devices))) for n in range(self.entries)]
+        readings = (rig.reading(number, self.devices) for number in range(self.entries))
+        named = (each | {"DeviceId": self.topic(each["DeviceId"])} for each in readings)
+        return [rig.xadd(self.shape(each)) for each in named]
+
+    def topics_of_sockets(self) -> Iterator[tuple[int, list[str]]]:
+        """Each socket's first device, and its topics."""
+        for number in range(self.sockets):
+            first = number * self.width % self.topics
+            yield first, [self.topic(device) for device in range(first, first + self.width)]
 
 
 def _with_value(value: str) -> Callable[[Record], Record]:
@@ -51,31 +67,90 @@ WORKLOADS = {
     "quoted": Workload(200, 100, 100, 50_000, shape=_with_value(json.dumps({"k": ["v"] * 100}))),
     "chinese": Workload(200, 100, 100, 100_000, shape=_with_value("室内温度传感器" * 5)),
     "wide": Workload(200, 100, 100, 50_000, shape=_wide),
-    "json": Workload(200, 100, 100, 200_000, shape=lambda record: {"body": _compact(record)}),
+    "json": Workload(200, 100, 100, 200_000, shape=lambda record: {"body": rig.compact(record)}),
 }
 # The others would keep a Python server busy for minutes, and show nothing new.
 APP_WORKLOADS = ("hot", "fleet", "calm", "idle")
 
+# Each socket watches the 100 devices of one of 10 plants.
+PLANTS = Workload(200, 1000, 1000, 100_000, width=100, topic=lambda n: f"plant{n // 100}/{n % 100}")
+
 Command = Callable[[str, int], list[object]]
+Group = dict[str, Callable[[], Figures]]
 
 
-def _compact(record: Record) -> str:
-    return json.dumps(record, separators=(",", ":"))
+def _bare(first: int, topics: list[str]) -> Watcher:
+    return Watcher(f"/ws/data/{topics[0]}", first)
 
 
-def _fanhub(url: str, port: int) -> list[object]:
-    return [sys.executable, "-m", "fanhub", "serve", "--redis", url, "--port", port]
+def _ws(first: int, topics: list[str]) -> Watcher:
+    return Watcher("/ws", first, len(topics), len(topics), [{"op": "subscribe", "topics": topics}])
 
 
-def _bun(batch: int) -> Command:
-    return lambda url, port: ["bun", "benchmarks/peers/bun.js", url, port, batch]
+def _ws_prefix(first: int, topics: list[str]) -> Watcher:
+    request = {"op": "subscribe", "prefix": topics[0].rpartition("/")[0] + "/"}
+    return Watcher("/ws", first, len(topics), 1, [request])
 
 
-def _uvicorn(module: str, ws: str = "auto", detach: int = 0) -> Command:
-    return lambda url, port: [
-        *("env", f"REDIS_URL={url}", f"DETACH={detach}", sys.executable, "-m", "uvicorn"),
-        *(f"benchmarks.{module}:app", "--port", port, "--ws", ws, "--log-level", "error"),
-    ]
+def _sse(first: int, topics: list[str]) -> Watcher:
+    return Watcher("/sse?" + urlencode({"topic": topics}, doseq=True), first, len(topics))
+
+
+def _channels(first: int, topics: list[str]) -> Watcher:
+    commands = [{"connect": {}}, *({"subscribe": {"channel": topic}} for topic in topics)]
+    requests = [{"id": number, **each} for number, each in enumerate(commands, 1)]
+    return Watcher("/", first, len(topics), len(topics), requests)
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+    command: Command
+    watcher: Callable[[int, list[str]], Watcher] = _bare
+    tls: bool = False
+
+
+def _fanhub(watcher: Callable[[int, list[str]], Watcher], tls: bool = False) -> Contender:
+    def command(url: str, port: int) -> list[object]:
+        options = ["--tls-cert", _pem(), "--tls-key", _pem()] if tls else []
+        return [sys.executable, "-m", "fanhub", "serve", "--redis", url, "--port", port, *options]
+
+    return Contender(command, watcher, tls)
+
+
+def _bun(batch: int) -> Contender:
+    return Contender(lambda url, port: ["bun", "benchmarks/peers/bun.js", url, port, batch])
+
+
+def _centrifuge(delay_ms: int, gogc: int, tls: bool) -> Contender:
+    def command(url: str, port: int) -> list[object]:
+        options = ["-delay", f"{delay_ms}ms", "-pem", _pem() if tls else ""]
+        return ["env", f"GOGC={gogc}", _built_centrifuge(), "-redis", url, "-port", port, *options]
+
+    return Contender(command, _channels, tls)
+
+
+@functools.cache
+def _built_centrifuge() -> Path:
+    program = rig.ROOT / "build/centrifuge"
+    source = rig.ROOT / "benchmarks/peers/centrifuge"
+    subprocess.run(["go", "build", "-o", program], cwd=source, check=True)
+    return program
+
+
+@functools.cache
+def _pem() -> Path:
+    path = rig.ROOT / "build/benchmark.pem"
+    trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(path)
+    return path
+
+
+def _uvicorn(module: str, ws: str = "auto", detach: int = 0) -> Contender:
+    return Contender(
+        lambda url, port: [
+            *("env", f"REDIS_URL={url}", f"DETACH={detach}", sys.executable, "-m", "uvicorn"),
+            *(f"benchmarks.{module}:app", "--port", port, "--ws", ws, "--log-level", "error"),
+        ]
+    )
 
 
 APPS = {
@@ -87,31 +162,31 @@ APPS = {
 
 
 @contextlib.contextmanager
-def _loaded(command: Command, workload: Workload) -> Iterator[tuple[rig.Load, int, int, float]]:
+def _loaded(contender: Contender, workload: Workload) -> Iterator[tuple[rig.Load, int, int, float]]:
     """Yields the load, ready to start; the server's port and process id; and its KiB per socket."""
     with contextlib.ExitStack() as stack:
         redis, port = stack.enter_context(rig.redis_server()), rig.free_port()
         pid = stack.enter_context(
-            rig.server(command(rig.url_of(redis), port), port, rig.MEASURED_CORE)
+            rig.server(contender.command(rig.url_of(redis), port), port, rig.MEASURED_CORE)
         )
         time.sleep(0.3)
         before = rig.resident_kib(pid)
-        topics = [number % workload.topics for number in range(workload.sockets)]
         load = rig.Load(
             stack,
             (redis, port),
-            [(f"/ws/data/{topic}", topic) for topic in topics],
+            [contender.watcher(*each) for each in workload.topics_of_sockets()],
             stride=workload.devices,
             end=workload.entries,
             rate=workload.rate,
             entries=workload.commands,
+            tls=contender.tls,
         )
         time.sleep(0.3)
         yield load, port, pid, (rig.resident_kib(pid) - before) / workload.sockets
 
 
-def _measure(command: Command, workload: Workload) -> Figures:
-    with _loaded(command, workload) as (load, _, pid, kib):
+def _measure(contender: Contender, workload: Workload) -> Figures:
+    with _loaded(contender, workload) as (load, _, pid, kib):
         before = rig.cpu_seconds(pid)
         load.start()
         figures = load.figures()
@@ -123,7 +198,7 @@ def _measure(command: Command, workload: Workload) -> Figures:
     } | (figures if workload.rate else {})
 
 
-def _http_latency(command: Command, workload: Workload) -> Figures:
+def _http_latency(contender: Contender, workload: Workload) -> Figures:
     def ask(times: list[float]) -> None:
         time.sleep(0.005)
         start = time.perf_counter()
@@ -134,7 +209,7 @@ def _http_latency(command: Command, workload: Workload) -> Figures:
     quiet: list[float] = []
     busy: list[float] = []
     with (
-        _loaded(command, workload) as (load, port, _, _),
+        _loaded(contender, workload) as (load, port, _, _),
         contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection,
     ):
         for _ in range(100):
@@ -146,16 +221,36 @@ def _http_latency(command: Command, workload: Workload) -> Figures:
     return {"quiet_p50_ms": statistics.median(quiet), "busy_p50_ms": statistics.median(busy)}
 
 
-def benchmarks() -> Iterator[tuple[str, dict[str, Callable[[], Figures]]]]:
-    def group(servers: dict[str, Command], workload: Workload) -> dict[str, Callable[[], Figures]]:
+def _installed(program: str) -> bool:
+    if not (found := shutil.which(program)):
+        print(f"{program} is not on PATH, so its peer's rows are missing", file=sys.stderr)
+    return bool(found)
+
+
+def benchmarks() -> Iterator[tuple[str, Group]]:
+    def group(servers: dict[str, Contender], workload: Workload) -> Group:
         return {name: functools.partial(_measure, each, workload) for name, each in servers.items()}
 
-    native: dict[str, Command] = {"fanhub": _fanhub}
-    peers = {"bun-1000": _bun(1000), "bun-10000": _bun(10_000)} if shutil.which("bun") else {}
-    if not peers:
-        print("bun is not on PATH, so its rows are missing", file=sys.stderr)
+    def centrifuge(tls: bool = False) -> dict[str, Contender]:
+        """Tuned for latency and memory, and for CPU."""
+        tunings = ((1, 100), (100, 400)) if has_go else ()
+        return {f"centrifuge-{ms}ms": _centrifuge(ms, gogc, tls) for ms, gogc in tunings}
+
+    has_go = _installed("go")
+    native = {"fanhub": _fanhub(_bare)}
+    bun = {"bun-1000": _bun(1000), "bun-10000": _bun(10_000)} if _installed("bun") else {}
     for name, workload in WORKLOADS.items():
-        yield f"sockets/{name}", group(native | peers, workload)
+        yield f"sockets/{name}", group(native | bun, workload)
+
+    routes = {"/ws/data": _fanhub(_bare), "/ws": _fanhub(_ws), "/sse": _fanhub(_sse)}
+    for name in ("hot", "fleet", "busy", "idle"):
+        yield f"routes/{name}", group(routes | centrifuge(), WORKLOADS[name])
+    lists = {"/ws": _fanhub(_ws), "/ws prefix": _fanhub(_ws_prefix), "/sse": _fanhub(_sse)}
+    yield "routes/plants", group(lists | centrifuge(), PLANTS)
+    secure = {"/ws/data": _fanhub(_bare, tls=True), "/ws": _fanhub(_ws, tls=True)}
+    for name in ("hot", "fleet"):
+        yield f"tls/{name}", group(secure | centrifuge(tls=True), WORKLOADS[name])
+
     for name in APP_WORKLOADS:
         yield f"app/{name}", group(native | APPS, WORKLOADS[name])
     steady = Workload(1000, 100, 100, 15_000, rate=5000)
