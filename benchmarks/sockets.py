@@ -97,8 +97,8 @@ def _sse(first: int, topics: list[str]) -> Watcher:
 
 
 def _channels(first: int, topics: list[str]) -> Watcher:
-    commands = [{"connect": {}}, *({"subscribe": {"channel": topic}} for topic in topics)]
-    requests = [{"id": number, **each} for number, each in enumerate(commands, 1)]
+    subscribes = ({"id": n, "subscribe": {"channel": topic}} for n, topic in enumerate(topics, 2))
+    requests = [{"id": 1, "connect": {}}, *subscribes]
     return Watcher("/", first, len(topics), len(topics), requests)
 
 

@@ -291,6 +291,8 @@ class Link {
       if (FINAL_CODES.has(code)) this.#owner.failed(error);
       else this.#retry(error);
     };
+    // In Node.js 22 no close event follows a failure to connect.
+    socket.onerror = () => this.open || socket.onclose?.({ code: 1006 });
   }
 
   #beat() {
