@@ -1,7 +1,74 @@
-#include "bindings/bindings.hpp"
+#include "bindings/tables.hpp"
+
+#include <pybind11/stl.h>
+
+#include "runtime/history.hpp"
+#include "table/window.hpp"
 
 namespace fanhub::bindings {
+namespace {
 
-void register_tables(py::module_ module) { module.doc() = "tables"; }
+using Text = std::optional<std::string>;
+
+Query make_query(const Settings& settings, const Subscription& request, const Text& since,
+                 const Text& until, std::size_t limit) {
+  // A hub without Redis has no streams, but times mean the same to it.
+  HubSettings hub = settings.hub;
+  if (hub.streams.empty()) hub.streams.emplace_back();
+  const auto parse = [&](const Text& text) {
+    return text ? hub.parse_start(*text) : Start(hub.streams.size());
+  };
+  return {.topics = request.interest.topics,
+          .since = parse(since),
+          .until = parse(until),
+          .limit = limit};
+}
+
+/// Gives the collector what the query selects of the window, going by the records' own times.
+bool recall(table::Window& window, const Query& query, table::Collector& collector) {
+  return without_gil([&] {
+    const std::scoped_lock lock(window.mutex, collector.mutex);
+    const std::optional<Mark> since = query.since.front();
+    const std::optional<Mark> until = query.until.front();
+    std::size_t left = query.limit;
+    window.each([&](const Record& record, table::Moment time) {
+      const EntryId id{.ms = static_cast<std::uint64_t>(time / table::millisecond)};
+      const bool inside = (!since || id > since->id) && (!until || id <= until->id);
+      if (left == 0 || !inside || !query.topics.matches(record.topic)) return;
+      collector.add(record);
+      --left;
+    });
+    return left < query.limit;
+  });
+}
+
+/// Whether one position is at or past another, in every stream.
+bool reaches(const Settings& settings, std::string_view position, std::string_view goal) {
+  return std::ranges::equal(settings.hub.parse_start(position), settings.hub.parse_start(goal),
+                            [](const auto& at, const auto& end) { return at->id >= end->id; });
+}
+
+}  // namespace
+
+void register_tables(py::module_ module) {
+  module.doc() = "Columns for Arrow, and what fills them.";
+  register_arrays(module);
+  register_collectors(module);
+
+  py::class_<Query>(module, "Query").def(py::init(&make_query));
+  py::class_<Reading, Signal, std::shared_ptr<Reading>>(module, "Reading")
+      .def("take", &Reading::take)
+      .def("cancel", &Reading::cancel)
+      .def_property_readonly("entries",
+                             [](const Reading& self) { return self.entries_read.load(); })
+      .def_property_readonly("share", [](const Reading& self) { return self.share_read.load(); });
+  module.def("read_history", &read_history);
+  module.def("read_topics", [](const Settings& settings, const Query& query, const Text& by) {
+    return read_topics(settings, query.topics, by, query.limit);
+  });
+  module.def("recall", &recall);
+  module.def("reaches", &reaches);
+  module.def("topic_field", [](const Settings& self) { return self.hub.layout.topic_field; });
+}
 
 }  // namespace fanhub::bindings

@@ -106,10 +106,10 @@ std::optional<Moment> moment_of(EntryId id) {
   return id && ms >= 0 ? scaled(ms, millisecond) : std::nullopt;
 }
 
-Moment arrival_of(const Record& record, Moment otherwise) {
+Moment arrival_of(const Record& record) {
   constexpr Moment year_2001 = 1'000'000'000 * second;
   const Moment moment = moment_of(record.id).value_or(0);
-  return moment >= year_2001 ? moment : otherwise;
+  return moment >= year_2001 ? moment : now();
 }
 
 Moment credible_time(const Record& record, std::string_view field, Moment arrival) {

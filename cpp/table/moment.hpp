@@ -27,8 +27,8 @@ struct Stamp {
 std::optional<Stamp> parse_stamp(std::string_view text);
 /// The id as a time, if it is in range.
 std::optional<Moment> moment_of(EntryId id);
-/// When Redis took the record in, or `otherwise` if its id is not one that a clock gave.
-Moment arrival_of(const Record& record, Moment otherwise);
+/// When Redis took the record in, or now if its id is not one that a clock gave.
+Moment arrival_of(const Record& record);
 /// The time in the record's `field`, or its arrival if that is missing or lies far ahead of it.
 /// So a clock's glitch cannot age everything else.
 Moment credible_time(const Record& record, std::string_view field, Moment arrival);

@@ -1,0 +1,96 @@
+#include "runtime/history.hpp"
+
+#include <utility>
+
+#include "base/thread.hpp"
+#include "runtime/range_reader.hpp"
+#include "stream/tail.hpp"
+#include "table/tally.hpp"
+
+namespace fanhub {
+namespace {
+
+/// Has a new thread deliver what `read(excursion)` returns, as the reading's last table.
+template <class Read>
+std::shared_ptr<Reading> start(const Settings& settings, Selector topics, Read read) {
+  auto reading = make_fork_safe<Reading>();
+  run_without_signals([reading, settings, topics = std::move(topics), read = std::move(read)] {
+    pthread_setname_np(pthread_self(), "fanhub-history");
+    try {
+      table::Table last;
+      {
+        Excursion excursion(settings, topics, *reading);
+        last = read(excursion);
+        excursion.add_doubts(last);
+      }
+      reading->deliver(std::move(last));
+      reading->finish(nullptr);
+    } catch (const std::exception&) {
+      reading->finish(std::current_exception());
+    }
+  });
+  return reading;
+}
+
+void tally_tail(Excursion& excursion, std::size_t stream, std::size_t most, table::Tally& tally) {
+  const std::string& key = excursion.settings.hub.streams[stream];
+  bool empty = true;
+  const auto on_entries = [&](std::span<const Entry> entries) {
+    empty = false;
+    for (const Entry& entry : entries) {
+      if (const auto record = excursion.open(entry, stream)) tally.add(*record);
+    }
+    excursion.reading.entries_read += std::ssize(entries);
+    return true;
+  };
+  stream::read_tail(excursion.connection(stream),
+                    {.key = key,
+                     .from = last_possible_id,
+                     .limit = most,
+                     .on_entries = on_entries,
+                     .on_done = [&] { excursion.end(); },
+                     .on_error = [&](const Error& error) { excursion.end(error); }});
+  excursion.run();
+  if (empty) excursion.doubt(stream, "absent", "is absent or empty");
+}
+
+}  // namespace
+
+table::Shape shape_of(const Settings& settings) {
+  // Without a topic field, the topic says which stream it is.
+  return {.types = settings.hub.layout.types,
+          .streams = settings.hub.streams.size() > 1 && settings.hub.layout.topic_field};
+}
+
+std::shared_ptr<Reading> read_history(const Settings& settings, Query query,
+                                      std::optional<std::size_t> batch_rows) {
+  Selector topics = query.topics;
+  return start(settings, std::move(topics), [query = std::move(query), batch_rows](Excursion& trip) {
+    table::Builder builder(shape_of(trip.settings), batch_rows.value_or(0));
+    std::size_t left = query.limit;
+    RangeReader reader(trip, query, [&](const Record& record) {
+      if (batch_rows && builder.full()) {
+        table::Table batch = builder.take();
+        trip.add_doubts(batch);
+        trip.reading.deliver(std::move(batch));
+      }
+      builder.add(record);
+      return --left > 0 && !trip.reading.cancelled();
+    });
+    if (left > 0) reader.read();
+    return builder.take();
+  });
+}
+
+std::shared_ptr<Reading> read_topics(const Settings& settings, Selector topics,
+                                     std::optional<std::string> by, std::size_t entries) {
+  return start(settings, std::move(topics), [by = std::move(by), entries](Excursion& trip) {
+    table::Tally tally(shape_of(trip.settings), by);
+    for (std::size_t stream = 0; stream < trip.settings.hub.streams.size(); ++stream) {
+      tally_tail(trip, stream, entries, tally);
+    }
+    return tally.table();
+  });
+}
+
+}  // namespace fanhub

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "hub/continuity.hpp"
+#include "runtime/excursion.hpp"
+#include "runtime/history.hpp"
+#include "stream/pace.hpp"
+#include "stream/pages.hpp"
+
+namespace fanhub {
+
+inline constexpr EntryId last_possible_id{.ms = std::numeric_limits<std::uint64_t>::max(),
+                                          .sequence = std::numeric_limits<std::uint64_t>::max()};
+
+/// Pages through a range of each stream, and merges their records by id. It judges every page as a
+/// subscriber's would be, so entries that go before it reaches them are a doubt.
+class RangeReader {
+ public:
+  /// `on_record` returns whether it wants more.
+  RangeReader(Excursion& excursion, const Query& query,
+              std::function<bool(const Record&)> on_record);
+
+  /// Returns when the range is done. Throws if Redis refuses, or stays out of reach.
+  void read();
+
+ private:
+  struct Lane {
+    Lane(Excursion& excursion, std::size_t index);
+
+    [[nodiscard]] bool has_waiting() const { return taken < waiting.size(); }
+
+    std::size_t stream;
+    Cursor cursor;
+    EntryId until;
+    /// The range's first entry, once the first page has come.
+    std::optional<EntryId> origin;
+    bool asked = false;
+    bool ended = false;
+    stream::Pages pages;
+    stream::PageSize size;
+    Timer timer;
+    /// Packed records that wait for the other streams to come this far.
+    Bytes waiting;
+    std::size_t taken = 0;
+  };
+
+  void ask(Lane& lane);
+  void retry(Lane& lane, const Error& error);
+  void take(Lane& lane, const Page& page);
+  /// Moves the lane past the page, and returns the entries of it that are in the range.
+  std::span<const Entry> advance(Lane& lane, const Page& page);
+  void report(const Lane& lane, const Gap& gap, const StreamInfo& info);
+  void merge();
+  void note_progress(std::size_t entries);
+
+  Excursion& excursion_;
+  std::function<bool(const Record&)> on_record_;
+  std::deque<Lane> lanes_;
+  std::vector<Field> fields_;
+  stream::Backoff backoff_;
+  std::optional<Clock::time_point> failing_since_;
+};
+
+}  // namespace fanhub

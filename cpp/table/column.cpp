@@ -1,0 +1,240 @@
+#include "table/column.hpp"
+
+#include <array>
+#include <bit>
+#include <boost/locale/utf.hpp>
+#include <utility>
+
+#include "record/types.hpp"
+
+namespace fanhub::table {
+namespace {
+
+constexpr std::int64_t most_exact = std::int64_t{1} << 53;
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+/// Whether the text starts as a canonical integer does, and as "007" and "-0" do not.
+bool starts_canonical(std::string_view text) {
+  return text[0] == '-' ? text.size() > 1 && text[1] != '0' : text[0] != '0' || text.size() == 1;
+}
+
+/// Leaves out codes that only look like numbers: "007", "+4930123", digits that would be rounded.
+std::optional<double> plain_real(std::string_view text) {
+  std::optional<double> number = parse_number<double>(text);
+  if (!number || text.back() == ')') number = parse_real(text);
+  if (!number) return std::nullopt;
+  const auto first = std::ranges::find_if(text, is_digit);
+  const auto last = std::find_if_not(first, text.end(), is_digit);
+  if (first == last || (first != text.begin() && first[-1] == '.')) return number;
+  if (*first == '0' && last - first > 1) return std::nullopt;
+  const bool whole = last == text.end() || (*last != '.' && lower(*last) != 'e');
+  const bool signed_plus = first != text.begin() && first[-1] == '+';
+  if (whole && (signed_plus || std::abs(*number) >= most_exact)) return std::nullopt;
+  return number;
+}
+
+std::optional<bool> plain_truth(std::string_view text) {
+  if (same_letters(text, true_text)) return true;
+  if (same_letters(text, false_text)) return false;
+  return std::nullopt;
+}
+
+bool is_utf8(std::span<const char> text) {
+  namespace utf = boost::locale::utf;
+  for (auto at = text.begin(); at != text.end();) {
+    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(at, text.end()))) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Column::Column(std::string name, std::optional<Type> declared)
+    : name_(std::move(name)),
+      declared_(declared.has_value()),
+      type_(declared.value_or(Type::null)),
+      spelled_(is_text()) {
+  fill_buffers();
+}
+
+bool Column::put(std::size_t row, std::string_view value) {
+  if (row != size_) skip_to(row);
+  if (is_text()) {
+    push_text(value);
+  } else if (value.empty()) {
+    blank_.add(size_++);
+    fill_buffers();
+    return true;
+  } else if (!declared_) {
+    put_inferred(value);
+  } else if (!put_declared(value)) {
+    skip_to(row + 1);
+    return false;
+  }
+  ++size_;
+  return true;
+}
+
+void Column::put_word(std::size_t row, std::int64_t word) {
+  if (row != size_) skip_to(row);
+  words_.push_back(word);
+  ++size_;
+}
+
+void Column::skip_to(std::size_t row) {
+  while (size_ < row) absent_.add(size_++);
+  fill_buffers();
+}
+
+void Column::fill_buffers() {
+  if (spelled_) offsets_.fill_to(size_ + 1, static_cast<std::int64_t>(text_.size()));
+  if (type_ != Type::null && type_ != Type::boolean && !is_text()) words_.fill_to(size_, 0);
+}
+
+bool Column::put_declared(std::string_view value) {
+  if (type_ == Type::real) {
+    const auto number = parse_real(value);
+    if (number) words_.push_back(std::bit_cast<std::int64_t>(*number));
+    return number.has_value();
+  }
+  if (type_ == Type::integer) {
+    const auto number = parse_number<std::int64_t>(value);
+    if (number) push_integer(*number);
+    return number.has_value();
+  }
+  if (value == true_text) truths_.add(size_);
+  return value == true_text || value == false_text;
+}
+
+void Column::put_inferred(std::string_view value) {
+  if (type_ != Type::real && type_ != Type::boolean && put_integer(value)) return;
+  if (type_ != Type::boolean && !wide_ && put_real(value)) return;
+  const auto truth = plain_truth(value);
+  if (truth && (type_ == Type::null || type_ == Type::boolean)) {
+    widen(Type::boolean);
+    if (*truth) truths_.add(size_);
+  } else {
+    widen(Type::text);
+  }
+  push_text(value);
+}
+
+bool Column::put_integer(std::string_view value) {
+  if (!starts_canonical(value)) return false;
+  if (const auto number = parse_number<std::int64_t>(value)) {
+    if (type_ == Type::natural && *number < 0) return false;
+    if (type_ == Type::null) widen(Type::integer);
+    push_integer(*number);
+    return true;
+  }
+  const auto number = negative_ ? std::nullopt : parse_number<std::uint64_t>(value);
+  if (!number) return false;
+  widen(Type::natural);
+  wide_ = true;
+  words_.push_back(std::bit_cast<std::int64_t>(*number));
+  return true;
+}
+
+bool Column::put_real(std::string_view value) {
+  const auto number = plain_real(value);
+  if (!number) return false;
+  widen(Type::real);
+  words_.push_back(std::bit_cast<std::int64_t>(*number));
+  push_text(value);
+  return true;
+}
+
+void Column::push_integer(std::int64_t number) {
+  negative_ |= number < 0;
+  wide_ |= number > most_exact || number < -most_exact;
+  words_.push_back(number);
+}
+
+void Column::push_text(std::string_view value) {
+  copy_text(value, text_.extend(value.size()));
+  offsets_.push_back(static_cast<std::int64_t>(text_.size()));
+}
+
+void Column::widen(Type type) {
+  if (type == type_) return;
+  const bool spelled = type != Type::integer && type != Type::natural;
+  if (spelled && !spelled_ && type_ != Type::null) spell_integers();
+  if (type == Type::real) {
+    for (auto& word : words_.items()) word = std::bit_cast<std::int64_t>(static_cast<double>(word));
+  } else if (type == Type::text) {
+    words_ = {};
+    truths_ = {};
+    wide_ = false;
+  }
+  type_ = type;
+  spelled_ = spelled;
+  fill_buffers();
+}
+
+void Column::spell_integers() {
+  offsets_.push_back(0);
+  for (std::size_t row = 0; row < size_; ++row) {
+    std::array<char, 24> digits{};
+    const std::int64_t word = words_.items()[row];
+    char* end = digits.data();
+    if (!absent_.has(row) && !blank_.has(row)) {
+      end = type_ == Type::natural
+                ? std::to_chars(end, digits.end(), std::bit_cast<std::uint64_t>(word)).ptr
+                : std::to_chars(end, digits.end(), word).ptr;
+    }
+    push_text({digits.data(), end});
+  }
+}
+
+bool Column::all_utf8() const {
+  unsigned char bits = 0;
+  for (const char byte : text_.items()) bits |= static_cast<unsigned char>(byte);
+  if (bits < 0x80) return true;
+  const auto offsets = offsets_.items();
+  for (std::size_t row = 0; row < size_; ++row) {
+    const char* const text = text_.items().data();
+    if (!is_utf8({text + offsets[row], text + offsets[row + 1]})) return false;
+  }
+  return true;
+}
+
+void Column::mark_valid(Array& array) {
+  if (is_text()) blank_ = {};
+  if (absent_.bytes.size() + blank_.bytes.size() == 0) return;
+  const std::size_t bytes = (size_ + 7) / 8;
+  absent_.bytes.fill_to(bytes, 0);
+  blank_.bytes.fill_to(bytes, 0);
+  for (std::size_t i = 0; i < bytes; ++i) {
+    const std::uint8_t nulls = absent_.bytes.items()[i] | blank_.bytes.items()[i];
+    array.nulls += static_cast<std::size_t>(std::popcount(nulls));
+    array.valid.push_back(static_cast<std::uint8_t>(~nulls));
+  }
+}
+
+std::shared_ptr<Array> Column::take(std::size_t rows) {
+  skip_to(rows);
+  if (type_ == Type::text && !all_utf8()) type_ = Type::binary;
+  auto array = std::make_shared<Array>();
+  array->name = name_;
+  array->type = type_;
+  array->size = rows;
+  array->wide = wide_;
+  mark_valid(*array);
+  if (type_ == Type::boolean) truths_.bytes.fill_to((rows / 8) + 1, 0);
+  array->truths = std::move(truths_.bytes);
+  array->words = std::move(is_text() ? offsets_ : words_);
+  if (is_text()) array->text = std::move(text_);
+  array->words.shrink_to_fit();
+  array->text.shrink_to_fit();
+
+  size_ = 0;
+  absent_ = {};
+  blank_ = {};
+  offsets_ = {};
+  text_ = {};
+  fill_buffers();
+  return array;
+}
+
+}  // namespace fanhub::table

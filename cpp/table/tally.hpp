@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "table/builder.hpp"
+
+namespace fanhub::table {
+
+/// Counts records by topic and by the value of one field, and keeps the newest of each.
+class Tally final : public Collector {
+ public:
+  Tally(Shape shape, std::optional<std::string> by);
+
+  /// Records may come in any order.
+  void add(const Record& record) override;
+  /// The newest records, with their `count`.
+  [[nodiscard]] Table table() const;
+
+ private:
+  struct Item {
+    std::int64_t count = 0;
+    EntryId id;
+    std::string packed;
+  };
+
+  Shape shape_;
+  std::optional<std::string> by_;
+  TextMap<Item> items_;
+  std::string key_;
+  Bytes scratch_;
+};
+
+}  // namespace fanhub::table
