@@ -25,8 +25,8 @@ Query make_query(const Settings& settings, const Subscription& request, const Te
 }
 
 /// Gives the collector what the query selects of the window, going by the records' own times.
-bool recall(table::Window& window, const Query& query, table::Collector& collector) {
-  return without_gil([&] {
+void recall(table::Window& window, const Query& query, table::Collector& collector) {
+  without_gil([&] {
     const std::scoped_lock lock(window.mutex, collector.mutex);
     const std::optional<Mark> since = query.since.front();
     const std::optional<Mark> until = query.until.front();
@@ -38,8 +38,14 @@ bool recall(table::Window& window, const Query& query, table::Collector& collect
       collector.add(record);
       --left;
     });
-    return left < query.limit;
   });
+}
+
+std::shared_ptr<Reading> finished_reading(table::Table table) {
+  auto reading = make_fork_safe<Reading>();
+  reading->deliver(std::move(table));
+  reading->finish(nullptr);
+  return reading;
 }
 
 /// Whether one position is at or past another, in every stream.
@@ -57,6 +63,7 @@ void register_tables(py::module_ module) {
 
   py::class_<Query>(module, "Query").def(py::init(&make_query));
   py::class_<Reading, Signal, std::shared_ptr<Reading>>(module, "Reading")
+      .def(py::init(&finished_reading))
       .def("take", &Reading::take)
       .def("cancel", &Reading::cancel)
       .def_property_readonly("entries",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <exception>
+#include <memory>
 
 #include "bindings/bindings.hpp"
 
@@ -12,18 +12,11 @@ void register_collectors(py::module_& module);
 /// Does work that touches nothing of Python's, while other threads run.
 template <class Work>
 auto without_gil(Work work) {
-  PyThreadState* const state = PyEval_SaveThread();
-  const auto restore = [state] { or_sleep_at_exit([state] { PyEval_RestoreThread(state); }); };
-  std::exception_ptr failure;
-  decltype(work()) result{};
-  try {
-    result = work();
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  restore();
-  if (failure) std::rethrow_exception(failure);
-  return result;
+  const auto restore = [](PyThreadState* state) {
+    or_sleep_at_exit([state] { PyEval_RestoreThread(state); });
+  };
+  const std::unique_ptr<PyThreadState, decltype(restore)> released(PyEval_SaveThread(), restore);
+  return work();
 }
 
 }  // namespace fanhub::bindings

@@ -83,7 +83,8 @@ class Recording {
     constexpr std::size_t most_bytes = std::size_t{1} << 20;
     return without_gil([&] {
       std::size_t row = first;
-      while (row < end && draft.commands.bytes().size() + draft.parcel.records.size() < most_bytes) {
+      while (row < end &&
+             draft.commands.bytes().size() + draft.parcel.records.size() < most_bytes) {
         try {
           add(draft, row);
         } catch (const Error& error) {

@@ -19,12 +19,7 @@ template <class Work>
 auto locked(Collector& collector, Work work) {
   return without_gil([&] {
     const std::scoped_lock lock(collector.mutex);
-    if constexpr (std::is_void_v<decltype(work())>) {
-      work();
-      return std::monostate();
-    } else {
-      return work();
-    }
+    return work();
   });
 }
 
@@ -41,7 +36,8 @@ std::pair<std::size_t, bool> drain(Collector& collector, Mailbox& mailbox) {
       const auto slice = mailbox.take(step);
       if (!slice) break;
       for (std::size_t i = slice->first; i < slice->last; ++i) {
-        collector.add(Packed(slice->run->bytes.view().data() + slice->run->offset(i)).unpack(fields));
+        collector.add(
+            Packed(slice->run->bytes.view().data() + slice->run->offset(i)).unpack(fields));
       }
       count += slice->size();
     }
@@ -53,7 +49,8 @@ py::tuple draw(Plot& plot, std::optional<std::pair<Moment, Moment>> range) {
   const View view = range ? View{.from = range->first, .to = range->second} : View{};
   const Drawing drawing = locked(plot, [&] { return plot.draw(view); });
   const auto bytes_of = [](const std::vector<double>& numbers) {
-    return py::bytes(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double));
+    return py::bytes(reinterpret_cast<const char*>(numbers.data()),
+                     numbers.size() * sizeof(double));
   };
   py::list traces;
   for (const Drawing::Trace& trace : drawing.traces) {

@@ -52,6 +52,11 @@ std::optional<Gap> Mailbox::take_gap() {
   return stopped_ ? std::nullopt : backlog_.take_gap();
 }
 
+bool Mailbox::gap_is_next() const {
+  const Lock held = lock();
+  return !stopped_ && backlog_.next_gap() != nullptr;
+}
+
 void Mailbox::begin_work() {
   const Lock held = lock();
   if (in_hand_) {

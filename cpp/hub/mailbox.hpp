@@ -25,6 +25,7 @@ class Mailbox final : public Sink, public Signal {
   /// Up to `most` records, unless a gap comes first.
   std::optional<Slice> take(std::size_t most);
   std::optional<Gap> take_gap();
+  [[nodiscard]] bool gap_is_next() const;
   /// From now on, what is taken counts as being worked on, until the next call.
   void begin_work();
   /// Nothing more can be taken. Returns whether anything was left.

@@ -33,7 +33,7 @@ void Excursion::run() {
     io_.run_one_for(glance);
     if (reading.cancelled()) end(Error(Fault::closed, "the reading was cancelled"));
   }
-  if (!connection_.idle()) connection_.close();
+  connection_.close();
   if (failure_) throw Error(*failure_);
 }
 

@@ -65,21 +65,22 @@ table::Shape shape_of(const Settings& settings) {
 std::shared_ptr<Reading> read_history(const Settings& settings, Query query,
                                       std::optional<std::size_t> batch_rows) {
   Selector topics = query.topics;
-  return start(settings, std::move(topics), [query = std::move(query), batch_rows](Excursion& trip) {
-    table::Builder builder(shape_of(trip.settings), batch_rows.value_or(0));
-    std::size_t left = query.limit;
-    RangeReader reader(trip, query, [&](const Record& record) {
-      if (batch_rows && builder.full()) {
-        table::Table batch = builder.take();
-        trip.add_doubts(batch);
-        trip.reading.deliver(std::move(batch));
-      }
-      builder.add(record);
-      return --left > 0 && !trip.reading.cancelled();
-    });
-    if (left > 0) reader.read();
-    return builder.take();
-  });
+  return start(settings, std::move(topics),
+               [query = std::move(query), batch_rows](Excursion& trip) {
+                 table::Builder builder(shape_of(trip.settings), batch_rows.value_or(0));
+                 std::size_t left = query.limit;
+                 RangeReader reader(trip, query, [&](const Record& record) {
+                   if (batch_rows && builder.full()) {
+                     table::Table batch = builder.take();
+                     trip.add_doubts(batch);
+                     trip.reading.deliver(std::move(batch));
+                   }
+                   builder.add(record);
+                   return --left > 0 && !trip.reading.cancelled();
+                 });
+                 if (left > 0) reader.read();
+                 return builder.take();
+               });
 }
 
 std::shared_ptr<Reading> read_topics(const Settings& settings, Selector topics,

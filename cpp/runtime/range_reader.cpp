@@ -117,9 +117,8 @@ std::span<const Entry> RangeReader::advance(Lane& lane, const Page& page) {
 }
 
 void RangeReader::report(const Lane& lane, const Gap& gap, const StreamInfo& info) {
-  const std::string oldest = info.length == 0
-                                 ? "it is empty now"
-                                 : "its oldest entry is from " + describe(info.first);
+  const std::string oldest =
+      info.length == 0 ? "it is empty now" : "its oldest entry is from " + describe(info.first);
   if (lane.origin) {
     excursion_.doubt(lane.stream, "overtaken",
                      "changed while it was read, so the table may lack entries after " +
@@ -128,7 +127,8 @@ void RangeReader::report(const Lane& lane, const Gap& gap, const StreamInfo& inf
   } else if (gap.cause == Gap::Cause::reset) {
     excursion_.doubt(lane.stream, "reset",
                      "has never been where since says, so it may have been deleted, flushed or "
-                     "restored; " + oldest);
+                     "restored; " +
+                         oldest);
   } else {
     excursion_.doubt(lane.stream, "trimmed",
                      "has been trimmed, and does not go back as far as was asked: " + oldest);

@@ -124,7 +124,8 @@ Table Builder::take() {
   Table table;
   table.rows = std::exchange(rows_, 0);
   bytes_ = 0;
-  for (Column* const column : {&topic_, &id_, &time_}) table.own.push_back(column->take(table.rows));
+  for (Column* const column : {&topic_, &id_, &time_})
+    table.own.push_back(column->take(table.rows));
   if (shape_.streams) table.own.push_back(stream_.take(table.rows));
   add_time_doubts(table);
 

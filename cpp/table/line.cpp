@@ -75,9 +75,8 @@ void Line::draw_run(const std::vector<Slot>& run, Moment column, Points& points)
   if (run.empty()) return;
   if (!points.times.empty()) add_point(points, run.front().first, std::nan(""));
   for (const Slot& slot : run) {
-    const auto [early, late] = std::minmax(slot.low, slot.high, [](auto& a, auto& b) {
-      return a.time < b.time;
-    });
+    const auto [early, late] =
+        std::minmax(slot.low, slot.high, [](auto& a, auto& b) { return a.time < b.time; });
     add_point(points, early.time, early.value);
     if (late.time != early.time || late.value != early.value) {
       add_point(points, late.time, late.value);
@@ -100,8 +99,8 @@ Points Line::draw(View view, std::size_t columns) const {
   if (slots.empty()) return {};
 
   // Columns are a power of two slots wide, so that they hold still from one drawing to the next.
-  const Moment extent = std::min(view.to, slots.back()->last) -
-                        std::max(view.from, slots.front()->first);
+  const Moment extent =
+      std::min(view.to, slots.back()->last) - std::max(view.from, slots.front()->first);
   Moment column = width_;
   while (column < std::min(extent, slots_in_span * width_) / static_cast<Moment>(columns)) {
     column *= 2;

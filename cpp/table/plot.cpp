@@ -114,7 +114,8 @@ Drawing Plot::draw(View view) {
                               .field = named.field,
                               .points = named.line.draw(view, columns)});
   }
-  for (const Break& gap : gaps_) drawing.gaps.push_back(static_cast<double>(gap.time) / millisecond);
+  for (const Break& gap : gaps_)
+    drawing.gaps.push_back(static_cast<double>(gap.time) / millisecond);
   return drawing;
 }
 
