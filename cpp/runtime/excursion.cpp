@@ -23,8 +23,6 @@ Excursion::Excursion(const Settings& hub_settings, const Selector& topics, Readi
       decoder_(untyped(settings.hub.layout)),
       connection_(io_.get_executor(), settings.address.value_or(redis::Address{})) {}
 
-redis::Connection& Excursion::connection(std::size_t /*stream*/) { return connection_; }
-
 void Excursion::run() {
   constexpr std::chrono::milliseconds glance(50);
   const auto work = asio::make_work_guard(io_);

@@ -21,7 +21,7 @@ class Excursion {
  public:
   Excursion(const Settings& hub_settings, const Selector& topics, Reading& result);
 
-  redis::Connection& connection(std::size_t stream);
+  redis::Connection& connection() { return connection_; }
   Executor executor() { return io_.get_executor(); }
   /// Does the I/O until `end` is called. Throws the error that it ended with, or if the reading is
   /// cancelled; nothing that was sent may be waited for after that.

@@ -43,7 +43,7 @@ void tally_tail(Excursion& excursion, std::size_t stream, std::size_t most, tabl
     excursion.reading.entries_read += std::ssize(entries);
     return true;
   };
-  stream::read_tail(excursion.connection(stream),
+  stream::read_tail(excursion.connection(),
                     {.key = key,
                      .from = last_possible_id,
                      .limit = most,

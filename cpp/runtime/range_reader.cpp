@@ -58,7 +58,7 @@ void RangeReader::ask(Lane& lane) {
     merge();
   };
   request.on_error = [this, &lane](const Error& error) { retry(lane, error); };
-  excursion_.connection(lane.stream).send(std::move(request));
+  excursion_.connection().send(std::move(request));
 }
 
 void RangeReader::retry(Lane& lane, const Error& error) {

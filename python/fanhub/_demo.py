@@ -1,66 +1,184 @@
-"""`fanhub demo`: simulated devices, a Redis of their own, and a client that watches one."""
+"""Simulated devices with a Redis of their own, for `fanhub.demo()` and `fanhub demo`."""
 
 import contextlib
 import ctypes
-import itertools
-import math
-import random
+import logging
+import os
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 
-from websockets.sync.client import connect
+from fanhub import _core, _notebook
+from fanhub._core import tables
+from fanhub._devices import DEVICES, Devices
+from fanhub._engine import Engine
+from fanhub._errors import ConnectError, Error, ForkError
+from fanhub._hub import Hub
+from fanhub._request import ALL
+from fanhub._waiting import FOREVER, Steps, answer, run, run_async
 
-import fanhub
-
-DEVICES = 5
-# Name, mean and swing.
-_SENSORS = (("temperature", 21.0, 3.0), ("humidity", 45.0, 10.0))
+_STREAM = "DeviceData"
+_STEP_SECONDS = 0.5
+_PAST_SECONDS, _PAST_STEP_SECONDS = 3600, 4
+_KEPT_ENTRIES = 500_000
 _PR_SET_PDEATHSIG = 1
 
 
+def demo() -> Hub:
+    """A started hub on simulated devices, numbered from 1, with an hour of history.
+
+    It has a private Redis, which ends when it closes. With no `redis-server` on PATH it is a
+    memory:// hub, on which `history`, `topics` and `live` work all the same.
+    """
+    return run(_open())
+
+
+async def demo_async() -> Hub:
+    """As `demo`, without blocking the event loop."""
+    return await run_async(_open())
+
+
 def run_demo(port: int, say: Callable[[str], None]) -> None:
-    with _private_redis() as url, fanhub.Hub(url, retain="Name", maxlen=100_000) as hub:
+    with run(_open()) as hub:
         server = hub.listen(port=port)
-        address = f"{server.url.replace('http', 'ws', 1)}/ws/data/1"
-        say(f"Devices 1 to {DEVICES} are publishing to {url}")
+        say(f"Devices 1 to {DEVICES} are publishing to {hub.url}")
+        say(f"Each has a WebSocket, such as {server.url.replace('http', 'ws', 1)}/ws/data/1")
         say(f"Open {server.url}/ in a browser. Ctrl-C stops.")
-        say(f"A WebSocket client of {address} gets:")
-        with connect(address, proxy=None) as client:
-            for readings in _simulate():
-                hub.publish_many(readings)
-                for _ in _SENSORS:
-                    say(f"  {client.recv(timeout=10)!s}")
-                time.sleep(0.5)
+        hub.run()
 
 
-def _simulate() -> Iterator[list[dict[str, object]]]:
-    ids = itertools.count(1)
-    while True:
+class _Plant:
+    """The devices' thread. It holds the engine and never the hub. Redis is its child, since a
+    child's death signal comes when the thread that started it ends."""
+
+    def __init__(self) -> None:
+        self.url = "memory://"
+        self.error: Exception | None = None
+        self.opened = _core.Outcome()
+        self.stopping = _core.Outcome()
+        self.gone = _core.Outcome()
+        self.devices = Devices()
+        self.engine: Engine | None = None
+        self.recorder: tuple[tables.Window, _core.Mailbox] | None = None
+        origin = _notebook.Origin()
+        threading.Thread(
+            target=origin.run, args=(self._run,), name="fanhub-demo", daemon=True
+        ).start()
+
+    def past(self) -> Iterator[tuple[int, list[dict[str, object]]]]:
         now = time.time()
-        yield [
-            {
-                "Id": next(ids),
-                "DeviceId": device,
-                "Name": name,
-                "Value": f"{mean + swing * math.sin(now / 10 + device) + random.gauss(0, 0.1):.2f}",
-                "Timestamp": int(now * 1000),
-            }
-            for device in range(1, DEVICES + 1)
-            for name, mean, swing in _SENSORS
-        ]
+        for ago in range(_PAST_SECONDS, 0, -_PAST_STEP_SECONDS):
+            yield int((now - ago) * 1000), self.devices.read(now - ago)
+
+    def publish(self, engine: Engine, records: list[dict[str, object]]) -> Steps[None]:
+        draft = _core.Draft()
+        for record in records:
+            engine.publisher.add(draft, record, None)
+        yield from answer(engine.publisher.send(draft) or engine.core.sync())
+        self.record()
+
+    def record(self) -> None:
+        if self.recorder:
+            window, mailbox = self.recorder
+            while window.drain(mailbox)[1]:
+                mailbox.take_gap()
+
+    def _run(self) -> None:
+        try:
+            with _private_redis() as port:
+                if port:
+                    self.url = f"redis://127.0.0.1:{port}"
+                    self._write_past(port)
+                self.opened.succeed()
+                while not self.stopping.wait(_STEP_SECONDS):
+                    self._step()
+                if self.engine:
+                    self.engine.core.stopped.wait(5)
+        except Exception as error:
+            self.error = error
+        finally:
+            self.opened.succeed()
+            self.gone.succeed()
+
+    def _step(self) -> None:
+        engine = self.engine
+        if engine is None or engine.sealed:
+            return
+        try:
+            run(self.publish(engine, self.devices.read(time.time())))
+        except Error as error:
+            if not engine.sealed:
+                engine.logs.write(logging.WARNING, "demo", f"the devices cannot publish: {error}")
+
+    def _write_past(self, port: int) -> None:
+        """With ids from the past, which `publish` cannot give."""
+        lines = (
+            f"XADD {_STREAM} {ms}-* {' '.join(f'{k} {v}' for k, v in record.items())}\r\n"
+            for ms, records in self.past()
+            for record in records
+        )
+        with socket.create_connection(("127.0.0.1", port)) as link:
+            link.sendall(f"CLIENT REPLY OFF\r\n{''.join(lines)}CLIENT REPLY ON\r\n".encode())
+            link.recv(16)
+
+
+class _DemoHub(Hub):
+    def __init__(self, plant: _Plant) -> None:
+        super().__init__(plant.url, stream=_STREAM, retain="Name", maxlen=_KEPT_ENTRIES)
+        self.url = plant.url
+        self._plant = plant
+        weakref.finalize(self, _stop, plant).atexit = False
+
+    def _past(self, engine: Engine) -> Steps[tables.Window | None]:
+        yield engine.core.sync(), FOREVER
+        self._plant.record()
+        return self._plant.recorder[0] if self._plant.recorder else None
+
+    def _close(self, *, blocking: bool) -> Steps[None]:
+        yield from super()._close(blocking=blocking)
+        if self._life.engine and self._life.engine.closed:
+            self._plant.stopping.succeed()
+            yield self._plant.gone, FOREVER
+
+
+def _stop(plant: _Plant) -> None:
+    with contextlib.suppress(ForkError):
+        plant.stopping.succeed()
+
+
+def _open() -> Steps[_DemoHub]:
+    plant = _Plant()
+    try:
+        yield plant.opened, FOREVER
+        if plant.error:
+            raise plant.error
+        hub = _DemoHub(plant)
+        engine = yield from hub._life.start()
+        if not engine.settings.address:
+            window, mailbox = plant.recorder = tables.Window(engine.settings), _core.Mailbox()
+            window.resize(2 * _PAST_SECONDS * 10**9, _KEPT_ENTRIES)
+            yield from answer(engine.core.subscribe(mailbox, hub._request_for(ALL)))
+            for _, records in plant.past():
+                yield from plant.publish(engine, records)
+    except BaseException:
+        _stop(plant)
+        raise
+    plant.engine = engine
+    return hub
 
 
 @contextlib.contextmanager
-def _private_redis() -> Iterator[str]:
-    """Yields its URL, which is memory:// if there is no server to run."""
+def _private_redis() -> Iterator[int | None]:
+    """Yields its port, or None if there is no server to run."""
     program = shutil.which("redis-server") or shutil.which("valkey-server")
     if program is None:
-        yield "memory://"
+        yield None
         return
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -83,7 +201,9 @@ def _private_redis() -> Iterator[str]:
                 if "ready to accept" in line.lower():
                     break
             else:
-                raise fanhub.ConnectError(f"{program} did not start:\n{log}")
-            yield f"redis://127.0.0.1:{port}"
+                raise ConnectError(f"{program} did not start:\n{log}")
+            # It saves nothing, and at exit or on a kill nobody would remove this later.
+            os.rmdir(folder)
+            yield port
         finally:
             redis.kill()

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fanhub import _core
+from fanhub import _core, _notebook
 from fanhub._engine import Engine
 from fanhub._errors import Gap
 from fanhub._waiting import Turn, ready, running_loop
@@ -28,6 +28,13 @@ class Order:
     batch: bool
     on_gap: Callable[[Gap], object] | None
     loop: asyncio.AbstractEventLoop | None = dataclasses.field(default_factory=running_loop)
+    origin: _notebook.Origin = dataclasses.field(default_factory=_notebook.Origin)
+    keeper: Callable[[], Any] = lambda: None
+    """A weak reference to the life cycle that has taken it."""
+
+    @property
+    def label(self) -> str:
+        return getattr(self.function, "__qualname__", type(self.function).__name__)
 
 
 class Handler:
@@ -53,8 +60,7 @@ class Handler:
             engine.pool.when_ready(self.mailbox, self._run)
 
     def __str__(self) -> str:
-        function = self.order.function
-        return f"the handler {getattr(function, '__qualname__', type(function).__name__)}"
+        return f"the handler {self.order.label}"
 
     def is_caller(self) -> bool:
         return _running.get() is self.done
@@ -64,6 +70,9 @@ class Handler:
         return self._loop is not None and (self._loop is stalled or self._loop.is_closed())
 
     def _run(self) -> None:
+        self.order.origin.run(self._work)
+
+    def _work(self) -> None:
         token = _running.set(self.done)
         try:
             self._drain()
@@ -102,9 +111,9 @@ class Handler:
         self._loop = loop
         weak = weakref.ref(self)
         if loop is running_loop():
-            _start_task(weak, first)
+            self.order.origin.run(_start_task, weak, first)
         else:
-            loop.call_soon_threadsafe(_start_task, weak, first)
+            loop.call_soon_threadsafe(_start_task, weak, first, context=self.order.origin.context())
 
     async def _drain_async(self, turn: Turn) -> None:
         function = self.order.function

@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable
 
-from fanhub import _core, _exit
+from fanhub import _core, _exit, _notebook
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError, Error
 from fanhub._handler import Handler, Order
@@ -93,6 +93,7 @@ class Lifecycle:
 
     def add_handler(self, engine: Engine, order: Order) -> Steps[Handler]:
         self.withdraw_named(order.request.name)
+        self._replace_earlier(order)
         handler = Handler(engine, order, self._handlers)
         try:
             yield from answer(handler.subscribed)
@@ -102,6 +103,7 @@ class Lifecycle:
         return handler
 
     def declare(self, order: Order) -> Steps[None]:
+        self._replace_earlier(order)
         with _lock:
             if self.closed:
                 raise ClosedError("the hub is closed")
@@ -130,13 +132,24 @@ class Lifecycle:
             yield engine.core.sync(), FOREVER
         return found
 
+    def _replace_earlier(self, order: Order) -> None:
+        """Ends the handlers that this function's cell made the last time it ran, on any hub."""
+        order.keeper = weakref.ref(self)
+        for old in _notebook.earlier(("handler", order.label), order):
+            if life := old.keeper():
+                with _lock:
+                    life._drop([old])
+
     def _withdraw(self, unwanted: Callable[[Order], bool]) -> bool:
         orders = [order for order in self._declared if unwanted(order)]
+        self._drop(orders)
+        return bool(orders)
+
+    def _drop(self, orders: list[Order]) -> None:
         self._declared = [order for order in self._declared if order not in orders]
         for handler in list(self._handlers) if orders else []:
             if self.engine and handler.order in orders:
                 self.engine.abandon(handler.mailbox)
-        return bool(orders)
 
     def _forget(self, engine: Engine | None) -> None:
         with _lock:

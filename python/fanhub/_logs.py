@@ -2,7 +2,7 @@
 
 import logging
 
-from fanhub import _core
+from fanhub import _core, _notebook
 
 logger = logging.getLogger("fanhub")
 
@@ -10,10 +10,11 @@ logger = logging.getLogger("fanhub")
 class Logs:
     def __init__(self) -> None:
         self.core = _core.Log()
+        self._origin = _notebook.Origin()
 
     def forward(self) -> None:
         for level, line in self.core.take():
-            logger.log(level, "%s", line)
+            self._origin.run(logger.log, level, "%s", line)
 
     def write(self, level: int, kind: str, line: str, error: BaseException | None = None) -> None:
         """`kind` is what the rate is limited by, and must not come from users' data."""

@@ -36,6 +36,8 @@ Topics: TypeAlias = Topic | Prefix | All | Iterable[Topic | Prefix | All]
 Since: TypeAlias = str | datetime.datetime | datetime.timedelta | None
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_AGE = re.compile(r"\s*([0-9]*\.?[0-9]+)([smhd])\s*")
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 
@@ -48,6 +50,8 @@ def make_request(
     snapshot: bool,
     latest: str | bool | None,
 ) -> _core.Request:
+    if hasattr(topics, "to_pylist"):  # An Arrow column, such as one of `Hub.topics`.
+        topics = topics.to_pylist()
     single = isinstance(topics, str | bytes | bytearray)
     items = list(topics) if isinstance(topics, Iterable) and not single else [topics]
     if not items:
@@ -65,6 +69,19 @@ def make_request(
         snapshot=bool(snapshot),
         latest=_checks.key_field("latest", latest),
     )
+
+
+def span_of(span: object) -> datetime.timedelta:
+    if isinstance(span, str):
+        if not (age := _AGE.fullmatch(span)):
+            raise InvalidValueError(f'span={span!r} is not an age such as "30s", "5m" or "2h"')
+        span = float(age[1]) * _UNIT_SECONDS[age[2]]
+    # Fifty years is as good as for ever, and its nanoseconds fit in 64 bits.
+    return datetime.timedelta(seconds=min(_checks.duration("span", span, 0.001), 1.6e9))
+
+
+def nanoseconds(span: datetime.timedelta) -> int:
+    return span // datetime.timedelta(microseconds=1) * 1000
 
 
 def unix_time(option: str, moment: datetime.datetime) -> datetime.timedelta:

@@ -1,33 +1,51 @@
 """A subscriber's handle."""
 
+import asyncio
+import contextlib
+import datetime
 import inspect
+import reprlib
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
-from fanhub import _checks, _core
+from fanhub import _checks, _core, _html
 from fanhub._closing import Closing
+from fanhub._core import tables
 from fanhub._engine import Engine
-from fanhub._errors import ClosedError, Gap, InvalidTypeError, TimedOutError
+from fanhub._errors import ClosedError, Error, Gap, InvalidTypeError, TimedOutError
 from fanhub._handler import MAX_BATCH
-from fanhub._waiting import FOREVER, Steps, Turn, answer, run, run_async
+from fanhub._request import nanoseconds, span_of
+from fanhub._tables import extras
+from fanhub._tables.arrow import to_arrow, warn
+from fanhub._tables.gathering import gather
+from fanhub._waiting import FOREVER, Steps, Turn, answer, deadline_in, run, run_async
+
+if TYPE_CHECKING:
+    import pyarrow
 
 Item = TypeVar("Item")
+T = TypeVar("T")
+
+_MAX_ROWS = 1_000_000
 
 
 class Subscription(Closing, Generic[Item]):
     """The events of some topics, in stream order, from `Hub.subscribe`.
 
     Without a handler, read it with `for`, `async for` or `get`. Each item is an Event, or a list
-    of them with `batch=True`. It closes when it is no longer referenced.
+    of them with `batch=True`. Or read it as columns, with `table` or `window`. It closes when it is no longer referenced.
 
     With a handler, this only gives the position and closes the subscription, which lasts as long
     as the hub even if this is dropped.
     """
 
-    def __init__(self, hub: object, engine: Engine, mailbox: _core.Mailbox, name: str | None):
+    def __init__(
+        self, hub: object, engine: Engine, mailbox: _core.Mailbox, name: str | None, topics: object
+    ) -> None:
         self.name = name
+        self._topics = topics
         self._hub = hub  # Holding a subscription keeps its hub open.
         self._engine = engine
         self._mailbox = mailbox
@@ -35,6 +53,8 @@ class Subscription(Closing, Generic[Item]):
         self._readable = False
         self._on_gap: Callable[[Gap], object] | None = None
         self._turn = Turn()
+        self._builder: tables.Builder | None = None
+        self._window: tables.Window | None = None
 
     def _make_readable(self, batch: bool, on_gap: Callable[[Gap], object] | None) -> None:
         self._reader = self._mailbox.reader(batch=MAX_BATCH if batch else 0)
@@ -71,12 +91,8 @@ class Subscription(Closing, Generic[Item]):
         item = next(self._reader, None)
         if item is not None:
             return item
-        deadline = _deadline(timeout)
-        while isinstance(found := run(self._next(deadline)), Gap):
-            if inspect.iscoroutine(result := self._tell(found)):
-                result.close()
-                raise InvalidTypeError("an async on_gap needs `async for` or get_async") from found
-        return found
+        deadline = deadline_in(timeout)
+        return self._past_gaps(lambda: self._next(deadline))
 
     async def get_async(self, timeout: float | None = None) -> Item:
         """As `get`, without blocking the event loop. Cancelling it loses nothing."""
@@ -85,12 +101,65 @@ class Subscription(Closing, Generic[Item]):
         item = next(self._reader, None)
         if item is not None:
             return item
-        deadline = _deadline(timeout)
-        while isinstance(found := await run_async(self._next(deadline)), Gap):
-            if inspect.isawaitable(result := self._tell(found)):
-                await result
+        deadline = deadline_in(timeout)
+        found: Item = await self._past_gaps_async(lambda: self._next(deadline))
         self._turn.begin()
         return found
+
+    def table(self, timeout: float | None = 0) -> "pyarrow.Table":
+        """Takes what has arrived, as a table like `Hub.history`'s. It may be empty.
+
+        It waits for at most `timeout` seconds: for a first record, and for a subscription that is
+        behind to catch up. From one table to the next, columns are only added or widen.
+
+        Raises:
+            Gap: Records are missing here, and there is no `on_gap`. No table spans a gap.
+            ClosedError: The subscription has ended, and all of its records have been taken.
+        """
+        deadline = deadline_in(timeout)
+        return to_arrow(self._past_gaps(lambda: self._fill_table(deadline)).table())
+
+    async def table_async(self, timeout: float | None = 0) -> "pyarrow.Table":
+        """As `table`, without blocking the event loop. If it is cancelled, the next table has
+        the records that it took."""
+        deadline = deadline_in(timeout)
+        await asyncio.sleep(0)
+        builder: tables.Builder = await self._past_gaps_async(lambda: self._fill_table(deadline))
+        return to_arrow(builder.table())
+
+    def window(
+        self,
+        span: datetime.timedelta | float | str,
+        *,
+        max_rows: int = _MAX_ROWS,
+        timeout: float | None = 10,
+    ) -> "pyarrow.Table":
+        """Takes what has arrived, and returns the last `span` of all that such calls have taken.
+
+        A record leaves when it arrived more than `span` ago, or when a later one of its topic is
+        more than `span` ahead of it in `time`. Subscribe with `since=span` to start full.
+
+        Args:
+            span: A timedelta, seconds, or an age such as "5m".
+            max_rows: Beyond this the oldest rows leave early, with a warning.
+            timeout: How long to wait for a subscription that is behind, before warning that it is.
+
+        Raises:
+            Gap: As `table` does. The next call carries on, with the window intact.
+        """
+        fill = self._window_filler(span, max_rows, timeout)
+        return to_arrow(self._past_gaps(fill).table())
+
+    async def window_async(
+        self,
+        span: datetime.timedelta | float | str,
+        *,
+        max_rows: int = _MAX_ROWS,
+        timeout: float | None = 10,
+    ) -> "pyarrow.Table":
+        """As `window`, without blocking the event loop."""
+        window = await self._past_gaps_async(self._window_filler(span, max_rows, timeout))
+        return to_arrow(await asyncio.to_thread(window.table))
 
     def __iter__(self) -> Self:
         return self
@@ -118,9 +187,71 @@ class Subscription(Closing, Generic[Item]):
     def __repr__(self) -> str:
         return f"<fanhub.Subscription{f' {self.name!r}' if self.name else ''}>"
 
-    def _next(self, deadline: float) -> Steps[Item | Gap]:
+    def _repr_html_(self) -> str:
+        state, position = "inherited", None
+        with contextlib.suppress(Error):
+            state = "closed" if self.closed else "open"
+            position = self.position
+        facts = {
+            "name": self.name,
+            "topics": reprlib.repr(self._topics),
+            "read by": "for, get, table or window" if self._readable else "a handler",
+            "position": position,
+        }
+        return _html.card("Subscription", state, facts)
+
+    def _past_gaps(self, attempt: Callable[[], Steps[T | Gap]]) -> T:
+        while isinstance(found := run(attempt()), Gap):
+            if inspect.iscoroutine(result := self._tell(found)):
+                result.close()
+                raise InvalidTypeError("an async on_gap needs `async for` or get_async") from found
+        return found
+
+    async def _past_gaps_async(self, attempt: Callable[[], Steps[T | Gap]]) -> T:
+        while isinstance(found := await run_async(attempt()), Gap):
+            if inspect.isawaitable(result := self._tell(found)):
+                await result
+        return found
+
+    def _require_readable(self) -> None:
         if not self._readable:
             raise InvalidTypeError("this subscription has a handler, which gets all of its events")
+
+    def _fill_table(self, deadline: float) -> Steps[tables.Builder | Gap]:
+        extras.pyarrow()
+        self._require_readable()
+        builder = self._builder = self._builder or tables.Builder(self._engine.settings, _MAX_ROWS)
+        yield from gather(self._engine, self._mailbox, builder, deadline, builder.rows)
+        if not builder.rows():
+            if gap := self._mailbox.take_gap():
+                return self._engine.gap(gap)
+            if self._mailbox.finished():
+                raise ClosedError("the subscription is closed")
+        return builder
+
+    def _window_filler(
+        self, span: object, max_rows: int, timeout: float | None
+    ) -> Callable[[], Steps[tables.Window | Gap]]:
+        extras.pyarrow()
+        self._require_readable()
+        deadline = deadline_in(timeout)
+        window = self._window = self._window or tables.Window(self._engine.settings)
+        window.resize(nanoseconds(span_of(span)), _checks.integer("max_rows", max_rows, 1))
+
+        def fill() -> Steps[tables.Window | Gap]:
+            if self._mailbox.finished():
+                raise ClosedError("the subscription is closed")
+            if not (yield from gather(self._engine, self._mailbox, window, deadline, lambda: True)):
+                warn(
+                    "the subscription is still catching up, so the window lacks the newest records"
+                )
+            gap = self._mailbox.take_gap()
+            return self._engine.gap(gap) if gap else window
+
+        return fill
+
+    def _next(self, deadline: float) -> Steps[Item | Gap]:
+        self._require_readable()
         last_look = False
         while True:
             if (item := next(self._reader, None)) is not None:
@@ -151,7 +282,3 @@ class Subscription(Closing, Generic[Item]):
 
     def _close(self, *, blocking: bool) -> Steps[None]:
         return self._engine.unsubscribe(self._mailbox)
-
-
-def _deadline(timeout: float | None) -> float:
-    return FOREVER if timeout is None else time.monotonic() + _checks.seconds("timeout", timeout)

@@ -5,6 +5,7 @@ import datetime
 import decimal
 import enum
 import json
+import sys
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,9 @@ from_json = json.loads
 
 
 def to_dict(record: object) -> dict[Any, Any]:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(record, pandas.Series):  # A DataFrame's row.
+        return dict(record.items())
     if not isinstance(record, Mapping):
         raise InvalidTypeError(f"a record is a dict of fields, not {type(record).__name__}")
     return dict(record)
@@ -37,8 +41,13 @@ def to_plain(field: tuple[str, object]) -> tuple[bool, object]:
 
 
 def _simpler(value: Any) -> object:
+    pandas = sys.modules.get("pandas")
+    if pandas and (value is pandas.NA or value is pandas.NaT):
+        return None
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
     if isinstance(value, decimal.Decimal | uuid.UUID):
         return str(value)
     if isinstance(value, enum.Enum):
@@ -49,12 +58,20 @@ def _simpler(value: Any) -> object:
         return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
-    if type(value).__module__ == "numpy":
-        # tolist() would turn a time in nanoseconds into a bare integer.
-        plain = value.astype(str).tolist() if value.dtype.kind == "M" else value.tolist()
-        if type(plain) is not type(value):
-            return plain
+    if type(value).__module__ == "numpy" and type(plain := _from_numpy(value)) is not type(value):
+        return plain
     raise TypeError(f"a {type(value).__name__} has no form as text or JSON")
+
+
+def _from_numpy(value: Any) -> object:
+    """`tolist` alone would make bare integers of nanoseconds, and 0.100000001 of a float32."""
+    numpy, kind = sys.modules["numpy"], value.dtype.kind
+    if kind in "Mm":
+        plain = value.astype(str) if kind == "M" else value / numpy.timedelta64(1, "s")
+        return numpy.where(numpy.isnat(value), None, plain).tolist()
+    if kind == "f" and value.dtype.itemsize < 8:
+        return numpy.asarray(value).astype(str).astype(float).tolist()
+    return value.tolist()
 
 
 def restore_event(

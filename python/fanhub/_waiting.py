@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Generator
 from typing import Any, TypeAlias, TypeVar
 
-from fanhub import _core
+from fanhub import _checks, _core
 
 T = TypeVar("T")
 
@@ -26,6 +26,10 @@ FOREVER = math.inf
 _SLICE = 0.05
 
 tokens = itertools.count()
+
+
+def deadline_in(timeout: float | None) -> float:
+    return FOREVER if timeout is None else time.monotonic() + _checks.seconds("timeout", timeout)
 
 
 def answer(outcome: _core.Outcome) -> Steps[Any]:

@@ -5,9 +5,10 @@ from typing import Any
 from fanhub._hub.groups import Groups
 from fanhub._hub.publishing import Publishing
 from fanhub._hub.serving import Serving
+from fanhub._hub.tables import Tables
 
 
-class Hub(Serving, Publishing, Groups):
+class Hub(Serving, Publishing, Groups, Tables):
     """Reads Redis streams once, and delivers each record by topic.
 
     Making a hub opens nothing, so a module may do it before a server forks. `start`, `with`,

@@ -4,7 +4,9 @@ import contextlib
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, Self
 
+from fanhub import _html, _notebook
 from fanhub._closing import Closing
+from fanhub._errors import Error
 from fanhub._lifecycle import Lifecycle
 from fanhub._settings import MIB, make_settings
 from fanhub._waiting import FOREVER, Steps, answer, run, run_async
@@ -48,14 +50,30 @@ class HubBase(Closing):
             ping_interval=ping_interval,
         )
         self._life = Lifecycle(self._settings)
+        _notebook.note_hub(self)
 
     def __repr__(self) -> str:
         address, streams = self._settings.address, self._settings.streams
         where = f"{address.name} {', '.join(map(repr, streams))}" if address else "memory://"
-        state = (
-            "closed" if self._life.closed else "running" if self._life.running else "not started"
-        )
-        return f"<fanhub.Hub {where} ({state})>"
+        return f"<fanhub.Hub {where} ({self._state()})>"
+
+    def _repr_html_(self) -> str:
+        address, stats = self._settings.address, {}
+        if self._life.running:
+            with contextlib.suppress(Error):
+                stats = self.stats()
+        facts = {
+            "Redis": address.name if address else "none (memory://)",
+            "streams": ", ".join(self._settings.streams) or None,
+            "connected": stats.get("connected") if address else None,
+            "entries read": stats.get("entries") if address else None,
+        }
+        counts = ("rejected", "subscribers", "gaps", "handler_errors")
+        facts |= {name.replace("_", " "): stats.get(name) for name in counts}
+        return _html.card("Hub", self._state(), facts)
+
+    def _state(self) -> str:
+        return "closed" if self._life.closed else "running" if self._life.running else "not started"
 
     def start(self) -> Self:
         """Returns once the hub's place in the stream is fixed. Later outages are ridden out.

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from fanhub import _checks, _core
 from fanhub._core import Event
-from fanhub._errors import Error
+from fanhub._errors import Error, InvalidTypeError
 from fanhub._hub.base import HubBase
 from fanhub._request import Topic
 from fanhub._waiting import FOREVER, Steps, answer, run, run_async
@@ -78,6 +78,8 @@ class Publishing(HubBase):
         return ids[0]
 
     def _publish_many(self, records: Iterable[Record], stream: str | None) -> Steps[list[Any]]:
+        if hasattr(records, "__arrow_c_stream__"):
+            raise InvalidTypeError("publish_many takes dicts; for a table, use replay(speed=None)")
         if isinstance(records, Mapping | str | bytes) or not isinstance(records, Iterable):
             raise _checks.wrong_type("records", "an iterable of dicts", records)
         stream = _checks.optional_text("stream", stream)

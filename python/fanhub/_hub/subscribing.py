@@ -147,9 +147,9 @@ class Subscribing(HubBase):
         if function is not None:
             order = Order(request, function, batch, on_gap)
             handler = yield from self._life.add_handler(engine, order)
-            return Subscription(self, engine, handler.mailbox, request.name)
+            return Subscription(self, engine, handler.mailbox, request.name, topics)
         mailbox = _core.Mailbox()
-        subscription: Subscription[Any] = Subscription(self, engine, mailbox, request.name)
+        subscription: Subscription[Any] = Subscription(self, engine, mailbox, request.name, topics)
         subscription._make_readable(batch, on_gap)
         self._life.withdraw_named(request.name)
         yield from answer(engine.core.subscribe(mailbox, request))

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
-from fanhub import _checks, _core, _exit
+from fanhub import _checks, _core, _exit, _html
 from fanhub._errors import ClosedError, DeadlockError, FlushError, InvalidTypeError, QueueFull
 from fanhub._logs import logger
 from fanhub._queue.borrowers import Borrowers
@@ -113,6 +113,21 @@ class DeferredQueue(_core.QueueBase):
 
     def __repr__(self) -> str:
         return f"<fanhub.DeferredQueue {self.name!r}{' (closed)' if self._closed else ''}>"
+
+    def _repr_html_(self) -> str:
+        stats = self.stats() if self._pid in (None, os.getpid()) else {}
+        facts = {
+            "name": self.name,
+            "period": f"{self._limits['period']:g} s",
+            "keys queued": stats.get("count"),
+            "items written": stats.get("written"),
+            "batches": stats.get("times"),
+            "failures": stats.get("failures"),
+            "poisoned": stats.get("poisoned") or None,
+            "last error": self._writer.last_error and repr(self._writer.last_error),
+        }
+        state = "closed" if self._closed else "running" if self._pid else "not started"
+        return _html.card("DeferredQueue", state, facts)
 
     def __len__(self) -> int:
         """The number of keys that have something unwritten."""

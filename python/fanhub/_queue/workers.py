@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from fanhub import _checks, _core
+from fanhub import _checks, _core, _notebook
 from fanhub._closing import Closing
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError, InvalidValueError
@@ -56,6 +56,8 @@ class Member:
             group = _checks.text("group", job.group)
             if group == self.engine.settings.group:
                 raise InvalidValueError(f"the group {group!r} is this hub's bookmark; use another")
+            for old in _notebook.earlier(("member", group), self):
+                yield from old.close(blocking=True)
             claim_after = min(_checks.duration("claim_after", job.claim_after, 0.1), 1e6)
             hired = self.engine.core.hire(
                 self.token,

@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
-from fanhub import _core, _exit
+from fanhub import _core, _exit, _notebook
 from fanhub._logs import Logs, logger
 from fanhub._waiting import running_loop
 
@@ -55,6 +55,7 @@ class Writer:
         self.uses_loop = inspect.iscoroutinefunction(sink.process)
         self.last_error: BaseException | None = None
         self.sink: Callable[[], Sink | None] = weakref.ref(sink)
+        self._origin = _notebook.Origin()
         self._keyed = keyed
         self._stopped = False
         self._thread: threading.Thread | None = None
@@ -66,7 +67,9 @@ class Writer:
     def start(self, core: _core.Queue) -> None:
         self._core = core
         self.logs = Logs()
-        thread = threading.Thread(target=self._run, name="fanhub-queue", daemon=True)
+        thread = threading.Thread(
+            target=self._origin.run, args=(self._run,), name="fanhub-queue", daemon=True
+        )
         # From Python 3.12, no thread can be started at exit.
         with contextlib.suppress(*([RuntimeError] if _exit.begun else [])):
             thread.start()

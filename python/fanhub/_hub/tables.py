@@ -1,0 +1,353 @@
+"""A hub's tables, charts and replays."""
+
+import asyncio
+import contextlib
+import datetime
+import functools
+import math
+import operator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from fanhub import _checks, _core, _notebook
+from fanhub._core import tables
+from fanhub._engine import Engine
+from fanhub._errors import InvalidValueError
+from fanhub._hub.base import HubBase
+from fanhub._request import (
+    ALL,
+    Since,
+    Topic,
+    Topics,
+    make_request,
+    nanoseconds,
+    since_text,
+    span_of,
+)
+from fanhub._tables import extras, recording
+from fanhub._tables.arrow import natural_order
+from fanhub._tables.chart import Chart, Painter
+from fanhub._tables.replay import Player, Replay
+from fanhub._tables.scan import Scan
+from fanhub._waiting import Steps, answer, run, run_async
+
+if TYPE_CHECKING:
+    import pyarrow
+
+_NO_LIMIT = 2**62
+
+
+class Tables(HubBase):
+    def history(
+        self,
+        topics: Topics = ALL,
+        since: Since = None,
+        until: Since = None,
+        limit: int | None = None,
+        *,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """The records that the stream holds, oldest first, as a table: `topic`, `id`, `time`, and
+        a column for each field. Ctrl-C stops it.
+
+        Args:
+            topics: As for `subscribe`.
+            since: As for `subscribe`. The default is all there is.
+            until: The same forms. A time is left out and an id is not, so ranges that meet do not
+                overlap. The default is the moment of the call.
+            limit: The most rows, counted from the oldest.
+            progress: Whether to show a bar. By default a notebook or a terminal gets one after a
+                second.
+
+        Warns:
+            TableWarning: Trimming has cut into the range, entries were rejected, or values do not
+                fit their declared types.
+        """
+        return run(self._history(self._query(topics, since, until, limit), progress))
+
+    async def history_async(
+        self,
+        topics: Topics = ALL,
+        since: Since = None,
+        until: Since = None,
+        limit: int | None = None,
+        *,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """As `history`, without blocking the event loop."""
+        return await run_async(self._history(self._query(topics, since, until, limit), progress))
+
+    def history_batches(
+        self,
+        topics: Topics = ALL,
+        since: Since = None,
+        until: Since = None,
+        limit: int | None = None,
+        *,
+        rows: int = 100_000,
+        progress: bool | None = None,
+    ) -> "Generator[pyarrow.Table, None, None]":
+        """As `history`, in tables of at most `rows` rows, for a range that is larger than memory.
+
+        From one table to the next, columns may be added or widen, unless `types` declares them.
+        """
+        query, rows = self._query(topics, since, until, limit), _checks.integer("rows", rows, 1)
+
+        def batches() -> "Generator[pyarrow.Table, None, None]":
+            with contextlib.closing(run(self._scan_history(query, rows, progress))) as scan:
+                while (table := run(scan.next())) is not None:
+                    yield from _cut(table, rows)
+
+        return batches()
+
+    def history_batches_async(
+        self,
+        topics: Topics = ALL,
+        since: Since = None,
+        until: Since = None,
+        limit: int | None = None,
+        *,
+        rows: int = 100_000,
+        progress: bool | None = None,
+    ) -> "AsyncGenerator[pyarrow.Table, None]":
+        """As `history_batches`, for `async for`."""
+        query, rows = self._query(topics, since, until, limit), _checks.integer("rows", rows, 1)
+
+        async def batches() -> "AsyncGenerator[pyarrow.Table, None]":
+            scan = await run_async(self._scan_history(query, rows, progress))
+            with contextlib.closing(scan):
+                while (table := await run_async(scan.next())) is not None:
+                    for batch in _cut(table, rows):
+                        yield batch
+                    await asyncio.sleep(0)
+
+        return batches()
+
+    def topics(
+        self, topics: Topics = ALL, *, by: str | None = "Name", entries: int = 100_000
+    ) -> "pyarrow.Table":
+        """What is in the recent stream: a row for each topic and value of the field `by`, with
+        its `count` among the last `entries` entries, and its last record."""
+        return run(self._topics(topics, by, entries))
+
+    async def topics_async(
+        self, topics: Topics = ALL, *, by: str | None = "Name", entries: int = 100_000
+    ) -> "pyarrow.Table":
+        """As `topics`, without blocking the event loop."""
+        return await run_async(self._topics(topics, by, entries))
+
+    def live(
+        self,
+        topics: Topics = ALL,
+        span: datetime.timedelta | float | str = "5m",
+        *,
+        by: str | None = "Name",
+        values: str | Iterable[str] | None = None,
+        time: str | None = "Timestamp",
+        fps: float = 4,
+        layout: Mapping[str, Any] | None = None,
+    ) -> Chart:
+        """A chart for a notebook, which starts with the last `span` and goes on by itself.
+
+        Args:
+            topics: As for `subscribe`.
+            span: How much it shows: a timedelta, seconds, or an age such as "30s" or "2h".
+            by: Each topic has a line for each value of this field.
+            values: The fields to draw. The default is `Value`, or where there is none, every
+                number.
+            time: The field for the time axis. With None, records stand where they arrived.
+            fps: The most redrawings in a second.
+            layout: Plotly's layout options, such as {"height": 600, "title": "Plant 1"}.
+        """
+        return run(self._live(topics, span, by, values, time, fps, layout))
+
+    async def live_async(
+        self,
+        topics: Topics = ALL,
+        span: datetime.timedelta | float | str = "5m",
+        *,
+        by: str | None = "Name",
+        values: str | Iterable[str] | None = None,
+        time: str | None = "Timestamp",
+        fps: float = 4,
+        layout: Mapping[str, Any] | None = None,
+    ) -> Chart:
+        """As `live`, without blocking the event loop."""
+        return await run_async(self._live(topics, span, by, values, time, fps, layout))
+
+    def replay(
+        self,
+        table: object,
+        speed: float | None = 1.0,
+        *,
+        topic: Topic | None = None,
+        time: str | None = None,
+        restamp: bool = False,
+        stream: str | None = None,
+    ) -> Replay:
+        """Publishes a table's rows in the background, as its devices did.
+
+        Args:
+            table: From pandas, Polars, DuckDB or pyarrow. Each value that is not null is a field.
+            speed: 1 is the recorded pace, and 60 a minute each second; rows go in the order of
+                their times. None publishes them as they stand, with no pauses.
+            topic: One topic for all rows. The default is each row's topic field, or its `topic`.
+            time: The column with the times. The default is `Timestamp`, or the first of a time
+                type.
+            restamp: Set `Timestamp` to when each row is published.
+            stream: As for `publish`.
+        """
+        options = _replay_options(speed, topic, time, restamp, stream)
+        return run(self._replay(recording.prepare(self._settings, table, options)))
+
+    async def replay_async(
+        self,
+        table: object,
+        speed: float | None = 1.0,
+        *,
+        topic: Topic | None = None,
+        time: str | None = None,
+        restamp: bool = False,
+        stream: str | None = None,
+    ) -> Replay:
+        """As `replay`, without blocking the event loop."""
+        options = _replay_options(speed, topic, time, restamp, stream)
+        rows = await asyncio.to_thread(recording.prepare, self._settings, table, options)
+        return await run_async(self._replay(rows))
+
+    def _past(self, engine: Engine) -> Steps[tables.Window | None]:
+        """What stands in for the stream on a hub that has no Redis."""
+        yield from ()
+        return None
+
+    def _request_for(self, topics: Topics, since: Since = None) -> _core.Request:
+        return make_request(
+            self._settings, topics, name=None, since=since, snapshot=False, latest=None
+        )
+
+    def _query(self, topics: Topics, since: Since, until: Since, limit: int | None) -> tables.Query:
+        extras.pyarrow()
+        query = functools.partial(tables.Query, self._settings, self._request_for(topics))
+        try:
+            end = since_text(until)
+            query(None, end, 0)
+        except (InvalidValueError, TypeError) as error:
+            raise type(error)(str(error).replace("since", "until", 1)) from None
+        most = _NO_LIMIT if limit is None else _checks.integer("limit", limit, 0)
+        return query(since_text(since), end, most)
+
+    def _scan(
+        self,
+        query: tables.Query,
+        read: Callable[[], tables.Reading],
+        collector: tables.Builder | tables.Tally,
+        progress: bool | None,
+    ) -> Steps[Scan]:
+        engine = yield from self._life.start()
+        if self._settings.address:
+            return Scan(engine, read(), progress)
+        if (past := (yield from self._past(engine))) is None:
+            raise InvalidValueError("this needs Redis: a memory:// hub keeps no history")
+        tables.recall(past, query, collector)
+        return Scan(engine, tables.Reading(collector.table()), progress)
+
+    def _scan_history(
+        self, query: tables.Query, rows: int | None, progress: bool | None
+    ) -> Steps[Scan]:
+        read = functools.partial(tables.read_history, self._settings, query, rows)
+        return self._scan(query, read, tables.Builder(self._settings, 0), progress)
+
+    def _history(self, query: tables.Query, progress: bool | None) -> "Steps[pyarrow.Table]":
+        with contextlib.closing((yield from self._scan_history(query, None, progress))) as scan:
+            return (yield from scan.next())
+
+    def _topics(self, topics: Topics, by: str | None, entries: int) -> "Steps[pyarrow.Table]":
+        by = _checks.optional_text("by", by)
+        query = self._query(topics, None, None, _checks.integer("entries", entries, 1))
+        read = functools.partial(tables.read_topics, self._settings, query, by)
+        scan = yield from self._scan(query, read, tables.Tally(self._settings, by), False)
+        with contextlib.closing(scan):
+            return _in_order((yield from scan.next()), by)
+
+    def _live(
+        self,
+        topics: Topics,
+        span: object,
+        by: str | None,
+        values: str | Iterable[str] | None,
+        time: str | None,
+        fps: float,
+        layout: Mapping[str, Any] | None,
+    ) -> Steps[Chart]:
+        for module in ("anywidget", "plotly"):
+            extras.need(module, "notebook")
+        length = span_of(span)
+        if not 0 < _checks.seconds("fps", fps) <= 60:
+            raise InvalidValueError(f"fps must be above 0 and at most 60, not {fps}")
+        plot = tables.Plot(
+            self._settings,
+            nanoseconds(length),
+            _checks.optional_text("by", by),
+            _checks.texts("values", values),
+            _checks.optional_text("time", time),
+        )
+        request = self._request_for(topics, length if self._settings.address else None)
+        engine = yield from self._life.start()
+        mailbox = _core.Mailbox()
+        painter = Painter(engine, mailbox, plot, fps, dict(layout or {}))
+        for old in _notebook.earlier("chart", painter):
+            yield from old.close()
+            old.widget.close()
+        if past := (yield from self._past(engine)):
+            query = tables.Query(self._settings, request, since_text(length), None, _NO_LIMIT)
+            tables.recall(past, query, plot)
+        subscribed = engine.core.subscribe(mailbox, request)
+        painter.start()
+        try:
+            yield from answer(subscribed)
+        except BaseException:  # A caller that is interrupted gets no handle to close it with.
+            engine.abandon(mailbox)
+            raise
+        return Chart(self, painter)
+
+    def _replay(self, rows: recording.Recording) -> Steps[Replay]:
+        engine = yield from self._life.start()
+        player = Player(engine, rows.size, rows.due[-1] if rows.due else 0.0)
+        for old in _notebook.earlier("replay", player):
+            yield from old.close()
+        player.start(rows)
+        return Replay(self, player)
+
+
+def _cut(table: "pyarrow.Table", rows: int) -> "list[pyarrow.Table]":
+    return [table.slice(first, rows) for first in range(0, len(table), rows)]
+
+
+def _in_order(tally: "pyarrow.Table", by: str | None) -> "pyarrow.Table":
+    """Sorted by topic and name, with those two and the count first."""
+    names = [name for name in tally.column_names if by and name.lower() == by.lower()]
+    keys = list(dict.fromkeys(["topic", *names]))
+    order = [
+        [natural_order(part) for part in row]
+        for row in zip(*(tally[key].to_pylist() for key in keys), strict=True)
+    ]
+    rows = extras.pyarrow().array(sorted(range(len(order)), key=order.__getitem__), "int64")
+    columns = dict.fromkeys([*keys, "count", "time", *tally.column_names])
+    return tally.select([name for name in columns if name != "id"]).take(rows)
+
+
+def _replay_options(
+    speed: float | None, topic: Any, time: str | None, restamp: bool, stream: str | None
+) -> recording.Options:
+    factor = math.inf if speed is None else _checks.seconds("speed", speed)
+    if factor <= 0:
+        raise InvalidValueError(f"speed must be above 0, not {speed}; None means no pauses")
+    if hasattr(topic, "__index__") and not isinstance(topic, bool):
+        topic = str(operator.index(topic))
+    return recording.Options(
+        speed=factor,
+        topic=topic if isinstance(topic, bytes) else _checks.optional_text("topic", topic),
+        time=_checks.optional_text("time", time),
+        restamp=bool(restamp),
+        stream=_checks.optional_text("stream", stream),
+    )

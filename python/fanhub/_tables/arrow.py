@@ -1,0 +1,71 @@
+"""Hands the core's columns to pyarrow, which takes them without a copy."""
+
+import inspect
+import json
+import re
+import warnings
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from fanhub._core import tables
+from fanhub._errors import TableWarning
+from fanhub._tables import extras
+
+if TYPE_CHECKING:
+    import pyarrow
+
+_EXACT_DTYPES = {"int64": "Int64", "uint64": "UInt64"}
+
+
+def to_arrow(table: tables.Table) -> "pyarrow.Table":
+    """Warns of the table's doubts."""
+    pa = extras.pyarrow()
+    own = [array.name.decode() for array in table.own]
+    columns = {name: pa.array(array) for name, array in zip(own, table.own, strict=True)}
+    wide = []
+    for array in table.fields:
+        name = _column_name(array.name.decode(errors="backslashreplace"), own)
+        while name in columns:
+            name += "_"
+        columns[name] = pa.array(array)
+        if array.wide:
+            wide.append(_keep_exact(name, str(columns[name].type)))
+    for doubt in table.doubts:
+        warn(doubt)
+    advice = {"index_columns": [], "column_indexes": [], "columns": wide}
+    return pa.table(columns, metadata={"pandas": json.dumps(advice)} if wide else None)
+
+
+def field_name(column: str, own: Collection[str]) -> str:
+    """The field that a column of one of fanhub's tables holds."""
+    return column.removesuffix("_") if column.rstrip("_") in own else column
+
+
+def natural_order(text: object) -> list[tuple[int, str]]:
+    """A key that sorts device 2 before device 10."""
+    parts = re.split(r"([0-9]+)", "" if text is None else str(text))
+    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
+
+
+def warn(message: str) -> None:
+    """Warns at the line that called into fanhub."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("fanhub."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TableWarning, stacklevel=level)
+
+
+def _column_name(field: str, own: Collection[str]) -> str:
+    # `id_` must give way in its turn, or it could be either of two fields.
+    return f"{field}_" if field.rstrip("_") in own else field
+
+
+def _keep_exact(name: str, kind: str) -> dict[str, Any]:
+    """Left to itself, `to_pandas` makes floats of the integers in a column that has nulls."""
+    return {
+        "name": name,
+        "field_name": name,
+        "pandas_type": kind,
+        "numpy_type": _EXACT_DTYPES[kind],
+        "metadata": None,
+    }

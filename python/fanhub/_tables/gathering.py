@@ -1,0 +1,51 @@
+"""Moves a subscription's records into columns."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from fanhub import _core
+from fanhub._core import tables
+from fanhub._engine import Engine
+from fanhub._errors import ClosedError
+from fanhub._waiting import FOREVER, Steps, answer
+
+# Catching up past other topics' records wakes nobody.
+_GLANCE_SECONDS = 0.01
+
+
+def gather(
+    engine: Engine,
+    mailbox: _core.Mailbox,
+    collector: tables.Collector,
+    deadline: float,
+    enough: Callable[[], object],
+) -> Steps[bool]:
+    """Drains the mailbox until it has caught up with where the hub is now and there is `enough`,
+    or the collector is full, or a gap or the end is next. Returns False if it is still behind at
+    the deadline."""
+    if not engine.inbox.settled():
+        # What `dispatch` has counted as delivered must be found, however short the timeout.
+        yield engine.core.sync(), FOREVER
+    goal = yield from _position(engine, _core.Mailbox())
+    while True:
+        _, at_gap = collector.drain(mailbox)
+        if at_gap or collector.full() or mailbox.finished():
+            return True
+        if goal is not None:
+            position = yield from _position(engine, mailbox)
+            if position is None or tables.reaches(engine.settings, position, goal):
+                goal = None
+        now = time.monotonic()
+        if now >= deadline or (goal is None and enough()):
+            return goal is None
+        yield mailbox, deadline if goal is None else min(deadline, now + _GLANCE_SECONDS)
+
+
+def _position(engine: Engine, mailbox: _core.Mailbox) -> Steps[str | None]:
+    """That of a mailbox that never subscribed is the hub's own."""
+    if engine.settings.address:
+        with contextlib.suppress(ClosedError):
+            position: str = yield from answer(engine.core.position(mailbox))
+            return position
+    return None

@@ -1,0 +1,64 @@
+"""Waits for the tables that the core reads from Redis, and shows how far it has come."""
+
+import sys
+import time
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from fanhub import _notebook
+from fanhub._core import tables
+from fanhub._engine import Engine
+from fanhub._errors import ClosedError
+from fanhub._tables import extras
+from fanhub._tables.arrow import to_arrow
+from fanhub._waiting import Steps
+
+if TYPE_CHECKING:
+    import pyarrow
+
+_LONG_SECONDS = 1.0
+_GLANCE_SECONDS = 0.1
+
+
+class Scan:
+    def __init__(self, engine: Engine, reading: tables.Reading, progress: bool | None) -> None:
+        self._engine = engine
+        self._reading = reading
+        self._bar: Any = None
+        self._bar_due: float | None = None
+        if progress:
+            self._bar_due = 0.0
+        elif progress is None and (_notebook.in_kernel() or (sys.stderr and sys.stderr.isatty())):
+            self._bar_due = time.monotonic() + _LONG_SECONDS
+
+    def next(self) -> "Steps[pyarrow.Table | None]":
+        while True:
+            if self._engine.closed:
+                raise ClosedError("the hub is closed")
+            ready = self._reading.wait(0)
+            self._show_progress()
+            if ready:
+                table = self._reading.take()
+                return None if table is None else to_arrow(table)
+            yield self._reading, time.monotonic() + _GLANCE_SECONDS
+
+    def close(self) -> None:
+        if not self._engine.inherited:
+            self._reading.cancel()
+        if self._bar is not None:
+            self._bar.close()
+
+    def _show_progress(self) -> None:
+        if self._bar_due is None or time.monotonic() < self._bar_due:
+            return
+        if self._bar is None:
+            with warnings.catch_warnings():
+                # That a notebook has no widgets is nothing to act on: the bar is then text.
+                warnings.simplefilter("ignore", extras.need("tqdm", "tables").TqdmWarning)
+                tqdm = extras.need("tqdm.auto", "tables").tqdm
+            layout = "{l_bar}{bar}| {remaining} left{postfix}"
+            self._bar = tqdm(
+                desc="history", total=1, initial=self._reading.share, leave=False, bar_format=layout
+            )
+        self._bar.set_postfix_str(f"{self._reading.entries:,} entries read", refresh=False)
+        self._bar.update(self._reading.share - self._bar.n)

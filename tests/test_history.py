@@ -1,0 +1,305 @@
+import asyncio
+import contextlib
+import datetime
+import signal
+from pathlib import Path
+
+import fanhub
+import pyarrow as pa
+import pytest
+from support import python, run_script, until
+
+NOON = datetime.datetime(2024, 5, 1, 12, tzinfo=datetime.UTC)
+NOON_MS = int(NOON.timestamp() * 1000)
+
+
+def numbers(table):
+    return table["Id"].to_pylist() if len(table) else []
+
+
+def fill(redis, count):
+    """Many entries, quickly. Their Ids count from 0."""
+    script = """for n = 0, ARGV[1] - 1 do
+        redis.call('XADD', KEYS[1], '*', 'Id', n, 'DeviceId', n % 3) end"""
+    redis.client.eval(script, 1, "DeviceData", count)
+
+
+def history_threads():
+    count = 0
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # It has just ended.
+            count += (task / "comm").read_text() == "fanhub-history\n"
+    return count
+
+
+@pytest.fixture
+def minutes(redis):
+    """An entry for each of ten minutes from noon. Returns their ids."""
+    return [
+        redis.add({"Id": n, "DeviceId": ["a/1", "b"][n % 2]}, id=f"{NOON_MS + 60_000 * n}-0")
+        for n in range(10)
+    ]
+
+
+def test_it_pages_through_everything_in_order_and_hangs_up(redis, connect):
+    fill(redis, 30_000)
+    hub = connect()
+    before = redis.other_connections()
+    table = hub.history()
+    assert table.column_names == ["topic", "id", "time", "Id", "DeviceId"]
+    assert numbers(table) == list(range(30_000))
+    assert table["id"][-1].as_py().encode() == redis.client.xrevrange("DeviceData", count=1)[0][0]
+    assert numbers(hub.history(1)) == list(range(1, 30_000, 3))
+    until(lambda: redis.other_connections() == before)
+
+
+def test_ranges(minutes, hub):
+    three, six = (NOON + datetime.timedelta(minutes=n) for n in (3, 6))
+    assert numbers(hub.history(since=three, until=six)) == [3, 4, 5]
+    assert numbers(hub.history(since=six.isoformat())) == [6, 7, 8, 9]
+    assert numbers(hub.history(since=minutes[3], until=minutes[6])) == [4, 5, 6]
+    age = datetime.datetime.now(datetime.UTC) - six + datetime.timedelta(seconds=50)
+    assert numbers(hub.history(since=age)) == [6, 7, 8, 9]
+    assert numbers(hub.history(since=NOON - datetime.timedelta(days=9), limit=2)) == [0, 1]
+    assert numbers(hub.history(fanhub.Prefix("a/"), limit=3)) == [0, 2, 4]
+    assert numbers(hub.history(until="1h")) == list(range(10))
+    for empty in ({"since": "1h"}, {"limit": 0}, {"since": six, "until": three}, {"topics": "c"}):
+        assert hub.history(**empty).to_pandas().columns.tolist() == ["topic", "id", "time"]
+        assert len(hub.history(**empty)) == 0
+
+
+def test_a_position_joins_history_to_a_subscription(redis, hub):
+    before = redis.write(5)
+    until(lambda: hub.stats()["entries"] == 5)
+    live = hub.subscribe(7)
+    position = live.position
+    after = redis.write(5)
+    assert numbers(hub.history(7, until=position)) == before
+    assert numbers(hub.history(7, since=position)) == after
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "cause"),
+    [
+        ({"since": datetime.datetime(2024, 1, 1)}, ValueError, "since is a datetime with no time"),
+        ({"since": "2024-01-01 12:00"}, ValueError, "local time or UTC"),
+        ({"until": datetime.datetime(2024, 1, 1)}, ValueError, "until is a datetime with no time"),
+        ({"until": "soon"}, ValueError, 'until="soon"'),
+        ({"until": 1.5}, TypeError, "until must be"),
+        ({"limit": -1}, ValueError, "limit must be at least 0"),
+        ({"topics": []}, ValueError, "no topics"),
+    ],
+)
+def test_bad_arguments(options, error, cause):
+    hub = fanhub.Hub("redis://127.0.0.1:1")
+    for call in (hub.history, hub.history_batches):
+        with pytest.raises(error, match=cause) as raised:
+            call(**options)
+        assert isinstance(raised.value, fanhub.Error)
+
+
+def test_a_hub_without_redis_has_none(memory):
+    for call in (memory.history, memory.topics):
+        with pytest.raises(fanhub.InvalidValueError, match="keeps no history"):
+            call()
+
+
+def test_trimming_into_the_range_is_a_warning_that_names_the_oldest_time(redis, minutes, hub):
+    redis.client.xtrim("DeviceData", 6, approximate=False)
+    with pytest.warns(fanhub.TableWarning, match="trimmed.* from 2024-05-01 12:04:00 UTC"):
+        assert numbers(hub.history(since=NOON)) == [4, 5, 6, 7, 8, 9]
+    redis.client.xdel("DeviceData", minutes[8])
+    assert numbers(hub.history()) == [4, 5, 6, 7, 9]
+    assert numbers(hub.history(since=minutes[4])) == [5, 6, 7, 9]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [(["XTRIM", "DeviceData", "MAXLEN", 5], "were trimmed"), (["FLUSHALL"], "flushed")],
+)
+def test_losses_that_overtake_it_are_noticed(redis, hub, command, cause):
+    fill(redis, 40_000)
+    batches = hub.history_batches(rows=10)
+    seen = numbers(next(batches))
+    redis.client.execute_command(*command)
+    with pytest.warns(fanhub.TableWarning, match=f"changed while it was read.*{cause}"):
+        seen += numbers(pa.concat_tables(batches))
+    left = list(range(39_995, 40_000)) if command[0] == "XTRIM" else []
+    assert seen == [*range(len(seen) - len(left)), *left]
+    assert len(seen) < 40_000
+
+
+def test_trimming_behind_it_and_writing_ahead_of_it_change_nothing(redis, hub):
+    fill(redis, 25_000)
+    batches = hub.history_batches(rows=1000)
+    first = next(batches)
+    redis.write(5, then=["XTRIM", "DeviceData", "MINID", first["id"][-1].as_py()])
+    tables = [first, *batches]
+    assert list(map(len, tables)) == [1000] * 25
+    assert numbers(pa.concat_tables(tables)) == list(range(25_000))
+
+
+def test_it_rides_out_a_restart(redis, hub):
+    fill(redis, 40_000)
+    batches = hub.history_batches(rows=1000)
+    first = next(batches)
+    redis.stop(save=True)
+    redis.start()
+    assert numbers(pa.concat_tables([first, *batches])) == list(range(40_000))
+
+
+def test_batches_wait_for_their_reader_and_end_with_it(redis, connect):
+    fill(redis, 100_000)
+    hub = connect()
+    batches = hub.history_batches(rows=100)
+    next(batches)
+    for _ in range(20):
+        next(batches)
+    # The whole stream is over 6 MB.
+    assert redis.client.info("stats")["total_net_output_bytes"] < 3_000_000
+    assert history_threads() == 1
+    del batches
+    until(lambda: history_threads() == 0)
+    batches = hub.history_batches(rows=100)
+    next(batches)
+    hub.close()
+    with pytest.raises(fanhub.ClosedError):
+        next(batches)
+    until(lambda: history_threads() == redis.other_connections() == 0)
+
+
+def test_several_streams_merge_by_id(redis, connect):
+    streams = ["A", "B", "B", "B", "C"]
+    with redis.client.pipeline() as pipe:
+        for n in range(3000):
+            key = streams[n % 5] if n < 2000 else "A"
+            pipe.xadd(key, {"Id": n, "DeviceId": n % 2, "stream": "own"}, id=f"{n + 1}-0")
+        pipe.execute()
+    hub = connect(stream=["A", "B", "C"])
+    table = hub.history()
+    assert numbers(table) == list(range(3000))
+    assert table["stream"].to_pylist()[:5] == streams
+    assert table["stream_"].unique().to_pylist() == ["own"]
+    assert numbers(hub.history(1, limit=4)) == [1, 3, 5, 7]
+    assert hub.topics()["count"].to_pylist() == [1500, 1500]
+
+
+def test_large_entries(redis, hub):
+    written = redis.write(12, size=4 << 20)
+    table = hub.history()
+    assert (numbers(table), len(table["Value"][11].as_py())) == (written, 4 << 20)
+
+
+def test_it_needs_only_to_read(redis, connect):
+    written = redis.write(300)
+    redis.client.execute_command("ACL", "SETUSER", "reader", "on", ">secret", "~*", "+@read")
+    hub = connect(f"redis://reader:secret@127.0.0.1:{redis.port}")
+    assert numbers(hub.history()) == written
+    assert hub.topics()["count"].to_pylist() == [300]
+    redis.client.execute_command("ACL", "SETUSER", "reader", "-xread")
+    with pytest.raises(fanhub.AccessError):
+        hub.history()
+
+
+def test_a_newcomers_mistakes_are_named(redis, hub):
+    for call in (hub.history, hub.topics):
+        with pytest.warns(fanhub.TableWarning, match='"DeviceData" (does not exist|is absent)'):
+            assert len(call()) == 0
+    redis.add({"sensor": 1, "Value": 2})
+    for call in (hub.history, hub.topics):
+        with pytest.warns(fanhub.TableWarning, match='1 entry was rejected.*topic_field.*"sensor"'):
+            assert len(call()) == 0
+
+
+def test_topics(redis, hub):
+    readings = [(10, "t", 1), (2, "t", 2), (2, "h", 3), (2, "t", 4.5)]
+    for second, (device, name, value) in enumerate(readings):
+        redis.add(
+            {"DeviceId": device, "Name": name, "Value": value, "Timestamp": second, "count": 9}
+        )
+    table = hub.topics()
+    assert table.column_names[:4] == ["topic", "Name", "count", "time"]
+    assert table.select(["topic", "Name", "count", "Value", "count_"]).to_pydict() == {
+        "topic": ["2", "2", "10"],
+        "Name": ["h", "t", "t"],
+        "count": [1, 2, 1],
+        "Value": [3, 4.5, 1],
+        "count_": [9, 9, 9],
+    }
+    assert table["time"].cast("int64").to_pylist() == [2 * 10**9, 3 * 10**9, 0]
+    assert hub.topics(by=None)["count"].to_pylist() == [3, 1]
+    assert hub.topics(entries=2)["count"].to_pylist() == [1, 1]
+    assert hub.topics(10)["topic"].to_pylist() == ["10"]
+    assert len(hub.history(table["topic"])) == 4
+
+
+def test_the_async_twins(redis, hub):
+    written = redis.write(250)
+
+    async def read():
+        batches = [batch async for batch in hub.history_batches_async(rows=100)]
+        assert list(map(len, batches)) == [100, 100, 50]
+        assert (await hub.topics_async())["count"].to_pylist() == [250]
+        return await hub.history_async(7)
+
+    assert numbers(asyncio.run(read())) == written
+
+
+def test_cancelling_ends_the_reader(redis, hub):
+    redis.write(1)
+    redis.client.client_pause(60_000, all=True)
+
+    async def cancel():
+        task = asyncio.create_task(hub.history_async())
+        while not history_threads():
+            await asyncio.sleep(0.005)
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(cancel())
+    until(lambda: history_threads() == 0)
+
+
+def test_a_long_one_shows_a_bar_and_ctrl_c_stops_it(redis, spawn):
+    redis.write(1)
+    source = """
+        import sys, fanhub, redis
+        hub = fanhub.connect(sys.argv[1])
+        redis.from_url(sys.argv[1]).client_pause(60_000)
+        sys.stderr.isatty = lambda: True
+        try:
+            hub.history()
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    process = spawn(python(source, redis.url))
+    assert "history:   0%" in process.stderr.read(20)
+    process.send_signal(signal.SIGINT)
+    assert process.stdout.readline() == "interrupted\n"
+
+
+def test_progress_can_be_asked_for(redis, hub, capsys):
+    redis.write(5)
+    hub.history()
+    assert capsys.readouterr().err == ""
+    hub.history(progress=True)
+    assert "history:" in capsys.readouterr().err
+
+
+def test_without_the_extras_the_error_names_them():
+    source = """
+        import sys
+        sys.modules.update(pyarrow=None, anywidget=None)
+        import fanhub
+        hub = fanhub.Hub("memory://")
+        events = hub.subscribe(7)
+        hub.publish(7, {"Id": 1})
+        for call in (hub.history, hub.topics, lambda: hub.replay([]), events.table, hub.live):
+            try:
+                call()
+            except ImportError as error:
+                print(str(error).rpartition(" ")[2])
+        print(events.get(20)["Id"], sorted({"pandas", "plotly", "tqdm"} & set(sys.modules)))
+    """
+    expected = ["'fanhub[tables]'"] * 4 + ["'fanhub[notebook]'", "1 []"]
+    assert run_script(source).splitlines() == expected

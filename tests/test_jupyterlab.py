@@ -1,0 +1,116 @@
+"""The chart in JupyterLab, in Chromium. FANHUB_PICTURE names a file for the manual's picture."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import accepts, free_port, until
+
+GRAPH = "document.querySelector('.fanhub-chart .js-plotly-plot')"
+NEWEST = f"{GRAPH}?.data[0]?.x.at(-1)"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+CELLS = [
+    'import fanhub\n\nhub = fanhub.demo()\nhub.history(since="1h").to_pandas().tail(3)',
+    "hub.live([1, 2])",
+]
+
+
+@pytest.fixture
+def lab(cleanup, tmp_path):
+    """The address of a notebook with CELLS."""
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    book = nbformat.v4.new_notebook(
+        cells=list(map(nbformat.v4.new_code_cell, CELLS)), metadata=kernel
+    )
+    nbformat.write(book, tmp_path / "devices.ipynb")
+    port, token = free_port(), secrets.token_hex()
+    folders = ["CONFIG_DIR", "DATA_DIR", "RUNTIME_DIR"]
+    settings = {f"JUPYTER_{name}": str(tmp_path / name) for name in folders}
+    server = subprocess.Popen(
+        [
+            *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+            *("--ip=127.0.0.1", f"--port={port}", "--expose-app-in-browser"),
+            *("--LabApp.news_url=None", "--LabApp.extension_manager=readonly"),
+            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        ],
+        cwd=tmp_path,
+        env=os.environ | settings | {"JUPYTER_TOKEN": token},
+        stderr=subprocess.DEVNULL,
+    )
+    cleanup.enter_context(server)
+    cleanup.callback(server.terminate)
+    until(lambda: accepts(port), 60)
+    return f"http://127.0.0.1:{port}/doc/tree/devices.ipynb?token={token}"
+
+
+@pytest.fixture
+def page(cleanup):
+    chromium = cleanup.enter_context(sync_playwright()).chromium
+    browser = chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    cleanup.callback(browser.close)
+    page = browser.new_page(viewport={"width": 1100, "height": 900}, timezone_id="Asia/Tokyo")
+    page.set_default_timeout(60_000)
+    return page
+
+
+def command(page, name):
+    page.evaluate("name => { window.jupyterapp.commands.execute(name) }", name)
+
+
+def advances(page):
+    newest = page.wait_for_function(NEWEST).json_value()
+    return page.wait_for_function(f"{NEWEST} > '{newest}' && {NEWEST}").json_value()
+
+
+def test_the_chart_draws_moves_zooms_and_survives_a_reload(lab, page):
+    outside = []
+    page.route(
+        lambda url: "//127.0.0.1:" not in url, lambda r: outside.append(r.request.url) or r.abort()
+    )
+    page.goto(lab)
+    page.wait_for_function(
+        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
+    )
+    command(page, "notebook:run-all-cells")
+    newest = advances(page)
+    assert abs(page.evaluate(f"Date.now() - Date.parse('{newest}Z')")) < 600_000
+    legend = page.locator(".fanhub-chart .legendtext")
+    names = [
+        f"{device} {name}" for device in (1, 2) for name in ("humidity", "temperature", "vibration")
+    ]
+    expect(legend).to_have_text(names)
+    expect(page.locator(".fanhub-chart .scatterlayer .trace")).to_have_count(6)
+    if picture := os.environ.get("FANHUB_PICTURE"):
+        page.wait_for_timeout(float(os.environ.get("FANHUB_PICTURE_WAIT", 0)))
+        page.screenshot(path=picture)
+
+    # Zooming and hiding a line outlast redrawing, and the kernel sends only what is in view.
+    points = page.evaluate(f"{GRAPH}.data[0].x.length")
+    page.locator(".fanhub-chart .legendtoggle").last.click()
+    page.wait_for_function(f"{GRAPH}.data[5].visible == 'legendonly'")
+    box = page.locator(".fanhub-chart .nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + 0.4 * box["width"], box["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.6 * box["width"], box["y"] + 22, steps=5)
+    page.mouse.up()
+    page.wait_for_function(f"{GRAPH}.data[0].x.length < {points / 2}")
+    assert page.evaluate(f"{GRAPH}.data[0].x.length") > 5
+    assert page.evaluate(f"[{GRAPH}.layout.xaxis.autorange, {GRAPH}.data[5].visible]") == [
+        False,
+        "legendonly",
+    ]
+    page.mouse.dblclick(box["x"] + 50, box["y"] + 50)
+    page.wait_for_function(f"{GRAPH}.data[0].x.length > {points / 2}")
+    advances(page)
+
+    command(page, "docmanager:save")
+    page.wait_for_function("!window.jupyterapp.shell.currentWidget.context.model.dirty")
+    page.reload()
+    advances(page)
+    expect(legend).to_have_text(names)
+    assert outside == []

@@ -1,0 +1,176 @@
+"""A subscription as tables and as a rolling window."""
+
+import asyncio
+import datetime
+import threading
+import time
+
+import fanhub
+import pyarrow as pa
+import pytest
+from support import PATIENCE, until
+
+
+def numbers(table):
+    return table["Id"].to_pylist() if len(table) else []
+
+
+def test_a_table_is_what_has_arrived(memory):
+    events = memory.subscribe(7)
+    assert (len(events.table()), events.table(0.01).column_names) == (0, ["topic", "id", "time"])
+    for number in range(3):
+        memory.dispatch(7, {"Id": number})
+    assert events.get(0)["Id"] == 0
+    assert events.table().to_pydict() == {
+        "topic": ["7", "7"],
+        "id": [None, None],
+        "time": [None, None],
+        "Id": [1, 2],
+    }
+    assert len(events.table()) == 0
+    threading.Thread(target=memory.dispatch, args=(7, {"Id": 3})).start()
+    assert numbers(events.table(None)) == [3]
+
+
+def test_columns_only_ever_widen(memory):
+    events = memory.subscribe(7)
+    seen = []
+    for record in (
+        {"v": ""},
+        {"v": 1},
+        {"v": 1.5},
+        {"v": 2},
+        {"w": 0},
+        {"v": "off"},
+        {"v": "1.50"},
+    ):
+        memory.publish(7, record)
+        [value] = events.table()["v"]
+        seen.append((str(value.type), value.as_py()))
+    assert seen == [
+        ("null", None),
+        ("int64", 1),
+        ("double", 1.5),
+        ("double", 2),
+        ("double", None),
+        ("large_string", "off"),
+        ("large_string", "1.50"),
+    ]
+    assert events.table().column_names[3:] == ["DeviceId", "v", "w"]
+
+
+def test_it_waits_to_catch_up_and_its_position_follows(redis, connect):
+    written = redis.write(6000, device=lambda number: 7 if number < 5000 else 8)
+    hub = connect(max_buffer=20_000)
+    events = hub.subscribe(7, since="0")
+    assert numbers(events.table(PATIENCE)) == written[:5000]
+    later = redis.write(3)
+    assert numbers(hub.history(7, since=events.position)) == later
+
+
+def test_no_table_spans_a_gap(redis, hub):
+    gaps = []
+    events, excused = hub.subscribe(7), hub.subscribe(7, on_gap=gaps.append)
+    before = redis.write(3)
+    until(lambda: hub.stats()["entries"] == 3)
+    after = redis.write(5, then=["XTRIM", "DeviceData", "MAXLEN", 2])[3:]
+    until(lambda: hub.stats()["entries"] == 5)
+    assert numbers(events.table()) == numbers(excused.table()) == before
+    with pytest.raises(fanhub.Gap, match="trimmed"):
+        events.table()
+    assert numbers(events.table()) == numbers(excused.table()) == after
+    assert [gap.reason for gap in gaps] == ["trimmed"]
+
+
+def test_the_end(memory):
+    events, rolling = memory.subscribe(7), memory.subscribe(7)
+    with pytest.raises(fanhub.InvalidTypeError, match="has a handler"):
+        memory.subscribe(7, id).table()
+    memory.dispatch(7, {"Id": 1})
+    memory.close()
+    assert numbers(events.table()) == numbers(rolling.window(60)) == [1]
+    for call in (events.table, lambda: rolling.window(60)):
+        with pytest.raises(fanhub.ClosedError):
+            call()
+
+
+def test_a_window_rolls_by_each_topics_own_clock(memory):
+    events = memory.subscribe(fanhub.ALL)
+    span = datetime.timedelta(minutes=5)
+
+    def send(topic, *minutes):
+        for minute in minutes:
+            memory.publish(topic, {"Id": minute, "Timestamp": 1_400_000_000 + 60 * minute})
+        return numbers(events.window(span))
+
+    assert send("a", 0, 1, 2) == [0, 1, 2]
+    assert send("a") == [0, 1, 2]
+    assert send("b", 1000) == [0, 1, 2, 1000]
+    assert send("a", 6) == [1, 2, 1000, 6]
+    assert send("a", 20, 19) == [1000, 20, 19]
+
+
+def test_a_glitch_of_a_clock_does_not_empty_a_window(memory):
+    events = memory.subscribe(7)
+    for number, moment in enumerate([time.time(), "2200-01-01T00:00Z", 0.5 + time.time()]):
+        memory.publish(7, {"Id": number, "Timestamp": moment})
+    assert numbers(events.window("1h")) == [0, 1, 2]
+
+
+def test_a_window_drains_when_its_topic_is_silent(memory):
+    events = memory.subscribe(7)
+    memory.publish(7, {"Id": 1})
+    assert numbers(events.window("1h")) == [1]
+    until(lambda: len(events.window(0.05)) == 0)
+
+
+def test_a_window_starts_full_and_goes_by_arrival(redis, connect):
+    now = int(time.time() * 1000)
+    with redis.client.pipeline() as pipe:
+        for minutes in range(2000, 0, -1):
+            pipe.xadd(
+                "DeviceData", {"DeviceId": 7, "Id": minutes}, id=f"{now - 60_000 * minutes}-0"
+            )
+        pipe.execute()
+    events = connect().subscribe(7, since="0")
+    assert numbers(events.window("3.9m")) == [3, 2, 1]
+
+
+def test_a_window_is_bounded(memory):
+    events = memory.subscribe(7)
+    memory.publish_many({"DeviceId": 7, "Id": number} for number in range(1000))
+    with pytest.warns(fanhub.TableWarning, match="max_rows=10"):
+        assert numbers(events.window("1h", max_rows=10)) == list(range(990, 1000))
+
+
+def test_a_window_outlasts_a_gap_and_says_when_it_is_behind(redis, hub):
+    events = hub.subscribe(7)
+    before = redis.write(2)
+    until(lambda: hub.stats()["entries"] == 2)
+    after = redis.write(3, then=["XTRIM", "DeviceData", "MAXLEN", 1])[2:]
+    until(lambda: hub.stats()["entries"] == 3)
+    with pytest.raises(fanhub.Gap):
+        events.window("1h")
+    assert numbers(events.window("1h")) == before + after
+    redis.client.client_pause(60_000)
+    with pytest.warns(fanhub.TableWarning, match="still catching up"):
+        hub.subscribe(7, since="0").window("1h", timeout=0.05)
+
+
+@pytest.mark.parametrize("span", ["soon", 0, datetime.timedelta(-1), None])
+def test_a_bad_span(memory, span):
+    with pytest.raises(fanhub.Error, match="span"):
+        memory.subscribe(7).window(span)
+
+
+def test_the_async_twins(memory):
+    events, rolling = memory.subscribe(7), memory.subscribe(7)
+
+    async def read():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(events.table_async(None), 0.02)
+        waiting = asyncio.create_task(events.table_async(PATIENCE))
+        await memory.publish_async(7, {"Id": 1})
+        return pa.concat_tables([await waiting, await rolling.window_async("1m")])
+
+    assert numbers(asyncio.run(read())) == [1, 1]
