@@ -28,6 +28,9 @@ def lab(cleanup, tmp_path):
         cells=list(map(nbformat.v4.new_code_cell, CELLS)), metadata=kernel
     )
     nbformat.write(book, tmp_path / "devices.ipynb")
+    quiet = tmp_path / "CONFIG_DIR/lab/user-settings/@jupyterlab/apputils-extension"
+    quiet.mkdir(parents=True)
+    (quiet / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     port, token = free_port(), secrets.token_hex()
     folders = ["CONFIG_DIR", "DATA_DIR", "RUNTIME_DIR"]
     settings = {f"JUPYTER_{name}": str(tmp_path / name) for name in folders}
@@ -53,7 +56,7 @@ def page(cleanup):
     chromium = cleanup.enter_context(sync_playwright()).chromium
     browser = chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
     cleanup.callback(browser.close)
-    page = browser.new_page(viewport={"width": 1100, "height": 900}, timezone_id="Asia/Tokyo")
+    page = browser.new_page(viewport={"width": 1100, "height": 850}, timezone_id="Asia/Tokyo")
     page.set_default_timeout(60_000)
     return page
 
@@ -86,7 +89,6 @@ def test_the_chart_draws_moves_zooms_and_survives_a_reload(lab, page):
     expect(legend).to_have_text(names)
     expect(page.locator(".fanhub-chart .scatterlayer .trace")).to_have_count(6)
     if picture := os.environ.get("FANHUB_PICTURE"):
-        page.wait_for_timeout(float(os.environ.get("FANHUB_PICTURE_WAIT", 0)))
         page.screenshot(path=picture)
 
     # Zooming and hiding a line outlast redrawing, and the kernel sends only what is in view.

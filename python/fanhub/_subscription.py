@@ -35,7 +35,8 @@ class Subscription(Closing, Generic[Item]):
     """The events of some topics, in stream order, from `Hub.subscribe`.
 
     Without a handler, read it with `for`, `async for` or `get`. Each item is an Event, or a list
-    of them with `batch=True`. Or read it as columns, with `table` or `window`. It closes when it is no longer referenced.
+    of them with `batch=True`. Or read it as columns, with `table` or `window`. It closes when it
+    is no longer referenced.
 
     With a handler, this only gives the position and closes the subscription, which lasts as long
     as the hub even if this is dropped.

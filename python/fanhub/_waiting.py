@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Generator
 from typing import Any, TypeAlias, TypeVar
 
-from fanhub import _checks, _core
+from fanhub import _checks, _core, _notebook
 
 T = TypeVar("T")
 
@@ -24,6 +24,7 @@ FOREVER = math.inf
 
 # Python runs signal handlers only between bytecodes, so this is how soon Ctrl-C ends a wait.
 _SLICE = 0.05
+_STIR_SECONDS = 0.2
 
 tokens = itertools.count()
 
@@ -66,6 +67,8 @@ def watch(signal: _core.Signal) -> tuple[int, asyncio.Future[None]]:
     token = next(tokens)
     future = waker.futures[token] = loop.create_future()
     signal.watch(waker.bell, token)
+    if waker.dozes:
+        waker.stir(loop)
     return token, future
 
 
@@ -123,7 +126,15 @@ class _Waker:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.bell = _core.LoopBell()
         self.futures: dict[int, asyncio.Future[None]] = {}
+        self.dozes = _notebook.in_kernel()
         loop.add_reader(self.bell.fileno(), self._answer)
+
+    def stir(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Keeps the loop turning while anyone waits. ipykernel answers an interrupt by queueing a
+        callback, without waking the loop to run it."""
+        self.dozes = not self.futures
+        if self.futures:
+            loop.call_later(_STIR_SECONDS, self.stir, loop)
 
     def _answer(self) -> None:
         for token in self.bell.take():

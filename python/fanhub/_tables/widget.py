@@ -24,7 +24,7 @@ class ChartWidget(anywidget.AnyWidget):  # type: ignore[misc]
     )
 
     plot_layout = traitlets.Dict().tag(sync=True)
-    frame = traitlets.Dict({"lines": [], "points": b"", "gaps": []}).tag(sync=True)
+    frame: Any = traitlets.Dict({"lines": [], "points": b"", "gaps": []}).tag(sync=True)
     note = traitlets.Unicode().tag(sync=True)
     zoom: Any = traitlets.List(traitlets.Float(), maxlen=2).tag(sync=True)
     """The times at the edges, in ms, while the reader has zoomed in."""
