@@ -24,11 +24,17 @@ class Pool:
         self._closed = False
         self._add_thread()
 
-    def when_ready(self, signal: _core.Signal, job: Callable[[], None]) -> None:
+    def when_ready(self, signal: _core.Signal, job: Callable[[], None]) -> int:
         """Runs the bound method `job` once, unless its object is gone by then."""
         token = next(tokens)
         self._jobs[token] = weakref.WeakMethod(job)
         signal.watch(self._bell, token)
+        return token
+
+    def forget(self, signal: _core.Signal, token: int) -> None:
+        """Undoes `when_ready`, unless the job has begun."""
+        signal.unwatch(token)
+        self._jobs.pop(token, None)
 
     def close(self) -> None:
         self._closed = True
@@ -56,7 +62,8 @@ class Pool:
                 self._idle.append(None)
 
     def _run(self, token: int) -> None:
-        job = self._jobs.pop(token)()
+        weak = self._jobs.pop(token, None)
+        job = weak() if weak else None
         if job is None:
             return
         self._idle.pop()
