@@ -263,3 +263,37 @@ def test_bad_options_raise_before_the_socket_is_accepted(memory, options, cause)
 
     with pytest.raises(fanhub.Error, match=cause), TestClient(app).websocket_connect("/"):
         pass
+
+
+@pytest.mark.parametrize("path", ["/ws", "/ws?detach=1"])
+def test_the_protocol_delivers_what_is_allowed_and_resumes(site, redis, path):
+    peer = site.open(path)
+    peer.ask("subscribe", topics=[7, 9], prefix="")
+    answers = peer.messages(3)
+    assert [answer["op"] for answer in answers] == ["subscribed", "error", "subscribed"]
+    written = redis.write(4000, device=lambda number: [7, 8, "a/1", 9][number % 4])
+    allowed = [number for number in written if number % 4 != 3]
+    events = peer.messages(3000)
+    assert ids(event["data"] for event in events) == allowed
+    again = site.open(path)
+    again.subscribe(prefix="", since=events[999]["pos"])
+    assert ids(again.events(2000)) == allowed[1000:]
+
+
+def test_the_protocol_reports_gaps_errors_and_limits(site, redis):
+    peer = site.open("/ws", {"Sec-WebSocket-Protocol": "bearer, token"})
+    assert peer.headers["Sec-WebSocket-Protocol"] == "bearer"
+    peer.send(TEXT, b"{")
+    assert peer.message()["op"] == "error"
+    peer.subscribe(topic=7)
+    written = redis.write(10, then=["XTRIM", "DeviceData", "MAXLEN", 1])
+    assert peer.message() == {"op": "gap", "topic": "7", "reason": "trimmed"}
+    assert ids(peer.events(1)) == written[-1:]
+    peer.ask("subscribe", topics=[f"a/{number}" for number in range(5)])
+    assert peer.ending().code == 1009
+
+
+def test_the_protocol_refuses_and_expires(site):
+    assert site.open("/ws?nothing=1").status == 403
+    assert site.open("/ws", {"Origin": "https://evil.example"}).status == 403
+    assert site.open("/ws?expires=0.3").ending().code == 1008

@@ -52,9 +52,9 @@ class Link {
 };
 
 Runtime::Answer adopt(Runtime& runtime, std::int64_t server, int descriptor,
-                      const Subscription& request, const py::kwargs& options) {
+                      decltype(web::Upgrade::purpose) purpose, const py::kwargs& options) {
   web::Upgrade upgrade;
-  upgrade.subscription = request;
+  upgrade.purpose = std::move(purpose);
   upgrade.key = options["key"].cast<std::string>();
   upgrade.version = options["version"].cast<std::string>();
   upgrade.headers = options["headers"].cast<decltype(upgrade.headers)>();

@@ -38,14 +38,13 @@ void register_runtime(py::module_& module) {
       .def("check_origin", &Runtime::check_origin)
       .def("sync", &Runtime::sync)
       .def("stats", &Runtime::stats)
-      .def("listen",
-           [](Runtime& self, std::int64_t id, std::string ip, std::uint16_t port, bool is_public,
-              decltype(Listening::files) files) {
-             return self.listen(id, {.ip = std::move(ip),
-                                     .port = port,
-                                     .is_public = is_public,
-                                     .files = std::move(files)});
+      .def("open_relay", &Runtime::open_relay)
+      .def("tell_relay",
+           [](Runtime& self, std::int64_t id, std::string bytes) {
+             return self.tell_relay(id, {.bytes = std::move(bytes)});
            })
+      .def("pull_relay", &Runtime::pull_relay)
+      .def("close_relay", &Runtime::close_relay)
       .def("hire", &hire)
       .def("stop_reading", &Runtime::stop_reading)
       .def("dismiss", &Runtime::dismiss)

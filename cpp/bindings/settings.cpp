@@ -3,8 +3,8 @@
 #include <pybind11/stl.h>
 
 #include "bindings/values.hpp"
-#include "record/json_writer.hpp"
 #include "record/packed.hpp"
+#include "web/messages.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -82,9 +82,7 @@ void register_settings(py::module_& module) {
       .def("as_json_text",
            [](Subscription self) {
              self.remote = true;
-             self.interest.format = [](Bytes& out, const Record& record) {
-               write_json(out, record.fields);
-             };
+             self.interest.format = web::write_bare;
              return self;
            })
       .def("same_topics", [](const Subscription& self, const Subscription& other) {

@@ -112,6 +112,18 @@ std::optional<std::uint64_t> Backlog::oldest_run() const {
   return std::nullopt;
 }
 
+std::optional<std::pair<std::uint64_t, std::uint64_t>> Backlog::waiting_runs() const {
+  std::optional<std::pair<std::uint64_t, std::uint64_t>> range;
+  for (const Item& item : items_) {
+    if (const auto* const slice = std::get_if<Slice>(&item)) {
+      const std::uint64_t serial = slice->run->serial;
+      const auto [first, last] = range.value_or(std::pair(serial, serial));
+      range = {std::min(first, serial), std::max(last, serial)};
+    }
+  }
+  return range;
+}
+
 void Backlog::hold_back(Position& position) const {
   std::set<std::size_t> settled;
   std::set<std::size_t> seen;

@@ -41,6 +41,8 @@ class Backlog {
   Shed shed();
   /// The serial of the oldest run that this keeps alive.
   [[nodiscard]] std::optional<std::uint64_t> oldest_run() const;
+  /// The serials of the first and the last run of those that wait, if any does.
+  [[nodiscard]] std::optional<std::pair<std::uint64_t, std::uint64_t>> waiting_runs() const;
   /// Moves `position` back to before everything that waits here.
   void hold_back(Position& position) const;
   /// Forgets everything but the rest of a begun record.

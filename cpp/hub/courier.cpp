@@ -7,6 +7,18 @@
 #include "record/packed.hpp"
 
 namespace fanhub {
+namespace {
+
+bool is_claimed(const Interest& interest, std::string_view topic, std::size_t stream, EntryId id,
+                bool retained) {
+  return std::ranges::any_of(interest.claimed, [&](const Claim& claim) {
+    // A dispatched record has no place in a stream. One that is new is after every claim's start.
+    const bool after = stream == no_stream ? !retained : id > claim.from[stream];
+    return (after || (retained && claim.snapshot)) && claim.topics.matches(topic);
+  });
+}
+
+}  // namespace
 
 Courier::Courier(const HubSettings& settings, Roster& roster, Log& log)
     : settings_(settings),
@@ -28,6 +40,8 @@ void Courier::deliver(const Batch& batch, std::span<Subscriber* const> takers) {
     for (Subscriber* const taker : feed->takers) serve(*taker, batch.stream, slices);
   }
   staging_.clear();
+  stems_.clear();
+  shared_stem_ = nullptr;
   for (Subscriber* const taker : takers) {
     taker->feed->takers.clear();
     serve(*taker, batch.stream, {});
@@ -45,7 +59,7 @@ void Courier::stage(const Batch& batch) {
       reject(batch, entry);
       continue;
     }
-    find_feeds(*topic, !batch.live);
+    find_feeds(*topic, batch.stream, entry.id(), !batch.live);
     if (matches_.empty()) {
       counts_.unwatched += batch.live ? 1 : 0;
       if (!retaining) continue;
@@ -61,11 +75,28 @@ void Courier::stage(const Batch& batch) {
   }
 }
 
-void Courier::find_feeds(std::string_view topic, bool takers_only) {
+void Courier::find_feeds(std::string_view topic, std::size_t stream, EntryId id, bool takers_only) {
   matches_.clear();
   roster_.router().for_each_feed(topic, [&](Feed& feed) {
-    if (!takers_only || !feed.takers.empty()) matches_.push_back(&feed);
+    const Interest& interest = *feed.interest;
+    if (takers_only && feed.takers.empty()) return;
+    if (!interest.claimed.empty() && is_claimed(interest, topic, stream, id, false)) return;
+    if (feed.picks.empty() && stream != no_stream) give_stem(feed, stream);
+    matches_.push_back(&feed);
   });
+}
+
+void Courier::give_stem(Feed& feed, std::size_t stream) {
+  // Records that wait for `latest` can overtake each other, so none is a place to resume from.
+  if (!feed.interest->format.positioned() || feed.interest->latest) return;
+  const bool shared = feed.interest->owner == nullptr || feed.members.front()->trails.empty();
+  if (shared && shared_stem_ != nullptr) {
+    feed.stem = shared_stem_;
+    return;
+  }
+  const Position position = roster_.position(shared ? nullptr : feed.members.front());
+  feed.stem = &*stems_.insert(position_stem(position, stream, settings_.streams)).first;
+  if (shared) shared_stem_ = feed.stem;
 }
 
 void Courier::reject(const Batch& batch, const Entry& entry) {
@@ -144,7 +175,7 @@ void Courier::deliver(const Parcel& parcel) {
     at += packed.size();
     const Record record = packed.unpack(fields_);
     retain(record);
-    find_feeds(record.topic, false);
+    find_feeds(record.topic, no_stream, {}, false);
     add(record, &context);
   }
   const Subscriber* const sender = roster_.router().named(parcel.sender);
@@ -161,8 +192,15 @@ void Courier::deliver(const Parcel& parcel) {
 void Courier::deliver_snapshot(Subscriber& subscriber) {
   if (!retained_) return;
   Feed& feed = *subscriber.feed;
-  retained_->for_each(feed.interest->topics,
-                      [&](const Record& record) { staging_.add(record, std::array{&feed}); });
+  const auto& streams = settings_.streams;
+  retained_->for_each(feed.interest->topics, [&](const Record& record) {
+    const auto found = std::ranges::find(streams, record.stream);
+    const std::size_t stream =
+        found == streams.end() ? no_stream : static_cast<std::size_t>(found - streams.begin());
+    if (!is_claimed(*feed.interest, record.topic, stream, record.id, true)) {
+      staging_.add(record, std::array{&feed});
+    }
+  });
   roster_.reclaim();
   if (!feed.picks.empty()) Roster::give(subscriber, staging_.build(feed, no_stream));
   staging_.clear();

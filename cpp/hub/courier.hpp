@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -46,7 +47,8 @@ class Courier {
 
  private:
   void stage(const Batch& batch);
-  void find_feeds(std::string_view topic, bool takers_only);
+  void find_feeds(std::string_view topic, std::size_t stream, EntryId id, bool takers_only);
+  void give_stem(Feed& feed, std::size_t stream);
   void reject(const Batch& batch, const Entry& entry);
   void add(const Record& record, const Context* context = nullptr);
   void check_key(const Record& record, const char* option, const std::optional<std::string>& field);
@@ -63,6 +65,9 @@ class Courier {
   Counts counts_;
   std::vector<Feed*> matches_;
   std::vector<Field> fields_;
+  /// Those of the batch in hand. Feeds with equal ones share their records' bytes.
+  std::set<std::string> stems_;
+  const std::string* shared_stem_ = nullptr;
 };
 
 }  // namespace fanhub

@@ -12,8 +12,14 @@ Hub::Hub(HubSettings settings, Log& log, std::function<void()> on_demand)
 
 void Hub::subscribe(std::shared_ptr<Sink> sink, Subscription subscription) {
   const bool snapshot = subscription.snapshot;
+  const bool interrupted = subscription.interrupted;
   Subscriber& subscriber = roster_.add(std::move(sink), std::move(subscription));
+  if (interrupted) roster_.tell(subscriber, {.cause = Gap::Cause::unsure});
   if (snapshot) courier_.deliver_snapshot(subscriber);
+}
+
+void Hub::retune(const Sink& sink, Interest interest) {
+  if (Subscriber* const found = roster_.find(sink)) roster_.retune(*found, std::move(interest));
 }
 
 void Hub::unsubscribe(const Sink& sink) {
@@ -36,13 +42,17 @@ void Hub::close() {
   }
 }
 
-Figures Hub::stats() {
-  const Roster::Census census = roster_.census();
+std::int64_t Hub::entries() {
   std::int64_t entries = 0;
   for (std::size_t i = 0; i < settings_.streams.size(); ++i) entries += roster_.track(i).entries;
+  return entries;
+}
+
+Figures Hub::stats() {
+  const Roster::Census census = roster_.census();
   const auto figure = [](std::size_t size) { return static_cast<std::int64_t>(size); };
   return {
-      {"entries", entries},
+      {"entries", entries()},
       {"unwatched", courier_.counts().unwatched},
       {"rejected", courier_.counts().rejected},
       {"topics", figure(roster_.router().topic_count())},

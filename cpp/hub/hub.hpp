@@ -26,7 +26,8 @@ class Hub {
 
   /// Replaces any subscription with the same name.
   void subscribe(std::shared_ptr<Sink> sink, Subscription subscription);
-  /// These three ignore what is not subscribed.
+  /// These four ignore what is not subscribed. A new interest applies from where the sink stands.
+  void retune(const Sink& sink, Interest interest);
   void unsubscribe(const Sink& sink);
   bool unsubscribe(std::string_view name);
   void resume(const Sink& sink);
@@ -44,6 +45,8 @@ class Hub {
   /// How far the hub has scanned for this sink. Its backlog is not accounted for.
   [[nodiscard]] Position position(const Sink& sink) { return roster_.position(roster_.find(sink)); }
   [[nodiscard]] EntryId live_id(std::size_t stream) { return roster_.track(stream).cursor.mark.id; }
+  /// Entries that the live reader has read.
+  [[nodiscard]] std::int64_t entries();
   [[nodiscard]] bool has_subscribers() const { return !roster_.empty(); }
   [[nodiscard]] const HubSettings& settings() const { return settings_; }
   [[nodiscard]] Figures stats();

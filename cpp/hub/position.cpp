@@ -22,6 +22,17 @@ std::uint32_t checksum(std::string_view stream) {
   return crc.checksum();
 }
 
+void append_number(std::string& text, std::uint64_t number) {
+  std::array<char, 20> digits{};
+  text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+}
+
+void append_stream(std::string& text, std::string_view stream) {
+  text += '_';
+  append_number(text, checksum(stream));
+  text += '.';
+}
+
 [[noreturn]] void refuse(std::string_view text, const std::string& why) {
   throw Error(Fault::invalid_value, "since=" + quote(text) + ' ' + why);
 }
@@ -75,15 +86,28 @@ std::optional<std::uint64_t> parse_moment(std::string_view text, std::uint64_t n
 
 }  // namespace
 
-std::string position_text(const Position& position, std::span<const std::string> streams) {
+void append_mark(std::string& text, const Mark& mark) {
+  EntryId::Digits digits;
+  text += mark.id.text(digits);
+  text += '.';
+  text += basis_letters[static_cast<std::size_t>(mark.basis)];
+  if (mark.counted()) append_number(text, static_cast<std::uint64_t>(mark.count));
+}
+
+std::string position_stem(const Position& position, std::size_t stream,
+                          std::span<const std::string> streams) {
   std::string text(version);
   for (std::size_t i = 0; i < position.size(); ++i) {
-    const Mark& mark = position[i];
-    text += '_' + std::to_string(checksum(streams[i])) + '.' + mark.id.text() + '.' +
-            basis_letters[static_cast<std::size_t>(mark.basis)];
-    if (mark.counted()) text += std::to_string(mark.count);
+    if (i == stream) continue;
+    append_stream(text, streams[i]);
+    append_mark(text, position[i]);
   }
+  if (stream < streams.size()) append_stream(text, streams[stream]);
   return text;
+}
+
+std::string position_text(const Position& position, std::span<const std::string> streams) {
+  return position_stem(position, streams.size(), streams);
 }
 
 Start parse_since(std::string_view text, std::span<const std::string> streams,

@@ -35,6 +35,12 @@ using Position = std::vector<Mark>;
 /// The text that users store. docs/guarantees.md gives the format, which must stay readable.
 std::string position_text(const Position& position, std::span<const std::string> streams);
 
+/// The same in two steps, for the many records of a batch: all but the mark of one stream...
+std::string position_stem(const Position& position, std::size_t stream,
+                          std::span<const std::string> streams);
+/// ...and that mark.
+void append_mark(std::string& text, const Mark& mark);
+
 /// Where to start in each stream; nothing means "from now".
 using Start = std::vector<std::optional<Mark>>;
 

@@ -25,7 +25,7 @@ Subscriber& Roster::add(std::shared_ptr<Sink> sink, Subscription subscription) {
   subscriber.sink = std::move(sink);
   subscriber.name = std::move(subscription.name);
   subscriber.remote = subscription.remote;
-  router_.add(subscriber, std::move(subscription.interest));
+  route(subscriber, std::move(subscription.interest));
 
   subscription.since.resize(tracks_.size());
   for (std::size_t stream = 0; stream < tracks_.size(); ++stream) {
@@ -52,6 +52,16 @@ void Roster::remove(Subscriber& subscriber, Ending why) {
   router_.remove(subscriber);
   subscribers_.erase(sink.get());
   sink->end(why, scanned);
+}
+
+void Roster::retune(Subscriber& subscriber, Interest interest) {
+  router_.remove(subscriber);
+  route(subscriber, std::move(interest));
+}
+
+void Roster::route(Subscriber& subscriber, Interest interest) {
+  if (interest.format.positioned() && tracks_.size() > 1) interest.owner = subscriber.sink.get();
+  router_.add(subscriber, std::move(interest));
 }
 
 Subscriber* Roster::find(const Sink& sink) {
@@ -105,6 +115,7 @@ void Roster::rejoin(Subscriber& subscriber, std::size_t stream) {
   queue_.remove(trail);
   subscriber.trails.erase(stream);
   warn_of_holes(subscriber, stream, excused);
+  subscriber.sink->rejoined();
 }
 
 // The live reader reports deletions ahead of it once, to those who are live at the time.
@@ -168,6 +179,11 @@ void Roster::shed(Subscriber& subscriber) {
   subscriber.sink->edit([&](Backlog& backlog) { shed = backlog.shed(); });
   gaps_ += shed.gaps;
   for (const auto& [stream, mark] : shed.rewinds) place(subscriber, stream, {.mark = mark});
+  if (subscriber.feed->interest->owner == nullptr) return;
+  // The positions in the batch that it was about to take lie beyond what it has just given up.
+  for (auto& [stream, trail] : subscriber.trails) {
+    if (trail.taking) place(subscriber, stream, Cursor(trail.cursor));
+  }
 }
 
 Roster::Census Roster::census() const {

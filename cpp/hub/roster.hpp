@@ -35,6 +35,7 @@ class Roster {
 
   Subscriber& add(std::shared_ptr<Sink> sink, Subscription subscription);
   void remove(Subscriber& subscriber, Ending why);
+  void retune(Subscriber& subscriber, Interest interest);
   [[nodiscard]] Subscriber* find(const Sink& sink);
   [[nodiscard]] std::vector<Subscriber*> all();
   [[nodiscard]] Position position(const Subscriber* subscriber) const;
@@ -68,6 +69,7 @@ class Roster {
  private:
   void warn_of_holes(Subscriber& subscriber, std::size_t stream, EntryId excused);
   void shed(Subscriber& subscriber);
+  void route(Subscriber& subscriber, Interest interest);
 
   const HubSettings& settings_;
   Log& log_;

@@ -14,9 +14,6 @@
 
 namespace fanhub {
 
-/// Appends a record as some kind of subscriber wants it: a WebSocket frame, a packed record...
-using Format = void (*)(Bytes& out, const Record& record);
-
 /// Whatever the caller of `dispatch` sent along. The core only keeps it alive.
 using Context = std::shared_ptr<void>;
 

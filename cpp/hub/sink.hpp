@@ -22,6 +22,8 @@ class Sink {
   virtual void edit(const std::function<void(Backlog&)>& change) = 0;
   /// Must let go of a record that it has begun to consume, even if that is the end of it.
   virtual void drop() {}
+  /// It has caught up in a stream.
+  virtual void rejoined() {}
   /// The last call. The hub had scanned through `scanned` for this sink.
   virtual void end(Ending why, const Position& scanned) = 0;
 };

@@ -20,13 +20,14 @@ void Staging::add(const Record& record, std::span<Feed* const> feeds, const Cont
   const std::size_t first = staged_.size();
   for (Feed* const feed : feeds) {
     if (feed->picks.empty()) feeds_.push_back(feed);
-    feed->picks.push_back(stage(record, *feed->interest, first));
+    feed->picks.push_back(stage(record, *feed, first));
     staged_.back().context = context;
   }
 }
 
-// Finds the record in the form that `interest` asks for, among those from `first` on, or adds it.
-std::uint32_t Staging::stage(const Record& record, const Interest& interest, std::size_t first) {
+// Finds the record in the form that the feed asks for, among those from `first` on, or adds it.
+std::uint32_t Staging::stage(const Record& record, const Feed& feed, std::size_t first) {
+  const Interest& interest = *feed.interest;
   const std::string* const key_field = interest.latest ? &*interest.latest : nullptr;
   std::size_t index = first;
   for (; index < staged_.size(); ++index) {
@@ -34,10 +35,17 @@ std::uint32_t Staging::stage(const Record& record, const Interest& interest, std
     const bool same_key = key_field != nullptr && staged.key_field != nullptr
                               ? *key_field == *staged.key_field
                               : key_field == staged.key_field;
-    if (staged.format == interest.format && same_key) return static_cast<std::uint32_t>(index);
+    if (staged.format == interest.format && same_key && staged.stem == feed.stem) {
+      return static_cast<std::uint32_t>(index);
+    }
   }
   const std::size_t begin = bytes_.size();
-  interest.format(bytes_, record);
+  position_.clear();
+  if (feed.stem != nullptr) {
+    position_ += *feed.stem;
+    append_mark(position_, {.id = record.id, .count = record.count});
+  }
+  interest.format(bytes_, record, position_);
   std::string_view key;
   if (key_field != nullptr) {
     key_.clear();
@@ -51,7 +59,8 @@ std::uint32_t Staging::stage(const Record& record, const Interest& interest, std
                      .count = record.count,
                      .context = nullptr,
                      .key_field = key_field,
-                     .key = key});
+                     .key = key,
+                     .stem = feed.stem});
   return static_cast<std::uint32_t>(index);
 }
 
@@ -100,6 +109,7 @@ void Staging::clear() {
   constexpr std::size_t kept_picks = 256;
   for (Feed* const feed : feeds_) {
     feed->picks.clear();
+    feed->stem = nullptr;
     if (feed->picks.capacity() > kept_picks) feed->picks.shrink_to_fit();
   }
   feeds_.clear();

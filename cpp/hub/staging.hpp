@@ -41,15 +41,17 @@ class Staging {
     const Context* context;
     const std::string* key_field;
     std::string_view key;
+    const std::string* stem;
   };
 
-  std::uint32_t stage(const Record& record, const Interest& interest, std::size_t first);
+  std::uint32_t stage(const Record& record, const Feed& feed, std::size_t first);
   Slice gather(std::span<const std::uint32_t> picks, std::size_t stream);
 
   std::shared_ptr<Budget> budget_;
   std::uint64_t serial_ = 0;
   Bytes bytes_;
   Bytes key_;
+  std::string position_;
   Arena keys_;
   std::vector<Staged> staged_;
   std::vector<Feed*> feeds_;

@@ -11,22 +11,35 @@
 #include <vector>
 
 #include "hub/continuity.hpp"
+#include "hub/format.hpp"
 #include "hub/selector.hpp"
 #include "hub/sink.hpp"
 
 namespace fanhub {
 
+/// Records that a socket already gets through another of its subscribers.
+struct Claim {
+  Selector topics;
+  /// For each stream, the id after which it gets them.
+  std::vector<EntryId> from;
+  /// It has had their retained records.
+  bool snapshot = false;
+
+  auto operator<=>(const Claim&) const = default;
+};
+
 /// What decides the bytes that a subscriber gets.
 struct Interest {
   Selector topics;
-  Format format = nullptr;
+  Format format;
   /// Keep only the newest record per topic and value of this field; if it is empty, per topic.
   std::optional<std::string> latest;
+  /// Records of the topics that are left out.
+  std::vector<Claim> claimed{};
+  /// Set by the roster if the bytes depend on where one subscriber stands in other streams.
+  const Sink* owner = nullptr;
 
-  bool operator<(const Interest& other) const {
-    if (format != other.format) return std::less()(format, other.format);
-    return std::tie(topics, latest) < std::tie(other.topics, other.latest);
-  }
+  auto operator<=>(const Interest&) const = default;
 };
 
 struct Subscription {
@@ -36,6 +49,8 @@ struct Subscription {
   /// Empty for "from now".
   Start since;
   bool snapshot = false;
+  /// It comes back to a hub that keeps no history, so it starts with a gap.
+  bool interrupted = false;
   /// A client on a socket, to whom `max_replay` applies.
   bool remote = false;
 };
@@ -50,6 +65,8 @@ struct Feed {
   // Only while a batch is being routed:
   /// Which of the staged records belong here.
   std::vector<std::uint32_t> picks;
+  /// What its records' positions start with; null if they get none.
+  const std::string* stem = nullptr;
   /// The members who are catching up through this batch.
   std::vector<Subscriber*> takers;
 };

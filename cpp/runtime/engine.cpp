@@ -10,7 +10,13 @@ using namespace std::chrono_literals;
 
 Engine::Engine(asio::io_context& io, const Settings& settings, Hub& hub, const web::Guard& guard,
                Log& log)
-    : io_(io), settings_(settings), hub_(hub), guard_(guard), log_(log), timer_(io.get_executor()) {
+    : io_(io),
+      settings_(settings),
+      hub_(hub),
+      guard_(guard),
+      log_(log),
+      relayed_(io.get_executor(), settings.timeouts),
+      timer_(io.get_executor()) {
   if (settings.address) {
     source_.emplace(io.get_executor(), settings, *settings.address, hub, log,
                     [this] { return !servers_.empty(); });
@@ -34,6 +40,7 @@ void Engine::seal() {
   sealed_ = true;
   if (source_) source_->stop_reading();
   hub_.close();
+  for (const auto& [id, open] : relays_) open->shut_down();
   while (!servers_.empty()) close_server(servers_.begin()->first, nullptr);
 }
 
@@ -68,30 +75,44 @@ void Engine::publish(redis::Commands commands, const Promise& promise) {
   if (source_) stream::write_entries(source_->writer(), std::move(commands), promise);
 }
 
-std::uint16_t Engine::listen(std::int64_t id, const Listening& listening) {
-  auto server = make_server(listening);
-  const std::uint16_t port = server->listen(listening.ip, listening.port);
-  servers_[id] = std::move(server);
-  return port;
+void Engine::listen(std::int64_t id, Descriptor socket, web::Site site) {
+  server(id).listen(std::move(socket), std::move(site));
+}
+
+void Engine::admit(std::int64_t id, std::int64_t petition, const std::optional<web::Grant>& grant) {
+  if (const auto found = servers_.find(id); found != servers_.end()) {
+    found->second->gate()->answer(petition, grant);
+  }
 }
 
 void Engine::adopt(std::int64_t id, Descriptor socket, web::Upgrade upgrade) {
-  if (!servers_.contains(id)) servers_.emplace(id, make_server({}));
-  servers_[id]->adopt(std::move(socket), std::move(upgrade));
+  server(id).adopt(std::move(socket), std::move(upgrade));
 }
 
-std::shared_ptr<web::Server> Engine::make_server(const Listening& listening) {
+web::Server& Engine::server(std::int64_t id) {
   require_unsealed();
-  web::Site site{.hub = hub_,
-                 .guard = guard_,
-                 .problem = [this] { return problem(); },
-                 .files = {},
-                 .is_public = listening.is_public};
-  for (const auto& [path, type, body] : listening.files) {
-    site.files[path] = {.content_type = type, .body = body};
+  auto& found = servers_[id];
+  if (!found) {
+    found = std::make_shared<web::Server>(io_.get_executor(), hub_, guard_, health_,
+                                          settings_.timeouts, log_);
   }
-  return std::make_shared<web::Server>(io_.get_executor(), std::move(site), settings_.timeouts,
-                                       log_);
+  return *found;
+}
+
+void Engine::open_relay(std::int64_t id, web::Terms terms) {
+  require_unsealed();
+  relays_[id] =
+      std::make_shared<web::Relay>(io_.get_executor(), std::move(terms), hub_, health_, relayed_);
+}
+
+web::Relay& Engine::relay(std::int64_t id) {
+  const auto found = relays_.find(id);
+  if (found == relays_.end()) throw Error(Fault::closed, "the socket is closed");
+  return *found->second;
+}
+
+void Engine::close_relay(std::int64_t id) {
+  if (const auto found = relays_.extract(id)) found.mapped()->leave();
 }
 
 void Engine::close_server(std::int64_t id, const Promise& promise) {

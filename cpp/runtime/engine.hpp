@@ -12,6 +12,7 @@
 #include "runtime/crew.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/source.hpp"
+#include "web/relay.hpp"
 #include "web/server.hpp"
 
 namespace fanhub {
@@ -30,9 +31,14 @@ class Engine {
 
   void subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription);
   void publish(redis::Commands commands, const Promise& promise);
-  std::uint16_t listen(std::int64_t id, const Listening& listening);
+  void listen(std::int64_t id, Descriptor socket, web::Site site);
+  void admit(std::int64_t id, std::int64_t petition, const std::optional<web::Grant>& grant);
   void adopt(std::int64_t id, Descriptor socket, web::Upgrade upgrade);
   void close_server(std::int64_t id, const Promise& promise);
+  void open_relay(std::int64_t id, web::Terms terms);
+  /// Throws if it is not open.
+  web::Relay& relay(std::int64_t id);
+  void close_relay(std::int64_t id);
   void hire(std::int64_t id, const Work& work, std::function<void()> summon,
             const Promise& promise);
   [[nodiscard]] Crew& crew() { return crew_; }
@@ -41,7 +47,7 @@ class Engine {
   [[nodiscard]] Hub& hub() { return hub_; }
 
  private:
-  std::shared_ptr<web::Server> make_server(const Listening& listening);
+  web::Server& server(std::int64_t id);
   void require_unsealed() const;
   void await_end(Clock::time_point write_deadline);
   [[nodiscard]] std::optional<std::string> problem() const;
@@ -53,6 +59,10 @@ class Engine {
   Log& log_;
   std::optional<Source> source_;
   Crew crew_;
+  const web::Health health_{.problem = [this] { return problem(); },
+                            .stats = [this] { return stats(); }};
+  web::Peers relayed_;
+  std::map<std::int64_t, std::shared_ptr<web::Relay>> relays_;
   std::map<std::int64_t, std::shared_ptr<web::Server>> servers_;
   int servers_closing_ = 0;
   Timer timer_;

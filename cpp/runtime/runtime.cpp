@@ -186,9 +186,16 @@ Runtime::Answer Runtime::sync() {
   return shared_->ask([](Engine& /*engine*/) {});
 }
 
-Runtime::Answer Runtime::listen(std::int64_t id, Listening listening) {
-  return shared_->ask([id, listening = std::move(listening)](Engine& engine) {
-    return std::int64_t{engine.listen(id, listening)};
+Runtime::Answer Runtime::listen(std::int64_t id, Descriptor socket, web::Site site) {
+  return shared_->ask(
+      [id, socket = std::move(socket), site = std::move(site)](Engine& engine) mutable {
+        engine.listen(id, std::move(socket), std::move(site));
+      });
+}
+
+void Runtime::admit(std::int64_t id, std::int64_t petition, std::optional<web::Grant> grant) {
+  shared_->post([id, petition, grant = std::move(grant)](Engine& engine) {
+    engine.admit(id, petition, grant);
   });
 }
 
@@ -210,6 +217,26 @@ Runtime::Answer Runtime::control(const std::shared_ptr<web::Conversation>& conve
       [conversation, action = std::move(action)](Engine& /*engine*/, const Promise& promise) {
         if (conversation->controls != nullptr) action(*conversation->controls, promise);
       });
+}
+
+Runtime::Answer Runtime::open_relay(std::int64_t id, web::Terms terms) {
+  return shared_->ask([id, terms = std::move(terms)](Engine& engine) mutable {
+    engine.open_relay(id, std::move(terms));
+  });
+}
+
+Runtime::Answer Runtime::tell_relay(std::int64_t id, web::Message message) {
+  return shared_->ask(
+      [id, message = std::move(message)](Engine& engine) { engine.relay(id).hear(message); });
+}
+
+Runtime::Answer Runtime::pull_relay(std::int64_t id) {
+  return shared_->begin(
+      [id](Engine& engine, const Promise& promise) { engine.relay(id).pull(promise); });
+}
+
+void Runtime::close_relay(std::int64_t id) {
+  shared_->post([id](Engine& engine) { engine.close_relay(id); });
 }
 
 std::optional<std::string> Runtime::check_origin(std::string_view origin,

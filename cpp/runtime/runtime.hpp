@@ -14,6 +14,7 @@
 #include "runtime/composer.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/work.hpp"
+#include "web/site.hpp"
 #include "web/upgrade.hpp"
 
 namespace fanhub {
@@ -55,8 +56,10 @@ class Runtime {
   /// Answered when every earlier call has taken effect.
   Answer sync();
 
-  /// The answer is the port. `id` is the caller's name for the server.
-  Answer listen(std::int64_t id, Listening listening);
+  /// Serves a listening socket. `id` is the caller's name for the server.
+  Answer listen(std::int64_t id, Descriptor socket, web::Site site);
+  /// Answers one of the site's petitions. With no grant, the request is refused.
+  void admit(std::int64_t id, std::int64_t petition, std::optional<web::Grant> grant);
   Answer close_server(std::int64_t id);
   /// Takes over a socket whose handshake another server has read. The answer comes once it is
   /// subscribed. `server` names the sockets that `close_server` closes together.
@@ -64,6 +67,11 @@ class Runtime {
   /// Acts on an adopted socket. If that has gone, the answer is an error.
   Answer control(const std::shared_ptr<web::Conversation>& conversation,
                  std::function<void(web::Controls&, const Promise&)> action);
+  /// As in web::Relay. `id` is the caller's name for it.
+  Answer open_relay(std::int64_t id, web::Terms terms);
+  Answer tell_relay(std::int64_t id, web::Message message);
+  Answer pull_relay(std::int64_t id);
+  void close_relay(std::int64_t id);
   /// As in web::Guard.
   [[nodiscard]] std::optional<std::string> check_origin(std::string_view origin,
                                                         std::string_view host) const;

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "hub/settings.hpp"
@@ -21,15 +20,6 @@ struct Settings {
   std::vector<std::string> origins;
   std::vector<std::string> hosts;
   web::Timeouts timeouts{};
-};
-
-struct Listening {
-  /// An address, not a name.
-  std::string ip;
-  std::uint16_t port = 0;
-  bool is_public = false;
-  /// Path, content type and body of each static file.
-  std::vector<std::tuple<std::string, std::string, std::string>> files;
 };
 
 }  // namespace fanhub

@@ -20,6 +20,19 @@ struct Message {
 };
 
 struct Goodbye {
+  enum Code : std::uint16_t {
+    normal = 1000,
+    going_away = 1001,
+    no_status = 1005,
+    abnormal = 1006,
+    expired = 1008,
+    too_big = 1009,
+    try_again_later = 1013,
+  };
+  static Goodbye shutdown() {
+    return {.code = going_away, .reason = "the server is shutting down"};
+  }
+
   std::uint16_t code = 0;
   std::string reason;
 };

@@ -1,16 +1,19 @@
 #include "web/exchange.hpp"
 
+#include <boost/asio/ip/tcp.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/read.hpp>
-#include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 #include <boost/beast/websocket/rfc6455.hpp>
+#include <sstream>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "record/json_writer.hpp"
 #include "web/discard.hpp"
+#include "web/event_stream.hpp"
+#include "web/messages.hpp"
 #include "web/session.hpp"
 #include "web/target.hpp"
 
@@ -18,137 +21,297 @@ namespace fanhub::web {
 namespace {
 
 namespace http = boost::beast::http;
-using Request = http::request<http::empty_body>;
+using Head = http::request<http::empty_body>;
+using Route = Target::Route;
 
 constexpr std::uint32_t max_head_bytes = 32 << 10;
 
-std::optional<std::string> refusal(const Request& request, const Site& site) {
-  const std::string_view host = request[http::field::host];
-  for (const auto& header : request) {
+std::optional<std::string> refusal(const Head& head, const Site& site, const Guard& guard) {
+  const std::string_view host = head[http::field::host];
+  for (const auto& header : head) {
     if (header.name() == http::field::origin) {
-      if (auto why = site.guard.check_origin(header.value(), host)) return why;
+      if (auto why = guard.check_origin(header.value(), host)) return why;
     } else if (!site.is_public) {
-      if (auto why = site.guard.check_header(header.name_string())) return why;
+      if (auto why = guard.check_header(header.name_string())) return why;
     }
   }
   // Only a browser can be tricked into a request, and every browser sends a Host.
-  return site.on_loopback && !host.empty() ? site.guard.check_host(host) : std::nullopt;
+  return site.on_loopback && !host.empty() ? guard.check_host(host) : std::nullopt;
 }
 
-std::string health_json(const std::optional<std::string>& problem) {
-  std::vector<Field> fields{{.name = "status", .value = problem ? "unavailable" : "ok"}};
-  if (problem) fields.push_back({.name = "cause", .value = *problem});
-  Bytes json;
-  write_json(json, fields);
-  return std::string(json.view());
+Petition petition_of(const Head& head, Socket& socket) {
+  Petition petition;
+  petition.target = head.target();
+  for (const auto& header : head)
+    petition.headers.emplace_back(header.name_string(), header.value());
+  asio::ip::tcp::endpoint peer;
+  auto size = static_cast<socklen_t>(peer.capacity());
+  if (::getpeername(socket.native_handle(), peer.data(), &size) == 0) {
+    petition.client = peer.address().to_string();
+  }
+  return petition;
 }
 
 class Exchange final : public Peer, public std::enable_shared_from_this<Exchange> {
  public:
-  Exchange(Socket socket, const Site& site, Peers& peers)
-      : socket_(std::move(socket)), site_(site), peers_(peers) {
+  Exchange(Wire wire, Server& server) : wire_(std::move(wire)), server_(server) {
     parser_.header_limit(max_head_bytes);
-    peers.add(*this);
+    server.peers().add(*this, Peers::Kind::request);
   }
 
   void read() {
     http::async_read_header(
-        socket_, buffer_, parser_,
+        wire_, buffer_, parser_,
         [self = shared_from_this()](const ErrorCode& error, std::size_t) { self->on_head(error); });
   }
 
   void tick(Clock::time_point now) override {
-    if (now - started_ >= peers_.timeouts().handshake) abort();
+    if (now - started_ < server_.peers().timeouts().handshake) return;
+    if (!withdraw()) {
+      abort();
+      return;
+    }
+    started_ = now;
+    server_.log().write(Level::error, "authorize", [] {
+      return std::string("refused a request, since authorize did not answer in time");
+    });
+    turn_away(http::status::service_unavailable, "authorize did not answer in time");
   }
+
   void shut_down() override { abort(); }
-  void abort() override { hang_up(socket_); }
+
+  void abort() override {
+    withdraw();
+    hang_up(wire_.socket());
+  }
 
  private:
   void on_head(const ErrorCode& error) {
-    if (!socket_.is_open()) return;
+    if (!wire_.is_open()) return;
     if (error == http::error::header_limit) {
       refuse(http::status::request_header_fields_too_large, "the request's head is over 32 KiB");
     } else if (error) {
       refuse(http::status::bad_request, "the request is not valid HTTP: " + error.message());
     } else {
-      try {
-        route(parser_.get());
-      } catch (const Error& bad) {
-        refuse(http::status::bad_request, bad.what());
-      }
+      unless_invalid([this] { route(parser_.get()); });
     }
   }
 
-  void route(const Request& request) {
-    const std::string_view target = request.target();
-    const std::string_view path = target.substr(0, target.find('?'));
-    if (const auto why = refusal(request, site_)) {
-      refuse(http::status::forbidden, *why);
-    } else if (request.method() != http::verb::get && request.method() != http::verb::head) {
-      response_.set(http::field::allow, "GET, HEAD");
+  template <class Step>
+  void unless_invalid(Step step) {
+    try {
+      step();
+    } catch (const Error& bad) {
+      refuse(http::status::bad_request, bad.what());
+    }
+  }
+
+  void route(const Head& head) {
+    if (const auto why = refusal(head, server_.site(), server_.guard())) {
+      turn_away(http::status::forbidden, *why);
+      return;
+    }
+    if (const std::string_view origin = head[http::field::origin]; !origin.empty()) {
+      response_.set(http::field::access_control_allow_origin, origin);
+      response_.set(http::field::access_control_allow_credentials, "true");
+    }
+    if (head.method() == http::verb::options) {
+      response_.set(http::field::access_control_allow_headers, "Authorization, Last-Event-ID");
+      respond(http::status::ok, "text/plain", "");
+      return;
+    }
+    if (head.method() != http::verb::get && head.method() != http::verb::head) {
+      response_.set(http::field::allow, "GET, HEAD, OPTIONS");
       refuse(http::status::method_not_allowed, "only GET and HEAD are served");
-    } else if (auto subscription = parse_data_target(target, site_.hub.settings())) {
-      switch_protocols(request, std::move(*subscription));
-    } else if (path == "/healthz") {
-      const auto problem = site_.problem();
-      respond(problem ? http::status::service_unavailable : http::status::ok, "application/json",
-              health_json(problem));
-    } else if (const auto file = site_.files.find(path); file != site_.files.end()) {
-      respond(http::status::ok, file->second.content_type, file->second.body);
+      return;
+    }
+    target_ = parse_target(head.target());
+    if (target_.route == Route::health) {
+      report_health();
+    } else if (target_.route == Route::other) {
+      send_file(head.target().substr(0, head.target().find('?')));
     } else {
-      refuse(http::status::not_found, "no such route; records are at /ws/data/{topic}");
+      authorize(head);
     }
   }
 
-  void switch_protocols(const Request& request, Subscription subscription) {
-    if (!boost::beast::websocket::is_upgrade(request)) {
-      throw Error(Fault::invalid_value, "this route is for WebSockets");
+  void report_health() {
+    const auto problem = server_.health().problem();
+    const Field status{.name = "status", .value = problem ? "unavailable" : "ok"};
+    respond(problem ? http::status::service_unavailable : http::status::ok, "application/json",
+            problem ? json_of({status, {.name = "cause", .value = *problem}}) : json_of({status}));
+  }
+
+  void send_file(std::string_view path) {
+    const auto file = server_.site().files.find(path);
+    if (file == server_.site().files.end()) {
+      refuse(http::status::not_found,
+             "no such route; records are at /ws/data/{topic}, /ws and /sse");
+      return;
     }
-    if (buffer_.size() > 0) {
+    response_.set("Content-Security-Policy", "default-src 'self'; img-src 'self' data:");
+    respond(http::status::ok, file->second.content_type, file->second.body);
+  }
+
+  /// Throws if the request could not be served whoever made it.
+  void check(const Head& head) {
+    if (target_.route == Route::events) {
+      if (const std::string_view last = head["Last-Event-ID"]; !last.empty()) {
+        target_.options.since = last;
+        target_.options.snapshot = false;
+      }
+      if (const std::size_t most = server_.site().limits.max_topics; target_.keys.size() > most) {
+        throw Error(Fault::invalid_value, "more than " + std::to_string(most) + " topics");
+      }
+    } else if (target_.route != Route::metrics && !boost::beast::websocket::is_upgrade(head)) {
+      throw Error(Fault::invalid_value, "this route is for WebSockets");
+    } else if (buffer_.size() > 0) {
       throw Error(Fault::invalid_value, "the client sent data before the handshake was answered");
     }
+    subscription_ = target_.options.resolve(server_.hub().settings());
+  }
+
+  void authorize(const Head& head) {
+    Gate* const gate = server_.gate();
+    if (gate == nullptr) {
+      admit(Grant());
+      return;
+    }
+    petition_ = gate->ask(petition_of(head, wire_.socket()),
+                          [self = shared_from_this()](const std::optional<Grant>& grant) {
+                            self->petition_.reset();
+                            self->unless_invalid([&] { self->admit(grant); });
+                          });
+  }
+
+  /// Returns whether the request was waiting at the gate.
+  bool withdraw() {
+    if (!petition_) return false;
+    // The gate's may be the last reference, and this must outlive the call.
+    asio::post(wire_.get_executor(), [alive = shared_from_this()] {});
+    server_.gate()->withdraw(*petition_);
+    petition_.reset();
+    return true;
+  }
+
+  void admit(const std::optional<Grant>& grant) {
+    if (!grant) {
+      turn_away(http::status::forbidden, "this client is not authorized");
+      return;
+    }
+    check(parser_.get());
+    for (const Key& key : target_.keys) {
+      if (!(select({key}) & grant->topics).empty()) continue;
+      turn_away(http::status::forbidden, "this client may not read " + quote(key.text));
+      return;
+    }
+    subscription_.interest.topics = select(target_.keys) & grant->topics;
+    if (target_.route == Route::metrics) {
+      respond(http::status::ok, "text/plain; version=0.0.4; charset=utf-8", server_.metrics());
+    } else if (server_.peers().count(Peers::Kind::client) >= server_.site().max_connections) {
+      server_.log().write(Level::warning, "full", [] {
+        return std::string("refused a request: the server has max_connections");
+      });
+      turn_away(http::status::service_unavailable, "the server has max_connections");
+    } else if (target_.route == Route::events) {
+      send_events(*grant);
+    } else {
+      switch_protocols(parser_.get(), *grant);
+    }
+  }
+
+  void send_events(const Grant& grant) {
+    const std::string type = "text/event-stream";
+    if (parser_.get().method() == http::verb::head) {
+      respond(http::status::ok, type, "");
+      return;
+    }
+    response_.set("X-Accel-Buffering", "no");
+    start_event_stream(std::move(wire_), head_of(http::status::ok, type), std::move(subscription_),
+                       grant.lifetime, server_.hub(), server_.peers());
+  }
+
+  void switch_protocols(const Head& head, const Grant& grant) {
     Upgrade upgrade;
-    upgrade.key = request[http::field::sec_websocket_key];
-    upgrade.version = request[http::field::sec_websocket_version];
-    upgrade.subscription = std::move(subscription);
-    start_session(std::move(socket_), std::move(upgrade), site_.hub, peers_);
+    upgrade.key = head[http::field::sec_websocket_key];
+    upgrade.version = head[http::field::sec_websocket_version];
+    upgrade.lifetime = grant.lifetime;
+    if (server_.site().compress) upgrade.extensions = head[http::field::sec_websocket_extensions];
+    std::string_view offered = head[http::field::sec_websocket_protocol];
+    if (take_until(offered, ',') == "bearer") {
+      upgrade.headers.emplace_back("Sec-WebSocket-Protocol", "bearer");
+    }
+    if (target_.route == Route::data) {
+      upgrade.purpose = std::move(subscription_);
+    } else {
+      upgrade.purpose = Terms{.allowed = grant.topics, .limits = server_.site().limits};
+    }
+    start_session(std::move(wire_), std::move(upgrade), server_.hub(), server_.health(),
+                  server_.peers());
+  }
+
+  void turn_away(http::status status, const std::string& why) {
+    server_.count_refusal();
+    if (status == http::status::service_unavailable) response_.set(http::field::retry_after, "5");
+    refuse(status, why);
   }
 
   void refuse(http::status status, const std::string& why) {
     respond(status, "text/plain; charset=utf-8", why + '\n');
   }
 
-  void respond(http::status status, const std::string& content_type, std::string body) {
+  std::string head_of(http::status status, const std::string& content_type) {
     response_.result(status);
     response_.keep_alive(false);
     response_.set(http::field::server, "fanhub");
     response_.set(http::field::content_type, content_type);
     response_.set(http::field::cache_control, "no-store");
     response_.set("X-Content-Type-Options", "nosniff");
-    response_.content_length(body.size());
-    if (parser_.get().method() != http::verb::head) response_.body() = std::move(body);
-    http::async_write(socket_, response_,
-                      [self = shared_from_this()](const ErrorCode&, std::size_t) {
-                        // Closing with input unread would reset the connection, and the answer with
-                        // it.
-                        ::shutdown(self->socket_.native_handle(), SHUT_WR);
-                        discard_input(self->socket_, [self](const ErrorCode&) { self->abort(); });
-                      });
+    std::ostringstream text;
+    text << response_.base();
+    return text.str();
   }
 
-  Socket socket_;
-  const Site& site_;
-  Peers& peers_;
+  void respond(http::status status, const std::string& content_type, std::string_view body) {
+    response_.content_length(body.size());
+    unsent_ = head_of(status, content_type);
+    if (parser_.get().method() != http::verb::head) unsent_ += body;
+    write();
+  }
+
+  void write() {
+    const std::string_view rest = unsent_;
+    const auto written =
+        wire_.is_open() ? wire_.write({&rest, rest.empty() ? 0U : 1U}) : std::nullopt;
+    if (!written) {
+      abort();
+    } else if (!unsent_.erase(0, *written).empty() || wire_.backed_up()) {
+      wire_.socket().async_wait(Socket::wait_write,
+                                [self = shared_from_this()](const ErrorCode&) { self->write(); });
+    } else {
+      // Closing with input unread would reset the connection, and the answer with it.
+      wire_.finish();
+      discard_input(wire_.socket(),
+                    [self = shared_from_this()](const ErrorCode&) { self->abort(); });
+    }
+  }
+
+  Wire wire_;
+  Server& server_;
   Clock::time_point started_ = Clock::now();
   boost::beast::flat_buffer buffer_;
   http::request_parser<http::empty_body> parser_;
-  http::response<http::string_body> response_;
+  Target target_;
+  Subscription subscription_;
+  std::optional<std::int64_t> petition_;
+  http::response<http::empty_body> response_;
+  std::string unsent_;
 };
 
 }  // namespace
 
-void start_exchange(Socket socket, const Site& site, Peers& peers) {
-  std::make_shared<Exchange>(std::move(socket), site, peers)->read();
+void start_exchange(Wire wire, Server& server) {
+  std::make_shared<Exchange>(std::move(wire), server)->read();
 }
 
 }  // namespace fanhub::web

@@ -3,17 +3,20 @@
 #include <boost/endian/conversion.hpp>
 #include <cstring>
 
-#include "record/json_writer.hpp"
+#include "web/deflate.hpp"
+#include "web/messages.hpp"
 
 namespace fanhub::web {
 namespace {
 
 /// Leaves room for the shortest header, and moves the payload if it turns out to need more.
 template <class WritePayload>
-void frame(Bytes& out, Opcode opcode, WritePayload write_payload) {
+void frame(Bytes& out, Opcode opcode, bool compressed, WritePayload write_payload) {
   const std::size_t start = out.size();
   *out.extend(2) = static_cast<char>(opcode);
   write_payload();
+  constexpr char compressed_bit = 0x40;
+  if (compressed && compress_tail(out, start + 2)) out.data()[start] |= compressed_bit;
   const std::size_t size = out.size() - start - 2;
   if (size < 126) {
     out.data()[start + 1] = static_cast<char>(size);
@@ -32,14 +35,24 @@ void frame(Bytes& out, Opcode opcode, WritePayload write_payload) {
   }
 }
 
+template <bool Compressed>
+void bare_frame(Bytes& out, const Record& record) {
+  frame(out, Opcode::text, Compressed, [&] { write_bare(out, record); });
+}
+
+template <bool Compressed>
+void event_frame(Bytes& out, const Record& record, std::string_view position) {
+  frame(out, Opcode::text, Compressed, [&] { write_event(out, record, position); });
+}
+
 }  // namespace
 
 void write_frame(Bytes& out, Opcode opcode, std::string_view payload) {
-  frame(out, opcode, [&] { out.append(payload); });
+  frame(out, opcode, false, [&] { out.append(payload); });
 }
 
-void write_data_frame(Bytes& out, const Record& record) {
-  frame(out, Opcode::text, [&] { write_json(out, record.fields); });
-}
+Format bare_frames(bool compressed) { return compressed ? bare_frame<true> : bare_frame<false>; }
+
+Format event_frames(bool compressed) { return compressed ? event_frame<true> : event_frame<false>; }
 
 }  // namespace fanhub::web

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/bytes.hpp"
-#include "record/record.hpp"
+#include "hub/format.hpp"
 
 namespace fanhub::web {
 
@@ -13,7 +13,8 @@ enum class Opcode : std::uint8_t { text = 0x81, binary = 0x82, close = 0x88, pin
 
 /// Appends a frame as a server sends it.
 void write_frame(Bytes& out, Opcode opcode, std::string_view payload);
-/// The Format of `/ws/data`: a text frame with the record's bare JSON.
-void write_data_frame(Bytes& out, const Record& record);
+/// The Formats of `/ws/data` and `/ws`: a text frame for each record.
+Format bare_frames(bool compressed);
+Format event_frames(bool compressed);
 
 }  // namespace fanhub::web

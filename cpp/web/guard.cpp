@@ -66,8 +66,9 @@ std::optional<std::string> Guard::check_header(std::string_view name) const {
       std::ranges::none_of(others, [name](auto other) { return same_letters(name, other); })) {
     return std::nullopt;
   }
-  return refuse("proxy", "the request came through a proxy (it has " + quote(name) +
-                             "); to serve everyone who can reach the proxy, set public");
+  return refuse("proxy",
+                "the request came through a proxy (it has " + quote(name) +
+                    "); set authorize, or public to serve everyone who can reach the proxy");
 }
 
 std::string Guard::refuse(std::string_view kind, const std::string& why) const {

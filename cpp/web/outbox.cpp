@@ -2,10 +2,8 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/uio.h>
 
 #include <array>
-#include <cerrno>
 #include <limits>
 #include <utility>
 
@@ -16,7 +14,6 @@ namespace {
 
 // Enough for a long handshake, or for hundreds of pongs to a peer that pings and does not read.
 constexpr std::size_t max_control_bytes = std::size_t{64} << 10;
-constexpr std::size_t max_pieces = 256;
 // Unsent bytes that the kernel may hold for a socket. Its default lets a thousand stalled clients
 // take gigabytes, and the memory pressure from that slows every other socket on the machine.
 constexpr int max_unsent_bytes = 32 << 10;
@@ -28,29 +25,36 @@ void set_tcp_option(Socket& socket, int name, int value) {
 
 }  // namespace
 
-Outbox::Outbox(Socket socket, Owner& owner, bool paced)
-    : socket_(std::move(socket)), owner_(owner), paced_(paced) {
-  set_tcp_option(socket_, TCP_NODELAY, 1);
-  set_tcp_option(socket_, TCP_NOTSENT_LOWAT, max_unsent_bytes);
+Outbox::Outbox(Wire wire, Hub& hub, Owner& owner, bool paced)
+    : wire_(std::move(wire)), owner_(owner), lanes_(hub, *this), paced_(paced) {
+  set_tcp_option(wire_.socket(), TCP_NODELAY, 1);
+  set_tcp_option(wire_.socket(), TCP_NOTSENT_LOWAT, max_unsent_bytes);
 }
 
-bool Outbox::offer(std::span<const Slice> slices) {
-  if (!backlog_.has_room()) return false;
-  if (slices.size() > 1 || paced_ || !records_flow() || blocked_since_ || !backlog_.empty() ||
+bool Outbox::offer(Lane& lane, std::span<const Slice> slices) {
+  if (closed_ || sealed_) return true;
+  Backlog& backlog = lane.backlog();
+  if (!backlog.has_room()) return false;
+  if (slices.size() > 1 || is_paced(lane) || !flows(lane) || blocked_since_ || !backlog.empty() ||
       !control_.empty()) {
-    backlog_.put(slices);
-    if (!blocked_since_) flush();
+    backlog.put(slices);
+    wake();
     return true;
   }
   // The usual case: one system call, and nothing is queued, counted or shared.
   const std::string_view bytes = slices.front().bytes();
   const std::size_t written = write({&bytes, 1});
-  if (written < bytes.size() && socket_.is_open()) {
-    backlog_.put(slices);
-    backlog_.consume(written);
-    await_room();
+  if (!wire_.is_open()) return true;
+  if (written < bytes.size()) {
+    backlog.put(slices);
+    backlog.consume(written);
   }
+  if (written < bytes.size() || wire_.backed_up()) await_room();
   return true;
+}
+
+void Outbox::wake() {
+  if (!blocked_since_) flush();
 }
 
 void Outbox::send_control(std::string_view bytes) {
@@ -63,9 +67,9 @@ void Outbox::send_control(std::string_view bytes) {
   }
 }
 
-void Outbox::send_message(std::string_view frame) {
-  message_bytes_ += frame.size();
-  send_control(frame);
+void Outbox::send_message(std::string_view frames) {
+  message_bytes_ += frames.size();
+  send_control(frames);
 }
 
 void Outbox::ping() {
@@ -94,26 +98,28 @@ void Outbox::stop_pacing() {
 
 void Outbox::lift_bound() {
   if (!blocked_since_) return;
-  set_tcp_option(socket_, TCP_NOTSENT_LOWAT, std::numeric_limits<int>::max());
+  set_tcp_option(wire_.socket(), TCP_NOTSENT_LOWAT, std::numeric_limits<int>::max());
   flush();
 }
 
 void Outbox::abort() {
   closed_ = true;
-  hang_up(socket_);
-  backlog_.clear();
-  backlog_.abandon_begun();
+  hang_up(wire_.socket());
+  lanes_.clear();
+  for (const auto& lane : lanes_.all()) lane->backlog().abandon_begun();
 }
 
 void Outbox::flush() {
   bool wrote = false;
-  while (socket_.is_open() && write_once()) wrote = true;
-  if (!socket_.is_open() || (blocked_since_ && !wrote)) return;
-  if (!awaiting_pong_ && backlog_.progressed()) owner_.on_room();
+  while (wire_.is_open() && write_once()) wrote = true;
+  if (!wire_.is_open() || (blocked_since_ && !wrote)) return;
+  for (const auto& lane : lanes_.all()) {
+    if (!(awaiting_pong_ && is_paced(*lane))) lanes_.progressed(*lane);
+  }
   if (blocked_since_) return;
 
   if (finishing_) {
-    ::shutdown(socket_.native_handle(), SHUT_WR);
+    wire_.finish();
   } else if (std::exchange(in_round_, false)) {
     awaiting_pong_ = true;
     ping();
@@ -122,68 +128,68 @@ void Outbox::flush() {
   }
 }
 
-bool Outbox::write_once() {
-  std::array<std::string_view, max_pieces> pieces;
-  const bool begun = backlog_.begun();
-  const bool control = !control_.empty() && !begun;
-  std::size_t count = 1;
-  if (control) {
-    pieces[0] = control_;
-  } else {
-    count = backlog_.peek(pieces, !control_.empty() || !records_flow());
+bool Outbox::flows(const Lane& lane) const {
+  return open_ && !closed_ && !lane.held() && !(awaiting_pong_ && is_paced(lane));
+}
+
+Lane* Outbox::next_lane() {
+  const auto lanes = lanes_.all();
+  for (const auto& lane : lanes) {
+    if (lane->backlog().begun()) return lane.get();
   }
-  if (count == 0) {
-    blocked_since_.reset();
-    return false;
+  for (std::size_t i = 0; i < lanes.size() && control_.empty(); ++i) {
+    Lane& lane = *lanes[++turn_ % lanes.size()];
+    if (flows(lane) && !lane.backlog().empty() && lane.backlog().next_gap() == nullptr)
+      return &lane;
+  }
+  return nullptr;
+}
+
+bool Outbox::write_once() {
+  std::array<std::string_view, Wire::max_pieces> pieces;
+  Lane* const lane = next_lane();
+  std::size_t count = control_.empty() ? 0 : 1;
+  pieces[0] = control_;
+  if (lane != nullptr) {
+    // A begun record is finished alone when others wait, or a busy lane would keep the socket.
+    const bool others = !control_.empty() || lanes_.all().size() > 1;
+    count = lane->backlog().peek(pieces, lane->backlog().begun() && (others || !flows(*lane)));
   }
 
   const std::size_t written = write(std::span(pieces).first(count));
   if (written == 0) {
-    if (socket_.is_open()) await_room();
+    if (count == 0 && !wire_.backed_up()) {
+      blocked_since_.reset();
+    } else if (wire_.is_open()) {
+      await_room();
+    }
     return false;
   }
   if (std::exchange(blocked_since_, std::nullopt)) unblocked_at_ = Clock::now();
-  if (control) {
-    control_.erase(0, written);
-    if (control_.empty()) {
-      control_.shrink_to_fit();
-      if (std::exchange(message_bytes_, 0) > 0) owner_.on_messages_sent();
-    }
-  } else {
-    backlog_.consume(written);
-    in_round_ = paced_;
+  if (lane != nullptr) {
+    lane->backlog().consume(written);
+    in_round_ = in_round_ || is_paced(*lane);
+  } else if (control_.erase(0, written).empty()) {
+    control_.shrink_to_fit();
+    if (std::exchange(message_bytes_, 0) > 0) owner_.on_messages_sent();
   }
   return true;
 }
 
 std::size_t Outbox::write(std::span<const std::string_view> pieces) {
-  constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
-  ssize_t written = 0;
-  if (pieces.size() == 1) {
-    written = ::send(socket_.native_handle(), pieces[0].data(), pieces[0].size(), flags);
-  } else {
-    std::array<iovec, max_pieces> vectors{};
-    for (std::size_t i = 0; i < pieces.size(); ++i) {
-      vectors[i] = {.iov_base = const_cast<char*>(pieces[i].data()), .iov_len = pieces[i].size()};
-    }
-    msghdr message{};
-    message.msg_iov = vectors.data();
-    message.msg_iovlen = pieces.size();
-    written = ::sendmsg(socket_.native_handle(), &message, flags);
-  }
-  if (written >= 0) return static_cast<std::size_t>(written);
-  if (errno != EAGAIN) abort();
-  return 0;
+  const auto written = wire_.write(pieces);
+  if (!written) abort();
+  return written.value_or(0);
 }
 
 void Outbox::await_room() {
   if (!blocked_since_) blocked_since_ = Clock::now();
   if (std::exchange(awaiting_room_, true)) return;
-  socket_.async_wait(Socket::wait_write,
-                     [this, alive = owner_.keep_alive()](const ErrorCode& /*closed*/) {
-                       awaiting_room_ = false;
-                       flush();
-                     });
+  wire_.socket().async_wait(Socket::wait_write,
+                            [this, alive = owner_.keep_alive()](const ErrorCode& /*closed*/) {
+                              awaiting_room_ = false;
+                              flush();
+                            });
 }
 
 }  // namespace fanhub::web

@@ -19,11 +19,11 @@ class OutboxStream {
 
   explicit OutboxStream(Outbox& outbox) : outbox_(outbox) {}
 
-  executor_type get_executor() { return outbox_.socket().get_executor(); }
+  executor_type get_executor() { return outbox_.wire().get_executor(); }
 
   template <class Buffers, class Handler>
   void async_read_some(const Buffers& buffers, Handler&& handler) {
-    outbox_.socket().async_read_some(buffers, std::forward<Handler>(handler));
+    outbox_.wire().async_read_some(buffers, std::forward<Handler>(handler));
   }
 
   template <class Buffers, class Handler>
@@ -40,7 +40,7 @@ class OutboxStream {
   friend void async_teardown(boost::beast::role_type /*role*/, OutboxStream& stream,
                              Handler&& handler) {
     stream.outbox_.finish();
-    discard_input(stream.outbox_.socket(), std::forward<Handler>(handler));
+    discard_input(stream.outbox_.wire().socket(), std::forward<Handler>(handler));
   }
 
   friend void beast_close_socket(OutboxStream& stream) { stream.outbox_.abort(); }

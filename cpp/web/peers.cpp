@@ -6,7 +6,12 @@ namespace fanhub::web {
 
 using namespace std::chrono_literals;
 
-void Peers::add(Peer& peer) {
+std::size_t Peers::count(Kind kind) const {
+  return static_cast<std::size_t>(tickets_.at(static_cast<std::size_t>(kind)).use_count() - 1);
+}
+
+void Peers::add(Peer& peer, Kind kind) {
+  peer.ticket_ = tickets_.at(static_cast<std::size_t>(kind));
   peers_.push_back(peer);
   if (!closing_ && !std::exchange(sweeping_, true)) sweep();
 }

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
 #include <boost/intrusive/list.hpp>
 #include <chrono>
+#include <cstdint>
 #include <functional>
+#include <memory>
 
 #include "base/asio.hpp"
 #include "web/timeouts.hpp"
@@ -23,6 +26,10 @@ class Peer : public boost::intrusive::list_base_hook<
   virtual void hurry() {}
   /// Ends now.
   virtual void abort() = 0;
+
+ private:
+  friend class Peers;
+  std::shared_ptr<void> ticket_;
 };
 
 /// The connections of one server. One timer serves them all.
@@ -30,7 +37,10 @@ class Peers {
  public:
   Peers(const Executor& executor, Timeouts timeouts) : timer_(executor), timeouts_(timeouts) {}
 
-  void add(Peer& peer);
+  /// A request is a peer while it is being answered, and a client is one that gets records.
+  enum class Kind : std::uint8_t { request, client };
+  void add(Peer& peer, Kind kind);
+  [[nodiscard]] std::size_t count(Kind kind) const;
   /// Shuts each peer down, hurries it after half a second, and aborts it after one. `on_closed` is
   /// called when none is left; only after that may this be destroyed while its executor runs.
   void close(std::function<void()> on_closed);
@@ -43,6 +53,8 @@ class Peers {
   void await_end(Clock::time_point deadline, std::function<void()> on_closed);
 
   boost::intrusive::list<Peer, boost::intrusive::constant_time_size<false>> peers_;
+  /// By kind. Each peer holds a copy, which counts it even if it outlives this.
+  std::array<std::shared_ptr<void>, 2> tickets_{std::make_shared<char>(), std::make_shared<char>()};
   Timer timer_;
   Timeouts timeouts_;
   bool sweeping_ = false;

@@ -1,59 +1,72 @@
 #include "web/server.hpp"
 
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/post.hpp>
 #include <cerrno>
 #include <utility>
 
-#include "base/error.hpp"
+#include "web/exchange.hpp"
 #include "web/session.hpp"
 
 namespace fanhub::web {
+namespace {
 
-Server::Server(const Executor& executor, Site site, Timeouts timeouts, Log& log)
-    : acceptor_(executor),
-      site_(std::move(site)),
+// Beyond max_connections, so that a full server can still say so, and answer its operators.
+constexpr std::size_t spare_connections = 1024;
+
+// Asio uses it only to name endpoints, so it does not matter that a socket may be of another kind.
+Protocol any_protocol() { return {AF_INET, 0}; }
+
+}  // namespace
+
+Server::Server(const Executor& executor, Hub& hub, const Guard& guard, const Health& health,
+               Timeouts timeouts, Log& log)
+    : hub_(hub),
+      guard_(guard),
+      health_(health),
+      log_(log),
+      acceptor_(executor),
       peers_(executor, timeouts),
       pause_(executor),
-      log_(log) {}
+      posting_(executor) {}
 
-std::uint16_t Server::listen(const std::string& ip, std::uint16_t port) {
-  try {
-    asio::ip::tcp::endpoint endpoint(asio::ip::make_address(ip), port);
-    site_.on_loopback = endpoint.address().is_loopback();
-    if (!site_.on_loopback && !site_.is_public) {
-      throw Error(Fault::invalid_value,
-                  "listening on " + ip +
-                      " lets anyone who can reach it read every topic; to allow that, set public");
-    }
-    protocol_ = endpoint.protocol();
-    if (const ErrorCode error = open_private(acceptor_, protocol_)) {
-      throw boost::system::system_error(error);
-    }
-    acceptor_.set_option(asio::socket_base::reuse_address(true));
-    acceptor_.non_blocking(true);
-    acceptor_.bind(endpoint);
-    acceptor_.listen();
-    auto size = static_cast<socklen_t>(endpoint.capacity());
-    ::getsockname(acceptor_.native_handle(), endpoint.data(), &size);
-    await_clients();
-    return endpoint.port();
-  } catch (const boost::system::system_error& error) {
-    throw Error(Fault::listen, "cannot listen on " + ip + " port " + std::to_string(port) + ": " +
-                                   error.code().message());
-  }
+void Server::listen(Descriptor socket, Site site) {
+  site_ = std::move(site);
+  if (site_.petitions) gate_.emplace(site_.petitions);
+  acceptor_.assign(any_protocol(), socket.release());
+  acceptor_.non_blocking(true);
+  await_clients();
+  if (site_.board) keep_posting();
 }
 
 void Server::adopt(Descriptor socket, Upgrade upgrade) {
-  // Asio uses the protocol only to name endpoints, so it does not matter if this is a Unix socket.
-  start_session(Socket(acceptor_.get_executor(), protocol_, socket.release()), std::move(upgrade),
-                site_.hub, peers_);
+  start_session({Socket(acceptor_.get_executor(), any_protocol(), socket.release()), nullptr},
+                std::move(upgrade), hub_, health_, peers_);
 }
 
 void Server::close(std::function<void()> on_closed) {
+  // A worker's socket is its supervisor's, and keeps clients waiting for the next worker.
+  ErrorCode ignored;
+  if (site_.board && site_.board->workers() > 1) std::ignore = acceptor_.close(ignored);
   hang_up(acceptor_);
   pause_.cancel();
+  posting_.cancel();
   peers_.close([self = shared_from_this(), on_closed = std::move(on_closed)] { on_closed(); });
+}
+
+std::string Server::metrics() { return post_figures().text(); }
+
+Board& Server::post_figures() {
+  Figures figures = health_.stats();
+  figures["connections"] = static_cast<std::int64_t>(peers_.count(Peers::Kind::client));
+  figures["refused"] = refused_;
+  Board& board = site_.board ? *site_.board : site_.board.emplace(1);
+  board.post(site_.worker, figures);
+  return board;
+}
+
+void Server::keep_posting() {
+  if (!acceptor_.is_open()) return;
+  post_figures();
+  after(posting_, std::chrono::seconds(1), [self = shared_from_this()] { self->keep_posting(); });
 }
 
 void Server::await_clients() {
@@ -69,7 +82,13 @@ void Server::accept_clients() {
     const int descriptor =
         ::accept4(acceptor_.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (descriptor >= 0) {
-      start_exchange(Socket(acceptor_.get_executor(), protocol_, descriptor), site_, peers_);
+      Socket socket(acceptor_.get_executor(), any_protocol(), descriptor);
+      if (peers_.count(Peers::Kind::request) + peers_.count(Peers::Kind::client) >=
+          site_.max_connections + spare_connections) {
+        count_refusal();
+        continue;
+      }
+      start_exchange({std::move(socket), site_.certificate ? &*site_.certificate : nullptr}, *this);
     } else if (errno == EAGAIN) {
       break;
     } else if (errno != ECONNABORTED) {

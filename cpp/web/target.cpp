@@ -30,32 +30,50 @@ std::optional<bool> parse_switch(std::string_view value) {
   return std::nullopt;
 }
 
-}  // namespace
-
-std::optional<Subscription> parse_data_target(std::string_view target, const HubSettings& hub) {
-  constexpr std::string_view route = "/ws/data/";
-  const std::string_view path = take_until(target, '?');
-  if (!path.starts_with(route) || path == route) return std::nullopt;
-
-  Subscription subscription;
-  subscription.interest.topics = Selector({unescape(path.substr(route.size()), '+')}, {});
-  while (!target.empty()) {
-    std::string_view pair = take_until(target, '&');
+void read_query(std::string_view query, Target& target) {
+  while (!query.empty()) {
+    std::string_view pair = take_until(query, '&');
     const std::string_view name = take_until(pair, '=');
     const std::string value = unescape(pair, ' ');
     const std::optional<bool> on = parse_switch(value);
-    if (name == "since" && !value.empty()) {
-      subscription.since = hub.parse_start(value);
+    if (name == "since") {
+      target.options.since = value;
     } else if (name == "latest" && on != false) {
-      subscription.interest.latest = on ? "" : value;
+      target.options.latest = on ? "" : value;
     } else if (name == "snapshot") {
       if (!on)
         throw Error(Fault::invalid_value, "snapshot=" + quote(value) + " is not true or false");
-      subscription.snapshot = *on;
+      target.options.snapshot = *on;
+    } else if (target.route == Target::Route::events && (name == "topic" || name == "prefix")) {
+      if (name == "topic" && value.empty()) throw Error(Fault::invalid_value, "a topic is empty");
+      target.keys.push_back({.is_prefix = name == "prefix", .text = value});
     }
   }
-  hub.validate(subscription);
-  return subscription;
+}
+
+}  // namespace
+
+Target parse_target(std::string_view text) {
+  using Route = Target::Route;
+  constexpr std::string_view data_route = "/ws/data/";
+  const std::string_view path = take_until(text, '?');
+  Target target;
+  if (path.starts_with(data_route) && path != data_route) {
+    target.route = Route::data;
+    target.keys.push_back({.text = unescape(path.substr(data_route.size()), '+')});
+    read_query(text, target);
+  } else if (path == "/sse") {
+    target.route = Route::events;
+    read_query(text, target);
+    if (target.keys.empty()) throw Error(Fault::invalid_value, "give a topic, as in /sse?topic=7");
+  } else if (path == "/ws") {
+    target.route = Route::protocol;
+  } else if (path == "/metrics") {
+    target.route = Route::metrics;
+  } else if (path == "/healthz") {
+    target.route = Route::health;
+  }
+  return target;
 }
 
 }  // namespace fanhub::web

@@ -1,15 +1,24 @@
 #pragma once
 
-#include <optional>
-#include <string>
+#include <cstdint>
 #include <string_view>
+#include <vector>
 
-#include "hub/settings.hpp"
+#include "web/request.hpp"
 
 namespace fanhub::web {
 
-/// What a request for `/ws/data/{topic}?since=&latest=&snapshot=` asks for, or nothing if the
-/// target is some other one. Throws if the hub cannot serve it.
-std::optional<Subscription> parse_data_target(std::string_view target, const HubSettings& hub);
+/// What the target of an HTTP request asks for.
+struct Target {
+  enum class Route : std::uint8_t { data, protocol, events, metrics, health, other };
+
+  Route route = Route::other;
+  /// For `/ws/data/{topic}` and `/sse`.
+  std::vector<Key> keys;
+  Options options;
+};
+
+/// Throws if a parameter is not valid.
+Target parse_target(std::string_view text);
 
 }  // namespace fanhub::web

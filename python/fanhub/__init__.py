@@ -29,7 +29,9 @@ from fanhub._hub import Hub, connect, connect_async
 from fanhub._queue.deferred import DeferredQueue
 from fanhub._queue.workers import Worker
 from fanhub._request import ALL, Prefix
-from fanhub._server import Server
+from fanhub._server.access import Grant, Request
+from fanhub._server.server import Server
+from fanhub._server.tokens import Jwt
 from fanhub._subscription import Subscription
 
 _Mapping.register(Event)
@@ -49,9 +51,11 @@ __all__ = [
     "FlushError",
     "ForkError",
     "Gap",
+    "Grant",
     "Hub",
     "InvalidTypeError",
     "InvalidValueError",
+    "Jwt",
     "ListenError",
     "MissingExtraError",
     "MissingFieldError",
@@ -59,6 +63,7 @@ __all__ = [
     "QueueFull",
     "RedisError",
     "Reply",
+    "Request",
     "Server",
     "Subscription",
     "TableWarning",

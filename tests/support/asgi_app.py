@@ -54,6 +54,13 @@ def create_app(url=None):
         )
         await asyncio.create_task(serving)
 
+    @app.websocket("/ws", dependencies=[Depends(user)])
+    async def many(
+        ws: WebSocket, nothing: bool = False, expires: float | None = None, detach: bool = False
+    ):
+        allow = [] if nothing else [7, 8, fanhub.Prefix("a/")]
+        await hub.serve_protocol(ws, allow=allow, expires=expires, detach=detach, max_topics=5)
+
     @app.websocket("/talk")
     async def talk(ws: WebSocket):
         reloaded = asyncio.Event()

@@ -1,6 +1,7 @@
 """A WebSocket client that reads only when told to, and can misbehave."""
 
 import http.client
+import itertools
 import json
 import socket
 
@@ -69,6 +70,40 @@ class Client:
             elif opcode != PONG:
                 assert opcode == TEXT
                 return payload.decode()
+
+    def ask(self, op, **keys):
+        """Sends a request of the /ws protocol."""
+        self.send(TEXT, json.dumps({"op": op} | keys).encode())
+
+    def message(self):
+        """The next message of the /ws protocol that is not a position."""
+        while (message := json.loads(self.text()))["op"] == "position":
+            pass
+        return message
+
+    def messages(self, count):
+        return [self.message() for _ in range(count)]
+
+    def subscribe(self, **keys):
+        """For a quiet socket, and one topic or prefix. Returns the position."""
+        self.ask("subscribe", **keys)
+        answer = self.message()
+        assert answer["op"] == "subscribed", answer
+        return answer["pos"]
+
+    def events(self, count):
+        """The records of the next messages, which must be events."""
+        return [message["data"] for message in self.messages(count)]
+
+    def settle(self):
+        """Waits until earlier requests have taken effect, and returns what came meanwhile."""
+        self.ask("status")
+        return list(itertools.takewhile(lambda m: m["op"] != "status", iter(self.message, None)))
+
+    def server_sent(self):
+        """The fields of the next block of an event stream; {} at its end."""
+        lines = itertools.takewhile(bytes.strip, self._input)
+        return dict(line.decode().rstrip("\n").partition(": ")[::2] for line in lines)
 
     def records(self, count):
         return [json.loads(self.text()) for _ in range(count)]

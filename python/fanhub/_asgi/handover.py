@@ -159,7 +159,7 @@ class Handover:
             engine.core,
             group.token,
             self._transport.get_extra_info("socket").fileno(),
-            terms.request,
+            terms.purpose,
             key=self._headers.get(b"sec-websocket-key", b""),
             version=self._headers.get(b"sec-websocket-version", b""),
             headers=headers,

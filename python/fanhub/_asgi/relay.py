@@ -3,18 +3,16 @@
 import asyncio
 import contextlib
 
-from fanhub import _core
-from fanhub._asgi.terms import Terms, WebSocket, call, hear, is_accepted, is_gone, unless_gone
+from fanhub._asgi.sources import Goodbye, source_for
+from fanhub._asgi.terms import Terms, WebSocket, hear, is_accepted, is_gone, unless_gone
 from fanhub._asgi.wire import Wire
 from fanhub._engine import Engine
-from fanhub._waiting import answer, run_async, watch
 
 # Records between two turns of the event loop.
 _BATCH = 512
 _MAX_UNSENT_BYTES = 1 << 20
 # How long a closing socket may take, when its peer does not read.
 _CLOSE_SECONDS = 1.0
-_SHUTDOWN = 1001, "the server is shutting down"
 
 
 class Relay:
@@ -22,15 +20,14 @@ class Relay:
         self._engine = engine
         self._websocket = websocket
         self._terms = terms
-        self._mailbox = _core.Mailbox()
+        self._source = source_for(engine, terms)
         self._wire = Wire(websocket)
         # Records sent so far, or None while there are none to send.
         self._progress: int | None = None
 
     async def run(self) -> None:
-        request = self._terms.request.as_json_text()
         try:
-            await run_async(answer(self._engine.core.subscribe(self._mailbox, request)))
+            await self._source.open()
             if not is_accepted(self._websocket):
                 with unless_gone():
                     await self._websocket.accept(self._terms.subprotocol)
@@ -40,20 +37,20 @@ class Relay:
                 await self._end((1011, ""))
             raise
         finally:
-            self._engine.abandon(self._mailbox)
+            self._source.close()
         await self._end(goodbye)
 
-    async def _end(self, goodbye: tuple[int, str] | None) -> None:
+    async def _end(self, goodbye: Goodbye | None) -> None:
         if goodbye:
             with contextlib.suppress(TimeoutError), unless_gone():
                 async with asyncio.timeout(_CLOSE_SECONDS):
                     await self._websocket.close(*goodbye)
         self._wire.hang_up_after(_CLOSE_SECONDS if goodbye or self._wire.unsent() else 0)
 
-    async def _supervise(self) -> tuple[int, str] | None:
+    async def _supervise(self) -> Goodbye | None:
         """Returns the close frame that is due, or None if the socket has ended."""
         sender = asyncio.create_task(self._send_records())
-        listener = asyncio.create_task(hear(self._websocket, self._terms.on_message))
+        listener = asyncio.create_task(hear(self._websocket, self._source.on_message))
         patience = self._engine.settings.peer_timeout / 2
         seen: list[tuple[int | None, int]] = []
         tasks = {sender, listener}
@@ -81,13 +78,12 @@ class Relay:
                 task.cancel()
                 task.add_done_callback(lambda task: task.cancelled() or task.exception())
 
-    async def _send_records(self) -> tuple[int, str] | None:
-        mailbox, send = self._mailbox, self._websocket.send
-        reader = mailbox.reader(text=True)
+    async def _send_records(self) -> Goodbye | None:
+        send = self._websocket.send
         sent = 0
-        while True:
+        while not isinstance(batch := await self._source.next(), tuple):
             try:
-                for text in reader:
+                for text in batch:
                     self._progress = sent = sent + 1
                     await send({"type": "websocket.send", "text": text})
                     if sent % _BATCH == 0 or len(text) > _MAX_UNSENT_BYTES // _BATCH:
@@ -95,18 +91,10 @@ class Relay:
             except Exception as error:
                 if not is_gone(error):
                     raise
-                self._engine.abandon(mailbox)
+                self._source.close()
                 return None
             self._progress = None
-            if not mailbox.wait(0):
-                # If this is cancelled, the mailbox is stopped, which ends the watch.
-                await watch(mailbox)[1]
-            elif found := mailbox.take_gap():
-                if self._terms.on_gap is None:
-                    return 1013, f"gap: {found.reason}"
-                await call(self._terms.on_gap, self._engine.gap(found))
-            elif mailbox.finished():
-                return _SHUTDOWN if self._engine.sealed else (1000, "unsubscribed")
+        return batch
 
     async def _pause(self) -> None:
         await asyncio.sleep(0)

@@ -15,9 +15,7 @@ _ADVICE = (
 
 async def serve(engine: Engine, websocket: WebSocket, terms: Terms) -> None:
     if refusal := _refusal(engine, websocket, terms):
-        # Before the socket is accepted, the server turns this into a 403.
-        with unless_gone():
-            await websocket.close(1008, refusal)
+        await refuse(websocket, refusal)
         return
 
     handover: Handover | None = (websocket.scope.get("extensions") or {}).get(EXTENSION)
@@ -34,6 +32,12 @@ async def serve(engine: Engine, websocket: WebSocket, terms: Terms) -> None:
         await handover.settled.wait()
         if not terms.detach:
             await hear(websocket, terms.on_message)
+
+
+async def refuse(websocket: WebSocket, reason: str) -> None:
+    # Before the socket is accepted, the server turns this into a 403.
+    with unless_gone():
+        await websocket.close(1008, reason)
 
 
 def _refusal(engine: Engine, websocket: WebSocket, terms: Terms) -> str | None:

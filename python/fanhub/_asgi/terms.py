@@ -1,4 +1,4 @@
-"""What `Hub.serve` was asked to do, and what it needs of a socket."""
+"""What `Hub.serve` or `Hub.serve_protocol` was asked to do, and what it needs of a socket."""
 
 import contextlib
 import dataclasses
@@ -41,7 +41,8 @@ def is_accepted(websocket: WebSocket) -> bool:
 
 @dataclasses.dataclass(slots=True)
 class Terms:
-    request: _core.Request
+    purpose: _core.Request | _core.Terms
+    """Bare records, or the `/ws` protocol."""
     subprotocol: str | None
     deadline: float
     """On the monotonic clock."""

@@ -1,12 +1,24 @@
 """`fanhub serve`."""
 
+import inspect
 import resource
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 import fanhub
+from fanhub import _core
 from fanhub._cli.common import hub_options, option, running
+from fanhub._cli.workers import supervise
+from fanhub._server.binding import bind, url_of
+from fanhub._server.server import Seat
+from fanhub._server.site import make_site
+from fanhub._waiting import run
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_SITE = inspect.signature(make_site).parameters
 
 
 def _key_field(_: click.Context, __: click.Parameter, value: str | None) -> str | bool | None:
@@ -17,20 +29,77 @@ def _key_field(_: click.Context, __: click.Parameter, value: str | None) -> str 
 @hub_options
 @option("--host", default="127.0.0.1", help="The address to listen on.")
 @option("--port", default=8000)
+@option("--workers", default=1, type=click.IntRange(1, 1024), help="Processes on the port.")
 @option("--public", is_flag=True, help="Let anyone who can connect read every topic.")
+@option("--jwt-key", help="Admit only clients with a token that this secret or PEM key signed.")
+@option("--jwt-key-file", type=_FILE, help="The same, from a file.")
+@option("--jwt-algorithm", default="HS256", help="Such as RS256, ES256 or EdDSA for a PEM key.")
+@option("--jwt-audience", help="What a token's aud must hold.")
+@option("--jwt-issuer", help="What a token's iss must be.")
+@option("--tls-cert", type=_FILE, help="A PEM certificate chain.")
+@option("--tls-key", type=_FILE, help="Its key, if that is not in the same file.")
+@option("--tls-password", default="", help="The key's password.")
+@option("--compress", is_flag=True, help="Offer permessage-deflate.")
 @option("--origin", "origins", multiple=True, help="Another site that may connect. Repeatable.")
 @option("--allow-host", "hosts", multiple=True, help="A Host other than loopback. Repeatable.")
 @option("--group", help="A consumer group in which to keep the hub's place.")
 @option("--retain", is_flag=False, flag_value="true", callback=_key_field, metavar="[FIELD]",
-         help="Keep the last record per topic, or per topic and FIELD, for snapshots.")  # fmt: skip
+        help="Keep the last record per topic, or per topic and FIELD, for snapshots.")  # fmt: skip
 @option("--max-replay", default=1_000_000, help="How many entries a client may be behind.")
+@option("--max-connections", default=_SITE["max_connections"].default, help="For each worker.")
+@option("--max-topics", default=_SITE["max_topics"].default, help="For each connection.")
+@option("--max-request-rate", default=_SITE["max_request_rate"].default, help="A second.")
 @option("--ping-interval", default=30.0, help="Seconds.")
-def serve(host: str, port: int, public: bool, **options: Any) -> None:
-    """Serves each topic at ws://HOST:PORT/ws/data/TOPIC."""
+def serve(host: str, port: int, workers: int, **options: Any) -> None:
+    """Serves topics at /ws/data/TOPIC, /ws and /sse, and a dashboard at /."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with running(), fanhub.Hub(**options) as hub:
-        url = hub.listen(host, port, public=public).url
-        click.echo(f"Serving {url.replace('http', 'ws', 1)}/ws/data/{{topic}}; view at {url}/")
-        hub.run()
-        raise click.ClickException("the hub has stopped")
+    with running():
+        site = make_site(
+            authorize=_authorize(**_take(options, "jwt_")),
+            tls=_tls(**_take(options, "tls_")),
+            **{name: options.pop(name) for name in _SITE if name in options},
+        )
+        hub = fanhub.Hub(**options)
+        sockets = bind(host, port, guarded=site.guarded, count=workers)
+        url = url_of(*sockets[0].getsockname()[:2], secure=site.certificate is not None)
+        board = _core.Board(workers) if workers > 1 else None
+
+        def work(worker: int, on_ready: Callable[[], None]) -> None:
+            with hub:
+                run(hub._listen_at(site, Seat(sockets[worker], board, worker)))
+                on_ready()
+                hub.run()
+            raise click.ClickException("the hub has stopped")
+
+        def announce() -> None:
+            click.echo(f"Serving {url.replace('http', 'ws', 1)}/ws/data/{{topic}}; view at {url}/")
+
+        if workers == 1:
+            work(0, announce)
+        else:
+            supervise(workers, work, announce)
+
+
+def _take(options: dict[str, Any], prefix: str) -> dict[str, Any]:
+    names = [name for name in options if name.startswith(prefix)]
+    return {name.removeprefix(prefix): options.pop(name) for name in names}
+
+
+def _authorize(
+    key: str | None, key_file: Path | None, algorithm: str, **checks: str | None
+) -> fanhub.Jwt | None:
+    if key is not None and key_file:
+        raise click.UsageError("give --jwt-key or --jwt-key-file, not both")
+    secret = key_file.read_bytes().strip() if key_file else key
+    if secret is not None:
+        return fanhub.Jwt(secret, algorithm, **checks)
+    if any(checks.values()) or algorithm != "HS256":
+        raise click.UsageError("tokens cannot be checked without --jwt-key or --jwt-key-file")
+    return None
+
+
+def _tls(cert: Path | None, key: Path | None, password: str) -> tuple[Path, Path, str] | None:
+    if key and not cert:
+        raise click.UsageError("--tls-key needs --tls-cert")
+    return (cert, key or cert, password) if cert else None

@@ -144,9 +144,10 @@ class Runtime:
     def check_origin(self, origin: bytes, host: bytes, /) -> str | None: ...
     def sync(self) -> Outcome: ...
     def stats(self) -> Outcome: ...
-    def listen(
-        self, token: int, ip: str, port: int, public: bool, files: list[tuple[str, str, str]], /
-    ) -> Outcome: ...
+    def open_relay(self, token: int, terms: Terms, /) -> Outcome: ...
+    def tell_relay(self, token: int, message: str | bytes, /) -> Outcome: ...
+    def pull_relay(self, token: int, /) -> Outcome: ...
+    def close_relay(self, token: int, /) -> None: ...
     def hire(
         self,
         token: int,
@@ -178,7 +179,7 @@ def adopt(
     runtime: Runtime,
     server: int,
     descriptor: int,
-    request: Request,
+    purpose: Request | Terms,
     /,
     *,
     key: bytes,
@@ -189,6 +190,43 @@ def adopt(
     tell_gaps: bool,
     max_message_bytes: int,
 ) -> Outcome: ...
+
+class Limits:
+    def __init__(self, max_topics: int, max_request_rate: float, /) -> None: ...
+
+class Terms:
+    def __init__(self, allowed: Request, limits: Limits, /) -> None: ...
+
+class Certificate:
+    def __init__(self, chain_file: bytes, key_file: bytes, password: str, /) -> None: ...
+
+class Board:
+    def __init__(self, workers: int, /) -> None: ...
+
+class Petitions(Signal):
+    def __init__(self) -> None: ...
+    def take(self) -> tuple[int, str, list[tuple[str, str]], str] | None: ...
+
+def listen(
+    runtime: Runtime,
+    server: int,
+    descriptor: int,
+    /,
+    *,
+    files: list[tuple[str, str, bytes]],
+    is_public: bool,
+    on_loopback: bool,
+    petitions: Petitions | None,
+    certificate: Certificate | None,
+    compress: bool,
+    max_connections: int,
+    limits: Limits,
+    board: Board | None,
+    worker: int,
+) -> Outcome: ...
+def admit(
+    runtime: Runtime, server: int, petition: int, allowed: Request | None, lifetime: float | None, /
+) -> None: ...
 
 _Key: TypeAlias = str | int | bytes | tuple[Any, ...]
 

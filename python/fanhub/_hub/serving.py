@@ -1,34 +1,60 @@
 """A hub's sockets: the native server's, and an ASGI app's."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from fanhub import _checks, _server
-from fanhub._asgi.serve import serve
+from fanhub import _checks, _core
+from fanhub._asgi.serve import refuse, serve
 from fanhub._asgi.terms import Expires, Terms, WebSocket, deadline_of
 from fanhub._hub.subscribing import Options, Subscribing
 from fanhub._request import Topics
-from fanhub._server import Server
-from fanhub._waiting import Steps, run, run_async
+from fanhub._server.access import allowed_by
+from fanhub._server.binding import bind
+from fanhub._server.gatekeeper import Gatekeeper
+from fanhub._server.server import Seat, Server
+from fanhub._server.site import (
+    MAX_REQUEST_RATE,
+    MAX_TOPICS,
+    Site,
+    SiteOptions,
+    make_limits,
+    make_site,
+)
+from fanhub._waiting import Steps, answer, run, run_async
 
 
 class Serving(Subscribing):
-    def listen(self, host: str = "127.0.0.1", port: int = 8000, *, public: bool = False) -> Server:
-        """Starts the native server, which runs no Python. With port 0, a free port is chosen.
+    def listen(
+        self, host: str = "127.0.0.1", port: int = 8000, **options: Unpack[SiteOptions]
+    ) -> Server:
+        """Starts the native server. With port 0, a free port is chosen.
 
-        Anyone who can connect can read every topic, so an address beyond loopback, or a request
-        that came through a proxy, needs `public=True`.
+        An address beyond loopback, or a request that came through a proxy, needs `authorize` or
+        `public=True`.
+
+        Args:
+            authorize: Called with each Request for records or metrics, `def` or `async def`, off
+                the I/O thread. It returns the topics that the client may read, or a Grant of them
+                that expires. If it returns none or raises, the request is refused.
+            public: Let anyone who can connect read every topic.
+            tls: (certificate file, key file), with the key's password as a third item if it has
+                one; or one PEM file that has both.
+            compress: Offer permessage-deflate. Each record is compressed once for all sockets.
+            max_connections: WebSockets and event streams at one time; 1,000,000 by default.
+            max_topics: Topics and prefixes on one of them; 1,000 by default.
+            max_request_rate: Requests a second on one `/ws` socket; 100 by default.
 
         Raises:
             ListenError: The address cannot be bound.
         """
-        return run(self._listen(host, port, public))
+        return run(self._listen(host, port, options))
 
     async def listen_async(
-        self, host: str = "127.0.0.1", port: int = 8000, *, public: bool = False
+        self, host: str = "127.0.0.1", port: int = 8000, **options: Unpack[SiteOptions]
     ) -> Server:
         """As `listen`, without blocking the event loop."""
-        return await run_async(self._listen(host, port, public))
+        return await run_async(self._listen(host, port, options))
 
     async def serve(
         self,
@@ -58,14 +84,65 @@ class Serving(Subscribing):
                 and dependencies. Where there is no hand-over, this has no effect.
             **options: As for `subscribe`. `unsubscribe(name)` closes the socket.
         """
-        if not hasattr(websocket, "application_state"):
-            raise _checks.wrong_type("serve's first argument", "a WebSocket", websocket)
+        _check_socket(websocket)
         request, on_gap = self._request(topics, **options)
         terms = Terms(request, subprotocol, deadline_of(expires), on_message, on_gap, detach)
         engine = self._life.running or await run_async(self._life.start())
         self._life.withdraw_named(request.name)
         await serve(engine, websocket, terms)
 
-    def _listen(self, host: str, port: int, public: bool) -> Steps[Server]:
+    async def serve_protocol(
+        self,
+        websocket: WebSocket,
+        *,
+        allow: Topics,
+        subprotocol: str | None = None,
+        expires: Expires = None,
+        detach: bool = False,
+        max_topics: int = MAX_TOPICS,
+        max_request_rate: int = MAX_REQUEST_RATE,
+    ) -> None:
+        """Accepts a WebSocket as `serve` does, and speaks the `/ws` protocol on it, in which the
+        client chooses its topics.
+
+        Args:
+            allow: The topics that this client may read. With none, it is refused.
+            subprotocol: The subprotocol to accept. By default it is `bearer`, if the client sends
+                a token that way.
+            expires: As for `serve`.
+            detach: As for `serve`.
+            max_topics: As for `listen`.
+            max_request_rate: As for `listen`.
+        """
+        _check_socket(websocket)
+        limits = make_limits(max_topics, max_request_rate)
+        allowed = allowed_by(self._settings, allow)
+        if allowed is None:
+            await refuse(websocket, "no topic is allowed")
+            return
+        if subprotocol is None and websocket.scope.get("subprotocols", [])[:1] == ["bearer"]:
+            subprotocol = "bearer"
+        purpose = _core.Terms(allowed, limits)
+        terms = Terms(purpose, subprotocol, deadline_of(expires), None, None, detach)
+        await serve(self._life.running or await run_async(self._life.start()), websocket, terms)
+
+    @functools.cached_property
+    def _keepers(self) -> set[Gatekeeper]:
+        return set()
+
+    def _listen(self, host: str, port: int, options: SiteOptions) -> Steps[Server]:
+        site = make_site(**options)
+        yield from self._life.start()
+        with bind(host, port, guarded=site.guarded)[0] as listening:
+            return (yield from self._listen_at(site, Seat(listening)))
+
+    def _listen_at(self, site: Site, seat: Seat) -> Steps[Server]:
         engine = yield from self._life.start()
-        return (yield from _server.listen(self, engine, host, port, public))
+        server = Server(self, engine, self._keepers, site, seat)
+        yield from answer(server._opening)
+        return server
+
+
+def _check_socket(websocket: WebSocket) -> None:
+    if not hasattr(websocket, "application_state"):
+        raise _checks.wrong_type("the first argument", "a WebSocket", websocket)

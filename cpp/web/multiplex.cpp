@@ -1,0 +1,195 @@
+#include "web/multiplex.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "web/messages.hpp"
+
+namespace fanhub::web {
+namespace {
+
+using namespace std::chrono_literals;
+using Op = Request::Op;
+
+constexpr std::size_t max_queued_bytes = std::size_t{1} << 20;
+// Clients send a request for each topic in a burst. Those that are taken together cost one change
+// of the lane, and if they resume, their events keep one order.
+constexpr auto gathering_time = 1ms;
+
+Field op(std::string_view name) { return {.name = "op", .value = name}; }
+
+Field field_of(const Key& key) {
+  return {.name = key.is_prefix ? "prefix" : "topic", .value = key.text};
+}
+
+Field flag(std::string_view name, bool value) {
+  return {.name = name, .value = value ? true_text : false_text, .kind = Kind::boolean};
+}
+
+double burst_of(const Limits& limits) {
+  return (2 * static_cast<double>(limits.max_topics)) + limits.max_request_rate;
+}
+
+}  // namespace
+
+Multiplex::Multiplex(const Parts& parts, Terms terms, Format format)
+    : parts_(parts),
+      limits_(terms.limits),
+      selection_(parts.hub, parts.lanes, std::move(terms.allowed), format),
+      credit_(burst_of(limits_)),
+      timer_(parts.executor) {}
+
+void Multiplex::hear(const Message& message) {
+  if (message.bytes.size() > Limits::max_message_bytes) {
+    parts_.host.close({.code = Goodbye::too_big, .reason = "a message is over 64 KiB"});
+    return;
+  }
+  if (!admit(message.bytes.size())) {
+    parts_.host.close({.code = Goodbye::try_again_later, .reason = "too many requests"});
+    return;
+  }
+  Request request = parse_request(message.bytes);
+  const bool gather = !request.options.since.empty() || Clock::now() - worked_at_ < gathering_time;
+  Request* const last = requests_.empty() ? nullptr : &requests_.back();
+  if (last != nullptr && (request.op == Op::subscribe || request.op == Op::unsubscribe) &&
+      last->op == request.op && last->options == request.options) {
+    std::ranges::move(request.keys, std::back_inserter(last->keys));
+  } else {
+    requests_.push_back(std::move(request));
+  }
+  if (gather) {
+    schedule(gathering_time);
+  } else if (!scheduled_) {
+    work();
+  }
+}
+
+bool Multiplex::admit(std::size_t bytes) {
+  const auto now = Clock::now();
+  const Seconds idle = now - std::exchange(credited_at_, now);
+  credit_ = std::min(credit_ + (idle.count() * limits_.max_request_rate), burst_of(limits_)) - 1;
+  queued_bytes_ += bytes + sizeof(Key);
+  return credit_ >= 0 && queued_bytes_ <= max_queued_bytes + (limits_.max_topics * 128);
+}
+
+void Multiplex::on_flushed() {
+  for (const auto& lane : parts_.lanes.all()) {
+    const auto gap = lane->held() ? std::nullopt : lane->backlog().take_gap();
+    if (!gap) continue;
+    std::vector<std::string> messages;
+    for (const Key& key : selection_.keys_of(*lane)) {
+      messages.push_back(
+          json_of({op("gap"), field_of(key), {.name = "reason", .value = gap->reason()}}));
+    }
+    // Once these are out, the host calls this again.
+    parts_.host.say(messages);
+    return;
+  }
+  if (!requests_.empty() || parts_.lanes.may_merge()) schedule(0s);
+}
+
+void Multiplex::tick(Clock::time_point now, Seconds position_interval) {
+  if (!scheduled_ && (!requests_.empty() || parts_.lanes.may_merge())) work();
+  if (parts_.host.backed_up()) return;
+  if (const auto position = parts_.lanes.fresh_position(now, position_interval)) {
+    parts_.host.say(std::array{json_of({op("position"), {.name = "pos", .value = *position}})});
+  }
+}
+
+void Multiplex::schedule(Seconds delay) {
+  if (std::exchange(scheduled_, true)) return;
+  after(timer_, delay, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->work();
+  });
+}
+
+void Multiplex::work() {
+  // The flushes that the work causes are no reason for more.
+  scheduled_ = true;
+  while (!requests_.empty() && may_answer()) {
+    const Request request = std::move(requests_.front());
+    requests_.pop_front();
+    if (request.op == Op::subscribe) subscribe(request);
+    if (request.op == Op::unsubscribe) unsubscribe(request);
+    if (request.op == Op::status) report_status();
+    if (request.op == Op::invalid) refuse(request, request.problem);
+    worked_at_ = Clock::now();
+  }
+  if (requests_.empty()) queued_bytes_ = 0;
+  if (parts_.lanes.may_merge()) parts_.lanes.merge();
+  scheduled_ = false;
+}
+
+bool Multiplex::may_answer() {
+  if (parts_.lanes.left() || parts_.host.backed_up()) return false;
+  const auto is_stale = [this](const auto& lane) {
+    const auto runs = lane->backlog().waiting_runs();
+    return runs && runs->first <= stale_through_;
+  };
+  if (stale_through_ > 0 && std::ranges::any_of(parts_.lanes.all(), is_stale)) return false;
+  stale_through_ = 0;
+  return true;
+}
+
+void Multiplex::subscribe(const Request& request) {
+  if (selection_.size_with(request.keys) > limits_.max_topics) {
+    parts_.host.close({.code = Goodbye::too_big,
+                       .reason = "more than " + std::to_string(limits_.max_topics) + " topics"});
+    return;
+  }
+  Selection::Added added;
+  try {
+    added = selection_.add(request.keys, request.options);
+  } catch (const Error& error) {
+    refuse(request, error.what());
+    return;
+  }
+  std::vector<std::string> messages;
+  for (std::size_t i = 0; i < request.keys.size(); ++i) {
+    const Field key = field_of(request.keys[i]);
+    const std::string& problem = added.problems[i];
+    messages.push_back(
+        problem.empty() ? json_of({op("subscribed"), key, {.name = "pos", .value = added.position}})
+                        : json_of({op("error"), key, {.name = "message", .value = problem}}));
+  }
+  parts_.host.say(messages);
+  if (added.lane != nullptr) parts_.lanes.release(*added.lane);
+}
+
+void Multiplex::unsubscribe(const Request& request) {
+  selection_.remove(request.keys);
+  for (const auto& lane : parts_.lanes.all()) {
+    if (const auto runs = lane->backlog().waiting_runs()) {
+      stale_through_ = std::max(stale_through_, runs->second);
+    }
+  }
+}
+
+void Multiplex::refuse(const Request& request, const std::string& why) {
+  const Field message{.name = "message", .value = why};
+  std::vector<std::string> messages;
+  // More keys than a socket may have would only multiply the answer.
+  for (const Key& key :
+       std::span(request.keys).first(std::min(request.keys.size(), limits_.max_topics))) {
+    messages.push_back(json_of({op("error"), field_of(key), message}));
+  }
+  if (messages.empty()) messages.push_back(json_of({op("error"), message}));
+  parts_.host.say(messages);
+}
+
+void Multiplex::report_status() {
+  const std::string lag = std::to_string(parts_.hub.scanner().lag_ms());
+  const std::string entries = std::to_string(parts_.hub.entries());
+  const auto& retain = parts_.hub.settings().retain;
+  parts_.host.say(std::array{json_of({
+      op("status"),
+      flag("connected", !parts_.health.problem()),
+      {.name = "lag_ms", .value = lag, .kind = Kind::integer},
+      {.name = "entries", .value = entries, .kind = Kind::integer},
+      retain && !retain->empty() ? Field{.name = "retain", .value = *retain}
+                                 : flag("retain", retain.has_value()),
+  })});
+}
+
+}  // namespace fanhub::web

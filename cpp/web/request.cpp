@@ -1,0 +1,98 @@
+#include "web/request.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "record/json_writer.hpp"
+#include "web/terms.hpp"
+
+namespace fanhub::web {
+namespace {
+
+using Json = nlohmann::json;
+
+[[noreturn]] void refuse(const std::string& why) { throw Error(Fault::invalid_value, why); }
+
+std::string text_of(const Json& value, const std::string& name) {
+  if (value.is_number_integer()) return value.dump();
+  if (!value.is_string()) {
+    refuse(name + " must be a string or an integer, not " +
+           (value.is_number() ? "another number" : value.type_name()));
+  }
+  const auto& text = value.get_ref<const std::string&>();
+  if (text.size() > Limits::max_topic_bytes && name != "since") {
+    refuse(name + " is over " + std::to_string(Limits::max_topic_bytes) + " bytes");
+  }
+  return text;
+}
+
+void read_keys(const Json& object, const std::string& name, bool is_prefix, Request& request) {
+  const auto found = object.find(name);
+  if (found == object.end() || found->is_null()) return;
+  // Iterating over a single value yields that value.
+  if (found->is_object()) refuse(name + " must not be an object");
+  for (const Json& value : *found) {
+    Key key{.is_prefix = is_prefix, .text = text_of(value, is_prefix ? "a prefix" : "a topic")};
+    if (!is_prefix && key.text.empty()) refuse("a topic must not be empty");
+    request.keys.push_back(std::move(key));
+  }
+}
+
+void read_option(const std::string& name, const Json& value, Options& options) {
+  if (name == "since") {
+    options.since = text_of(value, name);
+  } else if (name == "snapshot") {
+    if (!value.is_boolean()) refuse("snapshot must be true or false");
+    options.snapshot = value.get<bool>();
+  } else if (name != "latest") {
+    refuse("there is no option " + quote(name));
+  } else if (value.is_string()) {
+    options.latest = text_of(value, name);
+  } else if (!value.is_boolean()) {
+    refuse("latest must be true, false or a field's name");
+  } else if (value.get<bool>()) {
+    options.latest = "";
+  }
+}
+
+Request::Op read(const Json& object, Request& request) {
+  if (!object.is_object()) refuse("a request must be a JSON object");
+  const auto op = object.find("op");
+  const auto is = [&](const char* name) { return op != object.end() && *op == name; };
+  if (is("status")) return Request::Op::status;
+  if (!is("subscribe") && !is("unsubscribe")) {
+    refuse(R"(op must be "subscribe", "unsubscribe" or "status")");
+  }
+  read_keys(object, "topic", false, request);
+  read_keys(object, "topics", false, request);
+  read_keys(object, "prefix", true, request);
+  read_keys(object, "prefixes", true, request);
+  if (request.keys.empty()) refuse("the request names no topic or prefix");
+  for (const auto& [name, value] : object.items()) {
+    const bool known = name == "op" || name == "topic" || name == "topics" || name == "prefix" ||
+                       name == "prefixes";
+    if (!known && !value.is_null()) read_option(name, value, request.options);
+  }
+  return is("subscribe") ? Request::Op::subscribe : Request::Op::unsubscribe;
+}
+
+}  // namespace
+
+Selector select(const std::vector<Key>& keys) {
+  std::vector<std::string> exact;
+  std::vector<std::string> prefixes;
+  for (const Key& key : keys) (key.is_prefix ? prefixes : exact).push_back(key.text);
+  return {std::move(exact), std::move(prefixes)};
+}
+
+Request parse_request(std::string_view text) {
+  Request request;
+  try {
+    request.op = read(Json::parse(text, nullptr, false), request);
+  } catch (const Error& error) {
+    request.problem = error.what();
+  }
+  return request;
+}
+
+}  // namespace fanhub::web

@@ -1,0 +1,1 @@
+"""The native server, and who may use it."""

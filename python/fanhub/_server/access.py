@@ -1,0 +1,90 @@
+"""What `authorize` is given, and what it may return."""
+
+import dataclasses
+import email.message
+import functools
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeAlias
+from urllib.parse import parse_qsl, unquote
+
+from fanhub import _core
+from fanhub._asgi.terms import Expires
+from fanhub._errors import InvalidTypeError
+from fanhub._request import Topics, make_request
+
+
+class Request:
+    """A client's request, for `authorize`. Its repr shows no secret.
+
+    Attributes:
+        path: Such as "/ws", "/ws/data/7", "/sse" or "/metrics".
+        client: The IP address that it came from, which may be a proxy's.
+    """
+
+    def __init__(self, target: str, headers: list[tuple[str, str]], client: str) -> None:
+        path, _, self._query = target.partition("?")
+        self.path = unquote(path)
+        self.client = client
+        self._headers = headers
+
+    @functools.cached_property
+    def query(self) -> dict[str, str]:
+        """Of a repeated parameter, the last."""
+        return dict(parse_qsl(self._query, keep_blank_values=True))
+
+    @functools.cached_property
+    def headers(self) -> email.message.Message:
+        """Looked up in any letter case. A missing one is None."""
+        headers = email.message.Message()
+        for name, value in self._headers:
+            headers.set_raw(name, value)
+        return headers
+
+    @functools.cached_property
+    def cookies(self) -> dict[str, str]:
+        # http.cookies would drop them all at the first that breaks its grammar, as many do.
+        text = ";".join(self.headers.get_all("Cookie", []))
+        pairs = (cookie.strip().partition("=") for cookie in text.split(";"))
+        return {name: value.strip('"') for name, _, value in pairs if name}
+
+    @functools.cached_property
+    def token(self) -> str | None:
+        """From `Authorization: Bearer TOKEN`, the subprotocols `bearer, TOKEN`, or `?token=`."""
+        for name, separator in (("Authorization", " "), ("Sec-WebSocket-Protocol", ",")):
+            scheme, _, token = self.headers.get(name, "").partition(separator)
+            if scheme.lower() == "bearer" and token.strip():
+                return token.partition(",")[0].strip()
+        return self.query.get("token") or None
+
+    def __repr__(self) -> str:
+        return f"<fanhub.Request {self.path!r} from {self.client}>"
+
+
+@dataclasses.dataclass(frozen=True)
+class Grant:
+    """Topics that a client may read for a while. Its connection is closed when that is over.
+
+    Attributes:
+        expires: An aware datetime, a timedelta, a Unix time such as a token's `exp`, or a number of
+            seconds from now.
+    """
+
+    topics: Topics
+    expires: Expires = None
+
+
+Verdict: TypeAlias = Topics | Grant | None
+Authorize: TypeAlias = Callable[[Request], Verdict | Awaitable[Verdict]]
+
+
+def allowed_by(settings: _core.Settings, topics: Topics | None) -> _core.Request | None:
+    """None if the topics are none at all."""
+    if topics is True:
+        raise InvalidTypeError("True names no topics; to allow every topic, use fanhub.ALL")
+    if isinstance(topics, Iterable):
+        topics = topics if isinstance(topics, str | bytes) else list(topics)
+        if not topics:
+            return None
+    if topics is None or topics is False:
+        return None
+    return make_request(settings, topics, name=None, since=None, snapshot=False, latest=None)

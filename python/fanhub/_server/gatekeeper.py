@@ -1,0 +1,106 @@
+"""Runs `authorize` for a server's requests, off the I/O thread."""
+
+import asyncio
+import contextlib
+import inspect
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Awaitable, Iterator
+
+from fanhub import _core
+from fanhub._asgi.terms import deadline_of
+from fanhub._engine import Engine
+from fanhub._server.access import Authorize, Grant, Request, Verdict, allowed_by
+from fanhub._waiting import FOREVER, running_loop
+
+# Calls of a plain function at one time. Each takes a thread, and a crowd must not take thousands.
+_MAX_CALLS = 32
+# The core has refused the request by then.
+_PATIENCE_SECONDS = 12.0
+_SHORTEST_SECRET = 4
+
+
+class Gatekeeper:
+    def __init__(self, engine: Engine, server: int, authorize: Authorize) -> None:
+        self.petitions = _core.Petitions()
+        self._engine = engine
+        self._server = server
+        self._authorize = authorize
+        self._loop = running_loop()
+        self._lock = threading.Lock()
+        self._calls = 0
+        self._watching = False
+        self._change_calls(0)
+
+    def _change_calls(self, by: int) -> None:
+        """Also has the next petition taken up, unless that is arranged or there is no room."""
+        with self._lock:
+            self._calls += by
+            self._watching &= by <= 0
+            if self._watching or self._calls >= _MAX_CALLS:
+                return
+            self._watching = True
+        self._engine.pool.when_ready(self.petitions, self._take)
+
+    def _take(self) -> None:
+        petition = self.petitions.take()
+        self._change_calls(1)
+        try:
+            if petition:
+                self._decide(petition[0], Request(*petition[1:]))
+        finally:
+            self._change_calls(-1)
+
+    def _decide(self, petition: int, request: Request) -> None:
+        with self._refusing_on_error(petition, request):
+            verdict = self._authorize(request)
+            if inspect.isawaitable(verdict):
+                deciding = self._await(petition, request, verdict)
+                asyncio.run_coroutine_threadsafe(deciding, self._engine.loop(self._loop))
+            else:
+                self._answer(petition, verdict)
+
+    async def _await(self, petition: int, request: Request, verdict: Awaitable[Verdict]) -> None:
+        with self._refusing_on_error(petition, request):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                self._answer(petition, await verdict)
+
+    def _answer(self, petition: int, verdict: Verdict) -> None:
+        topics, expires = (
+            (verdict.topics, verdict.expires) if isinstance(verdict, Grant) else (verdict, None)
+        )
+        left = deadline_of(expires) - time.monotonic()
+        allowed = allowed_by(self._engine.settings, topics) if left > 0 else None
+        lifetime = None if left == FOREVER else left
+        _core.admit(self._engine.core, self._server, petition, allowed, lifetime)
+
+    @contextlib.contextmanager
+    def _refusing_on_error(self, petition: int, request: Request) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if isinstance(error, PermissionError):
+                level, kind, line = logging.WARNING, "refusal", f"authorize said: {error}"
+            else:
+                trace = "".join(traceback.format_exception(error)).rstrip()
+                level, kind, line = logging.ERROR, "authorize", f"authorize failed:\n{trace}"
+            line = f"refused {request!r}; {_without_secrets(line, request)}"
+            self._engine.logs.write(level, kind, line)
+            _core.admit(self._engine.core, self._server, petition, None, None)
+
+
+def _without_secrets(text: str, request: Request) -> str:
+    """An exception's message often quotes what it was about, as a KeyError's does."""
+    credentials = (request.headers.get(name, "") for name in ("Authorization", "X-API-Key"))
+    secrets = {
+        request.token or "",
+        *credentials,
+        *request.cookies.values(),
+        *request.query.values(),
+    }
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return text

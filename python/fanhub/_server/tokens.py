@@ -1,0 +1,66 @@
+"""An `authorize` that checks JSON Web Tokens."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fanhub import _checks
+from fanhub._errors import InvalidValueError
+from fanhub._extras import need
+from fanhub._request import ALL, Prefix
+from fanhub._server.access import Grant, Request
+
+# RFC 7518 asks for as many bytes as the hash has. With fewer, one token lets the key be guessed.
+_SHORTEST_SECRET = 32
+
+
+class Jwt:
+    """For `authorize`: admits a client whose token is signed with the key, until its `exp`.
+
+    The claims `topics` and `prefixes` list what it may read. The prefix "" is every topic.
+
+    Args:
+        key: A secret of at least 32 bytes, or a public key as PEM text.
+        algorithm: Such as "HS256" for a secret, or "RS256", "ES256" or "EdDSA" for a public key.
+        audience: What a token's `aud` must hold. Without it, a token that has one is refused.
+        issuer: What a token's `iss` must be.
+    """
+
+    def __init__(
+        self,
+        key: str | bytes,
+        algorithm: str = "HS256",
+        *,
+        audience: str | None = None,
+        issuer: str | None = None,
+    ) -> None:
+        self._jwt = need("jwt", "jwt")
+        if not isinstance(key, str | bytes):
+            raise _checks.wrong_type("the key", "a str or bytes", key)
+        if _checks.text("algorithm", algorithm).lower() == "none":
+            raise InvalidValueError("the algorithm none would let anyone make a token")
+        try:
+            prepared = self._jwt.get_algorithm_by_name(algorithm).prepare_key(key)
+        except (self._jwt.PyJWTError, NotImplementedError, ValueError, TypeError) as error:
+            raise InvalidValueError(f"cannot use the key with {algorithm!r}: {error}") from None
+        if isinstance(prepared, bytes) and len(prepared) < _SHORTEST_SECRET:
+            raise InvalidValueError(f"a secret must have at least {_SHORTEST_SECRET} bytes")
+        self._key = prepared.public_key() if hasattr(prepared, "private_bytes") else prepared
+        self._checks = {"algorithms": [algorithm], "audience": audience, "issuer": issuer}
+
+    def __call__(self, request: Request) -> Grant:
+        if request.token is None:
+            raise PermissionError("there is no token")
+        try:
+            claims = self._jwt.decode(request.token, self._key, **self._checks)
+        except self._jwt.PyJWTError as error:
+            raise PermissionError(f"the token is not valid: {error}") from None
+        prefixes = [ALL if text == "" else Prefix(text) for text in _listed(claims, "prefixes")]
+        topics = [*_listed(claims, "topics"), *prefixes]
+        if not topics:
+            raise PermissionError("the token has no topics and no prefixes")
+        return Grant(topics, float(claims["exp"]) if "exp" in claims else None)
+
+
+def _listed(claims: dict[str, Any], name: str) -> Iterable[Any]:
+    value = claims.get(name)
+    return value if isinstance(value, list) else [] if value is None else [value]

@@ -1,0 +1,109 @@
+"""Server-sent events."""
+
+import json
+
+import pytest
+from support import ids, until
+from support.client import get
+
+
+def events(peer, count):
+    found = []
+    while len(found) < count:
+        block = peer.server_sent()
+        assert block, "the stream ended"
+        if "data" in block:
+            found.append(block | json.loads(block["data"]))
+    return found
+
+
+def records(peer, count):
+    return ids(event["data"] for event in events(peer, count))
+
+
+def test_topics_arrive_once_and_resume_from_the_last_event_id(redis, connect, client):
+    path = "/sse?topic=7&prefix=a%2F&topic=a/1"
+    peer = client(connect().listen(port=0).port, path)
+    assert peer.headers["Content-Type"] == "text/event-stream"
+    start = peer.server_sent()["id"]
+    written = redis.write(3000, device=lambda number: ["7", "a/1", "b"][number % 3])
+    due = [number for number in written if number % 3 != 2]
+    got = events(peer, 2000)
+    assert ids(event["data"] for event in got) == due
+    assert [event["topic"] for event in got[:2]] == ["7", "a/1"]
+    port = connect().listen(port=0).port
+    assert records(client(port, path, {"Last-Event-ID": start}), 2000) == due
+    again = client(port, path + "&since=0", {"Last-Event-ID": got[499]["id"]})
+    assert records(again, 1500) == due[500:]
+
+
+def test_no_record_can_forge_an_event(redis, hub, client):
+    forged = "x\r\n\r\nevent: gap\nid: 1\rdata: {}\n\n"
+    peer = client(hub.listen(port=0).port, "/sse?prefix=")
+    redis.add({"DeviceId": forged, forged: forged})
+    redis.add({"body": json.dumps({"DeviceId": 7, "deep": {"a": [1, forged]}}, indent=2)})
+    first, second = events(peer, 2)
+    assert (first["topic"], first["data"][forged]) == (forged, forged)
+    assert second["data"]["deep"] == {"a": [1, forged]}
+
+
+def test_a_gap_is_an_event_and_records_go_on(redis, hub, client):
+    peer = client(hub.listen(port=0).port, "/sse?topic=7")
+    written = redis.write(10, then=["XTRIM", "DeviceData", "MAXLEN", 1])
+    gap, record = events(peer, 2)
+    assert (gap["event"], gap["reason"], record["data"]["Id"]) == ("gap", "trimmed", written[-1])
+
+
+def test_a_snapshot_has_no_id_until_it_is_whole(redis, connect, client):
+    redis.write(3)
+    port = connect(retain=True).listen(port=0).port
+    peer = client(port, "/sse?topic=7&snapshot=1")
+    blocks = [peer.server_sent() for _ in range(3)]
+    assert [list(block) for block in blocks] == [["retry"], ["data"], ["id"]]
+    written = redis.write(2)
+    again = client(port, "/sse?topic=7&snapshot=1", {"Last-Event-ID": blocks[2]["id"]})
+    assert records(again, 2) == written
+
+
+def test_a_stalled_client_catches_up(redis, connect, client):
+    hub = connect(max_buffer=1 << 16)
+    peer = client(hub.listen(port=0).port, "/sse?topic=7", small_buffer=True)
+    written = [number for _ in range(10) for number in redis.write(1000, size=500)]
+    until(lambda: hub.stats()["catching_up"])
+    assert records(peer, len(written)) == written
+
+
+def test_a_quiet_stream_has_heartbeats_and_ends_with_either_side(connect, client):
+    hub = connect("memory://", ping_interval=0.1)
+    server = hub.listen(port=0)
+    kept, gone = (client(server.port, f"/sse?topic={topic}") for topic in (7, 8))
+    assert [kept.server_sent() for _ in range(5)][1:] == [{":": ""}] * 4
+    gone.close()
+    until(lambda: not hub.has_subscribers(8))
+    hub.dispatch(7, {"Id": 1})
+    server.close()
+    assert records(kept, 1) == [1]
+    until(lambda: not kept.server_sent())
+
+
+def test_an_allowed_origin_may_read_the_answer(connect, client):
+    port = connect(origins="https://front.example").listen(port=0).port
+    peer = client(port, "/sse?topic=7", {"Origin": "https://front.example"})
+    assert peer.headers["Access-Control-Allow-Origin"] == "https://front.example"
+    peer = client(port, "/sse?topic=7", {"Origin": "https://evil.example"})
+    assert (peer.status, peer.headers["Access-Control-Allow-Origin"]) == (403, None)
+
+
+@pytest.mark.parametrize(
+    ("query", "headers", "cause"),
+    [
+        ("", {}, "give a topic"),
+        ("?topic=", {}, "empty"),
+        ("?topic=1&topic=2&topic=3", {}, "more than 2"),
+        ("?topic=7", {"Last-Event-ID": "p1_x"}, "damaged"),
+    ],
+)
+def test_a_bad_request(hub, query, headers, cause):
+    status, body = get(hub.listen(port=0, max_topics=2).port, "/sse" + query, headers)
+    assert status == 400
+    assert cause in body
