@@ -4,12 +4,14 @@ import logging
 import os
 import resource
 
-from benchmarks import bus, calls, queues, recovery, rig, sockets
+from benchmarks import bus, calls, dashboard, queues, recovery, rig, sockets
 
 
 def main() -> None:
     groups = dict(
-        group for part in (sockets, calls, recovery, queues, bus) for group in part.benchmarks()
+        group
+        for part in (sockets, dashboard, calls, recovery, queues, bus)
+        for group in part.benchmarks()
     )
     parser = argparse.ArgumentParser(prog="./dev bench", epilog=f"Benchmarks: {' '.join(groups)}")
     parser.add_argument("names", nargs="*", help="run those that start so; the default is all")

@@ -270,11 +270,7 @@ Runtime::Answer Runtime::dismiss(std::int64_t id) {
 }
 
 Runtime::Answer Runtime::work_stats(std::int64_t id) {
-  return shared_->ask([id](Engine& engine) {
-    Figures figures;
-    for (const Member& member : engine.crew().members(id)) member.add_stats(figures);
-    return figures;
-  });
+  return shared_->ask([id](Engine& engine) { return engine.crew().stats(id); });
 }
 
 Runtime::Answer Runtime::stats() {

@@ -15,10 +15,20 @@ namespace {
 namespace http = boost::beast::http;
 namespace websocket = boost::beast::websocket;
 
+constexpr std::string_view window = "server_max_window_bits=";
+
+/// RFC 7692 wants a window that the client names to be named back, and Beast omits the largest.
+void confirm_full_window(std::string_view offer, websocket::response_type& response) {
+  const std::string agreed = response[http::field::sec_websocket_extensions];
+  if (!agreed.empty() && agreed.find(window) == std::string::npos &&
+      offer.find(window) != std::string_view::npos) {
+    response.set(http::field::sec_websocket_extensions, agreed + "; " + std::string(window) + "15");
+  }
+}
+
 /// Records are compressed once, with the full window. A client that has asked for a smaller one is
 /// sent them as they are, which the extension allows.
 bool takes_shared_compression(const websocket::response_type& response) {
-  constexpr std::string_view window = "server_max_window_bits=";
   const std::string_view agreed = response[http::field::sec_websocket_extensions];
   const std::size_t at = agreed.find(window);
   return !agreed.empty() &&
@@ -64,6 +74,7 @@ class Session final : public Recipient, public Controls, public Multiplex::Host 
       response.set(http::field::server, "fanhub");
       for (const auto& [name, value] : upgrade.headers) response.insert(name, value);
       if (response.result() == http::status::switching_protocols) {
+        confirm_full_window(upgrade.extensions, response);
         begin(upgrade, hub, health, takes_shared_compression(response));
       }
     }));

@@ -79,13 +79,15 @@ def _run(number: int, work: Work, report: Connection) -> None:
     # Out of Ctrl-C's reach, so that the supervisor's is the only signal to stop.
     os.setpgid(0, 0)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    try:
-        with running():
-            work(number, lambda: report.send(None))
-    except click.ClickException as error:
-        with contextlib.suppress(OSError):
+    # The signal to stop may come just as the worker fails.
+    with contextlib.suppress(KeyboardInterrupt):
+        try:
+            with running():
+                work(number, lambda: report.send(None))
+        except click.ClickException as error:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
             report.send(error.message)
-        sys.exit(1)
+            sys.exit(1)
 
 
 def _end_with_parent() -> None:
