@@ -62,20 +62,24 @@ def test_tail_into_a_closed_pipe_is_quiet(redis, spawn):
     assert process.stderr.read() == ""
 
 
+def first_record(client, lines):
+    return client(int(re.search(r":(\d+)/", lines[2])[1]), "/ws/data/1").records(1)[0]
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_the_demo_streams_through_its_own_redis_and_takes_it_along(spawn, stop):
+def test_the_demo_streams_through_its_own_redis_and_takes_it_along(spawn, client, stop):
     process = spawn([*FANHUB, "demo", "--port", "0"])
-    lines = [process.stdout.readline() for _ in range(4)]
+    lines = [process.stdout.readline() for _ in range(3)]
     redis_port = int(re.search(r"redis://127.0.0.1:(\d+)", lines[0])[1])
-    assert json.loads(lines[3])["DeviceId"] == 1
+    assert first_record(client, lines)["DeviceId"] == 1
     assert accepts(redis_port)
     process.send_signal(stop)
     assert process.communicate(timeout=20)[1] == ""
     until(lambda: not accepts(redis_port))
 
 
-def test_the_demo_without_redis(spawn):
+def test_the_demo_without_redis(spawn, client):
     process = spawn([*FANHUB, "demo", "--port", "0"], env=os.environ | {"PATH": "/nowhere"})
-    lines = [process.stdout.readline() for _ in range(4)]
+    lines = [process.stdout.readline() for _ in range(3)]
     assert "memory://" in lines[0]
-    assert json.loads(lines[3])["DeviceId"] == 1
+    assert first_record(client, lines)["DeviceId"] == 1

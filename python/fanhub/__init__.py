@@ -1,9 +1,10 @@
-"""Fans a Redis stream out to WebSockets and Python handlers, from a C++ core."""
+"""Fans a Redis stream out to WebSockets, Python handlers and DataFrames, from a C++ core."""
 
 from collections.abc import Mapping as _Mapping
 
 from fanhub._bus import AsyncReply, Bus, Reply
 from fanhub._core import Event, __version__
+from fanhub._demo import demo, demo_async
 from fanhub._errors import (
     AccessError,
     BusError,
@@ -33,6 +34,8 @@ from fanhub._server.access import Grant, Request
 from fanhub._server.server import Server
 from fanhub._server.tokens import Jwt
 from fanhub._subscription import Subscription
+from fanhub._tables.chart import Chart
+from fanhub._tables.replay import Replay
 
 _Mapping.register(Event)
 
@@ -42,6 +45,7 @@ __all__ = [
     "AsyncReply",
     "Bus",
     "BusError",
+    "Chart",
     "ClosedError",
     "ConnectError",
     "DeadlockError",
@@ -62,6 +66,7 @@ __all__ = [
     "Prefix",
     "QueueFull",
     "RedisError",
+    "Replay",
     "Reply",
     "Request",
     "Server",
@@ -73,4 +78,6 @@ __all__ = [
     "__version__",
     "connect",
     "connect_async",
+    "demo",
+    "demo_async",
 ]

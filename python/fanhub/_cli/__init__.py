@@ -1,7 +1,5 @@
 """The `fanhub` command."""
 
-import logging
-
 import click
 
 import fanhub
@@ -9,6 +7,7 @@ from fanhub._bus.cli import bus
 from fanhub._cli.common import option, running
 from fanhub._cli.serve import serve
 from fanhub._cli.tail import tail
+from fanhub._demo import run_demo
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -25,12 +24,6 @@ main.add_command(bus)
 @main.command()
 @option("--port", default=8000)
 def demo(port: int) -> None:
-    """Streams simulated devices through a private Redis to a WebSocket client."""
-    from fanhub._demo import run_demo
-
+    """Streams simulated devices through a private Redis to the dashboard."""
     with running():
-        # The stream is absent until the first reading, which is no cause for a warning here.
-        logging.getLogger("fanhub").addFilter(
-            lambda line: "waiting for it" not in line.getMessage()
-        )
         run_demo(port, click.echo)
