@@ -70,10 +70,9 @@ std::int64_t stream_base(const Page& page) {
 /// After a restart or a failover, entries that a clock numbered before the cursor are ones that
 /// the reader has had. Otherwise the stream is new, and all of it is unread.
 Verdict rewind(const Cursor& cursor, const Page& page) {
-  constexpr std::uint64_t year_2001_ms = 1'000'000'000'000;
   const StreamInfo& info = page.info;
   const bool older_copy = !page.same_link && !refilled(info, cursor) &&
-                          !starts_after(info, cursor.mark.id) && info.first.ms >= year_2001_ms;
+                          !starts_after(info, cursor.mark.id) && from_a_clock(info.first);
   return {
       .gap = Gap{.cause = Cause::reset, .stream = page.stream, .since = cursor.mark},
       .rewound = true,

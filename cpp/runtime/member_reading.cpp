@@ -19,12 +19,6 @@ constexpr std::size_t max_bytes = std::size_t{128} << 20;
 constexpr auto work_at_a_time = 200ms;
 constexpr std::size_t first_count = 8;
 
-/// Where producers choose small ids, an older copy of Redis may give the same ones out again.
-bool from_a_clock(EntryId id) {
-  constexpr std::uint64_t year_2001_ms = 1'000'000'000'000;
-  return id.ms >= year_2001_ms;
-}
-
 GroupPlace start_of(const StreamInfo& info) {
   if (info.length == 0) return {.id = info.last, .count = info.added};
   return {.id = info.first.previous(),
