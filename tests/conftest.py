@@ -1,6 +1,8 @@
 import contextlib
+import os
 import resource
 import subprocess
+import sys
 
 import fanhub
 import pytest
@@ -9,6 +11,11 @@ from support.redis_server import RedisServer
 from support.relay import Relay
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+
+# Under a sanitizer, the Pythons that tests start need its runtime, and servers must not have it.
+if "FANHUB_TEST_PYTHON" in os.environ:
+    sys.executable = os.environ["FANHUB_TEST_PYTHON"]
+    del os.environ["LD_PRELOAD"]
 
 
 @pytest.fixture

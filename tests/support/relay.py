@@ -18,17 +18,24 @@ class Relay:
         """Drops all that the present connections carry. New ones work."""
         self._silent.update(self._sockets)
 
+    def cut(self):
+        """Breaks the present connections. New ones work."""
+        for each in self._sockets[1:]:
+            _hang_up(each)
+
     def close(self):
         for each in self._sockets:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
-            each.close()
+            _hang_up(each)
 
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
                 near, _ = self._listener.accept()
-                far = socket.create_connection(("127.0.0.1", self._target))
+                try:
+                    far = socket.create_connection(("127.0.0.1", self._target))
+                except ConnectionError:
+                    near.close()
+                    continue
                 self._sockets += [near, far]
                 for ends in ((near, far), (far, near)):
                     threading.Thread(target=self._copy, args=ends, daemon=True).start()
@@ -38,3 +45,11 @@ class Relay:
             while data := source.recv(65536):
                 if source not in self._silent:
                     target.sendall(data)
+        if source not in self._silent:
+            _hang_up(target)
+
+
+def _hang_up(connection):
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()

@@ -1,0 +1,8 @@
+file(GLOB targets CONFIGURE_DEPENDS *.cpp)
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(fuzz_${name} ${source})
+  target_include_directories(fuzz_${name} PRIVATE ..)
+  target_link_libraries(fuzz_${name} PRIVATE fanhub_web fanhub_table)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+endforeach()

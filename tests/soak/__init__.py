@@ -1,0 +1,1 @@
+"""A long run under churn and failures, in which every subscriber checks every record."""
