@@ -173,7 +173,7 @@ def _chart(devices: int, at_once: int) -> Figures:
     seconds = 6
     with rig.redis_server() as port, contextlib.ExitStack() as stack:
         with _pinned():
-            manager, client = start_new_kernel()
+            manager, client = start_new_kernel(stderr=subprocess.DEVNULL)
         stack.callback(manager.shutdown_kernel, now=True)
         stack.callback(client.stop_channels)
 

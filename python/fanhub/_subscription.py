@@ -17,8 +17,7 @@ from fanhub._engine import Engine
 from fanhub._errors import ClosedError, Error, Gap, InvalidTypeError, TimedOutError
 from fanhub._handler import MAX_BATCH
 from fanhub._request import nanoseconds, span_of
-from fanhub._tables import extras
-from fanhub._tables.arrow import to_arrow, warn
+from fanhub._tables.arrow import need_pyarrow, to_arrow, warn
 from fanhub._tables.gathering import gather
 from fanhub._waiting import FOREVER, Steps, Turn, answer, deadline_in, run, run_async
 
@@ -219,7 +218,7 @@ class Subscription(Closing, Generic[Item]):
             raise InvalidTypeError("this subscription has a handler, which gets all of its events")
 
     def _fill_table(self, deadline: float) -> Steps[tables.Builder | Gap]:
-        extras.pyarrow()
+        need_pyarrow()
         self._require_readable()
         builder = self._builder = self._builder or tables.Builder(self._engine.settings, _MAX_ROWS)
         yield from gather(self._engine, self._mailbox, builder, deadline, builder.rows)
@@ -233,7 +232,7 @@ class Subscription(Closing, Generic[Item]):
     def _window_filler(
         self, span: object, max_rows: int, timeout: float | None
     ) -> Callable[[], Steps[tables.Window | Gap]]:
-        extras.pyarrow()
+        need_pyarrow()
         self._require_readable()
         deadline = deadline_in(timeout)
         window = self._window = self._window or tables.Window(self._engine.settings)

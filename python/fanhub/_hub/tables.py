@@ -13,6 +13,7 @@ from fanhub import _checks, _core, _notebook
 from fanhub._core import tables
 from fanhub._engine import Engine
 from fanhub._errors import InvalidValueError
+from fanhub._extras import need
 from fanhub._hub.base import HubBase
 from fanhub._request import (
     ALL,
@@ -24,8 +25,8 @@ from fanhub._request import (
     since_text,
     span_of,
 )
-from fanhub._tables import extras, recording
-from fanhub._tables.arrow import natural_order
+from fanhub._tables import recording
+from fanhub._tables.arrow import natural_order, need_pyarrow
 from fanhub._tables.chart import Chart, Painter
 from fanhub._tables.replay import Player, Replay
 from fanhub._tables.scan import Scan
@@ -226,7 +227,7 @@ class Tables(HubBase):
         )
 
     def _query(self, topics: Topics, since: Since, until: Since, limit: int | None) -> tables.Query:
-        extras.pyarrow()
+        need_pyarrow()
         query = functools.partial(tables.Query, self._settings, self._request_for(topics))
         try:
             end = since_text(until)
@@ -280,7 +281,7 @@ class Tables(HubBase):
         layout: Mapping[str, Any] | None,
     ) -> Steps[Chart]:
         for module in ("anywidget", "plotly"):
-            extras.need(module, "notebook")
+            need(module, "notebook")
         length = span_of(span)
         if not 0 < _checks.seconds("fps", fps) <= 60:
             raise InvalidValueError(f"fps must be above 0 and at most 60, not {fps}")
@@ -331,7 +332,7 @@ def _in_order(tally: "pyarrow.Table", by: str | None) -> "pyarrow.Table":
         [natural_order(part) for part in row]
         for row in zip(*(tally[key].to_pylist() for key in keys), strict=True)
     ]
-    rows = extras.pyarrow().array(sorted(range(len(order)), key=order.__getitem__), "int64")
+    rows = need_pyarrow().array(sorted(range(len(order)), key=order.__getitem__), "int64")
     columns = dict.fromkeys([*keys, "count", "time", *tally.column_names])
     return tally.select([name for name in columns if name != "id"]).take(rows)
 

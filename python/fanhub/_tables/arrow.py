@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fanhub._core import tables
 from fanhub._errors import TableWarning
-from fanhub._tables import extras
+from fanhub._extras import need
 
 if TYPE_CHECKING:
     import pyarrow
@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 _EXACT_DTYPES = {"int64": "Int64", "uint64": "UInt64"}
 
 
+def need_pyarrow() -> Any:
+    return need("pyarrow", "tables")
+
+
 def to_arrow(table: tables.Table) -> "pyarrow.Table":
     """Warns of the table's doubts."""
-    pa = extras.pyarrow()
+    pa = need_pyarrow()
     own = [array.name.decode() for array in table.own]
     columns = {name: pa.array(array) for name, array in zip(own, table.own, strict=True)}
     wide = []

@@ -82,8 +82,11 @@ function render({ model, el }) {
     const layout = layoutOf(model.get("plot_layout"), frame.gaps, getComputedStyle(el).color);
     const options = { displaylogo: false, typesetMath: false, doubleClick: "autosize" };
     await plotly.react(graph, tracesOf(frame), layout, options);
-    if (!drawn) graph.on("plotly_relayout", tellZoom);
+    if (drawn) return;
     drawn = true;
+    graph.on("plotly_relayout", tellZoom);
+    // A page that has been reloaded is zoomed out, whatever the kernel last heard.
+    tellZoom();
   }
 
   // However many frames come while the page is busy or hidden, only the last is drawn.

@@ -13,7 +13,7 @@ from fanhub import _core, _notebook
 from fanhub._closing import Closing
 from fanhub._core import tables
 from fanhub._engine import Engine
-from fanhub._tables import extras
+from fanhub._extras import need
 from fanhub._tables.arrow import natural_order
 from fanhub._waiting import FOREVER, Steps
 
@@ -53,13 +53,14 @@ class Painter:
     ) -> None:
         from fanhub._tables.widget import ChartWidget
 
-        graph = extras.need("plotly.graph_objects", "notebook")
+        graph = need("plotly.graph_objects", "notebook")
         self.layout = graph.Layout(_LAYOUT).update(layout)
         self.widget = ChartWidget(plot_layout=self.layout.to_plotly_json())
         self.lines: list[Line] = []
         self.gaps: list[float] = []
         self.done = _core.Outcome()
         self._stop = _core.Outcome()
+        self._started = False
         self._engine = engine
         self._mailbox = mailbox
         self._plot = plot
@@ -75,10 +76,11 @@ class Painter:
         threading.Thread(
             target=origin.run, args=(self._run,), name="fanhub-chart", daemon=True
         ).start()
+        self._started = True
 
     def close(self) -> Steps[None]:
         yield from self._engine.unsubscribe(self._mailbox)
-        if not self._engine.inherited:
+        if self._started and not self._engine.inherited:
             self._stop.succeed()
             yield self.done, FOREVER
 
@@ -173,9 +175,7 @@ class Chart(Closing):
 
     def figure(self) -> Any:
         """What it shows now, as a plotly Figure to style or save."""
-        graph, pandas = (
-            extras.need(name, "notebook") for name in ("plotly.graph_objects", "pandas")
-        )
+        graph, pandas = (need(name, "notebook") for name in ("plotly.graph_objects", "pandas"))
         figure = graph.Figure(layout=self._painter.layout)
         for line in self._painter.lines:
             times = pandas.to_datetime(array.array("d", line.times).tolist(), unit="ms")

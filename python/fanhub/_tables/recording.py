@@ -12,8 +12,8 @@ from fanhub import _checks, _core
 from fanhub._core import tables
 from fanhub._core.tables import Kind
 from fanhub._errors import InvalidValueError
-from fanhub._tables import extras
-from fanhub._tables.arrow import field_name
+from fanhub._extras import need
+from fanhub._tables.arrow import field_name, need_pyarrow
 from fanhub._values import to_plain
 
 _OWN = ("topic", "id", "time")
@@ -38,7 +38,7 @@ class Recording:
 
 
 def prepare(settings: _core.Settings, data: object, options: Options) -> Recording:
-    pa, pc = extras.pyarrow(), extras.need("pyarrow.compute", "tables")
+    pa, pc = need_pyarrow(), need("pyarrow.compute", "tables")
     columns = _columns(data)
     size = len(next(iter(columns.values()), ()))
     own: dict[str, Any] = {}
@@ -83,7 +83,7 @@ def prepare(settings: _core.Settings, data: object, options: Options) -> Recordi
 
 def _columns(data: Any) -> dict[str, Any]:
     """Arrow arrays, in one piece each."""
-    pa, pandas = extras.pyarrow(), sys.modules.get("pandas")
+    pa, pandas = need_pyarrow(), sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
         if isinstance(data.index, pandas.DatetimeIndex) and data.index.name is None:
             data = data.rename_axis(_TIME_FIELD)
@@ -108,12 +108,12 @@ def _columns(data: Any) -> dict[str, Any]:
 
 
 def _chunked(values: Any) -> bool:
-    return isinstance(values, extras.pyarrow().ChunkedArray)
+    return isinstance(values, need_pyarrow().ChunkedArray)
 
 
 def _widened(values: Any) -> Any:
     """Texts in the one layout that every function takes, and that has room for any number."""
-    pa = extras.pyarrow()
+    pa = need_pyarrow()
     wider = {
         pa.string(): pa.large_string(),
         pa.string_view(): pa.large_string(),
@@ -124,7 +124,7 @@ def _widened(values: Any) -> Any:
 
 
 def _from_pandas(name: str, series: Any) -> Any:
-    pa = extras.pyarrow()
+    pa = need_pyarrow()
     # Arrow would refuse mixed values, and give each dict the keys of all the others.
     with contextlib.suppress(pa.ArrowException, OverflowError):
         values = pa.array(series, from_pandas=True)
@@ -136,7 +136,7 @@ def _from_pandas(name: str, series: Any) -> Any:
 
 def _spelled(name: str, values: Iterable[object]) -> Any:
     """The values as `publish` writes them. If all are JSON, the array's type says so."""
-    pa = extras.pyarrow()
+    pa = need_pyarrow()
     plain = [to_plain((name, value)) for value in values]
     texts = [v if v is None or isinstance(v, str | bytes) else str(v) for _, v in plain]
     if all(is_json or value is None for is_json, value in plain):
@@ -146,7 +146,7 @@ def _spelled(name: str, values: Iterable[object]) -> Any:
 
 def _cells(name: str, values: Any) -> tuple[Kind, Any]:
     """The values as binaries or doubles, which is what the core reads, and what they stand for."""
-    pa, pc = extras.pyarrow(), extras.need("pyarrow.compute", "tables")
+    pa, pc = need_pyarrow(), need("pyarrow.compute", "tables")
     types, kind = pa.types, values.type
     if types.is_floating(kind):
         # By way of text, a float32's 0.1 stays 0.1.
@@ -168,7 +168,7 @@ def _cells(name: str, values: Any) -> tuple[Kind, Any]:
 
 def _coarsest(moments: Any) -> Any:
     """In the coarsest unit that is exact, so that its text has no idle zeros."""
-    pa = extras.pyarrow()
+    pa = need_pyarrow()
     zone = moments.type.tz and "UTC"
     for unit in ("s", "ms", "us"):
         with contextlib.suppress(pa.ArrowInvalid):
@@ -190,7 +190,7 @@ def _topics(
     size: int,
 ) -> Any:
     """Each row's topic, or None if its fields hold it. This may change `columns` to suit."""
-    pa = extras.pyarrow()
+    pa = need_pyarrow()
     field = tables.topic_field(settings)
     column = _find(columns, field) if field else None
     if options.topic is not None:
@@ -212,7 +212,7 @@ def _topics(
 
 
 def _checked_topics(name: str, topics: Any) -> Any:
-    pa, pc = extras.pyarrow(), extras.need("pyarrow.compute", "tables")
+    pa, pc = need_pyarrow(), need("pyarrow.compute", "tables")
     if pa.types.is_floating(topics.type):
         with contextlib.suppress(pa.ArrowInvalid):
             topics = topics.cast(pa.int64())
@@ -226,7 +226,7 @@ def _checked_topics(name: str, topics: Any) -> Any:
 
 def _clock(columns: dict[str, Any], own: dict[str, Any], name: str | None) -> Any:
     """The column that says when each row was recorded, if there is one."""
-    pa = extras.pyarrow()
+    pa = need_pyarrow()
     if name is not None:
         if name not in own | columns:
             raise InvalidValueError(f"there is no column {name!r}, only {list(own | columns)}")
@@ -240,7 +240,7 @@ def _clock(columns: dict[str, Any], own: dict[str, Any], name: str | None) -> An
 
 def _moments(clock: Any) -> Any:
     """Nanoseconds since 1970."""
-    pa = extras.pyarrow()
+    pa = need_pyarrow()
     if pa.types.is_timestamp(clock.type):
         moments = clock.cast(pa.timestamp("ns", clock.type.tz))
     else:

@@ -26,6 +26,7 @@ class Player:
         self.sent = 0
         self.error: Exception | None = None
         self.done = _core.Outcome()
+        self._started = False
         self._engine = engine
         self._stop = _core.Outcome()
 
@@ -36,9 +37,10 @@ class Player:
             name="fanhub-replay",
             daemon=True,
         ).start()
+        self._started = True
 
     def close(self) -> Steps[None]:
-        if not self._engine.inherited:
+        if self._started and not self._engine.inherited:
             self._stop.succeed()
             yield self.done, FOREVER
 

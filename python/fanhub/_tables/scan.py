@@ -9,7 +9,7 @@ from fanhub import _notebook
 from fanhub._core import tables
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError
-from fanhub._tables import extras
+from fanhub._extras import need
 from fanhub._tables.arrow import to_arrow
 from fanhub._waiting import Steps
 
@@ -54,8 +54,8 @@ class Scan:
         if self._bar is None:
             with warnings.catch_warnings():
                 # That a notebook has no widgets is nothing to act on: the bar is then text.
-                warnings.simplefilter("ignore", extras.need("tqdm", "tables").TqdmWarning)
-                tqdm = extras.need("tqdm.auto", "tables").tqdm
+                warnings.simplefilter("ignore", need("tqdm", "tables").TqdmWarning)
+                tqdm = need("tqdm.auto", "tables").tqdm
             layout = "{l_bar}{bar}| {remaining} left{postfix}"
             self._bar = tqdm(
                 desc="history", total=1, initial=self._reading.share, leave=False, bar_format=layout
