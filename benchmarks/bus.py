@@ -21,7 +21,7 @@ from benchmarks.peers.kazoo_bus import Peer
 from benchmarks.rig import Figures
 
 SECONDS = 2.0
-WARM_UP_SECONDS = 12.0
+WARM_UP_SECONDS = 24.0
 WAITING = 10_000
 
 
@@ -60,7 +60,10 @@ def _servers() -> tuple[str, str]:
     stack.enter_context(rig.server(command, port, rig.OTHER_CORE))
     servers = f"127.0.0.1:{port}", rig.url_of(stack.enter_context(rig.redis_server()))
     with contextlib.ExitStack() as clients:
-        _from_asyncio(Ours(clients, *servers), 64, "warm", WARM_UP_SECONDS)
+        for kind in (Ours, Peer):
+            side = kind(clients, *servers)
+            for in_flight in (1, 64):
+                _from_threads(side, in_flight, "warm", WARM_UP_SECONDS / 4)
     return servers
 
 

@@ -5,7 +5,6 @@ import uuid
 
 import fanhub
 import pytest
-
 from support import zookeeper as zk
 
 
