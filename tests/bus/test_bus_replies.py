@@ -142,6 +142,25 @@ def test_futures_work_with_the_standard_library(bus, other_bus):
     asyncio.run(main())
 
 
+def test_a_future_outlives_an_impatient_caller(bus):
+    reply, done = bus.expect(), queue.SimpleQueue()
+    with pytest.raises(TimeoutError):
+        reply.result(0.01)
+    bus.publish(reply.id, "x")
+    assert concurrent.futures.wait([reply], PATIENCE).done == {reply}
+
+    reply = bus.expect(timeout=0.05)
+    reply.add_done_callback(done.put)
+    assert isinstance(reply.exception(), TimeoutError)
+    assert done.get(timeout=PATIENCE) is reply
+
+    reply = bus.expect()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        waiting = [pool.submit(reply.result, PATIENCE) for _ in range(4)]
+        bus.publish(reply.id, "x")
+        assert [each.result() for each in waiting] == ["x"] * 4
+
+
 def test_asyncio(zookeeper, root, other_bus, kazoo):
     async def main():
         async with fanhub.Bus(zookeeper.hosts, root=root) as bus:

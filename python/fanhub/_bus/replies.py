@@ -48,10 +48,13 @@ class Request:
         except UnicodeDecodeError:
             return reply
 
+    def end(self, deadline: float) -> Steps[None]:
+        yield self.order.ending, deadline
+
     def withdraw(self, patience: float = FOREVER) -> Steps[None]:
         if not self.ended():
             self.engine.core.cancel(self.order)
-            yield self.order.ending, time.monotonic() + patience
+            yield from self.end(time.monotonic() + patience)
 
     def abandon(self) -> None:
         """Withdraws without waiting."""
@@ -95,23 +98,23 @@ class Reply(concurrent.futures.Future[Any]):
         self._request = request
         self._callbacks = callbacks
         self._claim = threading.Lock()
-        engine = request.engine
-        engine.work[self] = None
-        engine.pool.when_ready(request.order.ending, self._settle)
-        if engine.closed:
-            self._settle()
+        self._has_callbacks = callbacks is not None
+        request.engine.work[self] = None
+        self._leave_to_pool()
 
     def __repr__(self) -> str:
         state = "cancelled" if self.cancelled() else "done" if self.done() else "pending"
         return f"<fanhub.Reply {self.id!r} ({state})>"
 
     def result(self, timeout: float | None = None) -> Any:
-        self._refuse_in_child()
-        return super().result(timeout)
+        return super().result(self._wait(timeout))
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        self._refuse_in_child()
-        return super().exception(timeout)
+        return super().exception(self._wait(timeout))
+
+    def add_done_callback(self, fn: Callable[[Self], object]) -> None:
+        self._has_callbacks = True
+        super().add_done_callback(lambda _: fn(self))
 
     def cancel(self) -> bool:
         """Stops listening. Returns False if a reply, or another ending, came first.
@@ -141,32 +144,59 @@ class Reply(concurrent.futures.Future[Any]):
             return self.cancelled()
         return super().cancel()
 
-    def _refuse_in_child(self) -> None:
-        if self._request.engine.inherited and not self.done():
-            self._request.ended()  # Raises ForkError.
+    def _leave_to_pool(self) -> None:
+        engine = self._request.engine
+        self._token = engine.pool.when_ready(self._request.order.ending, self._settle)
+        if engine.closed:
+            self._settle()
+
+    def _wait(self, timeout: float | None) -> float | None:
+        """Waits in the pool's place, which saves waking a thread. Returns what time is left."""
+        request = self._request
+        if self.done():
+            return None
+        deadline = FOREVER if timeout is None else time.monotonic() + timeout
+        try:
+            request.engine.pool.forget(request.order.ending, self._token)
+            run(request.end(deadline))
+            if not request.ended():
+                return 0
+            if not self._has_callbacks:
+                self._settle()
+            return None
+        finally:
+            if not self.done() and not request.engine.inherited:
+                self._leave_to_pool()
 
     def _settle(self) -> None:
+        request, engine = self._request, self._request.engine
         if not self._claim.acquire(blocking=False):
             return
-        request, engine = self._request, self._request.engine
-        engine.work[self] = threading.get_ident()
         try:
+            engine.work[self] = threading.get_ident()
             ending = request.ending()
-            if ending is None:
+            if ending is not None and self._set(ending) and self._callbacks:
+                self._callbacks.tell(request, ending)
+            elif ending is None or self.cancelled():
                 super().cancel()
-            if not self.set_running_or_notify_cancel() or ending is None:
+                self.set_running_or_notify_cancel()
                 if isinstance(ending, str | bytes):
                     engine.discard(self.id)
-                return
+        finally:
+            self._callbacks = None
+            engine.release(self)
+            if not self.done():  # Ctrl-C, in the thread that waited.
+                self._claim.release()
+
+    def _set(self, ending: str | bytes | Error) -> bool:
+        try:
             if isinstance(ending, Error):
                 self.set_exception(ending)
             else:
                 self.set_result(ending)
-            if self._callbacks:
-                self._callbacks.tell(request, ending)
-        finally:
-            self._callbacks = None
-            engine.release(self)
+        except concurrent.futures.InvalidStateError:
+            return False
+        return True
 
 
 class AsyncReply:
