@@ -39,6 +39,7 @@ py::object result_of(const Order& order) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): every submodule is passed so
 void register_bus(py::module_ module) {
   py::class_<bus::Settings>(module, "Settings")
       .def(py::init(&make_settings))

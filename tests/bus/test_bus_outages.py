@@ -1,5 +1,6 @@
 """ZooKeeper goes away, in each way that it can."""
 
+import asyncio
 import collections
 import concurrent.futures
 import contextlib
@@ -100,6 +101,30 @@ def test_answers_that_are_lost(open_bus, other_bus, link, kazoo, root, later):
     with pytest.raises(fanhub.UnknownOutcomeError, match="may or may not"):
         publishing.result(PATIENCE)
     until(lambda: kazoo.get_children(root) == ["taken"])
+
+
+def test_a_block_is_left_even_while_cut_off(open_bus, other_bus, link, kazoo, root):
+    bus = open_bus(link.hosts, session_timeout=20)
+
+    async def main():
+        async with bus.expect_async("a", 600):
+            cut(link, bus)
+            assert await other_bus.publish_async("a", "x")
+
+    asyncio.run(main())
+    link.mend()
+    until(lambda: bus.stats()["discarded"] == 1)
+    until(lambda: kazoo.get_children(root) == [])
+
+
+def test_a_link_that_goes_silent_is_replaced(open_bus, other_bus, link):
+    bus = open_bus(link.hosts, session_timeout=3)
+    reply = bus.expect(timeout=600)
+    link.deaf = True
+    assert other_bus.publish(reply.id, "x")
+    until(lambda: bus.stats()["outages"])
+    link.mend()
+    assert reply.result(PATIENCE) == "x"
 
 
 def test_a_node_that_someone_deletes_ends_its_request(bus, kazoo, root):

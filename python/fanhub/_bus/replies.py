@@ -18,7 +18,7 @@ from fanhub._waiting import FOREVER, Steps, ready, run, run_async, running_loop
 _LEAVE_SECONDS = 1.0
 
 
-@dataclasses.dataclass(slots=True)
+@dataclasses.dataclass(eq=False, slots=True, weakref_slot=True)
 class Request:
     """A listener in the core."""
 
@@ -57,8 +57,18 @@ class Request:
             yield from self.end(time.monotonic() + patience)
 
     def abandon(self) -> None:
-        """Withdraws without waiting."""
-        next(self.withdraw(), None)
+        """Withdraws without waiting, for a caller who will never ask how it ended."""
+        if self.ended():
+            self._report_loss()
+        else:
+            self.engine.core.cancel(self.order)
+            self.engine.work[self] = None
+            self.engine.pool.when_ready(self.order.ending, self._report_loss)
+
+    def _report_loss(self) -> None:
+        if isinstance(self.ending(), str | bytes):
+            self.engine.discard(self.id)
+        self.engine.release(self)
 
 
 @dataclasses.dataclass(slots=True)
@@ -122,10 +132,7 @@ class Reply(concurrent.futures.Future[Any]):
         This waits for ZooKeeper to say which was first, except on an event loop's thread. There a
         reply that is already on its way is dropped and logged; `cancel_async` drops none.
         """
-        if running_loop():
-            self._request.abandon()
-        else:
-            run(self._request.withdraw())
+        run(self._request.withdraw(0 if running_loop() else FOREVER))
         return self._cancel_unless_beaten()
 
     async def cancel_async(self) -> bool:
@@ -237,12 +244,11 @@ class AsyncReply:
         return self._request.ending() is None
 
     async def _leave(self) -> None:
-        request = self._request
-        if self._taken:
-            return
-        await run_async(request.withdraw(_LEAVE_SECONDS))
-        if request.ended() and isinstance(request.ending(), str | bytes):
-            request.engine.discard(self.id)
+        if not self._taken:
+            try:
+                await run_async(self._request.withdraw(_LEAVE_SECONDS))
+            finally:
+                self._request.abandon()
 
 
 class Expectation:
