@@ -201,7 +201,7 @@ def test_the_leader_is_killed_under_load(tmp_path, root, cleanup):
         workers = [pool.submit(work, worker) for worker in range(16)]
         try:
             until(lambda: len(rounds) > 200, patience=60)
-            [leader] = [server for server in servers if server.role() == "leader"]
+            [leader] = until(lambda: [server for server in servers if server.role() == "leader"])
             leader.stop()
             until(lambda: listener.stats()["outages"])
             so_far = len(rounds)

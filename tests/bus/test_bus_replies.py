@@ -217,8 +217,9 @@ def test_replies_race_timeouts_and_each_other(open_bus, bus, kazoo, root):
     chance = random.Random(1)
     endings = []
 
-    async def race(timeout):
+    async def race(timeout, delay):
         reply = await bus.expect_async(timeout=timeout)
+        await asyncio.sleep(delay)
         taken = await asyncio.gather(*(p.publish_async(reply.id, n) for n, p in publishers.items()))
         try:
             heard = [await reply]
@@ -229,10 +230,11 @@ def test_replies_race_timeouts_and_each_other(open_bus, bus, kazoo, root):
         return heard
 
     async def racer():
-        # The timeout follows the machine's speed, to where either may win.
-        timeout = 0.005
+        # The winner is handicapped, so on any machine either may win.
+        odds = 1
         for _ in range(125):
-            timeout *= 0.8 if await race(timeout * chance.uniform(0.5, 1.5)) else 1.25
+            heard = await race(0.003 * odds * chance.uniform(0.5, 1.5), 0.003 / odds)
+            odds *= 0.8 if heard else 1.25
 
     async def main():
         await asyncio.gather(*(racer() for _ in range(24)))

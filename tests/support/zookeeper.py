@@ -5,7 +5,7 @@ import threading
 
 from kazoo.client import KazooClient
 
-from support import free_port, until
+from support import PATIENCE, free_port, until
 
 JARS = "/usr/share/java"
 SMALL_JAVA = [
@@ -54,15 +54,16 @@ class ZooKeeper:
     def role(self):
         """standalone, leader or follower, or None while it does not serve."""
         assert self._process.poll() is None, "ZooKeeper did not start"
+        # One that is starting may accept the question and never answer.
         with contextlib.suppress(OSError):
-            return self.ask("srvr").partition("Mode: ")[2].partition("\n")[0] or None
+            return self.ask("srvr", 0.5).partition("Mode: ")[2].partition("\n")[0] or None
         return None
 
     def watches(self, root):
         return [line for line in self.ask("wchp").splitlines() if line.startswith(f"{root}/")]
 
-    def ask(self, command):
-        with socket.create_connection(("127.0.0.1", self.port), timeout=5) as link:
+    def ask(self, command, patience=PATIENCE):
+        with socket.create_connection(("127.0.0.1", self.port), timeout=patience) as link:
             link.sendall(command.encode())
             return b"".join(iter(lambda: link.recv(65536), b"")).decode()
 
