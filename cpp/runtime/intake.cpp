@@ -1,6 +1,8 @@
 #include "runtime/intake.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "base/text.hpp"
 #include "queue/key.hpp"
@@ -40,22 +42,41 @@ void write_part(Bytes& key, const Field& field) {
 }  // namespace
 
 void Intake::add(std::span<const Entry> entries, Ledger& ledger, std::deque<Poison>& poison) {
-  for (const Entry& entry : entries) {
-    Record record;
-    record.id = entry.id();
-    record.stream = stream_;
-    if (!ledger.hold(record.id)) continue;
-    const auto topic = decoder_.open(entry, stream_);
-    if (topic) {
-      record.topic = *topic;
-      record.fields = decoder_.fields();
-    }
-    if (auto problem = topic ? write_key(record) : decoder_.problem()) {
-      poison.push_back({.id = record.id, .reason = std::move(*problem), .json = {}});
-    } else {
-      gathered_.emplace_back(key_.view(), ledger.issue(record));
-    }
+  const auto gathered_before = std::ssize(gathered_);
+  const auto poison_before = std::ssize(poison);
+  keys_.clear();
+  key_texts_.clear();
+  // Newest first, so that an entry that is superseded is known to be before it is copied.
+  std::vector<std::pair<EntryId, bool>> fates;
+  fates.reserve(entries.size());
+  for (const Entry& entry : std::views::reverse(entries)) {
+    const EntryId id = entry.id();
+    if (!ledger.holds(id)) fates.emplace_back(id, add(entry, id, ledger, poison));
   }
+  for (const auto& [id, superseded] : std::views::reverse(fates)) ledger.enter(id, superseded);
+  std::reverse(gathered_.begin() + gathered_before, gathered_.end());
+  std::reverse(poison.begin() + poison_before, poison.end());
+}
+
+bool Intake::add(const Entry& entry, EntryId id, Ledger& ledger, std::deque<Poison>& poison) {
+  Record record;
+  record.id = id;
+  record.stream = stream_;
+  const auto topic = decoder_.open(entry, stream_);
+  if (topic) {
+    record.topic = *topic;
+    record.fields = decoder_.fields();
+  }
+  if (auto problem = topic ? write_key(record) : decoder_.problem()) {
+    poison.push_back({.id = id, .reason = std::move(*problem), .json = {}});
+    return false;
+  }
+  if (work_.is_pipe()) {
+    if (keys_.contains(key_.view())) return true;
+    keys_.insert(key_texts_.keep(key_.view()));
+  }
+  gathered_.emplace_back(key_.view(), ledger.issue(record));
+  return false;
 }
 
 std::optional<std::string> Intake::write_key(const Record& record) {

@@ -35,10 +35,19 @@ struct Ledger::Shared {
   Bytes scratch;
 };
 
+/// Its record follows it in one allocation, which another thread will have to free.
 class Ledger::Ticket final : public queue::Delivery {
  public:
+  static void* operator new(std::size_t size, std::string_view packed) {
+    return ::operator new(size + packed.size());
+  }
+  // NOLINTNEXTLINE(misc-new-delete-overloads): the default one would be told the wrong size
+  static void operator delete(void* memory) { ::operator delete(memory); }
+
   Ticket(std::shared_ptr<Shared> shared, std::string_view packed) : shared_(std::move(shared)) {
-    bytes = packed;
+    char* const tail = reinterpret_cast<char*>(this + 1);
+    copy_text(packed, tail);
+    bytes = std::string_view(tail, packed.size());
     shared_->bytes += bytes.size();
   }
   Ticket(const Ticket&) = delete;
@@ -77,16 +86,16 @@ void Ledger::extend(queue::Time until) { shared_->until = until; }
 bool Ledger::valid() const { return shared_->valid(); }
 std::size_t Ledger::bytes() const { return shared_->bytes; }
 
-bool Ledger::hold(EntryId id) {
-  const bool is_new = open_.insert(id).second;
-  if (is_new && in_order_) order_.push_back(id);
-  return is_new;
+void Ledger::enter(EntryId id, bool settled) {
+  if (!settled) open_.insert(id);
+  if (settled || in_order_) order_.push_back(id);
 }
 
 std::unique_ptr<queue::Delivery> Ledger::issue(const Record& record) {
   shared_->scratch.clear();
   pack(shared_->scratch, record);
-  return std::make_unique<Ticket>(shared_, shared_->scratch.view());
+  const std::string_view packed = shared_->scratch.view();
+  return std::unique_ptr<Ticket>(new (packed) Ticket(shared_, packed));
 }
 
 void Ledger::settle(EntryId id) {

@@ -39,8 +39,9 @@ class Ledger {
   void extend(queue::Time until);
   [[nodiscard]] bool valid() const;
 
-  /// Returns false if the entry is held already.
-  bool hold(EntryId id);
+  [[nodiscard]] bool holds(EntryId id) const { return open_.contains(id); }
+  /// For an entry that it does not hold, in the order in which they were read.
+  void enter(EntryId id, bool settled);
   std::unique_ptr<queue::Delivery> issue(const Record& record);
   void settle(EntryId id);
   /// Takes in the deliveries' news, and appends the poison among it.

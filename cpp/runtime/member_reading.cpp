@@ -18,6 +18,8 @@ constexpr std::size_t max_bytes = std::size_t{128} << 20;
 // A consumer takes about this much work at a time, and leaves the rest to the other members.
 constexpr auto work_at_a_time = 200ms;
 constexpr std::size_t first_count = 8;
+// More would no longer be in the processor's cache by the time that they are decoded.
+constexpr std::size_t most_at_a_time = 2000;
 
 GroupPlace start_of(const StreamInfo& info) {
   if (info.length == 0) return {.id = info.last, .count = info.added};
@@ -70,12 +72,12 @@ std::size_t Member::room() const {
     work_.queue->trigger();
   }
   if (!load.open || load.full || held >= max_unacknowledged || bytes >= max_bytes) return 0;
-  if (work_.is_pipe()) return size_.count();
+  if (work_.is_pipe()) return std::min(most_at_a_time, size_.count());
   const std::size_t wanted =
       load.per_item.count() == 0
           ? first_count
           : std::clamp<std::size_t>(static_cast<std::size_t>(work_at_a_time / load.per_item), 1,
-                                    2000);
+                                    most_at_a_time);
   return load.untried >= wanted ? 0 : std::min(wanted, size_.count());
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <utility>
 
 #include "record/decoder.hpp"
@@ -48,8 +49,17 @@ void add_with_ids(redis::Commands& commands, std::initializer_list<std::string_v
   Arena arena;
   std::vector<std::string_view> words;
   words.reserve(ids.size());
+  // Under load, ids come in runs that differ only after the dash.
   EntryId::Digits digits;
-  for (const EntryId id : ids) words.push_back(arena.keep(id.text(digits)));
+  std::uint64_t ms = 0;
+  char* sequence = nullptr;
+  for (const EntryId id : ids) {
+    if (std::exchange(ms, id.ms) != id.ms || sequence == nullptr) {
+      sequence = digits.data() + id.text(digits).find('-') + 1;
+    }
+    words.push_back(
+        arena.keep({digits.data(), std::to_chars(sequence, digits.end(), id.sequence).ptr}));
+  }
   commands.add(head, words);
 }
 
