@@ -59,6 +59,12 @@ if(FANHUB_DEVELOP)
 
   add_executable(load benchmarks/load.cpp)
   target_link_libraries(load PRIVATE OpenSSL::SSL)
+
+  # Never built here: clang-tidy needs their compile commands.
+  file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/*.cpp)
+  add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+  target_include_directories(fuzzers PRIVATE tests)
+  target_link_libraries(fuzzers PRIVATE fanhub_web)
 endif()
 
 if(FANHUB_FUZZ)

@@ -4,7 +4,8 @@ import contextlib
 
 import fanhub
 import pytest
-from support import ids, take, until
+from support import PATIENCE, ids, take, until
+from support import zookeeper as zk
 from support.topologies import Certificates, Cluster, Single, Watched
 
 # On a Cluster of three, each is on another node.
@@ -75,6 +76,37 @@ def test_a_key_of_the_wrong_type_stops_no_other_stream(site, connect):
     written = site.holder("b").write(2, stream="b")
     assert ids(take(subscription, 2)) == written
     assert (hub.stats()["connected"], hub.stats()["outages"]) == (True, 1)
+
+
+def test_history(connect):
+    hub = connect()
+    publish(hub, range(500))
+    assert sorted(hub.history(7, since="0")["Id"].to_pylist()) == sorted(list(range(500)) * 3)
+    assert hub.history(7, limit=10).num_rows == 10
+
+
+@pytest.fixture(scope="module")
+def zookeeper(tmp_path_factory):
+    with zk.running(tmp_path_factory.mktemp("zookeeper")) as [server]:
+        yield server
+
+
+def test_the_buss_flags(site, zookeeper, cleanup):
+    def flags():
+        return [master.client.dbsize() for master in site.masters]
+
+    listening, trusting = (
+        cleanup.enter_context(fanhub.Bus(zookeeper.hosts, redis=site.url, trust_flag=True))
+        for _ in range(2)
+    )
+    replies = [listening.expect(f"request-{number}", 600) for number in range(60)]
+    until(lambda: sum(flags()) == 60)
+    assert all(flags())
+    for reply in replies:
+        assert trusting.publish(reply.id, reply.id)
+        assert reply.result(PATIENCE) == reply.id
+    until(lambda: sum(flags()) == 0)
+    until(lambda: listening.stats()["flagging"] and trusting.stats()["flagging"])
 
 
 def test_a_bookmark(connect):
