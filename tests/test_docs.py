@@ -41,6 +41,23 @@ def test_python_examples(redis, page, printed):
     assert printed in run_script(source)
 
 
+def test_deployment_examples(redis, monkeypatch):
+    monkeypatch.setenv("FANHUB_JWT_KEY", SECRET)
+    redis.write(1)
+    check = """
+from support.client import Client
+def status(port, headers):
+    return Client(port, "/ws/data/plant1/a", headers).status
+signed = hub.listen(port=0, authorize=fanhub.Jwt(secret)).port
+print(status(server.port, {"Cookie": "session=4f9c2a"}), status(server.port, {}))
+print(status(signed, {"Authorization": "Bearer " + token}))
+"""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    source = "\n".join([*blocks("docs/deployment.md", "python"), check])
+    printed = run_script(source.replace("redis://localhost:6379", redis.url))
+    assert printed.splitlines()[1:] == ["101 403", "101"]
+
+
 def test_queue_examples():
     printed = run_script("\n".join(blocks("docs/queue.md", "python")))
     assert printed.splitlines() == ["{7: 21.5}", "{'/': 2} ['ann', 'bob']", "2 orders", "{7: 1}"]
@@ -111,7 +128,7 @@ def test_the_documented_permissions_suffice(redis, connect):
 
 
 def test_the_fastapi_app_behind_nginx(cleanup, tmp_path, redis, client):
-    (tmp_path / "app.py").write_text(blocks("docs/fastapi.md", "python")[0])
+    (tmp_path / "app.py").write_text("\n".join(blocks("docs/fastapi.md", "python")))
     command = ["uvicorn", "app:app", "--port", "{port}", *HANDOVER]
     site = Site(cleanup, tmp_path, command, {"REDIS_URL": redis.url, "TOKEN_SECRET": SECRET}).wait()
     port = free_port()
@@ -146,6 +163,10 @@ def test_the_fastapi_app_behind_nginx(cleanup, tmp_path, redis, client):
         watch(seconds=-5),
     ]
     assert {peer.status for peer in refused} == {403}
+    token = jwt.encode({"devices": [7], "exp": time.time() + 60}, SECRET)
+    many = client(port, "/ws/live", {"Sec-WebSocket-Protocol": f"bearer, {token}"})
+    many.subscribe(prefix="", since="0")
+    assert ids(many.events(1000)) == written
     assert watch(seconds=2).ending().code == 1008
     assert "ASGI sends" not in site.log()
     assert "eyJ" not in site.log()
