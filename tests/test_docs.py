@@ -110,7 +110,7 @@ def publish_readings(redis):
 
 
 def test_the_documented_permissions_suffice(redis, connect):
-    page = (ROOT / "docs/guarantees.md").read_text()
+    page = (ROOT / "docs/redis.md").read_text()
     [reader] = re.findall(r"^ACL .*", page, re.M)
     extras = re.findall(r"\| `([~+].*)` \|$", page, re.M)
     redis.client.execute_command(*reader.split(), *" ".join(extras).replace("\\", "").split())
