@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from fanhub._bus import Bus
+from fanhub import Bus
 
 from benchmarks import rig
 from benchmarks.peers.kazoo_bus import Peer

@@ -29,7 +29,10 @@ void Flags::lower(const std::string& id, bool remove) {
   const std::string key = key_of(id);
   raised_.erase(key);
   if (remove) ask({"DEL", key}, nullptr);
-  send();
+  // On a busy bus it goes with the next command, or the next tick, and saves a round trip.
+  const auto now = Clock::now();
+  if (now - std::exchange(last_lowered_, now) > tick_period) send();
+  keep_ticking();
 }
 
 void Flags::check(const std::string& id, Then then) {
@@ -38,7 +41,7 @@ void Flags::check(const std::string& id, Then then) {
 }
 
 void Flags::flush(std::function<void()> then) {
-  if (callers_.empty()) {
+  if (idle()) {
     then();
   } else {
     check({}, [then = std::move(then)](bool /*no*/) { then(); });
@@ -113,7 +116,7 @@ void Flags::keep_ticking() {
 
 void Flags::tick() {
   ticking_ = false;
-  if (callers_.empty() && raised_.empty() && health_ == Health::good) return;
+  if (idle() && raised_.empty() && health_ == Health::good) return;
   ++ticks_;
   if (callers_.empty() && ticks_ >= ticks_between_probes) {
     next_.add({"EXISTS", key_of({})});

@@ -48,6 +48,7 @@ class Flags {
   void on_trouble(Health health, const std::string& problem);
   void keep_ticking();
   void tick();
+  [[nodiscard]] bool idle() const { return callers_.empty() && next_callers_.empty(); }
   [[nodiscard]] std::string key_of(const std::string& id) const;
 
   const Settings& settings_;
@@ -62,6 +63,7 @@ class Flags {
   std::vector<Then> callers_;
   std::atomic<Health> health_ = Health::good;
   std::uint64_t link_number_ = 0;
+  Clock::time_point last_lowered_;
   /// Since the last batch was sent.
   int ticks_ = 0;
   bool ticking_ = false;

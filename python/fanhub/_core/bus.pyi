@@ -4,8 +4,10 @@ from fanhub._core import Log, Outcome
 from fanhub._core.redis import Address
 
 class Settings:
-    name: str
-    root: str
+    @property
+    def name(self) -> str: ...
+    @property
+    def root(self) -> str: ...
     def __init__(
         self,
         *,
@@ -22,8 +24,10 @@ class Settings:
     ) -> None: ...
 
 class Order:
-    armed: Outcome
-    ending: Outcome
+    @property
+    def armed(self) -> Outcome: ...
+    @property
+    def ending(self) -> Outcome: ...
     def result(self) -> bytes | bool | None: ...
 
 class Bus:
