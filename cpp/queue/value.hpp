@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <variant>
 
 namespace fanhub::queue {
@@ -23,7 +24,8 @@ class Delivery {
   /// It is poison.
   virtual void bury(const std::string& reason) = 0;
 
-  std::string bytes;
+  /// They last as long as the delivery.
+  std::string_view bytes;
 };
 
 /// Numbers are sums that the queue keeps itself.
