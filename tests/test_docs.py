@@ -175,8 +175,17 @@ def test_the_fastapi_app_behind_nginx(cleanup, tmp_path, redis, client):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / target if target else page).read_text()
+        text = (page.parent / target if target else page).read_text(errors="replace")
         headings = [
             re.sub(r"[^\w]+", "-", line.lower()) for line in re.findall("^#+ (.*)", text, re.M)
         ]
         assert not anchor or anchor in headings
+
+
+def test_the_api_pages_have_every_public_name():
+    text = (ROOT / "docs/api.md").read_text() + (ROOT / "docs/reference.md").read_text()
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]*)`", text))))
+    names = set(fanhub.__all__) - {"__version__"}
+    for owner in ("Hub", "Event", "Subscription", "Server", "Worker", "DeferredQueue", "Bus"):
+        names |= {name for name in dir(getattr(fanhub, owner)) if not name.startswith("_")}
+    assert {name.removesuffix("_async") for name in names} - words == set()
