@@ -2,14 +2,18 @@
 
 import contextlib
 import functools
+import http.client
+import json
 import os
 import shutil
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
-from playwright.sync_api import sync_playwright
+from websockets.sync.client import connect
 
 from benchmarks import rig
 from benchmarks.rig import Figures
@@ -17,8 +21,13 @@ from benchmarks.rig import Figures
 DEVICES = 10_000
 NAMES = ("temperature", "humidity", "pressure")
 SECONDS = 5
+FLAGS = (
+    *("--headless", "--disable-gpu", "--window-size=1280,800", "--no-first-run", "--disable-sync"),
+    *("--disable-quic", "--disable-background-networking", "--disable-component-update"),
+)
+DEVICES_SHOWN = r'document.querySelector("#devices b")?.textContent.replace(/\D/g, "")'
 # Gives the milliseconds between frames, over that many seconds of scrolling at that speed.
-FRAMES = """async ([seconds, pixels]) => {
+FRAMES = """async (seconds, pixels) => {
     const times = [await new Promise(requestAnimationFrame)];
     while (times.at(-1) - times[0] < seconds * 1000) {
         scrollBy(0, pixels);
@@ -33,41 +42,62 @@ def _reading(number: int) -> bytes:
     return rig.xadd(rig.reading(number, DEVICES) | {"Name": name})
 
 
+class _Page:
+    """Driven over the DevTools protocol. Playwright would be told of each WebSocket message, which
+    costs the browser more than the page does."""
+
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        port = rig.free_port()
+        folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        flags = [*FLAGS, f"--remote-debugging-port={port}", f"--user-data-dir={folder}"]
+        flags += ["--no-sandbox"] if os.geteuid() == 0 else []
+        stack.enter_context(
+            rig.server(["chromium", *flags, "about:blank"], port, rig.MEASURED_CORE)
+        )
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("PUT", "/json/new")
+            address = json.load(connection.getresponse())["webSocketDebuggerUrl"]
+        self._socket = stack.enter_context(connect(address, proxy=None))
+
+    def call(self, method: str, **params: object) -> Any:
+        self._socket.send(json.dumps({"id": 1, "method": method, "params": params}))
+        return json.loads(self._socket.recv(timeout=60))["result"]
+
+    def evaluate(self, expression: str) -> Any:
+        options = {"expression": expression, "awaitPromise": True, "returnByValue": True}
+        return self.call("Runtime.evaluate", **options)["result"].get("value")
+
+    def seconds_until(self, devices: int) -> float:
+        start = time.perf_counter()
+        while self.evaluate(DEVICES_SHOWN) != str(devices):
+            if time.perf_counter() - start > 30:
+                raise RuntimeError("the page does not show every device")
+            time.sleep(0.05)
+        return time.perf_counter() - start
+
+
 def _measure(rate: int, pixels: int) -> Figures:
     retained = DEVICES * len(NAMES)
     with contextlib.ExitStack() as stack:
+        page = _Page(stack)
         redis, port = stack.enter_context(rig.redis_server()), rig.free_port()
         rig.send_commands(redis, b"".join(map(_reading, range(retained))))
         serve = [sys.executable, "-m", "fanhub", "serve", "--retain", "Name", "--port", port]
-        stack.enter_context(
-            rig.server([*serve, "--redis", rig.url_of(redis)], port, rig.OTHER_CORE)
-        )
+        serve += ["--redis", rig.url_of(redis)]
+        stack.enter_context(rig.server(serve, port, rig.OTHER_CORE))
         last = rig.xadd({"DeviceId": "last", "Name": NAMES[0], "Value": 1})
         entries = [*map(_reading, range(retained, retained + rate * SECONDS)), last]
         feed = rig.Load(stack, (redis, port), [], stride=1, end=0, rate=rate, entries=entries)
 
-        os.sched_setaffinity(0, {rig.MEASURED_CORE})
-        chromium = stack.enter_context(sync_playwright()).chromium
-        browser = chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        page = stack.enter_context(browser).new_page(locale="en-US")
-
-        def wait_for_devices(count: int) -> float:
-            start = time.perf_counter()
-            while page.text_content("#devices b") != f"{count:,}":
-                if time.perf_counter() - start > 60:
-                    raise RuntimeError("the page does not show every device")
-                time.sleep(0.05)
-            return time.perf_counter() - start
-
-        page.goto(f"http://127.0.0.1:{port}/")
-        loaded = wait_for_devices(DEVICES)
+        page.call("Page.navigate", url=f"http://127.0.0.1:{port}/")
+        loaded = page.seconds_until(DEVICES)
         time.sleep(1)
         feed.start()
-        frames = page.evaluate(FRAMES, [SECONDS, pixels])
+        frames = page.evaluate(f"({FRAMES})({SECONDS}, {pixels})")
         feed.figures()
-        behind = wait_for_devices(DEVICES + 1)
-        page.request_gc()
-        heap = page.context.new_cdp_session(page).send("Runtime.getHeapUsage")["usedSize"]
+        behind = page.seconds_until(DEVICES + 1)
+        page.call("HeapProfiler.collectGarbage")
+        heap = page.call("Runtime.getHeapUsage")["usedSize"]
     return {
         "load_s": loaded,
         "frames_per_s": 1000 / statistics.mean(frames),

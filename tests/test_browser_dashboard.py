@@ -7,7 +7,7 @@ import fanhub
 import pytest
 import trustme
 from playwright.sync_api import expect
-from support import PATIENCE, free_port, until
+from support import PATIENCE, accepts, free_port, until
 from support.browser import Tab, chromium
 from support.redis_server import STREAM
 
@@ -52,7 +52,11 @@ def test_it_shows_last_values_then_follows_and_filters(tab, page, redis, connect
         lambda: reading(redis, 2, 231, "volts") or "L" in page.get_attribute(".line >> nth=3", "d")
     )
     expect_texts(page, ".card .value", ["231", "40"])
-    until(lambda: reading(redis, 2, 231, "volts") or page.inner_text("#entries b").strip("\N{EN DASH}0"))
+    until(
+        lambda: (
+            reading(redis, 2, 231, "volts") or page.inner_text("#entries b").strip("\N{EN DASH}0")
+        )
+    )
 
     page.fill("#filter", "HUMID")
     expect_texts(page, ".card .name", ["10"])
@@ -84,6 +88,30 @@ def test_records_of_any_shape_without_retain(page, hub, redis):
     expect_texts(page, ".card .more", "+2 more")
     page.click(".card")
     assert json.loads(page.inner_text("dialog pre")) == record
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_it_merges_a_flood_by_a_field_that_the_records_have(page, hub, redis, caplog, named):
+    def flood(last):
+        with redis.client.pipeline() as pipe:
+            for value in range(last - 1499, last + 1):
+                fields = {"name": "ab"[value % 2], "value": value}
+                pipe.xadd(
+                    STREAM, {"DeviceId": 1} | (fields if named else {"a": value - 1, "b": value})
+                )
+            pipe.execute()
+        expect_texts(page, ".card .label", ["a", "b"])
+        expect_texts(page, ".card .value", [str(last - 1), str(last)])
+
+    sent = []
+    page.on("websocket", lambda socket: socket.on("framesent", lambda frame: sent.append(frame)))
+    page.goto(hub.listen(port=0).url)
+    until(lambda: hub.stats()["topics"])
+    flood(2001)
+    flood(4001)
+    requests = [each for each in map(json.loads, sent) if each["op"] == "subscribe"]
+    assert [each["latest"] for each in requests] == [None, "name" if named else True]
+    assert "lacks the field" not in caplog.text
 
 
 def test_only_the_cards_in_view_exist_and_all_can_be_reached(tab, page, redis, connect):
@@ -157,3 +185,23 @@ def test_it_shows_only_what_its_token_may_read(page, redis, connect, tmp_path):
     page.fill("[name=token]", "bob")
     page.click("#sign-in button")
     expect_texts(page, ".card .name", ["b/1"])
+
+
+def test_it_works_under_a_proxys_path(page, redis, connect, spawn, tmp_path):
+    reading(redis, 1, 20)
+    url = connect(retain=True).listen(port=0, authorize=lambda request: request.token and 1).url
+    port = free_port()
+    folders = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (tmp_path / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid nginx.pid; events {{}}
+        http {{ access_log off; {"".join(f"{each}_temp_path {each};" for each in folders)}
+          server {{ listen 127.0.0.1:{port}; location /hub/ {{
+            proxy_pass {url}/; proxy_http_version 1.1; proxy_set_header Host $http_host;
+            proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;
+        }} }} }}""")
+    spawn(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
+    until(lambda: accepts(port))
+    page.goto(f"http://127.0.0.1:{port}/hub/")
+    page.fill("[name=token]", "Bearer any ")
+    page.keyboard.press("Enter")
+    expect_texts(page, ".card .value", ["20"])

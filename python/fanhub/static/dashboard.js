@@ -6,6 +6,8 @@ import { Fleet, POINTS } from "./fleet.js";
 
 const DRAW_MS = 200;
 const STATUS_MS = 1000;
+// How many records it takes to see which field, if any, `latest` should go by.
+const SURVEY = 1000;
 const TOKEN_KEY = `fanhub token ${location.pathname}`;
 const STATES = {
   connecting: "Connecting",
@@ -56,6 +58,7 @@ class Watch {
 
   #token;
   #subscription;
+  #latest;
   #received = 0;
   #sample;
 
@@ -100,15 +103,19 @@ class Watch {
     for (const figure of Object.values(figures)) figure.blank();
   }
 
-  #subscribe(retain) {
-    if (typeof retain === "string") this.fleet.nameField = retain;
-    const take = ({ topic, data }) => {
-      this.#received++;
+  #subscribe(retain, since) {
+    if (typeof retain === "string") this.#latest = this.fleet.nameField = retain;
+    const take = ({ topic, data, position }) => {
       this.fleet.take(topic, data, performance.now());
+      if (++this.#received < SURVEY || this.#latest || !position) return;
+      this.#latest = this.fleet.nameField ?? true;
+      this.#subscription.close();
+      this.#subscription = this.#subscribe(retain, position);
     };
     return this.hub.subscribe(ALL, take, {
-      snapshot: Boolean(retain),
-      latest: this.fleet.nameField ?? "Name",
+      since,
+      snapshot: Boolean(retain) && !since,
+      latest: this.#latest,
       onGap: ({ reason }) => {
         const time = new Date().toLocaleTimeString();
         this.notice = `Records were missed before ${time} (${reason}).`;

@@ -22,7 +22,7 @@ export class Fleet {
   edition = 0;
   mostReadings = 1;
   evicted = false;
-  // The field that names a reading, beside `Name`.
+  // The field that names a reading: the hub's `retain`, or else the first that is seen to.
   nameField;
 
   #byTopic = new Map();
@@ -40,10 +40,11 @@ export class Fleet {
     device.recordBytes = fits ? bytes : 0;
     this.#recordBytes += device.recordBytes;
 
-    const name = record[this.nameField] ?? record.Name ?? record.name;
+    const namer = [this.nameField, "Name", "name"].find((field) => record[field] != null);
     const key = "Value" in record ? "Value" : "value";
-    if (name != null && key in record) {
-      this.#read(device, toText(name), record[key], record.Unit ?? record.unit);
+    if (namer && key in record) {
+      this.nameField ??= namer;
+      this.#read(device, toText(record[namer]), record[key], record.Unit ?? record.unit);
     } else {
       const kind = record[this.nameField];
       for (const [field, value] of Object.entries(record)) {
