@@ -119,7 +119,9 @@ def test_it_redraws_at_a_capped_rate(memory):
     assert len(frames) <= 2 + 10 * (time.monotonic() - start)
 
 
-@pytest.mark.parametrize("options", [{"span": "soon"}, {"fps": 0}, {"values": [1]}, {"by": 1}])
+@pytest.mark.parametrize(
+    "options", [{"span": "soon"}, {"fps": 0}, {"values": [1]}, {"by": 1}, {"layout": {"nope": 1}}]
+)
 def test_bad_options(memory, options):
     with pytest.raises(fanhub.Error, match=min(options)):
         memory.live(7, **options)

@@ -53,6 +53,12 @@ def test_it_pages_through_everything_in_order_and_hangs_up(redis, connect):
     until(lambda: redis.other_connections() == before)
 
 
+def test_a_small_limit_reads_little(redis, connect):
+    fill(redis, 20_000)
+    assert numbers(connect().history(limit=10)) == list(range(10))
+    assert redis.client.info("stats")["total_net_output_bytes"] < 100_000
+
+
 def test_ranges(minutes, hub):
     three, six = (NOON + datetime.timedelta(minutes=n) for n in (3, 6))
     assert numbers(hub.history(since=three, until=six)) == [3, 4, 5]

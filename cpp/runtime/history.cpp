@@ -62,33 +62,29 @@ table::Shape shape_of(const Settings& settings) {
           .streams = settings.hub.streams.size() > 1 && settings.hub.layout.topic_field};
 }
 
-std::shared_ptr<Reading> read_history(const Settings& settings, Query query,
+std::shared_ptr<Reading> read_history(const Settings& settings, const Query& query,
                                       std::optional<std::size_t> batch_rows) {
-  Selector topics = query.topics;
-  return start(settings, std::move(topics),
-               [query = std::move(query), batch_rows](Excursion& trip) {
-                 table::Builder builder(shape_of(trip.settings), batch_rows.value_or(0));
-                 std::size_t left = query.limit;
-                 RangeReader reader(trip, query, [&](const Record& record) {
-                   if (batch_rows && builder.full()) {
-                     table::Table batch = builder.take();
-                     trip.add_doubts(batch);
-                     trip.reading.deliver(std::move(batch));
-                   }
-                   builder.add(record);
-                   return --left > 0 && !trip.reading.cancelled();
-                 });
-                 if (left > 0) reader.read();
-                 return builder.take();
-               });
+  return start(settings, query.topics, [query, batch_rows](Excursion& excursion) {
+    table::Builder builder(shape_of(excursion.settings), batch_rows.value_or(0));
+    const auto on_record = [&](const Record& record) {
+      if (batch_rows && builder.full()) {
+        table::Table batch = builder.take();
+        excursion.add_doubts(batch);
+        excursion.reading.deliver(std::move(batch));
+      }
+      builder.add(record);
+    };
+    RangeReader(excursion, query, on_record).read();
+    return builder.take();
+  });
 }
 
 std::shared_ptr<Reading> read_topics(const Settings& settings, Selector topics,
                                      std::optional<std::string> by, std::size_t entries) {
-  return start(settings, std::move(topics), [by = std::move(by), entries](Excursion& trip) {
-    table::Tally tally(shape_of(trip.settings), by);
-    for (std::size_t stream = 0; stream < trip.settings.hub.streams.size(); ++stream) {
-      tally_tail(trip, stream, entries, tally);
+  return start(settings, std::move(topics), [by = std::move(by), entries](Excursion& excursion) {
+    table::Tally tally(shape_of(excursion.settings), by);
+    for (std::size_t stream = 0; stream < excursion.settings.hub.streams.size(); ++stream) {
+      tally_tail(excursion, stream, entries, tally);
     }
     return tally.table();
   });

@@ -29,7 +29,7 @@ table::Shape shape_of(const Settings& settings);
 // The hub's I/O thread has no part in it. The hub must have Redis.
 
 /// The range as it is now, as one table, or as several of at most `batch_rows`.
-std::shared_ptr<Reading> read_history(const Settings& settings, Query query,
+std::shared_ptr<Reading> read_history(const Settings& settings, const Query& query,
                                       std::optional<std::size_t> batch_rows);
 /// A Tally of each stream's last `entries`.
 std::shared_ptr<Reading> read_topics(const Settings& settings, Selector topics,

@@ -27,8 +27,8 @@ RangeReader::Lane::Lane(Excursion& excursion, std::size_t index)
     : stream(index), pages(excursion.settings.hub.streams), timer(excursion.executor()) {}
 
 RangeReader::RangeReader(Excursion& excursion, const Query& query,
-                         std::function<bool(const Record&)> on_record)
-    : excursion_(excursion), on_record_(std::move(on_record)) {
+                         std::function<void(const Record&)> on_record)
+    : excursion_(excursion), on_record_(std::move(on_record)), left_(query.limit) {
   for (std::size_t stream = 0; stream < query.since.size(); ++stream) {
     Lane& lane = lanes_.emplace_back(excursion, stream);
     lane.cursor.mark = query.since[stream].value_or(Mark{.id = {}, .basis = Mark::Basis::oldest});
@@ -37,6 +37,7 @@ RangeReader::RangeReader(Excursion& excursion, const Query& query,
 }
 
 void RangeReader::read() {
+  if (left_ == 0) return;
   for (Lane& lane : lanes_) ask(lane);
   excursion_.run();
 }
@@ -79,7 +80,7 @@ void RangeReader::take(Lane& lane, const Page& page) {
   note_progress(entries.size());
   const bool alone = lanes_.size() == 1;
   // Redis prepares the next page while this one is decoded.
-  if (alone && !lane.ended) ask(lane);
+  if (alone && !lane.ended && left_ > entries.size()) ask(lane);
   lane.waiting.clear();
   lane.taken = 0;
   for (const Entry& entry : entries) {
@@ -87,10 +88,10 @@ void RangeReader::take(Lane& lane, const Page& page) {
     if (!record) continue;
     if (!alone) {
       pack(lane.waiting, *record);
-    } else if (!on_record_(*record)) {
-      excursion_.end();
-      return;
+      continue;
     }
+    emit(*record);
+    if (excursion_.ended()) return;
   }
 }
 
@@ -152,12 +153,17 @@ void RangeReader::merge() {
     if (first == nullptr || least > horizon) break;
     const Packed packed(first->waiting.data() + first->taken);
     first->taken += packed.size();
-    if (!on_record_(packed.unpack(fields_))) excursion_.end();
+    emit(packed.unpack(fields_));
   }
   if (std::ranges::all_of(lanes_, &Lane::ended)) excursion_.end();
   for (Lane& lane : lanes_) {
     if (!excursion_.ended() && !lane.ended && !lane.asked && !lane.has_waiting()) ask(lane);
   }
+}
+
+void RangeReader::emit(const Record& record) {
+  on_record_(record);
+  if (--left_ == 0) excursion_.end();
 }
 
 void RangeReader::note_progress(std::size_t entries) {

@@ -23,9 +23,8 @@ inline constexpr EntryId last_possible_id{.ms = std::numeric_limits<std::uint64_
 /// subscriber's would be, so entries that go before it reaches them are a doubt.
 class RangeReader {
  public:
-  /// `on_record` returns whether it wants more.
   RangeReader(Excursion& excursion, const Query& query,
-              std::function<bool(const Record&)> on_record);
+              std::function<void(const Record&)> on_record);
 
   /// Returns when the range is done. Throws if Redis refuses, or stays out of reach.
   void read();
@@ -58,10 +57,13 @@ class RangeReader {
   std::span<const Entry> advance(Lane& lane, const Page& page);
   void report(const Lane& lane, const Gap& gap, const StreamInfo& info);
   void merge();
+  void emit(const Record& record);
   void note_progress(std::size_t entries);
 
   Excursion& excursion_;
-  std::function<bool(const Record&)> on_record_;
+  std::function<void(const Record&)> on_record_;
+  /// How many more records are wanted.
+  std::size_t left_;
   std::deque<Lane> lanes_;
   std::vector<Field> fields_;
   stream::Backoff backoff_;

@@ -13,6 +13,7 @@ from fanhub import _core, _notebook
 from fanhub._closing import Closing
 from fanhub._core import tables
 from fanhub._engine import Engine
+from fanhub._errors import InvalidValueError
 from fanhub._extras import need
 from fanhub._tables.arrow import natural_order
 from fanhub._waiting import FOREVER, Steps
@@ -54,7 +55,10 @@ class Painter:
         from fanhub._tables.widget import ChartWidget
 
         graph = need("plotly.graph_objects", "notebook")
-        self.layout = graph.Layout(_LAYOUT).update(layout)
+        try:
+            self.layout = graph.Layout(_LAYOUT).update(layout)
+        except ValueError as error:
+            raise InvalidValueError(f"layout is not valid: {str(error).strip():.300}") from None
         self.widget = ChartWidget(plot_layout=self.layout.to_plotly_json())
         self.lines: list[Line] = []
         self.gaps: list[float] = []

@@ -38,6 +38,13 @@ class Recording:
 
 
 def prepare(settings: _core.Settings, data: object, options: Options) -> Recording:
+    try:
+        return _prepare(settings, data, options)
+    except need_pyarrow().ArrowException as error:
+        raise InvalidValueError(f"the table cannot be replayed: {error}") from None
+
+
+def _prepare(settings: _core.Settings, data: object, options: Options) -> Recording:
     pa, pc = need_pyarrow(), need("pyarrow.compute", "tables")
     columns = _columns(data)
     size = len(next(iter(columns.values()), ()))
@@ -90,7 +97,7 @@ def _columns(data: Any) -> dict[str, Any]:
         if any(name is not None and name not in data.columns for name in data.index.names):
             data = data.reset_index()
         named = [(str(name), _from_pandas(str(name), series)) for name, series in data.items()]
-    elif hasattr(data, "__arrow_c_stream__"):
+    elif hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2:
         table = pa.RecordBatchReader.from_stream(data).read_all()
         named = list(zip(table.column_names, table.columns, strict=True))
     else:
@@ -125,10 +132,12 @@ def _widened(values: Any) -> Any:
 
 def _from_pandas(name: str, series: Any) -> Any:
     pa = need_pyarrow()
-    # Arrow would refuse mixed values, and give each dict the keys of all the others.
+    # Arrow would refuse mixed values, give each dict the keys of all the others, and make a bare
+    # count of a Period.
     with contextlib.suppress(pa.ArrowException, OverflowError):
         values = pa.array(series, from_pandas=True)
-        if series.dtype != object or not pa.types.is_nested(values.type):
+        merged = series.dtype == object and pa.types.is_nested(values.type)
+        if not merged and not isinstance(values.type, pa.BaseExtensionType):
             return values
     missing = series.isna()
     return _spelled(name, (None if gone else v for v, gone in zip(series, missing, strict=True)))
