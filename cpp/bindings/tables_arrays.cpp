@@ -1,3 +1,4 @@
+#include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
 #include <tuple>
@@ -140,12 +141,13 @@ void register_arrays(py::module_& module) {
         return doubts;
       });
 
-  py::enum_<Kind>(module, "Kind")
+  py::native_enum<Kind>(module, "Kind", "enum.Enum")
       .value("text", Kind::text)
       .value("integer", Kind::integer)
       .value("real", Kind::real)
       .value("boolean", Kind::boolean)
-      .value("json", Kind::json);
+      .value("json", Kind::json)
+      .finalize();
   py::class_<Recording>(module, "Recording")
       .def(py::init<const Settings&, const std::vector<Recording::Given>&, py::handle,
                     std::optional<std::string>>())

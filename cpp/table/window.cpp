@@ -44,7 +44,10 @@ void Window::evict() {
     clock->second = std::max(clock->second, row->time);
     if (row->arrival < oldest || row->time < clock->second - span_) {
       row->offset = gone;
-    } else if (++rows > most_rows_ || (bytes += packed.size()) > most_bytes) {
+      continue;
+    }
+    bytes += packed.size();
+    if (++rows > most_rows_ || bytes > most_bytes) {
       row->offset = gone;
       crowded_out_ = std::max(crowded_out_.value_or(row->arrival), row->arrival);
     }
