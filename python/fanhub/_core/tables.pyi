@@ -1,5 +1,5 @@
 import enum
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 from fanhub._core import Draft, Mailbox, Request, Settings, Signal
 
@@ -21,6 +21,7 @@ class Table:
     def doubts(self) -> list[str]: ...
 
 class Kind(enum.Enum):
+    __pybind11_native_enum__: ClassVar[object]
     text = ...
     integer = ...
     real = ...
