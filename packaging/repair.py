@@ -4,7 +4,6 @@ usage: python packaging/repair.py WHEEL FOLDER
 """
 
 import importlib.metadata
-import re
 import shutil
 import subprocess
 import sys
@@ -20,15 +19,15 @@ LIBRARIES = {
     "libcrypto": ("libssl-dev", "openssl-libs"),
 }
 HEADERS = [("libboost*-dev", "boost"), ("nlohmann-json3-dev", "nlohmann-json")]
+# Debian keeps this text once, and its notices refer to it.
+APACHE = Path("/usr/share/common-licenses/Apache-2.0")
 
 
 def licence_texts(package: str, folder: str) -> list[Path]:
     if texts := sorted(Path("/usr/share/licenses", folder).glob("*")):
         return texts
     for notice in sorted(Path("/usr/share/doc").glob(f"{package}/copyright"), reverse=True):
-        # Debian keeps the longer licences once, and its notices refer to them.
-        shared = re.findall(r"/usr/share/common-licenses/[\w.-]*\w", notice.read_text())
-        return [notice, *(path for path in map(Path, set(shared)) if path.exists())]
+        return [notice, APACHE] if str(APACHE) in notice.read_text() else [notice]
     sys.exit(f"found no licence for {folder}")
 
 

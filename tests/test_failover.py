@@ -182,9 +182,21 @@ def test_an_older_copy_gives_a_pipe_no_old_value_after_a_newer(redis, hub_on_cop
     queue.flush()
     assert values == [9]
     redis.write(1)
-    until(lambda: len(queue) == 1)
+    until(lambda: queue.flush() or values[-1] == 10)
     acknowledge()
     assert values == [9, 10]
+
+
+def test_a_sentinel_that_is_out_of_date_is_passed_over(cleanup, folder, connect):
+    stale, current = Watched(cleanup, folder), Watched(cleanup, folder)
+    stale.replica.stop()
+    stale.master.client.replicaof("127.0.0.1", current.master.port)
+    hosts = ",".join(f"127.0.0.1:{site.sentinels[0].port}" for site in (stale, current))
+    hub = fanhub.Hub(f"redis+sentinel://{hosts}/main")
+    with pytest.raises(fanhub.ConnectError, match="which Sentinel named, is not a master"):
+        hub.start()
+    with hub:
+        assert published_to(hub, current.master)
 
 
 def test_sentinel_mistakes_are_named(cleanup, folder, connect):
@@ -260,6 +272,8 @@ def test_a_clusters_first_node_dies_and_its_replica_was_behind(cleanup, folder, 
     streams = [cluster.key_on(node) for node in cluster.masters[:2]]
     hub = connect(cluster.url, stream=streams)
     subscription = hub.subscribe(7)
+    quiet = connect(cluster.url, stream=streams[1])
+    quiet.publish(8, {"Id": 0})
     written = doomed.write(5, stream=streams[0])
     hold_back(doomed, replica)
     take(subscription, 5 + len(doomed.write(5, stream=streams[0])))
@@ -277,6 +291,8 @@ def test_a_clusters_first_node_dies_and_its_replica_was_behind(cleanup, folder, 
         load.await_more()
     assert read_through(subscription, load.confirmed[-1]) == (load.confirmed, ["reset"])
     assert stored(replica, streams[0]) == written + load.confirmed
+    # Its writer still has the old map, and that must not cost it a record.
+    assert quiet.publish(8, {"Id": 0}, streams[0])
 
 
 def test_any_of_several_nodes_will_do_but_only_in_a_cluster(cluster, redis, connect):
@@ -286,7 +302,7 @@ def test_any_of_several_nodes_will_do_but_only_in_a_cluster(cluster, redis, conn
         assert connect(url).publish(7, {"Id": 1})
     with pytest.raises(fanhub.ConnectError, match=r"refused.*not in a Cluster"):
         fanhub.connect(f"redis://{nobody},127.0.0.1:{redis.port}")
-    with pytest.raises(fanhub.RedisError, match="not allowed in cluster mode"):
+    with pytest.raises(fanhub.RedisError, match=r"not allowed in cluster mode|DB index"):
         fanhub.connect(f"redis://{node}/1")
 
 

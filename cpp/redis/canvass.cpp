@@ -31,6 +31,10 @@ void Canvass::stop() {
   link_.reset();
 }
 
+void Canvass::doubt() {
+  if (const auto link = take_link()) address_.findings->note_failure(link->node());
+}
+
 void Canvass::ask_next() {
   const Node& node = nodes_[next_++];
   if (!link_ || link_->ended() || link_->node() != node) {
@@ -52,8 +56,7 @@ void Canvass::ask_next() {
 
 void Canvass::pass_over(const Error& error) {
   constexpr std::size_t most_named = 3;
-  address_.findings->note_failure(nodes_[next_ - 1]);
-  link_.reset();
+  doubt();
   // A plain Error, never Unanswered: nothing but the question has been sent.
   Error all = problems_.value_or(error);
   const bool refused = error.fault() == Fault::access;

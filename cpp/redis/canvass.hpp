@@ -31,6 +31,8 @@ class Canvass {
   [[nodiscard]] bool busy() const { return question_ != nullptr; }
   /// The link to the node that answered.
   std::unique_ptr<Link> take_link() { return std::move(link_); }
+  /// Has the node that answered last asked last from now on.
+  void doubt();
   /// Drops the question, with no call back, and the link.
   void stop();
 

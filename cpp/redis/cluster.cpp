@@ -107,14 +107,26 @@ void Cluster::dispatch(Slot slot, Part part, const Node& node) {
     receive(slot, *sent, node, replies);
   };
   request.on_error = [this, slot, sent, node](const Error& error) {
-    stale_ = true;
-    ++changes_;
-    address_.findings->note_failure(node);
-    --lanes_[slot].in_flight;
-    advance(slot);
-    sent->errand->fail(sent->units.size(), error);
+    lose(slot, *sent, node, error);
   };
   link.send(std::move(request));
+}
+
+void Cluster::lose(Slot slot, const Part& part, const Node& node, const Error& error) {
+  stale_ = true;
+  ++changes_;
+  address_.findings->note_failure(node);
+  Lane& lane = lanes_[slot];
+  --lane.in_flight;
+  // The node may have been replaced long ago, while nothing was sent to it.
+  const bool unsent = dynamic_cast<const Unanswered*>(&error) == nullptr;
+  const bool reroute = unsent && error.fault() == Fault::connection && !part.rerouted;
+  if (reroute) {
+    lane.redirected.push_back(
+        {.errand = part.errand, .units = part.units, .hops = part.hops, .rerouted = true});
+  }
+  advance(slot);
+  if (!reroute) part.errand->fail(part.units.size(), error);
 }
 
 void Cluster::receive(Slot slot, const Part& part, const Node& sender, Walker replies) {

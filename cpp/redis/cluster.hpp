@@ -16,8 +16,8 @@
 namespace fanhub::redis {
 
 /// Sends each command to the node that has its key, over one link for each node, and follows
-/// redirections. Only what a node has refused is sent again. The commands for one key are carried
-/// out in order, even while its slot moves.
+/// redirections. Only what was refused, or never left, is sent again. The commands for one key are
+/// carried out in order, even while its slot moves.
 class Cluster {
  public:
   Cluster(const Executor& executor, const Address& address);
@@ -36,6 +36,8 @@ class Cluster {
     std::vector<std::size_t> units{};
     std::optional<Redirection> redirection{};
     int hops = 0;
+    /// It has once found its node unreachable.
+    bool rerouted = false;
   };
 
   /// One slot's unanswered parts. All that are in flight are at one node, so none can overtake.
@@ -53,6 +55,7 @@ class Cluster {
   [[nodiscard]] bool may_send(const Lane& lane, const Part& part, const Node& node) const;
   void dispatch(Slot slot, Part part, const Node& node);
   void receive(Slot slot, const Part& part, const Node& sender, Walker replies);
+  void lose(Slot slot, const Part& part, const Node& node, const Error& error);
   void redirect(Slot slot, const Part& from, std::size_t unit, const Redirection& redirection);
   [[nodiscard]] bool linked(const Node& node) const;
   void refresh();

@@ -79,7 +79,11 @@ void Connection::locate() {
   const Canvass::Question hello{
       .command = {"HELLO", "2"},
       .on_reply = [this](Walker reply, const Node& node) { on_greeting(reply, node); },
-      .on_error = [this](const Error& error) { fail_waiting(error); }};
+      .on_error =
+          [this](const Error& error) {
+            if (sentinels_) sentinels_->doubt();
+            fail_waiting(error);
+          }};
   if (sentinels_) {
     sentinels_->find([this, hello](const Node& master) { canvass_->ask({master}, hello); },
                      hello.on_error);

@@ -18,6 +18,8 @@ class Sentinels {
   /// Keeps asking, until the next `find` or `stop`. A master that has been replaced goes on taking
   /// writes, and losing them, for some seconds or for as long as it is cut off.
   void watch(const OnMaster& on_master);
+  /// What was found is no master. The Sentinel that named it may be cut off, so another is next.
+  void doubt() { canvass_.doubt(); }
   void stop();
 
  private:
