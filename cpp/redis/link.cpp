@@ -221,6 +221,7 @@ Link::Link(const Executor& executor, const Address& address, const Node& node)
   state_->open();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer never fails
 Link::~Link() { state_->stop(); }
 
 void Link::send(Request request) { state_->send(std::move(request)); }

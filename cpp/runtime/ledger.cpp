@@ -45,7 +45,7 @@ class Ledger::Ticket final : public queue::Delivery {
   static void operator delete(void* memory) { ::operator delete(memory); }
 
   Ticket(std::shared_ptr<Shared> shared, std::string_view packed) : shared_(std::move(shared)) {
-    char* const tail = reinterpret_cast<char*>(this + 1);
+    char* const tail = reinterpret_cast<char*>(this) + sizeof(Ticket);
     copy_text(packed, tail);
     bytes = std::string_view(tail, packed.size());
     shared_->bytes += bytes.size();
