@@ -54,14 +54,22 @@ def test_anything_but_topics_refuses(memory, client, verdict):
     assert [get(port, path)[0] for path in ("/", "/healthz")] == [200, 200]
 
 
+def test_an_authorize_that_is_falsy_still_guards(memory, client):
+    class Sessions(dict):
+        def __call__(self, request):
+            return self.get(request.token)
+
+    assert client(memory.listen(port=0, authorize=Sessions()).port, "/ws").status == 403
+
+
 def test_the_request(memory, client):
     requests = []
     port = memory.listen(port=0, authorize=lambda request: requests.append(request) or 0).port
     headers = {"Cookie": 'odd={"a": 1}; session="abc"', "X-Forwarded-For": "192.0.2.1"}
     assert client(port, "/ws/data/%30?a=b+c&token=one", headers).status == 101
     client(port, "/ws", {"authorization": "bearer two"})
-    peer = client(port, "/ws", {"Sec-WebSocket-Protocol": "bearer, three"})
-    assert peer.headers["Sec-WebSocket-Protocol"] == "bearer"
+    peer = client(port, "/ws", {"Sec-WebSocket-Protocol": "Bearer, three"})
+    assert peer.headers["Sec-WebSocket-Protocol"] == "Bearer"
     assert [request.token for request in requests] == ["one", "two", "three"]
     first = requests[0]
     assert (first.path, first.query["a"], first.client) == ("/ws/data/0", "b c", "127.0.0.1")
@@ -155,7 +163,7 @@ def test_tokens(memory, client, caplog):
         return client(port, f"/ws/data/{topic}", headers).status
 
     assert [status(topic, bearer(good)) for topic in (7, "x", "a/1", 8)] == [101, 101, 101, 403]
-    assert status(8, bearer(good | {"prefixes": [""]})) == 101
+    assert status(8, bearer(good | {"prefixes": [""], "iat": time.time() + 5})) == 101
     refused = [
         bearer(good, "x" * 32),
         {},

@@ -244,10 +244,15 @@ def test_a_request_may_come_in_fragments_or_as_bytes(memory, dial):
 
 def test_limits_close_with_codes_that_say_whether_to_come_back(memory, dial):
     peer = dial(memory, max_topics=3)
-    peer.ask("subscribe", topics=[1, 2, 3, 3])
+    peer.ask("subscribe", topics=[1, 2, 3])
+    peer.ask("subscribe", topic=3)
     assert [message["op"] for message in peer.settle()] == ["subscribed"] * 4
     peer.ask("subscribe", prefix="a")
     assert peer.ending().args == (1009, "more than 3 topics")
+
+    peer = dial(memory, max_topics=3)
+    peer.ask("subscribe", prefixes=[""] * 4)
+    assert peer.ending().code == 1009
 
     peer = dial(memory)
     peer.send(TEXT, b" " * 65537)
@@ -282,3 +287,48 @@ def test_shutdown_closes_a_socket_with_or_without_topics(dial):
         peers = [dial(hub), dial(hub)]
         peers[0].subscribe(topic=7)
     assert [peer.ending().code for peer in peers] == [1001, 1001]
+
+
+def test_replays_that_never_join_are_bounded(hub, dial):
+    peer = dial(hub, max_topics=20)
+    for number in range(100):
+        peer.ask("subscribe", prefix="", since=4_000_000_000_000 + number)
+    assert peer.ending().args == (1013, "too many replays at once")
+
+
+def test_each_topic_may_resume_from_a_place_of_its_own(redis, hub, dial):
+    written = redis.write(400, device=lambda number: number % 200)
+    peer = dial(hub, max_topics=200)
+    for topic, (entry, _) in enumerate(redis.client.xrange("DeviceData", count=200)):
+        peer.ask("subscribe", topic=topic, since=entry.decode())
+    events = [message["data"] for message in peer.messages(400) if message["op"] == "event"]
+    assert sorted(ids(events)) == written[200:]
+
+
+def test_what_a_gap_skipped_can_be_asked_for_again(redis, connect, dial):
+    written = redis.write(100)
+    peer = dial(connect(max_replay=20, retain=True))
+    peer.subscribe(topic=7, since="0")
+    assert peer.message()["op"] == "gap"
+    peer.subscribe(topic=7, snapshot=True)
+    assert ids(peer.events(1)) == written[-1:]
+    peer.subscribe(prefix="7", since=redis.client.xrange("DeviceData")[-11][0].decode())
+    assert ids(peer.events(10)) == written[-10:]
+
+
+def test_a_long_replay_does_not_hold_up_another_topics_gap(redis, hub, dial):
+    redis.write(2, then=["XTRIM", "DeviceData", "MAXLEN", 0])
+    redis.write(20_000, device=8, size=500)
+    peer = dial(hub)
+    peer.subscribe(topic=8, since="0")
+    peer.ask("subscribe", topic=7, since="1-1")
+    before = 0
+    while peer.message()["op"] != "gap":
+        before += 1
+    assert before < 19_000
+
+
+def test_a_list_with_an_unreadable_topic_blames_none(memory, dial):
+    peer = dial(memory)
+    peer.ask("subscribe", topics=["a", "", "b"])
+    assert peer.settle() == [{"op": "error", "message": "a topic must not be empty"}]

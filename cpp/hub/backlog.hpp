@@ -25,6 +25,7 @@ class Backlog {
   // For the hub.
 
   [[nodiscard]] bool has_room() const { return !parked_ && weight_ < limit_; }
+  [[nodiscard]] std::size_t weight() const { return weight_; }
   /// Whether there is room for catching up. If not, `progressed` will say when there is.
   bool wants_more();
   void put(std::span<const Slice> slices);

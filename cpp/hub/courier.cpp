@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "record/json_writer.hpp"
 #include "record/packed.hpp"
@@ -36,7 +37,7 @@ void Courier::deliver(const Batch& batch, std::span<Subscriber* const> takers) {
     roster_.reclaim();
     const auto slices = staging_.build(*feed, batch.stream);
     // Live members come first, or one that rejoins here would get the batch twice.
-    if (batch.live) offer_live(*feed, batch.stream, slices);
+    if (batch.live) offer_live(*feed, batch, slices);
     for (Subscriber* const taker : feed->takers) serve(*taker, batch.stream, slices);
   }
   staging_.clear();
@@ -46,6 +47,7 @@ void Courier::deliver(const Batch& batch, std::span<Subscriber* const> takers) {
     taker->feed->takers.clear();
     serve(*taker, batch.stream, {});
   }
+  if (batch.live) settle_deferred(batch);
 }
 
 void Courier::stage(const Batch& batch) {
@@ -133,9 +135,35 @@ void Courier::retain(const Record& record) {
   });
 }
 
-void Courier::offer_live(const Feed& feed, std::size_t stream, std::span<const Slice> slices) {
+// A write to a socket costs as much as routing dozens of entries. So a reader that is behind writes
+// once for several pages, which also ends the delay sooner.
+void Courier::settle_deferred(const Batch& batch) {
+  constexpr std::size_t most_entries = 50'000;
+  if (deferring_.empty()) return;
+  deferred_entries_ += batch.entries.size();
+  if (batch.more && deferred_entries_ < most_entries &&
+      *roster_.budget() < settings_.max_buffered / 8) {
+    return;
+  }
+  for (const Sink* const sink : deferring_) {
+    if (Subscriber* const subscriber = roster_.find(sink)) {
+      subscriber->deferring = false;
+      subscriber->sink->edit([](Backlog& /*unchanged*/) {});
+    }
+  }
+  deferring_.clear();
+  deferred_entries_ = 0;
+}
+
+void Courier::offer_live(const Feed& feed, const Batch& batch, std::span<const Slice> slices) {
+  const std::size_t stream = batch.stream;
   for (Subscriber* const member : feed.members) {
-    if (member->trails.contains(stream) || member->sink->offer(slices)) continue;
+    if (member->trails.contains(stream)) continue;
+    if (batch.more && member->sink->defer(slices)) {
+      if (!std::exchange(member->deferring, true)) deferring_.push_back(member->sink.get());
+      continue;
+    }
+    if (member->sink->offer(slices)) continue;
     roster_.place(
         *member, stream,
         {.mark = slices.front().start(), .excused = roster_.track(stream).cursor.excused});

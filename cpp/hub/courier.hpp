@@ -28,6 +28,8 @@ class Courier {
     std::int64_t base;
     /// The entries are new, so live subscribers get them as well as the feeds' takers.
     bool live;
+    /// The stream has more, which is being read already.
+    bool more = false;
   };
   /// Each taker's trail must have `taking` set; afterwards it stands there, or has rejoined.
   void deliver(const Batch& batch, std::span<Subscriber* const> takers);
@@ -53,7 +55,8 @@ class Courier {
   void add(const Record& record, const Context* context = nullptr);
   void check_key(const Record& record, const char* option, const std::optional<std::string>& field);
   void retain(const Record& record);
-  void offer_live(const Feed& feed, std::size_t stream, std::span<const Slice> slices);
+  void offer_live(const Feed& feed, const Batch& batch, std::span<const Slice> slices);
+  void settle_deferred(const Batch& batch);
   void serve(Subscriber& taker, std::size_t stream, std::span<const Slice> slices);
 
   const HubSettings& settings_;
@@ -64,6 +67,8 @@ class Courier {
   std::optional<Retained> retained_;
   Counts counts_;
   std::vector<Feed*> matches_;
+  std::vector<const Sink*> deferring_;
+  std::size_t deferred_entries_ = 0;
   std::vector<Field> fields_;
   /// Those of the batch in hand. Feeds with equal ones share their records' bytes.
   std::set<std::string> stems_;

@@ -19,11 +19,11 @@ void Hub::subscribe(std::shared_ptr<Sink> sink, Subscription subscription) {
 }
 
 void Hub::retune(const Sink& sink, Interest interest) {
-  if (Subscriber* const found = roster_.find(sink)) roster_.retune(*found, std::move(interest));
+  if (Subscriber* const found = roster_.find(&sink)) roster_.retune(*found, std::move(interest));
 }
 
 void Hub::unsubscribe(const Sink& sink) {
-  if (Subscriber* const found = roster_.find(sink)) roster_.remove(*found, Ending::unsubscribed);
+  if (Subscriber* const found = roster_.find(&sink)) roster_.remove(*found, Ending::unsubscribed);
 }
 
 bool Hub::unsubscribe(std::string_view name) {
@@ -33,7 +33,7 @@ bool Hub::unsubscribe(std::string_view name) {
 }
 
 void Hub::resume(const Sink& sink) {
-  if (Subscriber* const found = roster_.find(sink)) roster_.resume(*found);
+  if (Subscriber* const found = roster_.find(&sink)) roster_.resume(*found);
 }
 
 void Hub::close() {

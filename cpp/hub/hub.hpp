@@ -43,7 +43,9 @@ class Hub {
   /// How far the live reader has scanned.
   [[nodiscard]] Position position() const { return roster_.position(nullptr); }
   /// How far the hub has scanned for this sink. Its backlog is not accounted for.
-  [[nodiscard]] Position position(const Sink& sink) { return roster_.position(roster_.find(sink)); }
+  [[nodiscard]] Position position(const Sink& sink) {
+    return roster_.position(roster_.find(&sink));
+  }
   [[nodiscard]] EntryId live_id(std::size_t stream) { return roster_.track(stream).cursor.mark.id; }
   /// Entries that the live reader has read.
   [[nodiscard]] std::int64_t entries();

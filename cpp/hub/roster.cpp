@@ -64,8 +64,8 @@ void Roster::route(Subscriber& subscriber, Interest interest) {
   router_.add(subscriber, std::move(interest));
 }
 
-Subscriber* Roster::find(const Sink& sink) {
-  const auto found = subscribers_.find(&sink);
+Subscriber* Roster::find(const Sink* sink) {
+  const auto found = subscribers_.find(sink);
   return found == subscribers_.end() ? nullptr : &found->second;
 }
 

@@ -36,7 +36,7 @@ class Roster {
   Subscriber& add(std::shared_ptr<Sink> sink, Subscription subscription);
   void remove(Subscriber& subscriber, Ending why);
   void retune(Subscriber& subscriber, Interest interest);
-  [[nodiscard]] Subscriber* find(const Sink& sink);
+  [[nodiscard]] Subscriber* find(const Sink* sink);
   [[nodiscard]] std::vector<Subscriber*> all();
   [[nodiscard]] Position position(const Subscriber* subscriber) const;
 

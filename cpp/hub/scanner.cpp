@@ -55,9 +55,12 @@ void Scanner::read_live(const Page& page) {
   track.least_count = track.cursor.mark.counted() ? track.cursor.mark.count
                                                   : track.least_count + std::ssize(page.entries);
   watch.lag_ms = page.info.last.ms - page.reach().ms;
-  courier_.deliver(
-      {.stream = page.stream, .entries = page.entries, .base = verdict.base, .live = true},
-      find_takers(page, !verdict.gap));
+  courier_.deliver({.stream = page.stream,
+                    .entries = page.entries,
+                    .base = verdict.base,
+                    .live = true,
+                    .more = !page.at_end},
+                   find_takers(page, !verdict.gap));
 }
 
 void Scanner::skim(const Page& page) {

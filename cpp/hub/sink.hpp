@@ -18,6 +18,9 @@ class Sink {
 
   /// Takes all of the slices, or none if it has no room.
   virtual bool offer(std::span<const Slice> slices) = 0;
+  /// Instead of `offer`, when more follows at once: the sink may keep the slices in its backlog
+  /// until the next `offer` or `edit`, to pass on more at a time. Returns whether it has.
+  virtual bool defer(std::span<const Slice> /*slices*/) { return false; }
   /// Calls `change` on the backlog, then passes on whatever that added.
   virtual void edit(const std::function<void(Backlog&)>& change) = 0;
   /// Must let go of a record that it has begun to consume, even if that is the end of it.

@@ -92,6 +92,8 @@ struct Subscriber {
   std::shared_ptr<Sink> sink;
   std::string name;
   bool remote = false;
+  /// Its sink has deferred records.
+  bool deferring = false;
   Feed* feed = nullptr;
   /// Its index in the feed's members.
   std::size_t seat = 0;

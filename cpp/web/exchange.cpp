@@ -201,7 +201,7 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
     }
     check(parser_.get());
     for (const Key& key : target_.keys) {
-      if (!(select({key}) & grant->topics).empty()) continue;
+      if (key.overlaps(grant->topics)) continue;
       turn_away(http::status::forbidden, "this client may not read " + quote(key.text));
       return;
     }
@@ -238,8 +238,8 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
     upgrade.lifetime = grant.lifetime;
     if (server_.site().compress) upgrade.extensions = head[http::field::sec_websocket_extensions];
     std::string_view offered = head[http::field::sec_websocket_protocol];
-    if (take_until(offered, ',') == "bearer") {
-      upgrade.headers.emplace_back("Sec-WebSocket-Protocol", "bearer");
+    if (const std::string_view first = take_until(offered, ','); same_letters(first, "bearer")) {
+      upgrade.headers.emplace_back("Sec-WebSocket-Protocol", first);
     }
     if (target_.route == Route::data) {
       upgrade.purpose = std::move(subscription_);

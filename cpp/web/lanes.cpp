@@ -29,6 +29,7 @@ Lane& Lanes::add(Subscription subscription) {
     reported_ = hub_.position();
     reported_at_ = Clock::now();
   }
+  may_merge_ = lanes_.size() > 1;
   hub_.subscribe(lane, std::move(subscription));
   return *lane;
 }
@@ -73,6 +74,7 @@ void Lanes::merge() {
     }
   }
   std::erase_if(lanes_, [](const auto& lane) { return lane->retired_ && lane->backlog_.empty(); });
+  may_merge_ = lanes_.size() > by_latest.size();
 }
 
 void Lanes::merge(std::span<Lane* const> level) {
@@ -85,23 +87,13 @@ void Lanes::merge(std::span<Lane* const> level) {
   hub_.retune(kept, kept.interest_);
 }
 
-bool Lanes::may_merge() const {
-  for (auto lane = lanes_.begin(); lane != lanes_.end(); ++lane) {
-    const auto alike = [&](const auto& other) {
-      return other->interest_.latest == (*lane)->interest_.latest;
-    };
-    if ((*lane)->retired_ || std::any_of(lanes_.begin(), lane, alike)) return true;
-  }
-  return false;
-}
-
 void Lanes::leave() {
   left_ = true;
   for (const auto& lane : lanes_) retire(*lane);
 }
 
 void Lanes::retire(Lane& lane) {
-  lane.retired_ = true;
+  lane.retired_ = may_merge_ = true;
   lane.interest_.topics = {};
   // The hub can no longer take back what waits here, so it cannot stay.
   lane.backlog_.clear();

@@ -21,6 +21,8 @@ class Outlet {
   virtual std::shared_ptr<void> keep_alive() = 0;
   /// As `Sink::offer`.
   virtual bool offer(Lane& lane, std::span<const Slice> slices) = 0;
+  /// As `Sink::defer`.
+  virtual bool defer(Lane& /*lane*/, std::span<const Slice> /*slices*/) { return false; }
   /// A lane has something new, or has caught up.
   virtual void wake() = 0;
   virtual void drop() = 0;
@@ -34,6 +36,7 @@ class Lane final : public Sink {
   Lane(Outlet& outlet, Interest interest);
 
   bool offer(std::span<const Slice> slices) override { return outlet_.offer(*this, slices); }
+  bool defer(std::span<const Slice> slices) override { return outlet_.defer(*this, slices); }
   void edit(const std::function<void(Backlog&)>& change) override;
   void drop() override { outlet_.drop(); }
   void rejoined() override { outlet_.wake(); }
@@ -85,7 +88,7 @@ class Lanes {
 
   // At any time:
   [[nodiscard]] std::span<const std::shared_ptr<Lane>> all() const { return lanes_; }
-  [[nodiscard]] bool may_merge() const;
+  [[nodiscard]] bool may_merge() const { return may_merge_; }
   [[nodiscard]] bool left() const { return left_; }
   /// Forgets what waits, but for the rest of a begun record.
   void clear();
@@ -101,6 +104,7 @@ class Lanes {
   std::vector<std::shared_ptr<Lane>> lanes_;
   Position reported_;
   Clock::time_point reported_at_;
+  bool may_merge_ = false;
   bool left_ = false;
 };
 

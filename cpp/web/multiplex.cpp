@@ -45,15 +45,20 @@ void Multiplex::hear(const Message& message) {
     parts_.host.close({.code = Goodbye::too_big, .reason = "a message is over 64 KiB"});
     return;
   }
-  if (!admit(message.bytes.size())) {
+  Request request = parse_request(message.bytes);
+  if (request.keys.size() > limits_.max_topics) {
+    close_for_topics();
+    return;
+  }
+  if (!admit(message.bytes.size() + ((request.keys.size() + 1) * sizeof(Key)))) {
     parts_.host.close({.code = Goodbye::try_again_later, .reason = "too many requests"});
     return;
   }
-  Request request = parse_request(message.bytes);
   const bool gather = !request.options.since.empty() || Clock::now() - worked_at_ < gathering_time;
   Request* const last = requests_.empty() ? nullptr : &requests_.back();
   if (last != nullptr && (request.op == Op::subscribe || request.op == Op::unsubscribe) &&
-      last->op == request.op && last->options == request.options) {
+      last->op == request.op && last->options == request.options &&
+      last->keys.size() + request.keys.size() <= limits_.max_topics) {
     std::ranges::move(request.keys, std::back_inserter(last->keys));
   } else {
     requests_.push_back(std::move(request));
@@ -69,16 +74,17 @@ bool Multiplex::admit(std::size_t bytes) {
   const auto now = Clock::now();
   const Seconds idle = now - std::exchange(credited_at_, now);
   credit_ = std::min(credit_ + (idle.count() * limits_.max_request_rate), burst_of(limits_)) - 1;
-  queued_bytes_ += bytes + sizeof(Key);
-  return credit_ >= 0 && queued_bytes_ <= max_queued_bytes + (limits_.max_topics * 128);
+  queued_bytes_ += bytes;
+  return credit_ >= 0 && queued_bytes_ <= max_queued_bytes + (limits_.max_topics * 256);
 }
 
-void Multiplex::on_flushed() {
+void Multiplex::on_progress() {
+  if (parts_.host.backed_up()) return;
   for (const auto& lane : parts_.lanes.all()) {
     const auto gap = lane->held() ? std::nullopt : lane->backlog().take_gap();
     if (!gap) continue;
     std::vector<std::string> messages;
-    for (const Key& key : selection_.keys_of(*lane)) {
+    for (const Key& key : selection_.note_gap(*lane, *gap)) {
       messages.push_back(
           json_of({op("gap"), field_of(key), {.name = "reason", .value = gap->reason()}}));
     }
@@ -134,8 +140,12 @@ bool Multiplex::may_answer() {
 
 void Multiplex::subscribe(const Request& request) {
   if (selection_.size_with(request.keys) > limits_.max_topics) {
-    parts_.host.close({.code = Goodbye::too_big,
-                       .reason = "more than " + std::to_string(limits_.max_topics) + " topics"});
+    close_for_topics();
+    return;
+  }
+  if (selection_.crowded(limits_.max_topics)) parts_.lanes.merge();
+  if (selection_.crowded(limits_.max_topics)) {
+    parts_.host.close({.code = Goodbye::try_again_later, .reason = "too many replays at once"});
     return;
   }
   Selection::Added added;
@@ -169,13 +179,16 @@ void Multiplex::unsubscribe(const Request& request) {
 void Multiplex::refuse(const Request& request, const std::string& why) {
   const Field message{.name = "message", .value = why};
   std::vector<std::string> messages;
-  // More keys than a socket may have would only multiply the answer.
-  for (const Key& key :
-       std::span(request.keys).first(std::min(request.keys.size(), limits_.max_topics))) {
+  for (const Key& key : request.keys) {
     messages.push_back(json_of({op("error"), field_of(key), message}));
   }
   if (messages.empty()) messages.push_back(json_of({op("error"), message}));
   parts_.host.say(messages);
+}
+
+void Multiplex::close_for_topics() {
+  parts_.host.close({.code = Goodbye::too_big,
+                     .reason = "more than " + std::to_string(limits_.max_topics) + " topics"});
 }
 
 void Multiplex::report_status() {

@@ -40,8 +40,8 @@ class Multiplex : public std::enable_shared_from_this<Multiplex> {
   Multiplex(const Parts& parts, Terms terms, Format format);
 
   void hear(const Message& message);
-  /// Everything that could be sent has been. This alone may be called in the middle of a batch.
-  void on_flushed();
+  /// Something has been sent, or is to be. This alone may be called in the middle of a batch.
+  void on_progress();
   void tick(Clock::time_point now, Seconds position_interval);
 
  private:
@@ -52,6 +52,7 @@ class Multiplex : public std::enable_shared_from_this<Multiplex> {
   void subscribe(const Request& request);
   void unsubscribe(const Request& request);
   void refuse(const Request& request, const std::string& why);
+  void close_for_topics();
   void report_status();
 
   Parts parts_;

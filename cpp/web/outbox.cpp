@@ -18,6 +18,9 @@ constexpr std::size_t max_control_bytes = std::size_t{64} << 10;
 // take gigabytes, and the memory pressure from that slows every other socket on the machine.
 constexpr int max_unsent_bytes = 32 << 10;
 
+// Beyond this, the bytes cost more than the system call.
+constexpr std::size_t max_deferred_bytes = std::size_t{64} << 10;
+
 // It fails on a Unix socket, which has no such options and needs none.
 void set_tcp_option(Socket& socket, int name, int value) {
   ::setsockopt(socket.native_handle(), IPPROTO_TCP, name, &value, sizeof value);
@@ -50,6 +53,17 @@ bool Outbox::offer(Lane& lane, std::span<const Slice> slices) {
     backlog.consume(written);
   }
   if (written < bytes.size() || wire_.backed_up()) await_room();
+  return true;
+}
+
+bool Outbox::defer(Lane& lane, std::span<const Slice> slices) {
+  Backlog& backlog = lane.backlog();
+  if (sealed_ || !flows(lane) || is_paced(lane) || !backlog.has_room() ||
+      backlog.weight() + slices.front().bytes().size() > max_deferred_bytes) {
+    return false;
+  }
+  backlog.put(slices);
+  deferred_ = true;
   return true;
 }
 
@@ -110,15 +124,16 @@ void Outbox::abort() {
 }
 
 void Outbox::flush() {
+  deferred_ = false;
   bool wrote = false;
   while (wire_.is_open() && write_once()) wrote = true;
   if (!wire_.is_open() || (blocked_since_ && !wrote)) return;
   for (const auto& lane : lanes_.all()) {
     if (!(awaiting_pong_ && is_paced(*lane))) lanes_.progressed(*lane);
   }
-  if (blocked_since_) return;
-
-  if (finishing_) {
+  if (blocked_since_) {
+    owner_.on_partly_flushed();
+  } else if (finishing_) {
     wire_.finish();
   } else if (std::exchange(in_round_, false)) {
     awaiting_pong_ = true;

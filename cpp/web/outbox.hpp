@@ -24,6 +24,8 @@ class Outbox final : public Outlet {
     virtual std::shared_ptr<void> keep_alive() = 0;
     /// All that was given to `send_message` has been written.
     virtual void on_messages_sent() {}
+    /// Some has been written, and the rest must wait.
+    virtual void on_partly_flushed() {}
     /// Everything that may be written has been.
     virtual void on_flushed() = 0;
     /// As `Outlet::drop` and `Outlet::end`.
@@ -37,6 +39,7 @@ class Outbox final : public Outlet {
 
   std::shared_ptr<void> keep_alive() override { return owner_.keep_alive(); }
   bool offer(Lane& lane, std::span<const Slice> slices) override;
+  bool defer(Lane& lane, std::span<const Slice> slices) override;
   void wake() override;
   void drop() override { owner_.on_drop(); }
   void end(Ending why) override { owner_.on_end(why); }
@@ -64,6 +67,8 @@ class Outbox final : public Outlet {
   [[nodiscard]] Lanes& lanes() { return lanes_; }
   /// The end has been queued, so no record may follow.
   [[nodiscard]] bool closed() const { return closed_; }
+  /// Whether anything waits that only `flush` is sure to send.
+  [[nodiscard]] bool needs_flush() const { return blocked_since_ || deferred_; }
   [[nodiscard]] bool has_messages() const { return message_bytes_ > 0; }
   /// Since when the socket has refused bytes, if it does.
   [[nodiscard]] std::optional<Clock::time_point> blocked_since() const { return blocked_since_; }
@@ -93,6 +98,7 @@ class Outbox final : public Outlet {
   bool in_round_ = false;
   bool awaiting_pong_ = false;
   bool awaiting_room_ = false;
+  bool deferred_ = false;
   bool open_ = false;
   bool sealed_ = false;
   bool closed_ = false;

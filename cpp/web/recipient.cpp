@@ -11,8 +11,9 @@ Recipient::Recipient(Wire wire, Hub& hub, Peers& peers, bool paced)
 }
 
 void Recipient::tick(Clock::time_point now) {
-  // The kernel reports room only when there is plenty, and a slow reader makes little.
-  if (outbox_.blocked_since()) outbox_.flush();
+  // The kernel reports room only when there is plenty, and a slow reader makes little. And the
+  // page that records were deferred for does not come during an outage.
+  if (outbox_.needs_flush()) outbox_.flush();
   const auto alive_at = closing_since_.value_or(std::max(heard_at(now), outbox_.unblocked_at()));
   if (!outbox_.wire().is_open() ||
       now - std::min(alive_at, outbox_.blocked_since().value_or(now)) >= timeouts_.peer) {

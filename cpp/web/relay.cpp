@@ -38,6 +38,8 @@ bool Relay::offer(Lane& lane, std::span<const Slice> slices) {
 }
 
 void Relay::wake() {
+  // It may have something to say, which answers the puller.
+  if (puller_) multiplex_->on_progress();
   if (!puller_) return;
   take_events();
   if (!messages_.empty()) {
@@ -45,8 +47,6 @@ void Relay::wake() {
   } else if (goodbye_) {
     std::exchange(puller_, nullptr)
         ->succeed(Figures{{"code", std::int64_t{goodbye_->code}}, {"reason", goodbye_->reason}});
-  } else {
-    multiplex_->on_flushed();
   }
 }
 

@@ -1,5 +1,6 @@
 #include "web/request.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
@@ -26,7 +27,8 @@ std::string text_of(const Json& value, const std::string& name) {
   return text;
 }
 
-void read_keys(const Json& object, const std::string& name, bool is_prefix, Request& request) {
+void read_keys(const Json& object, const std::string& name, bool is_prefix,
+               std::vector<Key>& keys) {
   const auto found = object.find(name);
   if (found == object.end() || found->is_null()) return;
   // Iterating over a single value yields that value.
@@ -34,7 +36,7 @@ void read_keys(const Json& object, const std::string& name, bool is_prefix, Requ
   for (const Json& value : *found) {
     Key key{.is_prefix = is_prefix, .text = text_of(value, is_prefix ? "a prefix" : "a topic")};
     if (!is_prefix && key.text.empty()) refuse("a topic must not be empty");
-    request.keys.push_back(std::move(key));
+    keys.push_back(std::move(key));
   }
 }
 
@@ -63,11 +65,13 @@ Request::Op read(const Json& object, Request& request) {
   if (!is("subscribe") && !is("unsubscribe")) {
     refuse(R"(op must be "subscribe", "unsubscribe" or "status")");
   }
-  read_keys(object, "topic", false, request);
-  read_keys(object, "topics", false, request);
-  read_keys(object, "prefix", true, request);
-  read_keys(object, "prefixes", true, request);
-  if (request.keys.empty()) refuse("the request names no topic or prefix");
+  std::vector<Key> keys;
+  read_keys(object, "topic", false, keys);
+  read_keys(object, "topics", false, keys);
+  read_keys(object, "prefix", true, keys);
+  read_keys(object, "prefixes", true, keys);
+  if (keys.empty()) refuse("the request names no topic or prefix");
+  request.keys = std::move(keys);
   for (const auto& [name, value] : object.items()) {
     const bool known = name == "op" || name == "topic" || name == "topics" || name == "prefix" ||
                        name == "prefixes";
@@ -77,6 +81,15 @@ Request::Op read(const Json& object, Request& request) {
 }
 
 }  // namespace
+
+bool Key::overlaps(const Selector& topics) const {
+  if (topics.matches(text)) return true;
+  const auto has_longer = [this](const std::vector<std::string>& sorted) {
+    const auto next = std::ranges::lower_bound(sorted, text);
+    return next != sorted.end() && next->starts_with(text);
+  };
+  return is_prefix && (has_longer(topics.exact()) || has_longer(topics.prefixes()));
+}
 
 Selector select(const std::vector<Key>& keys) {
   std::vector<std::string> exact;

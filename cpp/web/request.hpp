@@ -16,6 +16,7 @@ struct Key {
   bool is_prefix = false;
   std::string text;
 
+  [[nodiscard]] bool overlaps(const Selector& topics) const;
   auto operator<=>(const Key&) const = default;
 };
 
@@ -28,7 +29,7 @@ struct Request {
   Op op = Op::invalid;
   std::vector<Key> keys;
   Options options;
-  /// What is wrong with an invalid one. Its keys are those that could be read.
+  /// What is wrong with an invalid one. It has no keys unless all of them could be read.
   std::string problem;
 };
 

@@ -4,6 +4,13 @@
 #include <utility>
 
 namespace fanhub::web {
+namespace {
+
+std::size_t size_of(const Selector& topics) {
+  return topics.exact().size() + topics.prefixes().size();
+}
+
+}  // namespace
 
 Selection::Added Selection::add(const std::vector<Key>& keys, const Options& options) {
   Subscription subscription = options.resolve(hub_.settings());
@@ -42,13 +49,12 @@ Selection::Added Selection::add(const std::vector<Key>& keys, const Options& opt
 }
 
 std::string Selection::problem_of(const Key& key, const Options& options) const {
-  const Selector topics = select({key}) & allowed_;
-  if (topics.empty()) {
+  if (!key.overlaps(allowed_)) {
     return key.is_prefix ? "this client may read no topic with that prefix"
                          : "this client may not read that topic";
   }
   const bool conflict = std::ranges::any_of(lanes_.all(), [&](const auto& lane) {
-    return lane->interest().latest != options.latest && !(topics & lane->interest().topics).empty();
+    return lane->interest().latest != options.latest && key.overlaps(lane->interest().topics);
   });
   return conflict ? "it overlaps a subscription with another value of latest" : "";
 }
@@ -92,13 +98,32 @@ std::size_t Selection::size_with(std::vector<Key> keys) const {
   return keys_.size() + keys.size() - std::ranges::unique(keys).size();
 }
 
-std::vector<Key> Selection::keys_of(const Lane& lane) const {
+bool Selection::crowded(std::size_t max_topics) const {
+  std::size_t size = 0;
+  for (const auto& lane : lanes_.all()) {
+    size += 2 + size_of(lane->interest().topics);
+    for (const Claim& claim : lane->interest().claimed) size += 1 + size_of(claim.topics);
+  }
+  // Enough for each topic to resume from a place of its own, beside a prefix over all of them.
+  return size > (8 * max_topics) + (4 * size_of(allowed_));
+}
+
+std::vector<Key> Selection::note_gap(Lane& lane, const Gap& gap) {
+  Position sent = lanes_.position(lane);
+  // Deletions may lie ahead, among records that are still to come.
+  if (gap.stream != no_stream && gap.cause != Gap::Cause::deleted) {
+    sent[gap.stream].id = std::max(sent[gap.stream].id, gap.until);
+  }
   std::vector<Key> keys;
-  const Selector& topics = lane.interest().topics;
-  for (const auto& [key, origin] : keys_) {
-    if (key.is_prefix ? !(select({key}) & topics).empty() : topics.matches(key.text)) {
-      keys.push_back(key);
+  for (auto& [key, origin] : keys_) {
+    if (!key.overlaps(lane.interest().topics)) continue;
+    keys.push_back(key);
+    auto later = std::make_shared<Claim>(*origin);
+    later->snapshot = false;
+    for (std::size_t i = 0; i < sent.size(); ++i) {
+      later->from[i] = std::max(later->from[i], sent[i].id);
     }
+    origin = std::move(later);
   }
   return keys;
 }

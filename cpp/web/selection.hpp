@@ -32,8 +32,10 @@ class Selection {
 
   /// How many keys there would be with these too.
   [[nodiscard]] std::size_t size_with(std::vector<Key> keys) const;
-  /// The keys that get records through the lane.
-  [[nodiscard]] std::vector<Key> keys_of(const Lane& lane) const;
+  /// Whether lanes that have not joined take too much memory for another to be added.
+  [[nodiscard]] bool crowded(std::size_t max_topics) const;
+  /// Returns the keys that the gap concerns. What they have missed may now be asked for again.
+  std::vector<Key> note_gap(Lane& lane, const Gap& gap);
 
  private:
   /// Where the keys of one request began. Its topics are not kept.

@@ -196,12 +196,16 @@ class Session final : public Recipient, public Controls, public Multiplex::Host 
     for (const Promise& promise : std::exchange(sends_, {})) promise->succeed();
   }
 
+  void on_partly_flushed() override {
+    if (accepted_ && multiplex_) multiplex_->on_progress();
+  }
+
   void on_flushed() override {
     if (!accepted_) return;
     if (goodbye_) {
       send_close();
     } else if (multiplex_) {
-      multiplex_->on_flushed();
+      multiplex_->on_progress();
     } else if (const Gap* const gap = lanes().all().front()->backlog().next_gap()) {
       on_gap(*gap);
     }

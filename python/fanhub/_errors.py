@@ -26,11 +26,11 @@ class MissingFieldError(Error, KeyError):
 
 
 class ConnectError(Error, ConnectionError):
-    """Redis could not be reached, or the connection broke."""
+    """Redis or ZooKeeper could not be reached, or the connection broke."""
 
 
 class AccessError(ConnectError, PermissionError):
-    """Redis refused the credentials, or the user lacks a permission."""
+    """Redis or ZooKeeper refused the credentials, or the user lacks a permission."""
 
 
 class RedisError(Error):

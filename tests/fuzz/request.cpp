@@ -34,7 +34,10 @@ class Client final : public web::Outlet {
   void drain() {
     for (const auto& lane : lanes_.all()) {
       while (!lane->backlog().empty()) {
-        if (lane->backlog().take_gap()) may_repeat_ = true;
+        if (const auto gap = lane->backlog().take_gap()) {
+          may_repeat_ = true;
+          selection_.note_gap(*lane, *gap);
+        }
         if (const auto slice = lane->backlog().take(1)) check(*slice);
       }
       lanes_.progressed(*lane);

@@ -107,7 +107,7 @@ def _is_disconnect(error: Exception) -> bool:
 async def hear(websocket: WebSocket, on_message: Callable[[Any], object] | None) -> None:
     """Passes on what the client sends, until the socket ends."""
     while (message := await websocket.receive())["type"] != "websocket.disconnect":
-        if on_message:
+        if on_message is not None:
             text = message.get("text")
             try:
                 await call(on_message, message.get("bytes") if text is None else text)

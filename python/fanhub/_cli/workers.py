@@ -32,7 +32,7 @@ class _Worker:
         self.number = number
         self.born = time.monotonic()
         self._news, report = _forks.Pipe(duplex=False)
-        self.process = _forks.Process(target=_run, args=(number, work, report))
+        self.process = _forks.Process(target=_run, args=(number, work, report, os.getpid()))
         self.process.start()
         report.close()
 
@@ -43,6 +43,14 @@ class _Worker:
         except EOFError:
             return "a worker ended as it started"
         return problem
+
+    def last_words(self) -> str:
+        """For one that has ended."""
+        with contextlib.suppress(EOFError):
+            while self._news.poll():
+                if problem := self._news.recv():
+                    return str(problem)
+        return f"exit code {self.process.exitcode}"
 
 
 def supervise(count: int, work: Work, on_ready: Callable[[], None]) -> None:
@@ -57,9 +65,7 @@ def supervise(count: int, work: Work, on_ready: Callable[[], None]) -> None:
         while True:
             multiprocessing.connection.wait([worker.process.sentinel for worker in workers])
             for dead in [worker for worker in workers if not worker.process.is_alive()]:
-                cause = dead.problem() if dead.process.exitcode == 1 else None
-                cause = cause or f"exit code {dead.process.exitcode}"
-                logging.error("worker %d ended (%s); replacing it", dead.number, cause)
+                logging.error("worker %d ended (%s); replacing it", dead.number, dead.last_words())
                 time.sleep(max(0, dead.born + _RETRY_SECONDS - time.monotonic()))
                 workers[dead.number] = _Worker(dead.number, work)
     finally:
@@ -75,10 +81,10 @@ def _stop(workers: list[_Worker]) -> None:
         worker.process.kill()
 
 
-def _run(number: int, work: Work, report: Connection) -> None:
+def _run(number: int, work: Work, report: Connection, parent: int) -> None:
     # Out of Ctrl-C's reach, so that the supervisor's is the only signal to stop.
     os.setpgid(0, 0)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     # The signal to stop may come just as the worker fails.
     with contextlib.suppress(KeyboardInterrupt):
         try:
@@ -90,7 +96,7 @@ def _run(number: int, work: Work, report: Connection) -> None:
             sys.exit(1)
 
 
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)

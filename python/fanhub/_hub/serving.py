@@ -120,8 +120,9 @@ class Serving(Subscribing):
         if allowed is None:
             await refuse(websocket, "no topic is allowed")
             return
-        if subprotocol is None and websocket.scope.get("subprotocols", [])[:1] == ["bearer"]:
-            subprotocol = "bearer"
+        first = next(iter(websocket.scope.get("subprotocols", [])), "")
+        if subprotocol is None and first.lower() == "bearer":
+            subprotocol = first
         purpose = _core.Terms(allowed, limits)
         terms = Terms(purpose, subprotocol, deadline_of(expires), None, None, detach)
         await serve(self._life.running or await run_async(self._life.start()), websocket, terms)

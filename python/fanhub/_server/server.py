@@ -44,8 +44,9 @@ class Server(Closing):
         self._engine = engine
         self._token = next(tokens)
         self._keepers = keepers
-        self._keeper = Gatekeeper(engine, self._token, site.authorize) if site.authorize else None
-        if self._keeper:
+        self._keeper: Gatekeeper | None = None
+        if site.authorize is not None:
+            self._keeper = Gatekeeper(engine, self._token, site.authorize)
             keepers.add(self._keeper)
         self._opening = _core.listen(
             engine.core,

@@ -51,7 +51,10 @@ class Jwt:
         if request.token is None:
             raise PermissionError("there is no token")
         try:
-            claims = self._jwt.decode(request.token, self._key, **self._checks)
+            # A fresh token from a host whose clock is a little fast is no forgery.
+            claims = self._jwt.decode(
+                request.token, self._key, options={"verify_iat": False}, **self._checks
+            )
         except self._jwt.PyJWTError as error:
             raise PermissionError(f"the token is not valid: {error}") from None
         prefixes = [ALL if text == "" else Prefix(text) for text in _listed(claims, "prefixes")]
