@@ -86,4 +86,7 @@ def benchmarks() -> Iterator[tuple[str, sockets.Group]]:
     for name, peer in sockets.handshake_peers().items():
         group[name] = functools.partial(_connections, peer, "/ws/data/7")
     yield "requests/connect", group
-    yield "requests/subscribe", {f"{n} held": functools.partial(_subscriptions, n) for n in (1, 999)}
+    yield (
+        "requests/subscribe",
+        {f"{n} held": functools.partial(_subscriptions, n) for n in (1, 999)},
+    )

@@ -111,7 +111,7 @@ class Contender:
 
 def _fanhub(watcher: Callable[[int, list[str]], Watcher], tls: bool = False) -> Contender:
     def command(url: str, port: int) -> list[object]:
-        options = ["--tls-cert", _pem(), "--tls-key", _pem()] if tls else []
+        options = ["--tls-cert", pem(), "--tls-key", pem()] if tls else []
         return [sys.executable, "-m", "fanhub", "serve", "--redis", url, "--port", port, *options]
 
     return Contender(command, watcher, tls)
@@ -123,7 +123,7 @@ def _bun(batch: int) -> Contender:
 
 def _centrifuge(delay_ms: int, gogc: int, tls: bool) -> Contender:
     def command(url: str, port: int) -> list[object]:
-        options = ["-delay", f"{delay_ms}ms", "-pem", _pem() if tls else ""]
+        options = ["-delay", f"{delay_ms}ms", "-pem", pem() if tls else ""]
         return ["env", f"GOGC={gogc}", _built_centrifuge(), "-redis", url, "-port", port, *options]
 
     return Contender(command, _channels, tls)
@@ -138,7 +138,7 @@ def _built_centrifuge() -> Path:
 
 
 @functools.cache
-def _pem() -> Path:
+def pem() -> Path:
     path = rig.ROOT / "build/benchmark.pem"
     trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(path)
     return path
@@ -221,10 +221,16 @@ def _http_latency(contender: Contender, workload: Workload) -> Figures:
     return {"quiet_p50_ms": statistics.median(quiet), "busy_p50_ms": statistics.median(busy)}
 
 
+@functools.cache
 def _installed(program: str) -> bool:
     if not (found := shutil.which(program)):
         print(f"{program} is not on PATH, so its peer's rows are missing", file=sys.stderr)
     return bool(found)
+
+
+def handshake_peers() -> dict[str, Command]:
+    peers = [("bun", "bun", _bun(1000)), ("centrifuge", "go", _centrifuge(1, 100, tls=False))]
+    return {name: peer.command for name, tool, peer in peers if _installed(tool)}
 
 
 def benchmarks() -> Iterator[tuple[str, Group]]:

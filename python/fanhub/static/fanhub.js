@@ -4,6 +4,7 @@ const FIRST_DELAY = 250;
 const LONGEST_DELAY = 10_000;
 // The server allows 64 KiB a message, and twice this burst and rate of requests.
 const LIST_BYTES = 60_000;
+const NAME_BYTES = 1024;
 const BURST = 1000;
 const REQUEST_MS = 20;
 const TOO_FAST = 1013;
@@ -140,6 +141,10 @@ class Selection {
     const names = [...this.topics, ...starts];
     if (!names.every((name) => name.isWellFormed())) {
       throw new TypeError("a topic or prefix has half of a surrogate pair");
+    }
+    // The server would refuse the whole request, which may hold other subscriptions.
+    if (names.some((name) => new TextEncoder().encode(name).length > NAME_BYTES)) {
+      throw new RangeError(`a topic or prefix is over ${NAME_BYTES} bytes`);
     }
     this.bytes = new TextEncoder().encode(JSON.stringify(names)).length;
     if (this.bytes > LIST_BYTES) {
