@@ -25,8 +25,10 @@ Error closed() { return {Fault::closed, "the bus is closed"}; }
 }  // namespace
 
 struct Station::Loops {
-  asio::io_context io{1};
-  asio::io_context keeper{1};
+  // What is posted under the lock must run in that order. With a concurrency hint of 1, another
+  // thread's posts could overtake those of the loop's own.
+  asio::io_context io;
+  asio::io_context keeper;
   Timer timer{io.get_executor()};
   std::unique_ptr<Flags> flags;
 };
