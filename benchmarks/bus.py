@@ -1,5 +1,6 @@
 """The reply bus, beside the same steps with kazoo and redis-py. The listener and the publisher are
-two sessions in the measured process. ZooKeeper, with its default settings, shares Redis's core."""
+two sessions in the measured process. ZooKeeper, with its default settings, shares Redis's core.
+With large replies that core and the disk set the pace, so compare `cpu_us_each` there."""
 
 import asyncio
 import atexit
@@ -149,7 +150,7 @@ def _timeouts(apart: float) -> Figures:
 
     with Bus(hosts, redis=redis_url) as bus:
         asyncio.run(arm_all(bus))
-        done.wait()
+        assert done.wait(60)
     late.sort()
     assert late[0] >= 0
     return {"median_late_ms": late[WAITING // 2] * 1000, "most_late_ms": late[-1] * 1000}

@@ -125,7 +125,11 @@ int Session::start(Sent& sent, std::string_view data) {
     case Call::set:
       return zoo_aset(
           handle_, path_of(sent.ids.front()).c_str(), data.data(), static_cast<int>(data.size()), 0,
-          [](int code, const Stat*, const void* self) { complete(self, code); }, this);
+          [](int code, const Stat* stat, const void* self) {
+            // A node that outlasts sessions, such as another bus's root, has no listener.
+            complete(self, code == ZOK && stat->ephemeralOwner == 0 ? ZNONODE : code);
+          },
+          this);
   }
   return ZUNIMPLEMENTED;
 }

@@ -16,7 +16,7 @@ def test_bad_requests_harm_no_other(open_bus, other_bus, kazoo, root):
     for each in (bus, other_bus):
         with pytest.raises(fanhub.InvalidValueError, match="'a' already has a listener"):
             each.expect("a")
-    for name in ("x/y", "", ".", "..", "a\0", "a\n", "😀", "\ud800", "x" * 1025):
+    for name in ("x/y", "", ".", "..", "a\0", "a\n", "😀", "\ud800", b"\xff", "x" * 1025):
         with pytest.raises(fanhub.InvalidValueError, match="a request id cannot"):
             bus.expect(name)
         with pytest.raises(fanhub.InvalidValueError, match="a request id cannot"):
@@ -89,6 +89,8 @@ def test_hosts_and_roots_as_people_write_them(root, hosts, options, shown):
         ({"auth": "secret"}, "user:password"),
         ({"acl": "digest:ann:secret"}, "scheme:id:permissions"),
         ({"acl": "auth::r"}, "needs `auth`"),
+        ({"acl": "world:anyone:rw"}, "add world:anyone:cdrwa"),
+        ({"acl": "digest:bob:secret:w", "auth": "ann:secret"}, "add auth::cdrwa"),
         ({"session_timeout": 0}, "session_timeout"),
         ({"max_listeners": 0}, "max_listeners"),
     ],
@@ -159,4 +161,4 @@ def test_an_acl_admits_another_publisher_even_after_a_reconnect(open_bus, link):
 
 def test_an_acl_that_zookeeper_refuses(bus, open_bus):
     with pytest.raises(fanhub.BusError, match="invalid acl"):
-        open_bus(acl="nonsense:x:r").expect()
+        open_bus(acl="nonsense:x:cdr").expect()

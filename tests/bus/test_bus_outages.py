@@ -117,6 +117,32 @@ def test_a_block_is_left_even_while_cut_off(open_bus, other_bus, link, kazoo, ro
     until(lambda: kazoo.get_children(root) == [])
 
 
+def test_a_with_block_is_left_even_while_cut_off(open_bus, link, kazoo, root):
+    bus = open_bus(link.hosts, session_timeout=20)
+    with bus.expect("a", 600) as reply:
+        cut(link, bus)
+    assert reply.cancelled()
+    link.mend()
+    until(lambda: kazoo.get_children(root) == [])
+
+
+def test_a_reply_that_is_cancelled_under_a_waiting_thread_is_settled(open_bus, link, later):
+    bus = open_bus(link.hosts, session_timeout=20)
+    reply = bus.add_listener("a", print, 600)
+    waiting = later(reply.result)
+    cut(link, bus)
+    with pytest.raises(fanhub.ConnectError):
+        bus.expect(timeout=0.1)
+
+    async def cancel():
+        return reply.cancel()
+
+    assert asyncio.run(cancel())
+    link.mend()
+    assert isinstance(waiting.exception(PATIENCE), concurrent.futures.CancelledError)
+    assert concurrent.futures.wait([reply], PATIENCE).done == {reply}
+
+
 def test_a_link_that_goes_silent_is_replaced(open_bus, other_bus, link):
     bus = open_bus(link.hosts, session_timeout=3)
     reply = bus.expect(timeout=600)
@@ -140,6 +166,17 @@ def test_closing_while_cut_off(open_bus, link):
     cut(link, bus)
     bus.close()
     assert isinstance(reply.exception(0), fanhub.ClosedError)
+
+
+def test_requests_end_although_the_close_is_cancelled(open_bus, link):
+    bus, heard = open_bus(link.hosts, session_timeout=60), queue.SimpleQueue()
+    bus.add_listener("a", heard.put, 600, on_error=heard.put)
+    reply = bus.expect(timeout=600)
+    cut(link, bus)
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(bus.close_async(), 0.01))
+    assert isinstance(reply.exception(PATIENCE), fanhub.ClosedError)
+    assert isinstance(heard.get(timeout=PATIENCE), fanhub.ClosedError)
 
 
 def test_an_unreachable_zookeeper_is_named(root, link, caplog):

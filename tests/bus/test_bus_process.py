@@ -1,10 +1,12 @@
 """Starting, closing, signals, forks and exit."""
 
+import asyncio
 import gc
 import os
 import queue
 import signal
 import threading
+import weakref
 
 import fanhub
 import pytest
@@ -34,6 +36,24 @@ def test_nothing_is_open_before_the_first_use_or_after_the_close(zookeeper, root
     assert "(closed)" in run_script(script, zookeeper.hosts, root, redis.url)
 
 
+def test_the_timer_survives_being_set_from_many_threads(zookeeper, root):
+    script = """
+    import concurrent.futures
+    def work(_):
+        for _ in range(1000):
+            reply = bus.expect(timeout=600)
+            assert bus.publish(reply.id, "x")
+            assert reply.result() == "x"
+    # On one core, a thread that is woken takes over from the timer's in mid-step.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    bus.expect(timeout=600)
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+    print(type(bus.expect(timeout=0.01).exception(5)).__name__)
+    """
+    assert run_script(START + script, zookeeper.hosts, root, 30) == "TimedOutError\n"
+
+
 def test_a_closed_bus_refuses(bus):
     bus.close()
     for call in (bus.start, bus.expect, bus.stats, lambda: bus.publish("a", "x")):
@@ -48,6 +68,42 @@ def test_a_callback_may_close_the_bus(bus, other_bus):
     assert other_bus.publish("a", "x")
     assert closed.wait(PATIENCE)
     assert isinstance(waiting.exception(PATIENCE), fanhub.ClosedError)
+
+
+def test_a_coroutine_callback_outlives_the_close_as_a_function_does(bus, other_bus):
+    threads = queue.SimpleQueue()
+
+    async def on_message(_):
+        await bus.close_async()
+        assert await other_bus.publish_async("relayed", "x")
+        await asyncio.sleep(0.01)
+        threads.put(threading.current_thread())
+
+    other_bus.expect("relayed")
+    bus.add_listener("a", on_message)
+    assert other_bus.publish("a", "x")
+    thread = threads.get(timeout=PATIENCE)
+    until(lambda: not thread.is_alive())
+
+
+def test_a_coroutine_callback_keeps_its_bus(zookeeper, root, other_bus):
+    begun, release = threading.Event(), threading.Event()
+
+    async def on_message(_):
+        begun.set()
+        await asyncio.to_thread(release.wait, PATIENCE)
+
+    bus = fanhub.Bus(zookeeper.hosts, root=root)
+    bus.add_listener("a", on_message)
+    kept = weakref.ref(bus)
+    del bus
+    assert other_bus.publish("a", "x")
+    assert begun.wait(PATIENCE)
+    other_bus.expect().cancel()
+    gc.collect()
+    assert kept() is not None
+    release.set()
+    until(lambda: (gc.collect(), kept() is None)[1])
 
 
 def test_an_unreferenced_bus_closes_once_its_listeners_end(zookeeper, root, other_bus):

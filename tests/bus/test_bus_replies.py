@@ -53,6 +53,18 @@ def test_ids_as_people_write_them(bus, name):
     assert reply.result(PATIENCE) == "x"
 
 
+def test_an_id_as_redis_py_reads_it(bus):
+    reply = bus.expect("设备".encode())
+    assert reply.id == "设备"
+    assert bus.publish("设备".encode(), "x")
+    assert reply.result(PATIENCE) == "x"
+
+
+def test_the_root_of_another_bus_is_no_listener(open_bus, bus, root):
+    open_bus(root=f"{root}/inner")
+    assert bus.publish("inner", "x") is False
+
+
 @pytest.mark.parametrize("timeout", [0, 0.01])
 def test_a_timeout(bus, timeout):
     patient = bus.expect()

@@ -2,6 +2,8 @@
 collected, and close this when it is."""
 
 import asyncio
+import contextlib
+import dataclasses
 import inspect
 import logging
 import os
@@ -12,12 +14,18 @@ from collections.abc import Awaitable, Callable
 from fanhub import _core
 from fanhub._logs import Logs
 from fanhub._threads import OwnLoop, Pool
-from fanhub._waiting import Steps, run
+from fanhub._waiting import Steps, run, running_loop
 
 # On close, callbacks have this long to return.
 _GRACE_SECONDS = 1.0
 # The core needs four seconds at most, unless a name lookup hangs.
 _STOP_SECONDS = 5.0
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class _Awaited:
+    result: Awaitable[object]
+    owner: object
 
 
 class BusEngine:
@@ -28,13 +36,15 @@ class BusEngine:
         self.handler_errors = 0
         self.discarded = 0
         self.closed = False
-        self.work: dict[object, int | None] = {}
-        """Keeps replies and coroutines until their callbacks return, with the thread each is on."""
+        self.work: dict[object, object] = {}
+        """Keeps replies and coroutines until their callbacks return, each with the id of the
+        thread, or the task, that runs it."""
         self._closing = False
         self._work_done = _core.Outcome()
         self._pid = os.getpid()
         self._own_loop: OwnLoop | None = None
-        self._own_loop_lock = threading.Lock()
+        self._on_own_loop: set[object] = set()
+        self._own_loop_lock = threading.RLock()
         self._forward_logs()
 
     @property
@@ -48,13 +58,18 @@ class BusEngine:
             self._work_done.succeed()
 
     def call(
-        self, loop: asyncio.AbstractEventLoop | None, callback: Callable[..., object], *args: object
+        self,
+        loop: asyncio.AbstractEventLoop | None,
+        owner: object,
+        callback: Callable[..., object],
+        *args: object,
     ) -> None:
-        """Runs a user's callback here, and on `loop` whatever it returns to be awaited."""
+        """Runs a user's callback here, and on `loop` whatever it returns to be awaited. Until that
+        is done, `owner` is kept from being collected."""
         try:
             result = callback(*args)
             if inspect.isawaitable(result):
-                self._await_on(loop, result)
+                self._await_on(loop, _Awaited(result, owner))
         except BaseException as error:
             self._report(error)
 
@@ -70,36 +85,56 @@ class BusEngine:
         try:
             yield self.core.close(), time.monotonic() + _STOP_SECONDS
             # A callback that closes the bus cannot be waited for.
-            here = threading.get_ident()
-            for work in [work for work, thread in self.work.copy().items() if thread == here]:
+            here = {threading.get_ident(), running_loop() and asyncio.current_task()} - {None}
+            for work in [work for work, runner in self.work.copy().items() if runner in here]:
                 self.release(work)
             if self.work:
                 yield self._work_done, time.monotonic() + _GRACE_SECONDS
-        finally:
-            self.closed = True
-            self.pool.close()
-            if self._own_loop:
-                self._own_loop.close()
-            self.logs.forward()
+        except BaseException:
+            # The caller has left, but requests have yet to end, and they need the pool for that.
+            with contextlib.suppress(RuntimeError):  # The interpreter is exiting.
+                threading.Thread(
+                    target=self.close_unattended, name="fanhub-close", daemon=True
+                ).start()
+            raise
+        self.closed = True
+        self.pool.close()
+        self._leave_own_loop(None)
+        self.logs.forward()
 
     def close_unattended(self) -> None:
-        """For a bus that is collected, or open at exit."""
+        """For a bus that is collected, open at exit, or whose closing was interrupted."""
         run(self.close())
 
-    def _await_on(self, loop: asyncio.AbstractEventLoop | None, result: Awaitable[object]) -> None:
+    def _await_on(self, loop: asyncio.AbstractEventLoop | None, work: _Awaited) -> None:
         async def finish() -> None:
+            self.work[work] = asyncio.current_task()
             try:
-                await result
+                await work.result
             except Exception as error:
                 self._report(error)
 
         if loop is None or loop.is_closed():
             with self._own_loop_lock:
                 self._own_loop = self._own_loop or OwnLoop()
+                self._on_own_loop.add(work)
                 loop = self._own_loop.loop
-        future = asyncio.run_coroutine_threadsafe(finish(), loop)
-        self.work[future] = None
-        future.add_done_callback(self.release)
+        self.work[work] = None
+        try:
+            future = asyncio.run_coroutine_threadsafe(finish(), loop)
+        except RuntimeError:  # The loop has just closed.
+            self.release(work)
+            raise
+        future.add_done_callback(lambda _: self.release(work))
+        future.add_done_callback(lambda _: self._leave_own_loop(work))
+
+    def _leave_own_loop(self, work: object) -> None:
+        """Like a thread of the pool, the loop outlives the bus until its callbacks return."""
+        with self._own_loop_lock:
+            self._on_own_loop.discard(work)
+            if self.closed and self._own_loop and not self._on_own_loop:
+                self._own_loop.close()
+                self._own_loop = None
 
     def _report(self, error: BaseException) -> None:
         self.handler_errors += 1

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import dataclasses
+import functools
 import logging
 import threading
 import time
@@ -80,16 +81,17 @@ class Callbacks:
 
     def tell(self, request: Request, ending: str | bytes | Error) -> None:
         engine = request.engine
+        call = functools.partial(engine.call, self.loop, request.owner)
         if not isinstance(ending, Error):
-            engine.call(self.loop, self.on_message, ending)
+            call(self.on_message, ending)
         elif self.on_error and not (isinstance(ending, TimedOutError) and self.on_timeout):
-            engine.call(self.loop, self.on_error, ending)
+            call(self.on_error, ending)
         else:
             if not isinstance(ending, TimedOutError | ClosedError):
                 line = f"the listener for {request.id!r} has ended: {ending}"
                 engine.logs.write(logging.ERROR, "listener", line)
             if self.on_timeout:
-                engine.call(self.loop, self.on_timeout)
+                call(self.on_timeout)
 
 
 class Reply(concurrent.futures.Future[Any]):
@@ -132,8 +134,7 @@ class Reply(concurrent.futures.Future[Any]):
         This waits for ZooKeeper to say which was first, except on an event loop's thread. There a
         reply that is already on its way is dropped and logged; `cancel_async` drops none.
         """
-        run(self._request.withdraw(0 if running_loop() else FOREVER))
-        return self._cancel_unless_beaten()
+        return self._cancel(FOREVER)
 
     async def cancel_async(self) -> bool:
         """As `cancel`, without blocking the event loop."""
@@ -144,7 +145,11 @@ class Reply(concurrent.futures.Future[Any]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.cancel()
+        self._cancel(_LEAVE_SECONDS)
+
+    def _cancel(self, patience: float) -> bool:
+        run(self._request.withdraw(0 if running_loop() else patience))
+        return self._cancel_unless_beaten()
 
     def _cancel_unless_beaten(self) -> bool:
         if self._request.ended() and self._request.ending() is not None:
@@ -172,7 +177,8 @@ class Reply(concurrent.futures.Future[Any]):
                 self._settle()
             return None
         finally:
-            if not self.done() and not request.engine.inherited:
+            # Being done is not enough: one that was cancelled meanwhile has yet to be settled.
+            if not self._claim.locked() and not request.engine.inherited:
                 self._leave_to_pool()
 
     def _settle(self) -> None:

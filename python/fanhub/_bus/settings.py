@@ -11,7 +11,7 @@ from fanhub import _checks, _core
 from fanhub._address import parse_address
 from fanhub._errors import InvalidValueError
 
-RequestId = str | int | uuid.UUID
+RequestId = str | bytes | int | uuid.UUID
 Payload = str | bytes | bytearray | memoryview
 
 # ZooKeeper drops the connection for a packet above 1,048,575 bytes. This leaves room for the path.
@@ -73,9 +73,11 @@ def redis_address(url: str | None) -> _core.redis.Address | None:
 
 
 def request_id(value: object) -> str:
-    if not isinstance(value, str):
+    if isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")
+    elif not isinstance(value, str):
         if isinstance(value, bool) or not isinstance(value, numbers.Integral | uuid.UUID):
-            raise _checks.wrong_type("a request id", "a str, an integer or a UUID", value)
+            raise _checks.wrong_type("a request id", "text, an integer or a UUID", value)
         value = str(value)
     return _node_name("a request id", value)
 
@@ -162,16 +164,22 @@ def _digest(auth: object) -> bytes | None:
 
 def _grants(acl: object, *, authenticated: bool) -> list[tuple[str, str, int]]:
     default = "auth::cdrwa" if authenticated else "world:anyone:cdrwa"
-    grants = []
+    grants, granted = [], set[str]()
     for entry in ",".join(_checks.texts("acl", acl) or [default]).split(","):
         match = re.fullmatch(r"(\w+):(.*):([cdrwa]+)", entry.strip())
         if not match:
             raise InvalidValueError(
-                "each entry of acl must be scheme:id:permissions, such as world:anyone:w"
+                "each entry of acl must be scheme:id:permissions, such as world:anyone:cdrwa"
             )
         if match[1] == "auth" and not authenticated:
             raise InvalidValueError("an acl with the scheme auth needs `auth`")
         grants.append((match[1], match[2], sum(_PERMISSIONS[p] for p in set(match[3]))))
+        granted.update(match[3])
+    # The root gets this ACL and keeps it, so a mistake would outlive the process.
+    if not granted >= set("cdr"):
+        raise InvalidValueError(
+            f"acl must let the bus itself create, delete and read nodes: add {default}"
+        )
     return grants
 
 
