@@ -1,7 +1,6 @@
 #include "runtime/settings.hpp"
 
-#include <pybind11/stl.h>
-
+#include "bindings/options.hpp"
 #include "bindings/values.hpp"
 #include "record/packed.hpp"
 #include "web/messages.hpp"
@@ -19,9 +18,7 @@ Kind kind_of(const std::string& type) {
 
 Settings make_settings(const py::kwargs& options) {
   Settings settings;
-  const auto read = [&options]<class Value>(Value& value, const char* name) {
-    value = options[name].cast<Value>();
-  };
+  const auto read = reader_of(options);
   read(settings.address, "address");
   read(settings.group, "group");
   read(settings.maxlen, "maxlen");

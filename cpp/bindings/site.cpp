@@ -1,6 +1,4 @@
-#include <pybind11/stl.h>
-
-#include "bindings/bindings.hpp"
+#include "bindings/options.hpp"
 #include "runtime/runtime.hpp"
 
 namespace fanhub::bindings {
@@ -19,9 +17,7 @@ py::object take_petition(web::Petitions& petitions) {
 Runtime::Answer listen(Runtime& runtime, std::int64_t server, int descriptor,
                        const py::kwargs& options) {
   web::Site site;
-  const auto read = [&options]<class Value>(Value& value, const char* name) {
-    value = options[name].cast<Value>();
-  };
+  const auto read = reader_of(options);
   read(site.is_public, "is_public");
   read(site.on_loopback, "on_loopback");
   read(site.petitions, "petitions");
