@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from support import PATIENCE
+from support import PATIENCE, run_script
 
 BIG = 2**53 + 1
 TEXT = pa.large_string()
@@ -121,6 +122,27 @@ def test_large_integers_stay_exact_in_every_library(tabulate):
     assert duckdb.from_arrow(table).select("Serial").fetchall() == [(BIG,), (None,), (1,)]
 
 
+@pytest.mark.parametrize(
+    "kind", [pa.string(), pa.float64(), pa.uint64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")]
+)
+def test_large_integers_can_be_cast_on_their_way_to_pandas(tabulate, kind):
+    table = tabulate(columns({"Serial": [BIG, ABSENT, 1], "Other": [BIG, ABSENT, 1]}))
+    cast = table["Serial"].cast(kind, safe=False)
+    frame = table.set_column(table.column_names.index("Serial"), "Serial", cast).to_pandas()
+    assert frame["Serial"].dropna().tolist() == cast.drop_null().to_pylist()
+    assert frame["Other"].tolist() == [BIG, pd.NA, 1]
+    assert frame.copy().iloc[1][["Serial", "Other"]].isna().all()
+
+
+def test_large_integers_stay_exact_in_a_file_that_is_read_without_fanhub(redis, hub, tmp_path):
+    redis.add({"DeviceId": 7, "Serial": BIG})
+    redis.add({"DeviceId": 7})
+    pq.write_table(hub.history(), path := str(tmp_path / "table.parquet"))
+    script = f"import pandas; print(pandas.read_parquet({path!r})['Serial'].tolist())"
+    assert run_script(script) == f"[{BIG}, <NA>]\n"
+    assert pd.read_parquet(path)["Serial"].tolist() == [BIG, pd.NA]
+
+
 def test_duckdb_has_its_own_name_for_a_field_that_differs_only_in_case(tabulate):
     assert duckdb.from_arrow(tabulate([{"Id": 5}])).select("Id_1").fetchall() == [(5,)]
 
@@ -178,6 +200,8 @@ def test_timestamps_in_any_unit(tabulate):
         "2023-11-14 16:43:20-0530": second,
         "2023-11-14 22:13:20.120": second + 120_000_000,
         "2023-11-14 22:13:20 UTC": second,
+        "20231114T221320Z": second,
+        "20231115T061320.5+0800": second + 500_000_000,
         "2023-11-14T22:13": second - 20 * 10**9,
         "2023-11-14": second - 80_000 * 10**9,
     }

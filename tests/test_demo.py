@@ -1,5 +1,8 @@
 import asyncio
 import gc
+import os
+import subprocess
+import sys
 
 import fanhub
 import pytest
@@ -13,6 +16,8 @@ def test_the_demo_has_a_past_and_a_present(monkeypatch, with_redis):
     with fanhub.demo() as hub:
         assert ("memory://" in repr(hub)) != with_redis
         assert len(hub.topics()) == 16 * 3
+        newest = max(hub.history(since="1m")["Id"].to_pylist())
+        assert min(hub.topics(entries=48)["Id"].to_pylist()) > newest - 48
         hour = hub.history(since="2h").to_pandas()
         assert 3590 < (hour["time"].max() - hour["time"].min()).total_seconds() < 3700
         assert (hour["Value"].dtype, hour["Id"].is_unique) == ("float64", True)
@@ -35,6 +40,13 @@ def test_its_redis_goes_when_it_is_dropped():
 def test_its_redis_goes_at_exit():
     port = int(run_script("import fanhub; hub = fanhub.demo(); print(hub.url.split(':')[2])"))
     until(lambda: not accepts(port))
+
+
+def test_it_exits_without_a_warning(tmp_path):
+    script = "import fanhub; hub = fanhub.demo()"
+    command = [sys.executable, "-W", "error", "-c", script]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, b"", [])
 
 
 def test_html_says_the_state_and_keeps_text_as_text(redis):

@@ -2,9 +2,11 @@ import asyncio
 import contextlib
 import datetime
 import signal
+import time
 from pathlib import Path
 
 import fanhub
+import pandas as pd
 import pyarrow as pa
 import pytest
 from support import python, run_script, until
@@ -14,7 +16,7 @@ NOON_MS = int(NOON.timestamp() * 1000)
 
 
 def numbers(table):
-    return table["Id"].to_pylist() if len(table) else []
+    return table["Id"].to_pylist()
 
 
 def fill(redis, count):
@@ -70,7 +72,7 @@ def test_ranges(minutes, hub):
     assert numbers(hub.history(fanhub.Prefix("a/"), limit=3)) == [0, 2, 4]
     assert numbers(hub.history(until="1h")) == list(range(10))
     for empty in ({"since": "1h"}, {"limit": 0}, {"since": six, "until": three}, {"topics": "c"}):
-        assert hub.history(**empty).to_pandas().columns.tolist() == ["topic", "id", "time"]
+        assert numbers(hub.history(**empty)) == []
         assert len(hub.history(**empty)) == 0
 
 
@@ -92,6 +94,9 @@ def test_a_position_joins_history_to_a_subscription(redis, hub):
         ({"until": datetime.datetime(2024, 1, 1)}, ValueError, "until is a datetime with no time"),
         ({"until": "soon"}, ValueError, 'until="soon"'),
         ({"until": 1.5}, TypeError, "until must be"),
+        ({"since": pd.NaT}, ValueError, "since is NaT"),
+        ({"since": pa.scalar(None)}, ValueError, "since is null"),
+        ({"since": "1M"}, ValueError, 'since="1M"'),
         ({"limit": -1}, ValueError, "limit must be at least 0"),
         ({"topics": []}, ValueError, "no topics"),
     ],
@@ -215,6 +220,41 @@ def test_a_newcomers_mistakes_are_named(redis, hub):
     for call in (hub.history, hub.topics):
         with pytest.warns(fanhub.TableWarning, match='1 entry was rejected.*topic_field.*"sensor"'):
             assert len(call()) == 0
+
+
+def test_an_empty_result_has_usable_columns(redis, hub):
+    redis.add({"DeviceId": 1, "Name": "t", "Value": 1.5, "count": 1})
+    redis.add({"DeviceId": 2, "Name": "t", "Value": 2, "note": "x"})
+    for empty in (hub.history(1, until=NOON), hub.history(1, limit=0)):
+        assert (len(empty), empty.schema) == (0, hub.history(1).schema)
+    assert (len(hub.history(3)), hub.history(3).schema.field("Value").type) == (0, pa.float64())
+    assert hub.history(3).to_pandas().groupby(["topic", "Name"])["Value"].mean().empty
+    assert hub.topics(3).column_names[:4] == ["topic", "Name", "count", "time"]
+
+
+def test_since_as_people_write_it(redis, hub):
+    now = int(time.time() * 1000)
+    for number, minutes in enumerate([10_000, 1000, 80, 50]):
+        redis.add({"DeviceId": 7, "Id": number}, id=f"{now - 60_000 * minutes}-0")
+    ages = {"1w": 4, "1D": 3, "2 hours": 2, "90min": 2, "1H": 1, "500ms": 0}
+    assert {age: len(hub.history(since=age)) for age in ages} == ages
+    table = hub.history()
+    assert numbers(hub.history(since=table["id"][0], until=table["time"][-1])) == [1, 2]
+
+
+def test_batches_of_sparse_fields_are_bounded(redis, hub):
+    script = """for n = 0, 19999 do
+        redis.call('XADD', KEYS[1], '*', 'DeviceId', 7, 'field' .. n % 1999, 1) end"""
+    redis.client.eval(script, 1, "DeviceData")
+    sizes = [(len(table), table.nbytes) for table in hub.history_batches()]
+    assert sum(rows for rows, _ in sizes) == 20_000
+    assert max(size for _, size in sizes) < 270 * 2**20
+
+
+def test_topics_by_a_field_that_is_named_like_a_column(redis, hub):
+    for name in "ba":
+        redis.add({"DeviceId": 7, "id": name})
+    assert hub.topics(by="id").select([1]).to_pydict() == {"id_": ["a", "b"]}
 
 
 def test_topics(redis, hub):

@@ -4,6 +4,8 @@ import contextlib
 import json
 import re
 import sqlite3
+import sys
+import types
 from pathlib import Path
 
 import nbclient
@@ -146,6 +148,13 @@ def test_a_chart_goes_on_while_another_cell_runs(kernel, redis):
     assert len(updated_widgets(kernel, redis)) == 1
     kernel.manager.interrupt_kernel()
     kernel.finish(busy)
+
+
+def test_a_half_imported_ipython_is_no_kernel(monkeypatch, connect):
+    monkeypatch.setitem(sys.modules, "IPython", types.ModuleType("IPython"))
+    hub = connect()
+    hub.publish(7, {"Value": 1})
+    assert len(hub.history()) == 1
 
 
 @pytest.mark.parametrize(

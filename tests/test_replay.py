@@ -124,10 +124,31 @@ def test_it_keeps_the_recorded_pace_in_the_order_of_time(memory):
     assert (replay.done, replay.wait(), replay.total, len(events.table())) == (True, 3, 4, 0)
 
 
-def test_restamping(hub):
+@pytest.mark.parametrize("id", [42, "pump"])
+def test_a_users_own_id_column_is_published(redis, hub, id):
+    frame = pd.DataFrame({"topic": ["a"], "id": [id], "time": pd.to_datetime(["2024-01-01"])})
+    hub.replay(frame).wait(PATIENCE)
+    assert entries(redis)[0]["id"] == str(id)
+    assert hub.history("a")["time"].cast("int64").to_pylist() == [frame["time"][0].value]
+
+
+def test_history_replays_as_itself_from_csv_or_with_an_index(redis, connect):
+    redis.add({"DeviceId": 7, "id": "x", "Value": 1.5, "Timestamp": 5})
+    frame = connect().history().to_pandas()
+    frames = {
+        "csv": pd.read_csv(io.StringIO(frame.to_csv(index=False))),
+        "indexed": frame.set_index(["topic", "time"]).assign(topic="7"),
+    }
+    for stream, each in frames.items():
+        connect(stream=stream).replay(each).wait(PATIENCE)
+        assert entries(redis, stream) == entries(redis)
+
+
+def test_restamping(redis, hub):
     start = pd.Timestamp.now("UTC").floor("ms")
     hub.replay(recorded([0, 10]), speed=100, restamp=True).wait(PATIENCE)
     hub.replay(recorded([0]), speed=None, restamp=True).wait(PATIENCE)
+    assert ["Timestamp" in entry for entry in entries(redis)] == [True] * 3
     times = hub.history().to_pandas()["time"]
     assert start <= times.min()
     assert abs(times[1] - times[0] - pd.Timedelta("100ms")) <= pd.Timedelta("1ms")

@@ -68,6 +68,25 @@ def test_it_waits_to_catch_up_and_its_position_follows(redis, connect):
     assert numbers(hub.history(7, since=events.position)) == later
 
 
+def test_a_cancelled_table_does_not_move_the_position(redis, connect, monkeypatch):
+    redis.write(30_000, device=7)
+    hub = connect()
+    events = hub.subscribe(7, since="0")
+
+    async def cancel_midway():
+        filling = asyncio.ensure_future(events.table_async(PATIENCE))
+        while not (events._builder and events._builder.rows()):
+            await asyncio.sleep(0)
+        assert filling.cancel()
+
+    with monkeypatch.context() as patch:
+        patch.setattr("fanhub._core.tables.reaches", lambda *_: False)  # It never catches up.
+        asyncio.run(cancel_midway())
+    assert len(hub.history(7, since=events.position)) == 30_000
+    assert len(events.table(PATIENCE)) == 30_000
+    assert len(hub.history(7, since=events.position)) == 0
+
+
 def test_no_table_spans_a_gap(redis, hub):
     gaps = []
     events, excused = hub.subscribe(7), hub.subscribe(7, on_gap=gaps.append)

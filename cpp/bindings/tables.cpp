@@ -24,14 +24,23 @@ Query make_query(const Settings& settings, const Subscription& request, const Te
           .limit = limit};
 }
 
+/// The same topics, with no range and another limit.
+Query unbounded(const Query& query, std::size_t limit) {
+  const Start open(query.since.size());
+  return {.topics = query.topics, .since = open, .until = open, .limit = limit};
+}
+
 /// Gives the collector what the query selects of the window, going by the records' own times.
-void recall(table::Window& window, const Query& query, table::Collector& collector) {
+/// With `tail`, the query's limit counts from the newest record, whatever its topic.
+void recall(table::Window& window, const Query& query, table::Collector& collector, bool tail) {
   without_gil([&] {
     const std::scoped_lock lock(window.mutex, collector.mutex);
     const std::optional<Mark> since = query.since.front();
     const std::optional<Mark> until = query.until.front();
     std::size_t left = query.limit;
+    std::size_t seen = 0;
     window.each([&](const Record& record, table::Moment time) {
+      if (tail && window.rows() - seen++ > query.limit) return;
       const EntryId id{.ms = static_cast<std::uint64_t>(time / table::millisecond)};
       const bool inside = (!since || id > since->id) && (!until || id <= until->id);
       if (left == 0 || !inside || !query.topics.matches(record.topic)) return;
@@ -61,7 +70,7 @@ void register_tables(py::module_ module) {
   register_arrays(module);
   register_collectors(module);
 
-  py::class_<Query>(module, "Query").def(py::init(&make_query));
+  py::class_<Query>(module, "Query").def(py::init(&make_query)).def("unbounded", &unbounded);
   py::class_<Reading, Signal, std::shared_ptr<Reading>>(module, "Reading")
       .def(py::init(&finished_reading))
       .def("take", &Reading::take)

@@ -37,7 +37,11 @@ std::string Builder::Misfits::describe(std::string_view field) const {
 Builder::Builder(Shape shape, std::size_t most_rows)
     : shape_(std::move(shape)), types_(shape_.types), most_rows_(most_rows) {}
 
-bool Builder::full() const { return rows_ >= most_rows_ || bytes_ >= most_bytes; }
+bool Builder::full() const {
+  // A cell takes a word even if it is null, which is most of the cost when fields are sparse.
+  const std::size_t cells = rows_ * slots_.size();
+  return rows_ >= most_rows_ || bytes_ + (cells * sizeof(std::int64_t)) >= most_bytes;
+}
 
 void Builder::add(const Record& record) {
   topic_.put(rows_, record.topic);

@@ -72,9 +72,11 @@ std::optional<Stamp> parse_iso(std::string_view text) {
     return found;
   };
 
-  if (!take("%Y-%m-%d")) return std::nullopt;
-  if (take_one_of("Tt ") && !take("%H:%M")) return std::nullopt;
-  const Moment fraction = take(":%S") && take_one_of(".,") ? take_fraction(rest, second) : 0;
+  const bool basic = text[4] != '-';
+  if (!take(basic ? "%Y%m%d" : "%Y-%m-%d")) return std::nullopt;
+  if (take_one_of("Tt ") && !take(basic ? "%H%M" : "%H:%M")) return std::nullopt;
+  const bool has_fraction = take(basic ? "%S" : ":%S") && take_one_of(".,");
+  const Moment fraction = has_fraction ? take_fraction(rest, second) : 0;
   const bool naive = rest.empty();
   if (!naive && !take_one_of("Zz") && !take("%z")) take(" UTC");
 
@@ -96,7 +98,7 @@ Moment now() {
 std::optional<Stamp> parse_stamp(std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
   while (text.ends_with(' ')) text.remove_suffix(1);
-  if (text.size() >= 10 && text[4] == '-') return parse_iso(text);
+  if (text.size() >= 10 && (text[4] == '-' || text[8] == 'T')) return parse_iso(text);
   const auto moment = parse_count(text);
   return moment ? std::optional(Stamp{.moment = *moment}) : std::nullopt;
 }

@@ -20,6 +20,7 @@ class Window final : public Collector {
   void add(const Record& record) override;
   /// Visits the records that are in the window now, in order, each with its own time.
   void each(const std::function<void(const Record&, Moment)>& visit);
+  [[nodiscard]] std::size_t rows() const { return rows_.size(); }
   Table table();
 
  private:

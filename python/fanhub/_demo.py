@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import logging
-import os
 import shutil
 import signal
 import socket
@@ -183,10 +182,13 @@ def _private_redis() -> Iterator[int | None]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     prctl = ctypes.CDLL(None).prctl
+    # Redis saves nothing, and needs the folder only to start with no other's dump in it.
+    folder = tempfile.TemporaryDirectory(prefix="fanhub-demo-")
+    options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder.name]
     with (
-        tempfile.TemporaryDirectory(prefix="fanhub-demo-") as folder,
+        folder,
         subprocess.Popen(
-            [program, "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder],
+            [program, *options],
             stdout=subprocess.PIPE,
             text=True,
             # Out of Ctrl-C's reach, so the hub stops first; and it dies even if we are killed.
@@ -202,8 +204,7 @@ def _private_redis() -> Iterator[int | None]:
                     break
             else:
                 raise ConnectError(f"{program} did not start:\n{log}")
-            # It saves nothing, and at exit or on a kill nobody would remove this later.
-            os.rmdir(folder)
+            folder.cleanup()  # At exit or on a kill, nobody would do this later.
             yield port
         finally:
             redis.kill()

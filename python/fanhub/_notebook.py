@@ -73,8 +73,9 @@ def note_hub(hub: _Hub) -> None:
 
 
 def _shell() -> Any:
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
+    # Another thread may be halfway through importing it.
+    get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    shell = get_ipython() if get_ipython else None
     return shell if hasattr(shell, "kernel") else None
 
 

@@ -36,8 +36,20 @@ Topics: TypeAlias = Topic | Prefix | All | Iterable[Topic | Prefix | All]
 Since: TypeAlias = str | datetime.datetime | datetime.timedelta | None
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_AGE = re.compile(r"\s*([0-9]*\.?[0-9]+)([smhd])\s*")
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_AGE = re.compile(r"\s*([0-9]*\.?[0-9]+) ?([A-Za-z]+)\s*")
+# As pandas spells them too. "M" is left out, since there it is a month.
+_UNIT_SECONDS = {
+    unit: seconds
+    for units, seconds in {
+        "ms": 0.001,
+        "s sec second seconds": 1,
+        "m min minute minutes": 60,
+        "h H hour hours": 3600,
+        "d D day days": 86400,
+        "w W week weeks": 604800,
+    }.items()
+    for unit in units.split()
+}
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 
@@ -71,11 +83,16 @@ def make_request(
     )
 
 
+def _age_seconds(text: str) -> float | None:
+    age = _AGE.fullmatch(text)
+    return float(age[1]) * _UNIT_SECONDS[age[2]] if age and age[2] in _UNIT_SECONDS else None
+
+
 def span_of(span: object) -> datetime.timedelta:
     if isinstance(span, str):
-        if not (age := _AGE.fullmatch(span)):
+        if (age := _age_seconds(span)) is None:
             raise InvalidValueError(f'span={span!r} is not an age such as "30s", "5m" or "2h"')
-        span = float(age[1]) * _UNIT_SECONDS[age[2]]
+        span = age
     # Fifty years is as good as for ever, and its nanoseconds fit in 64 bits.
     return datetime.timedelta(seconds=min(_checks.duration("span", span, 0.001), 1.6e9))
 
@@ -94,8 +111,16 @@ def unix_time(option: str, moment: datetime.datetime) -> datetime.timedelta:
 
 
 def since_text(since: object) -> str | None:
+    if hasattr(since, "as_py"):  # An Arrow scalar, such as a table's last id.
+        since = since.as_py()
+        if since is None:
+            raise InvalidValueError("since is null, which is no time or id")
     if since is None or (isinstance(since, str) and not since):
         return None
+    if isinstance(since, datetime.datetime) and since != since:  # pandas' NaT.
+        raise InvalidValueError(f"since is {since}, which is no time or id")
+    if isinstance(since, str) and (age := _age_seconds(since)) is not None:
+        return f"{age}s"
     if isinstance(since, str) and _ISO_DATE.match(since):
         with contextlib.suppress(ValueError):
             since = datetime.datetime.fromisoformat(since)

@@ -18,7 +18,7 @@ from fanhub._errors import ClosedError, Error, Gap, InvalidTypeError, TimedOutEr
 from fanhub._handler import MAX_BATCH
 from fanhub._request import nanoseconds, span_of
 from fanhub._tables.arrow import need_pyarrow, to_arrow, warn
-from fanhub._tables.gathering import gather
+from fanhub._tables.gathering import gather, position_of
 from fanhub._waiting import FOREVER, Steps, Turn, answer, deadline_in, run, run_async
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ class Subscription(Closing, Generic[Item]):
         self._on_gap: Callable[[Gap], object] | None = None
         self._turn = Turn()
         self._builder: tables.Builder | None = None
+        self._before_table: str | None = None
         self._window: tables.Window | None = None
 
     def _make_readable(self, batch: bool, on_gap: Callable[[Gap], object] | None) -> None:
@@ -221,6 +222,8 @@ class Subscription(Closing, Generic[Item]):
         need_pyarrow()
         self._require_readable()
         builder = self._builder = self._builder or tables.Builder(self._engine.settings, _MAX_ROWS)
+        if not builder.rows():
+            self._before_table = yield from position_of(self._engine, self._mailbox)
         yield from gather(self._engine, self._mailbox, builder, deadline, builder.rows)
         if not builder.rows():
             if gap := self._mailbox.take_gap():
@@ -277,6 +280,8 @@ class Subscription(Closing, Generic[Item]):
     def _position(self) -> Steps[str | None]:
         if self._engine.settings.address is None:
             return None
+        if self._before_table and self._builder and self._builder.rows():
+            return self._before_table  # Those rows are taken, but not handed out.
         position: str = yield from answer(self._engine.core.position(self._mailbox))
         return position
 

@@ -26,7 +26,7 @@ from fanhub._request import (
     span_of,
 )
 from fanhub._tables import recording
-from fanhub._tables.arrow import natural_order, need_pyarrow
+from fanhub._tables.arrow import field_name, natural_order, need_pyarrow, to_arrow
 from fanhub._tables.chart import Chart, Painter
 from fanhub._tables.replay import Player, Replay
 from fanhub._tables.scan import Scan
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 _NO_LIMIT = 2**62
+_SAMPLE_ENTRIES = 1000
 
 
 class Tables(HubBase):
@@ -55,7 +56,7 @@ class Tables(HubBase):
             topics: As for `subscribe`.
             since: As for `subscribe`. The default is all there is.
             until: The same forms. A time is left out and an id is not, so ranges that meet do not
-                overlap. The default is the moment of the call.
+                overlap. The default is the stream's end when the reading starts.
             limit: The most rows, counted from the oldest.
             progress: Whether to show a bar. By default a notebook or a terminal gets one after a
                 second.
@@ -97,7 +98,7 @@ class Tables(HubBase):
         def batches() -> "Generator[pyarrow.Table, None, None]":
             with contextlib.closing(run(self._scan_history(query, rows, progress))) as scan:
                 while (table := run(scan.next())) is not None:
-                    yield from _cut(table, rows)
+                    yield from _cut(to_arrow(table), rows)
 
         return batches()
 
@@ -118,7 +119,7 @@ class Tables(HubBase):
             scan = await run_async(self._scan_history(query, rows, progress))
             with contextlib.closing(scan):
                 while (table := await run_async(scan.next())) is not None:
-                    for batch in _cut(table, rows):
+                    for batch in _cut(to_arrow(table), rows):
                         yield batch
                     await asyncio.sleep(0)
 
@@ -195,7 +196,7 @@ class Tables(HubBase):
             topic: One topic for all rows. The default is each row's topic field, or its `topic`.
             time: The column with the times. The default is `Timestamp`, or the first of a time
                 type.
-            restamp: Set `Timestamp` to when each row is published.
+            restamp: Set `Timestamp` to when each row is due.
             stream: As for `publish`.
         """
         options = _replay_options(speed, topic, time, restamp, stream)
@@ -249,7 +250,7 @@ class Tables(HubBase):
             return Scan(engine, read(), progress)
         if (past := (yield from self._past(engine))) is None:
             raise InvalidValueError("this needs Redis: a memory:// hub keeps no history")
-        tables.recall(past, query, collector)
+        tables.recall(past, query, collector, isinstance(collector, tables.Tally))
         return Scan(engine, tables.Reading(collector.table()), progress)
 
     def _scan_history(
@@ -259,16 +260,30 @@ class Tables(HubBase):
         return self._scan(query, read, tables.Builder(self._settings, 0), progress)
 
     def _history(self, query: tables.Query, progress: bool | None) -> "Steps[pyarrow.Table]":
-        with contextlib.closing((yield from self._scan_history(query, None, progress))) as scan:
-            return (yield from scan.next())
+        scan = yield from self._scan_history(query, None, progress)
+        return (yield from self._with_columns((yield from scan.whole()), query, "Name"))
 
     def _topics(self, topics: Topics, by: str | None, entries: int) -> "Steps[pyarrow.Table]":
         by = _checks.optional_text("by", by)
         query = self._query(topics, None, None, _checks.integer("entries", entries, 1))
+        tally = yield from self._tally(query, by)
+        return _in_order((yield from self._with_columns(tally, query, by)), by)
+
+    def _tally(self, query: tables.Query, by: str | None) -> Steps[tables.Table]:
         read = functools.partial(tables.read_topics, self._settings, query, by)
         scan = yield from self._scan(query, read, tables.Tally(self._settings, by), False)
-        with contextlib.closing(scan):
-            return _in_order((yield from scan.next()), by)
+        return (yield from scan.whole())
+
+    def _with_columns(
+        self, table: tables.Table, query: tables.Query, by: str | None
+    ) -> "Steps[pyarrow.Table]":
+        """An empty table gets the columns of its topics' recent records, or else of any."""
+        if _has_rows(table):
+            return to_arrow(table)
+        sample = yield from self._tally(query.unbounded(_SAMPLE_ENTRIES), by)
+        if not _has_rows(sample):
+            sample = yield from self._tally(self._query(ALL, None, None, _SAMPLE_ENTRIES), by)
+        return to_arrow(table, sample)
 
     def _live(
         self,
@@ -301,7 +316,7 @@ class Tables(HubBase):
             old.widget.close()
         if past := (yield from self._past(engine)):
             query = tables.Query(self._settings, request, since_text(length), None, _NO_LIMIT)
-            tables.recall(past, query, plot)
+            tables.recall(past, query, plot, False)
         subscribed = engine.core.subscribe(mailbox, request)
         painter.start()
         try:
@@ -320,14 +335,19 @@ class Tables(HubBase):
         return Replay(self, player)
 
 
+def _has_rows(table: tables.Table) -> bool:
+    return len(need_pyarrow().array(table.own[0])) > 0
+
+
 def _cut(table: "pyarrow.Table", rows: int) -> "list[pyarrow.Table]":
     return [table.slice(first, rows) for first in range(0, len(table), rows)]
 
 
 def _in_order(tally: "pyarrow.Table", by: str | None) -> "pyarrow.Table":
     """Sorted by topic and name, with those two and the count first."""
-    names = [name for name in tally.column_names if by and name.lower() == by.lower()]
-    keys = list(dict.fromkeys(["topic", *names]))
+    own = tally.column_names[: tally.column_names.index("count") + 1]
+    fields = tally.column_names[len(own) :]
+    keys = ["topic", *(n for n in fields if by and field_name(n, own).lower() == by.lower())]
     order = [
         [natural_order(part) for part in row]
         for row in zip(*(tally[key].to_pylist() for key in keys), strict=True)

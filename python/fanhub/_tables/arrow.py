@@ -1,7 +1,6 @@
 """Hands the core's columns to pyarrow, which takes them without a copy."""
 
 import inspect
-import json
 import re
 import warnings
 from collections.abc import Collection
@@ -10,34 +9,32 @@ from typing import TYPE_CHECKING, Any
 from fanhub._core import tables
 from fanhub._errors import TableWarning
 from fanhub._extras import need
+from fanhub._tables import exact
 
 if TYPE_CHECKING:
     import pyarrow
-
-_EXACT_DTYPES = {"int64": "Int64", "uint64": "UInt64"}
 
 
 def need_pyarrow() -> Any:
     return need("pyarrow", "tables")
 
 
-def to_arrow(table: tables.Table) -> "pyarrow.Table":
-    """Warns of the table's doubts."""
+def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarrow.Table":
+    """Warns of the table's doubts. An empty table may take its fields' columns from a sample."""
     pa = need_pyarrow()
     own = [array.name.decode() for array in table.own]
     columns = {name: pa.array(array) for name, array in zip(own, table.own, strict=True)}
-    wide = []
-    for array in table.fields:
+    size, wide = len(columns["topic"]), {}
+    for array in (sample or table).fields:
         name = _column_name(array.name.decode(errors="backslashreplace"), own)
         while name in columns:
             name += "_"
-        columns[name] = pa.array(array)
+        columns[name] = pa.array(array)[:size]
         if array.wide:
-            wide.append(_keep_exact(name, str(columns[name].type)))
+            wide[name] = str(columns[name].type)
     for doubt in table.doubts:
         warn(doubt)
-    advice = {"index_columns": [], "column_indexes": [], "columns": wide}
-    return pa.table(columns, metadata={"pandas": json.dumps(advice)} if wide else None)
+    return pa.table(columns, metadata=exact.metadata(wide))
 
 
 def field_name(column: str, own: Collection[str]) -> str:
@@ -62,14 +59,3 @@ def warn(message: str) -> None:
 def _column_name(field: str, own: Collection[str]) -> str:
     # `id_` must give way in its turn, or it could be either of two fields.
     return f"{field}_" if field.rstrip("_") in own else field
-
-
-def _keep_exact(name: str, kind: str) -> dict[str, Any]:
-    """Left to itself, `to_pandas` makes floats of the integers in a column that has nulls."""
-    return {
-        "name": name,
-        "field_name": name,
-        "pandas_type": kind,
-        "numpy_type": _EXACT_DTYPES[kind],
-        "metadata": None,
-    }

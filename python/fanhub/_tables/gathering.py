@@ -27,13 +27,13 @@ def gather(
     if not engine.inbox.settled():
         # What `dispatch` has counted as delivered must be found, however short the timeout.
         yield engine.core.sync(), FOREVER
-    goal = yield from _position(engine, _core.Mailbox())
+    goal = yield from position_of(engine, _core.Mailbox())
     while True:
         _, at_gap = collector.drain(mailbox)
         if at_gap or collector.full() or mailbox.finished():
             return True
         if goal is not None:
-            position = yield from _position(engine, mailbox)
+            position = yield from position_of(engine, mailbox)
             if position is None or tables.reaches(engine.settings, position, goal):
                 goal = None
         now = time.monotonic()
@@ -42,7 +42,7 @@ def gather(
         yield mailbox, deadline if goal is None else min(deadline, now + _GLANCE_SECONDS)
 
 
-def _position(engine: Engine, mailbox: _core.Mailbox) -> Steps[str | None]:
+def position_of(engine: Engine, mailbox: _core.Mailbox) -> Steps[str | None]:
     """That of a mailbox that never subscribed is the hub's own."""
     if engine.settings.address:
         with contextlib.suppress(ClosedError):

@@ -49,7 +49,7 @@ def _prepare(settings: _core.Settings, data: object, options: Options) -> Record
     columns = _columns(data)
     size = len(next(iter(columns.values()), ()))
     own: dict[str, Any] = {}
-    if set(_OWN) <= set(columns) and pa.types.is_timestamp(columns["time"].type):
+    if _is_history(columns):
         own = {name: columns.pop(name) for name in _OWN}
     topics = _topics(settings, columns, own, options, size)
     if own:
@@ -70,11 +70,10 @@ def _prepare(settings: _core.Settings, data: object, options: Options) -> Record
         due = pc.divide(elapsed, 1e9 * options.speed)
 
     stamp = _find(columns, _TIME_FIELD)
-    if options.restamp and due is not None:
-        moved = pc.add(pc.multiply(due, 1000.0), time.time() * 1000)
+    if options.restamp:
+        delays = pa.repeat(0.0, size) if due is None else due
+        moved = pc.add(pc.multiply(delays, 1000.0), time.time() * 1000)
         columns[stamp or _TIME_FIELD] = moved.cast(pa.int64(), safe=False)
-    elif options.restamp:
-        columns.pop(stamp or _TIME_FIELD, None)
     elif stamp is None and clock is not None:
         columns[_TIME_FIELD] = clock
 
@@ -94,8 +93,8 @@ def _columns(data: Any) -> dict[str, Any]:
     if pandas and isinstance(data, pandas.DataFrame):
         if isinstance(data.index, pandas.DatetimeIndex) and data.index.name is None:
             data = data.rename_axis(_TIME_FIELD)
-        if any(name is not None and name not in data.columns for name in data.index.names):
-            data = data.reset_index()
+        if levels := [n for n in data.index.names if n is not None and n not in data.columns]:
+            data = data.reset_index(levels)
         named = [(str(name), _from_pandas(str(name), series)) for name, series in data.items()]
     elif hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2:
         table = pa.RecordBatchReader.from_stream(data).read_all()
@@ -112,6 +111,20 @@ def _columns(data: Any) -> dict[str, Any]:
         values = _widened(values)
         columns[name] = values.combine_chunks() if _chunked(values) else values
     return columns
+
+
+def _is_history(columns: dict[str, Any]) -> bool:
+    """Whether `topic`, `id` and `time` are those that fanhub gave it, and not the user's data."""
+    pa, pc = need_pyarrow(), need("pyarrow.compute", "tables")
+    if not set(_OWN) <= set(columns):
+        return False
+    ids, typed = columns["id"].drop_null(), pa.types.is_timestamp(columns["time"].type)
+    if len(ids) == 0:
+        return bool(typed)
+    # By way of CSV the times are text. Then only ids that a clock gave are proof enough.
+    entry_id = r"^\d+-\d+$" if typed else r"^\d{13}-\d+$"
+    is_text = pa.types.is_large_string(ids.type)
+    return bool(is_text and pc.all(pc.match_substring_regex(ids, entry_id)).as_py())
 
 
 def _chunked(values: Any) -> bool:

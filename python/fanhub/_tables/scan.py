@@ -1,20 +1,17 @@
 """Waits for the tables that the core reads from Redis, and shows how far it has come."""
 
+import contextlib
 import sys
 import time
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fanhub import _notebook
 from fanhub._core import tables
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError
 from fanhub._extras import need
-from fanhub._tables.arrow import to_arrow
 from fanhub._waiting import Steps
-
-if TYPE_CHECKING:
-    import pyarrow
 
 _LONG_SECONDS = 1.0
 _GLANCE_SECONDS = 0.1
@@ -31,16 +28,22 @@ class Scan:
         elif progress is None and (_notebook.in_kernel() or (sys.stderr and sys.stderr.isatty())):
             self._bar_due = time.monotonic() + _LONG_SECONDS
 
-    def next(self) -> "Steps[pyarrow.Table | None]":
+    def next(self) -> Steps[tables.Table | None]:
         while True:
             if self._engine.closed:
                 raise ClosedError("the hub is closed")
             ready = self._reading.wait(0)
             self._show_progress()
             if ready:
-                table = self._reading.take()
-                return None if table is None else to_arrow(table)
+                return self._reading.take()
             yield self._reading, time.monotonic() + _GLANCE_SECONDS
+
+    def whole(self) -> Steps[tables.Table]:
+        """The table of a reading that has only one."""
+        with contextlib.closing(self):
+            table = yield from self.next()
+        assert table is not None
+        return table
 
     def close(self) -> None:
         if not self._engine.inherited:
