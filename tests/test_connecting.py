@@ -4,7 +4,9 @@ import traceback
 
 import fanhub
 import pytest
+from fanhub._address import parse_address
 from support import free_port, ids, take, until
+from support.redis_server import RedisServer
 
 SECRET = "s3cret"
 
@@ -51,6 +53,10 @@ def test_every_form_of_address_reaches_the_right_database(redis, connect):
         (f"redis+sentinel://:{SECRET}@one,two", "the master's name"),
         (f"redis://localhost?sentinel_password={SECRET}", r"redis\+sentinel://"),
         (f"redis://:{SECRET}@one:1,two:port", "invalid host or port"),
+        (f"redis://localhost:6379,password={SECRET}", "an option among its hosts"),
+        (f"server=localhost:6380,ssl=true,password={SECRET}", "an option among its hosts"),
+        (f"redis://:{SECRET}@one,redis://:other@two", "write several nodes as"),
+        (f"localhost:6380,sslHost=cache,password={SECRET}", "add ssl=true"),
         ("unix://relative/path", "absolute path"),
     ],
 )
@@ -68,9 +74,14 @@ def test_a_bad_url_names_the_cause_and_no_secret(url, cause):
         (f"rediss+sentinel://u:{SECRET}@one,two:2/main/3", "one:26379,two:2/main"),
         (f"one:1,two:2,password=a,{SECRET}", "one:1,two:2"),
         ("server=one,tcp://two;port=7", "one:7,two:7"),
+        (f"valkeys://:{SECRET}@one:1, two:2,", "one:1,two:2"),
+        ("redis://one:1,redis://two:2", "one:1,two:2"),
+        (f"rediss://u:{SECRET}@one:1, rediss://u:{SECRET}@two:2/0", "one:1,two:2"),
+        (f"one:1,password=a;{SECRET}", "one:1"),
     ],
 )
 def test_several_hosts(url, name):
+    assert parse_address(url).name == name
     assert name in repr(fanhub.Hub(url))
     assert SECRET not in repr(fanhub.Hub(url))
 
@@ -184,6 +195,17 @@ def test_reading_needs_only_read_access(redis, connect, rules):
     with pytest.raises(fanhub.Gap):
         take(subscription, 1)
     assert ids(take(subscription, 2)) == new[-2:]
+
+
+def test_a_reader_needs_no_permission_to_greet(cleanup, tmp_path_factory, connect):
+    # In Redis 6.0, HELLO is subject to ACLs like any other command.
+    options = ("--rename-command", "HELLO", "", "--rename-command", "WATCH", "HELLO")
+    server = RedisServer(tmp_path_factory.mktemp("redis"), options=options)
+    cleanup.callback(server.stop)
+    server.client.execute_command("ACL", "SETUSER", "reader", "on", ">pw", "~*", "+@read")
+    subscription = connect(f"redis://reader:pw@127.0.0.1:{server.port}").subscribe(7)
+    written = server.write(1)
+    assert ids(take(subscription, 1)) == written
 
 
 def test_a_missing_permission_is_named_at_the_start(redis):

@@ -8,7 +8,7 @@ import threading
 import fanhub
 import pytest
 from support import PATIENCE, free_port, ids, take, until
-from support.redis_server import STREAM
+from support.redis_server import STREAM, RedisServer
 from support.topologies import PASSWORD, Cluster, Watched, command, hold_back, synchronise
 
 
@@ -134,8 +134,48 @@ def test_a_replica_that_was_behind_is_a_gap_with_no_repeat(redis, hub_on_copy, n
     assert ids(take(subscription, 100)) == written
     with come_back():
         written = redis.write(new_entries)
-    numbers, gaps = read_through(subscription, written[-1])
-    assert (numbers, gaps) == (written, ["reset"])
+    with pytest.raises(fanhub.Gap) as raised:
+        take(subscription, 1)
+    assert raised.value.reason == "reset"
+    assert read_through(subscription, written[-1]) == (written, [])
+
+
+def test_two_masters_that_took_as_many_writes_are_a_gap(redis, hub_on_copy):
+    hub, come_back = hub_on_copy
+    subscription = hub.subscribe(7)
+    now = int(redis.add({"DeviceId": 7, "Id": 0}).partition("-")[0])
+    redis.client.save()
+    redis.add({"DeviceId": 7, "Id": 2}, id=now + 2)
+    assert ids(take(subscription, 2)) == [0, 2]
+    with come_back():
+        for number in (1, 3):
+            redis.add({"DeviceId": 7, "Id": number}, id=now + number)
+    assert read_through(subscription, 3) == ([3], ["reset"])
+
+
+@pytest.mark.parametrize("removal", ["XTRIM DeviceData MAXLEN 1", "XDEL DeviceData {}"])
+def test_the_last_entry_read_may_be_removed_during_an_outage(redis, hub_on_copy, removal):
+    hub, come_back = hub_on_copy
+    subscription = hub.subscribe(7)
+    redis.write(2)
+    last = take(subscription, 2)[-1].id
+    redis.client.save()
+    with come_back():
+        written = redis.write(1, then=removal.format(last).split())
+    assert read_through(subscription, written[-1]) == (written, [])
+
+
+def test_a_master_that_is_demoted_behind_one_name_is_left(redis, relay, connect, cleanup, folder):
+    hub = connect(relay.url)
+    hub.publish(7, {"Id": 0})
+    promoted = RedisServer(folder())
+    cleanup.callback(promoted.stop)
+    relay._target = promoted.port
+    redis.client.replicaof("127.0.0.1", promoted.port)
+    with pytest.raises(fanhub.RedisError, match="READONLY"):
+        hub.publish(7, {"Id": 1})
+    hub.publish(7, {"Id": 2})
+    assert stored(promoted) == [2]
 
 
 @pytest.fixture
@@ -192,11 +232,11 @@ def test_a_sentinel_that_is_out_of_date_is_passed_over(cleanup, folder, connect)
     stale.replica.stop()
     stale.master.client.replicaof("127.0.0.1", current.master.port)
     hosts = ",".join(f"127.0.0.1:{site.sentinels[0].port}" for site in (stale, current))
-    hub = fanhub.Hub(f"redis+sentinel://{hosts}/main")
+    assert published_to(connect(f"redis+sentinel://{hosts}/main"), current.master)
     with pytest.raises(fanhub.ConnectError, match="which Sentinel named, is not a master"):
-        hub.start()
-    with hub:
-        assert published_to(hub, current.master)
+        fanhub.connect(stale.url)
+    stale.master.stop()
+    assert published_to(connect(f"redis+sentinel://{hosts}/main"), current.master)
 
 
 def test_sentinel_mistakes_are_named(cleanup, folder, connect):
@@ -214,7 +254,7 @@ def test_sentinel_mistakes_are_named(cleanup, folder, connect):
     with pytest.raises(fanhub.AccessError, match="sentinel_password"):
         fanhub.connect(site.url)
     connect(f"redis+sentinel://{nobody},{here}/main/2?sentinel_password=word").publish(7, {"Id": 1})
-    connect(f"{nobody},{here},serviceName=main,sentinel_password=word").publish(7, {"Id": 1})
+    connect(f"{nobody},{here},serviceName=main,sentinelPassword=word").publish(7, {"Id": 1})
     assert set(site.master.client.info("keyspace")) == {"db0", "db2"}
 
 
@@ -285,12 +325,15 @@ def test_a_clusters_first_node_dies_and_its_replica_was_behind(cleanup, folder, 
     assert ids(take(subscription, 1)) == [100]
     with pytest.raises(fanhub.ConnectError, match="nothing was written"):
         hub.publish(7, {"Id": -1}, streams[0])
+    late = hub.subscribe(7, since="0")
+    assert ids(take(late, 1)) == [100]
 
     cluster.replace(doomed, replica)
     with contextlib.closing(Load(hub, streams[0])) as load:
         load.await_more()
     assert read_through(subscription, load.confirmed[-1]) == (load.confirmed, ["reset"])
     assert stored(replica, streams[0]) == written + load.confirmed
+    assert read_through(late, load.confirmed[-1])[0] == written + load.confirmed
     # Its writer still has the old map, and that must not cost it a record.
     assert quiet.publish(8, {"Id": 0}, streams[0])
 

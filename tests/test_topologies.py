@@ -67,12 +67,17 @@ def test_a_gap_names_its_stream(site, connect):
 def test_a_key_of_the_wrong_type_stops_no_other_stream(site, connect):
     hub = connect()
     subscription = hub.subscribe(7)
+    site.holder("b").write(1, stream="b")
+    take(subscription, 1)
     site.holder("b").client.set("b", "text")
     until(lambda: '"b" is not a stream' in (hub.stats()["error"] or ""))
     for stream in "ac":
         written = site.holder(stream).write(2, stream=stream)
         assert ids(take(subscription, 2)) == written
+    assert {event.stream for event in take(hub.subscribe(7, since="0"), 4)} == {"a", "c"}
     site.holder("b").client.delete("b")
+    with pytest.raises(fanhub.Gap):
+        take(subscription, 1)
     written = site.holder("b").write(2, stream="b")
     assert ids(take(subscription, 2)) == written
     assert (hub.stats()["connected"], hub.stats()["outages"]) == (True, 1)

@@ -1,8 +1,10 @@
 #include "redis/connection.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "redis/cluster.hpp"
+#include "redis/findings.hpp"
 #include "redis/sentinels.hpp"
 
 namespace fanhub::redis {
@@ -13,12 +15,14 @@ struct Greeting {
   std::string_view role = "master";
 };
 
-/// Reads the reply to HELLO, which needs no permission.
+/// Reads the reply to HELLO, which needs no permission from Redis 6.2 on.
 Greeting read_greeting(Walker reply) {
   Greeting greeting;
   if (const auto error = reply.error()) {
     // A proxy may lack the command.
-    if (error->starts_with("ERR unknown") || error->starts_with("ERR unsupported")) return greeting;
+    for (const std::string_view start : {"ERR unknown", "ERR unsupported", "NOPERM"}) {
+      if (error->starts_with(start)) return greeting;
+    }
     throw refusal(*error);
   }
   for (std::size_t pairs = reply.array() / 2; pairs > 0; --pairs) {
@@ -76,20 +80,39 @@ std::uint64_t Connection::link_number() const {
 }
 
 void Connection::locate() {
-  const Canvass::Question hello{
-      .command = {"HELLO", "2"},
-      .on_reply = [this](Walker reply, const Node& node) { on_greeting(reply, node); },
-      .on_error =
-          [this](const Error& error) {
-            if (sentinels_) sentinels_->doubt();
-            fail_waiting(error);
-          }};
   if (sentinels_) {
-    sentinels_->find([this, hello](const Node& master) { canvass_->ask({master}, hello); },
-                     hello.on_error);
+    ask_sentinels({}, std::nullopt);
   } else {
-    canvass_->ask(hello);
+    greet(address_.findings->nodes(address_.nodes),
+          [this](const Error& error) { fail_waiting(error); });
   }
+}
+
+void Connection::ask_sentinels(const std::vector<Node>& refuted, const std::optional<Error>& why) {
+  const auto on_named = [this, refuted, why](const Node& master) {
+    if (why && std::ranges::find(refuted, master) != refuted.end()) throw Error(*why);
+    std::vector<Node> tried = refuted;
+    tried.push_back(master);
+    greet({master}, [this, tried, why](const Error& error) {
+      sentinels_->doubt();
+      // A start has only one attempt. Later ones are repeated, and then begin with another
+      // Sentinel.
+      if (links_ == 0 && tried.size() < address_.nodes.size()) {
+        ask_sentinels(tried, why.value_or(error));
+      } else {
+        fail_waiting(error);
+      }
+    });
+  };
+  sentinels_->find(on_named,
+                   [this, why](const Error& error) { fail_waiting(why.value_or(error)); });
+}
+
+void Connection::greet(std::vector<Node> nodes, std::function<void(const Error&)> on_error) {
+  canvass_->ask(std::move(nodes),
+                {.command = {"HELLO", "2"},
+                 .on_reply = [this](Walker reply, const Node& node) { on_greeting(reply, node); },
+                 .on_error = std::move(on_error)});
 }
 
 void Connection::on_greeting(Walker reply, const Node& node) {

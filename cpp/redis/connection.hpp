@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "base/asio.hpp"
 #include "redis/address.hpp"
@@ -37,6 +39,9 @@ class Connection {
 
  private:
   void locate();
+  /// `refuted` are those that other Sentinels have named in vain, and `why` is the first's fault.
+  void ask_sentinels(const std::vector<Node>& refuted, const std::optional<Error>& why);
+  void greet(std::vector<Node> nodes, std::function<void(const Error&)> on_error);
   void on_greeting(Walker reply, const Node& node);
   void on_master(const Node& master);
   void fail_waiting(const Error& error);

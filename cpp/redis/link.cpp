@@ -14,6 +14,19 @@ constexpr std::size_t read_size = std::size_t{128} << 10;
 constexpr std::size_t write_size = std::size_t{256} << 10;
 constexpr std::chrono::duration<double> watch_period(0.25);
 
+bool refused_as_a_replica(Walker replies, std::size_t count) {
+  if (!replies.has_error()) return false;
+  for (; count > 0; --count) {
+    const auto error = replies.error();
+    if (!error) {
+      replies.skip();
+    } else if (error->starts_with("READONLY")) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 /// Asio's handlers keep it alive, and do nothing once it has ended.
@@ -157,6 +170,9 @@ class Link::State : public std::enable_shared_from_this<State> {
 
       const std::shared_ptr<Request> request = std::move(requests_.front());
       requests_.pop_front();
+      // Where a name or a proxy follows the master, only a new link reaches the new one.
+      demoted_ = refused_as_a_replica(Walker(parser_.replies()), replies_) || demoted_;
+      if (demoted_ && requests_.empty()) stop();
       replies_ = 0;
       request->answer(Walker(parser_.replies()));
       parser_.replies().clear();
@@ -212,6 +228,8 @@ class Link::State : public std::enable_shared_from_this<State> {
   /// Logged in, so requests may be written.
   bool ready_ = false;
   bool heard_ = false;
+  /// The node has refused a write, so the link ends as soon as nothing waits.
+  bool demoted_ = false;
   bool writing_ = false;
   bool ended_ = false;
 };

@@ -14,6 +14,7 @@ class Sentinels {
 
   Sentinels(const Executor& executor, const Address& address, const Sentinel& sentinel);
 
+  /// `on_master` may throw an Error, to have the next Sentinel asked.
   void find(OnMaster on_master, std::function<void(const Error&)> on_error);
   /// Keeps asking, until the next `find` or `stop`. A master that has been replaced goes on taking
   /// writes, and losing them, for some seconds or for as long as it is cut off.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "hub/continuity.hpp"
 #include "stream/tail.hpp"
 
 namespace fanhub {
@@ -71,6 +72,7 @@ void Source::start(std::function<bool()> working) {
                        hub_.scanner().skim(page);
                      } else {
                        hub_.scanner().read_live(page);
+                       if (set_aside_.erase(page.stream) > 0) pages_.wake();
                      }
                    },
                .skims = skims});
@@ -98,11 +100,22 @@ void Source::follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscription
 std::optional<stream::PageReader::Job> Source::next_job() {
   const std::optional<PageRequest> request = hub_.scanner().next_request();
   if (!request) return std::nullopt;
-  return stream::PageReader::Job{.stream = request->stream,
-                                 .after = request->from.mark.id,
-                                 .on_page = [this, asked = *request](const Page& page) {
-                                   hub_.scanner().read_requested(asked, page);
-                                 }};
+  return stream::PageReader::Job{
+      .stream = request->stream,
+      .after = request->from.mark.id,
+      .on_page = [this, asked = *request](
+                     const Page& page) { hub_.scanner().read_requested(asked, page); },
+      .on_failure = [this, asked = *request] { set_aside(asked); }};
+}
+
+// A stream that cannot be read would keep its turn for ever, and hold up the others. It is treated
+// like one that seems to have gone, for which the scanner awaits the live reader's word.
+void Source::set_aside(const PageRequest& request) {
+  Page nothing;
+  nothing.stream = request.stream;
+  if (!contradicts(nothing.info, request.live)) return;
+  hub_.scanner().read_requested(request, nothing);
+  set_aside_.insert(request.stream);
 }
 
 }  // namespace fanhub

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <set>
 
 #include "base/outcome.hpp"
 #include "hub/hub.hpp"
@@ -13,7 +14,7 @@
 
 namespace fanhub {
 
-/// Joins a hub to Redis, over three connections at most: live, catching up, and writing.
+/// Joins a hub to Redis, over three Connections: live, catching up, and writing.
 /// The last two open only when they are needed.
 class Source {
  public:
@@ -39,12 +40,15 @@ class Source {
   void load(std::size_t stream, const Promise& promise);
   void warm(std::size_t stream, const Promise& promise);
   std::optional<stream::PageReader::Job> next_job();
+  void set_aside(const PageRequest& request);
 
   Hub& hub_;
   stream::LiveReader live_;
   stream::PageReader pages_;
   redis::Connection writer_;
   std::optional<Bookmark> bookmark_;
+  /// Streams in which nobody catches up until the live reader has had a page.
+  std::set<std::size_t> set_aside_;
   bool started_ = false;
 };
 

@@ -14,6 +14,30 @@ constexpr std::chrono::milliseconds poll_pause(50);
 // With more streams than this, the quiet ones are looked at only once per `block_time`.
 constexpr std::size_t few_streams = 4;
 
+/// Reads the reply to an XREAD of one entry, and returns whether that is any other than `id`.
+bool lacks(redis::Walker& replies, EntryId id) {
+  if (replies.error()) return false;
+  std::vector<Entry> entries;
+  if (replies.array() > 0) {
+    replies.array();
+    replies.skip();
+    read_entries(replies, entries);
+  }
+  return !entries.empty() && entries.front().id() != id;
+}
+
+/// The server lacks the entry that the page follows. Unless that was removed, the server never had
+/// it and has gone another way, which its counters hide if it has taken as many entries instead.
+/// The page is then cut back to what the server has before that entry, which shows the reset.
+void show_fork(Page& page) {
+  StreamInfo& info = page.info;
+  if (!info.counted() || info.length == 0 || info.first > page.after || info.deleted >= page.after)
+    return;
+  info.last = page.after.previous();
+  page.entries = {};
+  page.at_end = true;
+}
+
 }  // namespace
 
 Follower::Follower(const Surroundings& around, std::span<const std::size_t> own)
@@ -108,6 +132,11 @@ void Follower::ask(std::span<const Page> unrouted) {
   redis::Request request;
   request.commands.add(
       std::array<std::string_view, 6>{"XREAD", "COUNT", "1", "BLOCK", block, "STREAMS"}, words);
+  for (const Want& want : wants) {
+    if (!needs_proof(want)) continue;
+    request.commands.add(
+        {"XREAD", "COUNT", "1", "STREAMS", streams_[want.stream], want.after.previous().text()});
+  }
   pages_.ask(request.commands, wants);
   request.blocks = block_time;
   request.on_replies = [this, wants = std::move(wants)](redis::Walker replies) {
@@ -117,14 +146,29 @@ void Follower::ask(std::span<const Page> unrouted) {
   connection_.send(std::move(request));
 }
 
+bool Follower::needs_proof(const Want& want) {
+  const State& state = state_of(want.stream);
+  return state.doubted && want.after && want.after == state.newest;
+}
+
 void Follower::receive(redis::Walker replies, std::span<const Want> wants) {
   redis::Walker woken = replies;
   replies.skip();
+  std::vector<std::size_t> unproven;
+  for (const Want& want : wants) {
+    if (needs_proof(want) && lacks(replies, want.after)) unproven.push_back(want.stream);
+  }
   const std::span<Page> pages = pages_.read(
       replies, wants,
       [this](std::size_t stream, const Error& error) { note_misfit(state_of(stream), error); });
+  // Before any page is counted as had, since this throws if the blocking read was refused.
+  std::vector<std::size_t> stirred;
+  const bool waited = read_woken(woken, stirred);
   for (Page& page : pages) {
     State& state = state_of(page.stream);
+    if (std::ranges::binary_search(unproven, page.stream)) show_fork(page);
+    state.doubted = false;
+    if (!page.entries.empty()) state.newest = page.entries.back().id();
     page.same_link = state.link == connection_.link_number();
     if (page.at_end) state.link = connection_.link_number();
     state.misfit.reset();
@@ -132,7 +176,7 @@ void Follower::receive(redis::Walker replies, std::span<const Want> wants) {
     state.size.observe(page.entries, page.at_end);
     note_counters(page.info);
   }
-  const bool waited = note_woken(woken);
+  for (const std::size_t stream : stirred) state_of(stream).active = true;
   backoff_.reset();
   if (std::exchange(outage_, std::nullopt)) {
     log_.write(Level::warning, "recovered",
@@ -152,7 +196,7 @@ void Follower::receive(redis::Walker replies, std::span<const Want> wants) {
   }
 }
 
-bool Follower::note_woken(redis::Walker& replies) {
+bool Follower::read_woken(redis::Walker& replies, std::vector<std::size_t>& stirred) {
   if (const auto error = replies.error()) {
     // TRYAGAIN: the slot is moving, and only some of these streams have gone.
     if (!error->starts_with("WRONGTYPE") && !error->starts_with("TRYAGAIN")) {
@@ -166,7 +210,7 @@ bool Follower::note_woken(redis::Walker& replies) {
     const auto state =
         std::ranges::find(states_, replies.text(),
                           [this](const State& each) -> auto& { return streams_[each.stream]; });
-    if (state != states_.end()) state->active = true;
+    if (state != states_.end()) stirred.push_back(state->stream);
     replies.skip();
   }
   return true;
@@ -195,6 +239,7 @@ void Follower::retry(const Error& error) {
     log_.write(Level::warning, "outage", [&] { return std::string(error.what()) + "; retrying"; });
   }
   outage_ = error.what();
+  for (State& state : states_) state.doubted = true;
   after(timer_, backoff_.next(), [this] { ask({}); });
 }
 

@@ -56,6 +56,10 @@ class Follower {
     /// The link over which it was last read to its end. Only there do the counters show whether
     /// a new server has all that the old one had.
     std::uint64_t link = 0;
+    /// The last entry that it has given.
+    EntryId newest{};
+    /// There has been an outage since its last page, so the server may be another.
+    bool doubted = false;
     /// It has had entries lately, or is known to have some.
     bool active = true;
     /// Its key has become something other than a stream.
@@ -64,9 +68,11 @@ class Follower {
 
   State& state_of(std::size_t stream);
   void ask(std::span<const Page> unrouted);
+  /// Whether the server must show that it has the entry after which it is asked to read.
+  bool needs_proof(const Want& want);
   void receive(redis::Walker replies, std::span<const Want> wants);
-  /// Returns false if the blocking read was refused, so that it did not wait.
-  bool note_woken(redis::Walker& replies);
+  /// Appends the streams that woke the blocking read. Returns false if that did not wait.
+  bool read_woken(redis::Walker& replies, std::vector<std::size_t>& stirred);
   void note_misfit(State& state, const Error& error);
   void note_counters(const StreamInfo& info);
   void retry(const Error& error);

@@ -56,8 +56,9 @@ void PageReader::ask() {
     // Redis is left alone for a fifth of the time or more. Routing the page counts towards that.
     rest(((answered - asked) / 4) - (Clock::now() - answered));
   };
-  request.on_error = [this](const Error& error) {
+  request.on_error = [this, on_failure = std::move(job->on_failure)](const Error& error) {
     if (closed_) return;
+    on_failure();
     log_.write(Level::warning, "catch-up",
                [&] { return std::string("cannot catch up: ") + error.what() + "; retrying"; });
     rest(backoff_.next());

@@ -20,6 +20,7 @@ class PageReader {
     std::size_t stream;
     EntryId after;
     std::function<void(const Page& page)> on_page;
+    std::function<void()> on_failure;
   };
 
   /// `next_job` is called before each page. A job that fails is not repeated; it is asked anew.

@@ -3,6 +3,7 @@ password."""
 
 import dataclasses
 import os
+import re
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from fanhub import _core
@@ -19,7 +20,8 @@ _RAW = "surrogateescape"
 _OPTIONS = ("db", "username", "password", "timeout", "sentinel_username", "sentinel_password",
             "ssl", "ssl_ca_certs", "ssl_ca_path", "ssl_ca_data", "ssl_certfile", "ssl_keyfile",
             "ssl_password", "ssl_cert_reqs", "ssl_check_hostname", "sslhost")  # fmt: skip
-_SYNONYMS = {"user": "username", "defaultdatabase": "db"}
+_SYNONYMS = {"user": "username", "defaultdatabase": "db", "sentineluser": "sentinel_username",
+             "sentinelpassword": "sentinel_password"}  # fmt: skip
 # Options that tune redis-py, whose URLs are often shared with other clients.
 _FOREIGN_OPTIONS = ("socket_", "retry_", "encoding", "decode_responses", "health_check_interval",
                     "max_connections", "client_name", "protocol")  # fmt: skip
@@ -62,11 +64,16 @@ def parse_address(url: str) -> _core.redis.Address | None:
 
 
 def _from_url(url: str) -> _Parts:
-    scheme, _, rest = url.partition("://")
-    scheme = scheme.lower()
+    written, _, rest = url.partition("://")
+    scheme = written.lower().replace("valkey", "redis")
     if scheme not in _SCHEMES:
-        named = f" {scheme}://" if scheme.replace("+", "").isalnum() else ""
+        named = f" {written}://" if written.replace("+", "").isalnum() else ""
         raise InvalidValueError(f"the URL's scheme{named} is not supported; use {_FORMS}")
+    # A Cluster's nodes are often listed as whole URLs.
+    login = "".join(rest.partition("/")[0].rpartition("@")[:2])
+    rest = re.sub(r",\s*" + re.escape(f"{written}://{login}"), ",", rest)
+    if re.search(r",\s*" + re.escape(f"{written}://"), rest):
+        raise InvalidValueError(f"write several nodes as {scheme}://user:password@one,two/db")
     try:
         # A list of hosts is no host to urlsplit, least of all with IPv6 addresses in it.
         split = urlsplit("//" + rest.replace("[", "%5B").replace("]", "%5D"))
@@ -76,7 +83,7 @@ def _from_url(url: str) -> _Parts:
         raise InvalidValueError(f"the Redis URL has an @ after its host{_ESCAPES}")
 
     hosts = split.netloc.rpartition("@")[2].replace("%5B", "[").replace("%5D", "]")
-    parts = _Parts({}, hosts.split(","))
+    parts = _Parts({}, _servers(hosts) or ["localhost"])
     options = parts.options
     options["username"] = unquote(split.username or "", errors=_RAW)
     options["password"] = unquote(split.password or "", errors=_RAW)
@@ -108,7 +115,8 @@ def _from_url(url: str) -> _Parts:
 
 def _from_connection_string(text: str) -> _Parts:
     # StackExchange.Redis starts with its servers, and separates with commas.
-    separator = "," if ";" not in text and "=" not in text.partition(",")[0] else ";"
+    head = text.partition("=")[0]
+    separator = "," if "," in head and ";" not in head else ";"
     pairs = [item.partition("=") for item in text.split(separator) if item.strip()]
     given = {key.strip().lower(): value.strip() for key, has, value in reversed(pairs) if has}
     given = {_SYNONYMS.get(key, key): value for key, value in given.items()}
@@ -118,7 +126,7 @@ def _from_connection_string(text: str) -> _Parts:
         bare = bare[: next((i for i, (_, has, _) in enumerate(pairs) if has), None)]
     # NewLife lists a Cluster's or a replica set's nodes with commas.
     listed = given.get("server", ",".join(bare if separator == "," else bare[:1]))
-    servers = [each.strip().removeprefix("tcp://") for each in listed.split(",") if each.strip()]
+    servers = _servers(listed)
     if not servers or any(c in server for server in servers for c in " @/?#"):
         raise InvalidValueError(f"the Redis URL names no server; use {_FORMS}")
     return _Parts(
@@ -129,6 +137,16 @@ def _from_connection_string(text: str) -> _Parts:
         port=_host_and_port(f"host:{given['port']}")[1] if "port" in given else None,
         seconds_per_unit=0.001,
     )
+
+
+def _servers(listed: str) -> list[str]:
+    # Taken for a host, a password would be shown in messages and sent to the name server.
+    if "=" in listed:
+        raise InvalidValueError(
+            "the Redis URL has an option among its hosts; write redis://host?a=1&b=2, "
+            "host,a=1,b=2 or server=host;a=1;b=2"
+        )
+    return [each.strip().removeprefix("tcp://") for each in listed.split(",") if each.strip()]
 
 
 def _nodes(parts: _Parts) -> list[_core.redis.Node]:
@@ -159,8 +177,8 @@ def _credentials(options: dict[str, str], prefix: str = "") -> _core.redis.Crede
 
 def _tls(options: dict[str, str]) -> _core.redis.Tls | None:
     if not _switch(options, "ssl", default=False):
-        if "ssl" not in options and any(name.startswith("ssl_") for name in options):
-            raise InvalidValueError("ssl_ options need TLS: write rediss://, or add ssl=true")
+        if "ssl" not in options and any(name.startswith("ssl") for name in options):
+            raise InvalidValueError("ssl options need TLS: write rediss://, or add ssl=true")
         return None
     checks = options.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
     if checks not in ("required", "optional", "none"):
