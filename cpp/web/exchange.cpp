@@ -179,18 +179,17 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
     }
     petition_ = gate->ask(petition_of(head, wire_.socket()),
                           [self = shared_from_this()](const std::optional<Grant>& grant) {
-                            self->petition_.reset();
+                            self->petition_ = 0;
                             self->unless_invalid([&] { self->admit(grant); });
                           });
   }
 
   /// Returns whether the request was waiting at the gate.
   bool withdraw() {
-    if (!petition_) return false;
+    if (petition_ == 0) return false;
     // The gate's may be the last reference, and this must outlive the call.
     asio::post(wire_.get_executor(), [alive = shared_from_this()] {});
-    server_.gate()->withdraw(*petition_);
-    petition_.reset();
+    server_.gate()->withdraw(std::exchange(petition_, 0));
     return true;
   }
 
@@ -303,7 +302,8 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
   http::request_parser<http::empty_body> parser_;
   Target target_;
   Subscription subscription_;
-  std::optional<std::int64_t> petition_;
+  /// Its id at the gate, while it waits there.
+  std::int64_t petition_ = 0;
   http::response<http::empty_body> response_;
   std::string unsent_;
 };

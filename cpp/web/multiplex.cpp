@@ -179,6 +179,7 @@ void Multiplex::unsubscribe(const Request& request) {
 void Multiplex::refuse(const Request& request, const std::string& why) {
   const Field message{.name = "message", .value = why};
   std::vector<std::string> messages;
+  messages.reserve(request.keys.size());
   for (const Key& key : request.keys) {
     messages.push_back(json_of({op("error"), field_of(key), message}));
   }

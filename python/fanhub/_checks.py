@@ -44,7 +44,9 @@ def integer(option: str, value: Any, least: int, most: int = 2**62) -> int:
         raise wrong_type(option, "an integer", value)
     number = operator.index(value)
     if not least <= number <= most:
-        bounds = f"at least {least}" if most == 2**62 else f"from {least} to {most}"
+        bounds = (
+            f"at least {least}" if number < least and most == 2**62 else f"from {least} to {most}"
+        )
         raise InvalidValueError(f"{option} must be {bounds}, not {number}")
     return number
 

@@ -1,27 +1,14 @@
 """When a hub starts and stops, and which handlers it has."""
 
-import os
-import threading
 import weakref
 from collections.abc import Callable
 
-from fanhub import _core, _exit, _notebook
+from fanhub import _core, _exit, _notebook, _starting
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError, Error
 from fanhub._handler import Handler, Order
 from fanhub._standing import answers_to, replaces
 from fanhub._waiting import FOREVER, Steps, answer
-
-# Held briefly, and never across a wait. Reentrant, since a collection can close a hub anywhere.
-_lock = threading.RLock()
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Lifecycle:
@@ -43,7 +30,7 @@ class Lifecycle:
     def start(self) -> Steps[Engine]:
         if self.running and not self.running.inherited:
             return self.running
-        with _lock:
+        with _starting.lock:
             if self.closed:
                 raise ClosedError("the hub is closed")
             if self.engine is None:
@@ -59,20 +46,20 @@ class Lifecycle:
                 self._forget(engine)
                 yield from engine.close(blocking=False)
             raise
-        with _lock:
+        with _starting.lock:
             if engine.starting is None:
                 for order in self._declared:
                     Handler(engine, order, self._handlers)
                 engine.starting = engine.core.start()
         yield from answer(engine.starting)
-        with _lock:
+        with _starting.lock:
             if self.closed:
                 raise ClosedError("the hub is closed")
             self.running = engine
         return engine
 
     def close(self, *, blocking: bool) -> Steps[None]:
-        with _lock:
+        with _starting.lock:
             self.closed = True
             engine = self.engine
         if engine:
@@ -85,7 +72,7 @@ class Lifecycle:
 
     def reopen(self) -> None:
         """Lets a closed hub start afresh, with its declared handlers."""
-        with _lock:
+        with _starting.lock:
             if self.closed:
                 self._forget(self.engine)
                 self._handlers = set()
@@ -104,7 +91,7 @@ class Lifecycle:
 
     def declare(self, order: Order) -> Steps[None]:
         self._replace_earlier(order)
-        with _lock:
+        with _starting.lock:
             if self.closed:
                 raise ClosedError("the hub is closed")
             engine = self.engine
@@ -118,7 +105,7 @@ class Lifecycle:
     def withdraw_named(self, name: str | None) -> None:
         """A subscription of any kind that takes a declared handler's name replaces it for good."""
         if name:
-            with _lock:
+            with _starting.lock:
                 self._declared = [order for order in self._declared if order.request.name != name]
 
     def unsubscribe(self, name: str | Callable[..., object]) -> Steps[bool]:
@@ -126,7 +113,7 @@ class Lifecycle:
         found = False
         if engine and isinstance(name, str):
             found = yield from answer(engine.core.unsubscribe_name(name))
-        with _lock:
+        with _starting.lock:
             found |= self._withdraw(lambda order: answers_to(order, name))
         if engine:
             yield engine.core.sync(), FOREVER
@@ -137,7 +124,7 @@ class Lifecycle:
         order.keeper = weakref.ref(self)
         for old in _notebook.earlier(("handler", order.label), order):
             if life := old.keeper():
-                with _lock:
+                with _starting.lock:
                     life._drop([old])
 
     def _withdraw(self, unwanted: Callable[[Order], bool]) -> bool:
@@ -152,7 +139,7 @@ class Lifecycle:
                 self.engine.abandon(handler.mailbox)
 
     def _forget(self, engine: Engine | None) -> None:
-        with _lock:
+        with _starting.lock:
             if self.engine is engine and self._finalizer:
                 self._finalizer.detach()
                 self.engine = self.running = None

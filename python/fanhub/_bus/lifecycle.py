@@ -1,24 +1,11 @@
 """When a bus starts and stops."""
 
-import os
-import threading
 import weakref
 
-from fanhub import _core, _exit
+from fanhub import _core, _exit, _starting
 from fanhub._bus.engine import BusEngine
 from fanhub._errors import ClosedError, ConnectError
 from fanhub._waiting import Steps, answer
-
-# Held briefly, and never across a wait. Reentrant, since a collection can run anything anywhere.
-_lock = threading.RLock()
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Lifecycle:
@@ -36,7 +23,7 @@ class Lifecycle:
     def start(self) -> Steps[BusEngine]:
         if self.running and not self.running.inherited:
             return self.running
-        with _lock:
+        with _starting.lock:
             if self.closed:
                 raise ClosedError("the bus is closed")
             if self._engine is None:
@@ -55,13 +42,13 @@ class Lifecycle:
         except ClosedError:
             # Another caller's start has just failed, and taken this engine with it.
             return (yield from self.start())
-        with _lock:
+        with _starting.lock:
             if self._engine is engine and not self.closed:
                 self.running = engine
         return engine
 
     def close(self) -> Steps[None]:
-        with _lock:
+        with _starting.lock:
             self.closed = True
             self.running = None
             engine = self._engine
@@ -70,13 +57,13 @@ class Lifecycle:
 
     def reopen(self) -> None:
         """Lets a closed bus start afresh."""
-        with _lock:
+        with _starting.lock:
             if self.closed:
                 self._forget(self._engine)
                 self.closed = False
 
     def _forget(self, engine: BusEngine | None) -> None:
-        with _lock:
+        with _starting.lock:
             if self._engine is engine and self._finalizer:
                 self._finalizer.detach()
                 self._engine = self.running = None

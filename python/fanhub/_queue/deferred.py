@@ -388,7 +388,7 @@ class DeferredQueue(_core.QueueBase):
             raise ClosedError(f"{self.name} is closed")
         if (room := core.room()).wait(0):
             return
-        if self._overflow:
+        if self._overflow is not None:
             self._overflow(len(core))
         self._writer.logs.write(logging.WARNING, "full", f"{self.name} is full")
         core.trigger()
