@@ -187,6 +187,7 @@ def test_a_peer_that_talks_but_accepts_no_bytes_is_removed(connect, client):
         until(lambda: peer.send(PONG))
 
 
+@pytest.mark.unsanitized
 def test_running_out_of_descriptors_neither_spins_nor_ends_the_server(spawn, client):
     script = """
         import resource, fanhub

@@ -8,24 +8,17 @@
 #include <algorithm>
 #include <boost/asio/ip/address.hpp>
 #include <new>
-#include <system_error>
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/openssl.hpp"
 
 namespace fanhub::redis {
 namespace {
 
 void require(int result, const std::string& what) {
-  if (result == 1) return;
-  const unsigned long code = ERR_get_error();
-  ERR_clear_error();
-  const char* const reason = ERR_reason_error_string(code);
-  throw Error(Fault::connection,
-              "cannot use " + what + ": " +
-                  (ERR_GET_LIB(code) == ERR_LIB_SYS
-                       ? std::generic_category().message(ERR_GET_REASON(code))
-                       : std::string(reason == nullptr ? "it is not valid" : reason)));
+  if (result != 1)
+    throw Error(Fault::connection, "cannot use " + what + ": " + take_openssl_error());
 }
 
 int trust_text(SSL_CTX* context, const std::string& text) {

@@ -3,22 +3,15 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include <system_error>
-
 #include "base/error.hpp"
+#include "base/openssl.hpp"
 
 namespace fanhub::web {
 namespace {
 
 void require(int result, const std::string& what) {
   if (result == 1) return;
-  const unsigned long code = ERR_get_error();
-  ERR_clear_error();
-  const char* const reason = ERR_reason_error_string(code);
-  const std::string why = ERR_SYSTEM_ERROR(code)
-                              ? std::generic_category().message(ERR_GET_REASON(code))
-                              : std::string(reason != nullptr ? reason : "it is not PEM");
-  throw Error(Fault::invalid_value, "tls: cannot use " + what + ": " + why);
+  throw Error(Fault::invalid_value, "tls: cannot use " + what + ": " + take_openssl_error());
 }
 
 }  // namespace

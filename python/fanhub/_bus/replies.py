@@ -84,13 +84,15 @@ class Callbacks:
         call = functools.partial(engine.call, self.loop, request.owner)
         if not isinstance(ending, Error):
             call(self.on_message, ending)
-        elif self.on_error and not (isinstance(ending, TimedOutError) and self.on_timeout):
+        elif self.on_error is not None and not (
+            isinstance(ending, TimedOutError) and self.on_timeout is not None
+        ):
             call(self.on_error, ending)
         else:
             if not isinstance(ending, TimedOutError | ClosedError):
                 line = f"the listener for {request.id!r} has ended: {ending}"
                 engine.logs.write(logging.ERROR, "listener", line)
-            if self.on_timeout:
+            if self.on_timeout is not None:
                 call(self.on_timeout)
 
 
