@@ -158,6 +158,7 @@ def test_a_socket_that_the_app_has_accepted(site, redis):
 
 
 @pytest.mark.parametrize("kind", COMMANDS)
+@pytest.mark.unsanitized
 def test_a_stalled_client_is_bounded_and_then_gets_everything(cleanup, tmp_path, redis, kind):
     site = start(cleanup, tmp_path, kind, redis)
     stalled, healthy = site.open("/ws/data/7", small_buffer=True), site.open("/ws/data/7")

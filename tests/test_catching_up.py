@@ -184,6 +184,7 @@ def test_sockets_resume_with_since(redis, connect, client):
     assert client(port, "/ws/data/7?since=soon").status == 400
 
 
+@pytest.mark.unsanitized
 def test_one_stalled_socket_of_100_holds_up_nobody_and_then_gets_everything(redis, connect, client):
     hub = connect(max_buffer=1 << 20)
     port = hub.listen(port=0).port

@@ -2,15 +2,16 @@
 
 #include <pthread.h>
 
+#include <atomic>
+
 #include "base/error.hpp"
 
 namespace fanhub {
 
 unsigned Birthplace::fork_count() {
-  // Written only in a new child, which has one thread.
-  static unsigned forks = 0;
+  static std::atomic<unsigned> forks = 0;
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
-  return forks;
+  return forks.load(std::memory_order_relaxed);
 }
 
 void Birthplace::require_here() const {

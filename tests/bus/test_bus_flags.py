@@ -79,6 +79,7 @@ def test_a_redis_that_refuses_the_flags_is_logged(open_bus, redis, caplog):
     until(lambda: "goes on without flags" in caplog.text and "permission" in caplog.text)
 
 
+@pytest.mark.unsanitized
 def test_ten_thousand_timeouts_leave_nothing(open_bus, redis, zookeeper, kazoo, root):
     bus = open_bus(redis=redis.url)
 
