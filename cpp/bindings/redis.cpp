@@ -26,6 +26,7 @@ Address make_address(std::vector<Node> nodes, Credentials credentials, int datab
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): every submodule is passed so
 void register_redis(py::module_ module) {
   py::class_<Node>(module, "Node")
       .def(py::init<Text, std::uint16_t, Text>(), "host"_a, "port"_a, "path"_a);
