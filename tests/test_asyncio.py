@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 
 import fanhub
 import pytest
@@ -147,3 +148,20 @@ def test_a_busy_subscription_does_not_starve_the_loop(run, memory):
         assert other.done()
 
     run(main())
+
+
+def test_a_crowd_of_waiting_tasks_wakes_by_turns(memory):
+    async def main():
+        subscriptions = [await memory.subscribe_async(7) for _ in range(300)]
+        tasks = [asyncio.create_task(each.get_async(20)) for each in subscriptions]
+        await asyncio.sleep(0)
+        memory.dispatch(7, {"Id": 1})
+        memory.stats()  # Blocks the loop until every subscription has the record.
+        counts = [0]
+        while counts[-1] < len(tasks):
+            await asyncio.sleep(0)
+            counts.append(sum(task.done() for task in tasks))
+        assert max(after - before for before, after in itertools.pairwise(counts)) < 50
+        return [task.result()["Id"] for task in tasks]
+
+    assert asyncio.run(main()) == [1] * 300

@@ -143,6 +143,7 @@ def test_ctrl_c_ends_any_wait(spawn, wait):
         assert process.communicate(timeout=20) == ("interrupted\n", "")
 
 
+@pytest.mark.unsanitized
 def test_a_fork_before_the_start_works_and_use_after_one_raises(redis):
     script = """
         import os, subprocess, sys, warnings, fanhub

@@ -392,6 +392,7 @@ def test_an_unreferenced_subclass_writes_what_is_left(sink):
     until(lambda: sink.rows() == [(1, "a")])
 
 
+@pytest.mark.unsanitized
 def test_exit_writes_every_row_and_a_fork_writes_none_twice():
     script = """
         import asyncio, os, sys, threading, warnings, fanhub

@@ -5,6 +5,7 @@ An operation that may wait is written once, as a generator of the signals that i
 """
 
 import asyncio
+import collections
 import itertools
 import math
 import os
@@ -25,6 +26,9 @@ FOREVER = math.inf
 # Python runs signal handlers only between bytecodes, so this is how soon Ctrl-C ends a wait.
 _SLICE = 0.05
 _STIR_SECONDS = 0.2
+# One batch can have news for thousands of tasks. If all woke in one turn of their loop, its other
+# work, such as HTTP requests, would wait for them all.
+_WAKES_A_TURN = 10
 
 tokens = itertools.count()
 
@@ -127,6 +131,7 @@ class _Waker:
         self.bell = _core.LoopBell()
         self.futures: dict[int, asyncio.Future[None]] = {}
         self.dozes = _notebook.in_kernel()
+        self._rung: collections.deque[int] = collections.deque()
         loop.add_reader(self.bell.fileno(), self._answer)
 
     def stir(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -137,8 +142,16 @@ class _Waker:
             loop.call_later(_STIR_SECONDS, self.stir, loop)
 
     def _answer(self) -> None:
-        for token in self.bell.take():
-            self.wake(token)
+        idle = not self._rung
+        self._rung.extend(self.bell.take())
+        if idle:
+            self._wake_some()
+
+    def _wake_some(self) -> None:
+        for _ in range(min(len(self._rung), _WAKES_A_TURN)):
+            self.wake(self._rung.popleft())
+        if self._rung:
+            asyncio.get_running_loop().call_soon(self._wake_some)
 
     def wake(self, token: int) -> None:
         future = self.futures.pop(token, None)

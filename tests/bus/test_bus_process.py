@@ -145,6 +145,7 @@ def test_exit_removes_the_nodes_at_once(zookeeper, root, kazoo):
     assert kazoo.get_children(root) == []
 
 
+@pytest.mark.unsanitized
 def test_a_fork_leaves_the_parents_bus_alone(zookeeper, root):
     script = """
     import warnings

@@ -26,6 +26,7 @@ class Relay:
     def close(self):
         for each in self._sockets:
             _hang_up(each)
+            each.close()
 
     def _accept(self):
         with contextlib.suppress(OSError):
@@ -52,4 +53,3 @@ class Relay:
 def _hang_up(connection):
     with contextlib.suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
-    connection.close()
