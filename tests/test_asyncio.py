@@ -154,7 +154,8 @@ def test_a_crowd_of_waiting_tasks_wakes_by_turns(memory):
     async def main():
         subscriptions = [await memory.subscribe_async(7) for _ in range(300)]
         tasks = [asyncio.create_task(each.get_async(20)) for each in subscriptions]
-        await asyncio.sleep(0)
+        for _ in range(3):  # A get gives way once before it waits.
+            await asyncio.sleep(0)
         memory.dispatch(7, {"Id": 1})
         memory.stats()  # Blocks the loop until every subscription has the record.
         counts = [0]

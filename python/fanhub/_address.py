@@ -51,7 +51,7 @@ def parse_address(url: str) -> _core.redis.Address | None:
     options = parts.options
     if not parts.service and any(name.startswith("sentinel_") for name in options):
         raise InvalidValueError("sentinel_ options need a redis+sentinel:// URL")
-    sentinel = _core.redis.Sentinel(_raw(parts.service), _credentials(options, "sentinel_"))
+    sentinel = _core.redis.Sentinel(_name(parts.service), _credentials(options, "sentinel_"))
     timeout = _number("timeout", options.get("timeout", "0"), float) * parts.seconds_per_unit
     return _core.redis.Address(
         nodes=_nodes(parts),
@@ -151,14 +151,14 @@ def _servers(listed: str) -> list[str]:
 
 def _nodes(parts: _Parts) -> list[_core.redis.Node]:
     if parts.path:
-        return [_core.redis.Node(b"", 0, _raw(parts.path))]
+        return [_core.redis.Node(b"", 0, _name(parts.path))]
     nodes = []
     for server in parts.servers:
         host, port = _host_and_port(server)
         port = next(
             p for p in (parts.port, port, 26379 if parts.service else 6379) if p is not None
         )
-        nodes.append(_core.redis.Node(_raw(host), port, b""))
+        nodes.append(_core.redis.Node(_name(host), port, b""))
     return nodes
 
 
@@ -229,3 +229,11 @@ def _number(name: str, text: str, kind: type[int] | type[float]) -> float:
 def _raw(text: str) -> bytes:
     """A password from the environment need not be UTF-8."""
     return text.encode(errors=_RAW)
+
+
+def _name(text: str) -> bytes:
+    """Of a host, a socket or a master. It appears in messages, so it must be text."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise InvalidValueError("a name in the Redis URL is not valid UTF-8") from None
