@@ -53,6 +53,7 @@ def test_every_form_of_address_reaches_the_right_database(redis, connect):
         (f"redis+sentinel://:{SECRET}@one,two", "the master's name"),
         (f"redis://localhost?sentinel_password={SECRET}", r"redis\+sentinel://"),
         (f"redis://:{SECRET}@one:1,two:port", "invalid host or port"),
+        ("rediss://host?ssl_ca_certs=~%00a", "NUL"),
         ("host\udcc8", "UTF-8"),
         ("unix:///run/\udcc8", "UTF-8"),
         ("host,serviceName=\udcc8", "UTF-8"),

@@ -51,7 +51,7 @@ def parse_address(url: str) -> _core.redis.Address | None:
     options = parts.options
     if not parts.service and any(name.startswith("sentinel_") for name in options):
         raise InvalidValueError("sentinel_ options need a redis+sentinel:// URL")
-    sentinel = _core.redis.Sentinel(_name(parts.service), _credentials(options, "sentinel_"))
+    sentinel = _core.redis.Sentinel(_raw(_name(parts.service)), _credentials(options, "sentinel_"))
     timeout = _number("timeout", options.get("timeout", "0"), float) * parts.seconds_per_unit
     return _core.redis.Address(
         nodes=_nodes(parts),
@@ -151,14 +151,14 @@ def _servers(listed: str) -> list[str]:
 
 def _nodes(parts: _Parts) -> list[_core.redis.Node]:
     if parts.path:
-        return [_core.redis.Node(b"", 0, _name(parts.path))]
+        return [_core.redis.Node(b"", 0, _raw(_name(parts.path)))]
     nodes = []
     for server in parts.servers:
         host, port = _host_and_port(server)
         port = next(
             p for p in (parts.port, port, 26379 if parts.service else 6379) if p is not None
         )
-        nodes.append(_core.redis.Node(_name(host), port, b""))
+        nodes.append(_core.redis.Node(_raw(_name(host)), port, b""))
     return nodes
 
 
@@ -187,7 +187,9 @@ def _tls(options: dict[str, str]) -> _core.redis.Tls | None:
         raise InvalidValueError("ssl_keyfile in the Redis URL needs ssl_certfile")
 
     def file(name: str) -> str:
-        return os.path.abspath(os.path.expanduser(options[name])) if options.get(name) else ""
+        return (
+            os.path.abspath(os.path.expanduser(_name(options[name]))) if options.get(name) else ""
+        )
 
     ca_file, ca_folder = file("ssl_ca_certs"), file("ssl_ca_path")
     if not (ca_file or ca_folder or options.get("ssl_ca_data")):
@@ -199,7 +201,7 @@ def _tls(options: dict[str, str]) -> _core.redis.Tls | None:
     return _core.redis.Tls(
         check_chain=checks != "none",
         check_name=_switch(options, "ssl_check_hostname", default=True),
-        server_name=_raw(options.get("sslhost", "")),
+        server_name=_raw(_name(options.get("sslhost", ""))),
         ca_file=_raw(ca_file),
         ca_folder=_raw(ca_folder),
         ca_text=_raw(options.get("ssl_ca_data", "")),
@@ -231,9 +233,8 @@ def _raw(text: str) -> bytes:
     return text.encode(errors=_RAW)
 
 
-def _name(text: str) -> bytes:
-    """Of a host, a socket or a master. It appears in messages, so it must be text."""
-    try:
-        return text.encode()
-    except UnicodeEncodeError:
-        raise InvalidValueError("a name in the Redis URL is not valid UTF-8") from None
+def _name(text: str) -> str:
+    """Of a host, a file or a master. It appears in messages, and C would end it at a NUL."""
+    if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in text):
+        raise InvalidValueError("a name in the Redis URL has a NUL, or is not valid UTF-8")
+    return text
