@@ -306,6 +306,7 @@ def test_cancelling_ends_the_reader(redis, hub):
     until(lambda: history_threads() == 0)
 
 
+@pytest.mark.unsanitized
 def test_a_long_one_shows_a_bar_and_ctrl_c_stops_it(redis, spawn):
     redis.write(1)
     source = """

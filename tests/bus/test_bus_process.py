@@ -18,6 +18,7 @@ START = """
 """
 
 
+@pytest.mark.unsanitized
 def test_nothing_is_open_before_the_first_use_or_after_the_close(zookeeper, root, redis):
     script = """
         import fanhub, os, sys, time
@@ -168,6 +169,7 @@ def test_a_fork_leaves_the_parents_bus_alone(zookeeper, root):
 
 
 @pytest.mark.parametrize("reachable", [False, True])
+@pytest.mark.unsanitized
 def test_ctrl_c_ends_a_wait(spawn, zookeeper, root, reachable):
     script = """
     try:
