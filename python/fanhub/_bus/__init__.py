@@ -1,9 +1,8 @@
 """The reply bus: one process waits for an answer that arrives at another."""
 
-import contextlib
 import datetime
 import os
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from fanhub import _checks
@@ -11,8 +10,8 @@ from fanhub._bus import settings
 from fanhub._bus.lifecycle import Lifecycle
 from fanhub._bus.replies import AsyncReply, Callbacks, Expectation, Reply, Request
 from fanhub._bus.settings import Payload, RequestId
-from fanhub._closing import Closing
 from fanhub._errors import Error, InvalidValueError
+from fanhub._starting import Starting
 from fanhub._waiting import Steps, answer, run, run_async
 
 __all__ = ["AsyncReply", "Bus", "Reply"]
@@ -20,7 +19,7 @@ __all__ = ["AsyncReply", "Bus", "Reply"]
 Duration = float | datetime.timedelta
 
 
-class Bus(Closing):
+class Bus(Starting):
     """Carries one reply to each request's listener, through ZooKeeper.
 
     Making a bus opens nothing; `start`, or any other use, does. Closing it ends the requests that
@@ -70,7 +69,7 @@ class Bus(Closing):
         if trust_flag and address is None:
             raise InvalidValueError("trust_flag needs `redis`, where the flags are")
         self._binary = bool(binary)
-        self._life = Lifecycle(checked, address)
+        self._life: Lifecycle = Lifecycle(checked, address)
 
     def __repr__(self) -> str:
         life = self._life
@@ -85,27 +84,6 @@ class Bus(Closing):
         """
         run(self._life.start())
         return self
-
-    async def start_async(self) -> Self:
-        """As `start`, without blocking the event loop."""
-        await run_async(self._life.start())
-        return self
-
-    def __enter__(self) -> Self:
-        return self.start()
-
-    async def __aenter__(self) -> Self:
-        return await self.start_async()
-
-    @contextlib.asynccontextmanager
-    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
-        """Runs the bus for the life of an ASGI app: `FastAPI(lifespan=bus.lifespan)`.
-
-        Unlike `start`, this starts a closed bus afresh, so tests may run an app many times.
-        """
-        self._life.reopen()
-        async with self:
-            yield
 
     def expect(self, request_id: RequestId | None = None, timeout: Duration = 30.0) -> Reply:
         """Listens for one reply, and returns a Future once it can be published to.

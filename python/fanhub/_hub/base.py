@@ -1,18 +1,18 @@
 """A hub's options, life cycle and statistics."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from fanhub import _html, _notebook
-from fanhub._closing import Closing
 from fanhub._errors import Error
 from fanhub._lifecycle import Lifecycle
 from fanhub._settings import MIB, make_settings
+from fanhub._starting import Starting
 from fanhub._waiting import FOREVER, Steps, answer, run, run_async
 
 
-class HubBase(Closing):
+class HubBase(Starting):
     def __init__(
         self,
         url: str,
@@ -49,7 +49,7 @@ class HubBase(Closing):
             max_retained=max_retained,
             ping_interval=ping_interval,
         )
-        self._life = Lifecycle(self._settings)
+        self._life: Lifecycle = Lifecycle(self._settings)
         _notebook.note_hub(self)
 
     def __repr__(self) -> str:
@@ -86,11 +86,6 @@ class HubBase(Closing):
         run(self._life.start())
         return self
 
-    async def start_async(self) -> Self:
-        """As `start`, without blocking the event loop."""
-        await run_async(self._life.start())
-        return self
-
     def run(self) -> None:
         """Starts the hub, and blocks until it is closed or Ctrl-C is pressed."""
         run(self._run())
@@ -98,22 +93,6 @@ class HubBase(Closing):
     async def run_async(self) -> None:
         """As `run`, without blocking the event loop."""
         await run_async(self._run())
-
-    def __enter__(self) -> Self:
-        return self.start()
-
-    async def __aenter__(self) -> Self:
-        return await self.start_async()
-
-    @contextlib.asynccontextmanager
-    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
-        """Runs the hub for the life of an ASGI app: `FastAPI(lifespan=hub.lifespan)`.
-
-        Unlike `start`, this starts a closed hub afresh, so tests may run an app many times.
-        """
-        self._life.reopen()
-        async with self:
-            yield
 
     def _run(self) -> Steps[None]:
         engine = yield from self._life.start()
