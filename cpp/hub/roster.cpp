@@ -13,9 +13,7 @@ Roster::Roster(const HubSettings& settings, Log& log, std::function<void()> on_d
       queue_(settings.streams.size()) {}
 
 Subscriber& Roster::add(std::shared_ptr<Sink> sink, Subscription subscription) {
-  if (Subscriber* const earlier = router_.named(subscription.name)) {
-    remove(*earlier, Ending::unsubscribed);
-  }
+  Subscriber* const earlier = router_.named(subscription.name);
   // One record for each of very many keys takes more room than a queue should.
   const std::size_t limit = subscription.interest.latest
                                 ? std::max(settings_.max_buffer, settings_.max_buffered / 4)
@@ -25,7 +23,9 @@ Subscriber& Roster::add(std::shared_ptr<Sink> sink, Subscription subscription) {
   subscriber.sink = std::move(sink);
   subscriber.name = std::move(subscription.name);
   subscriber.remote = subscription.remote;
-  route(subscriber, std::move(subscription.interest));
+  router_.add(subscriber, owned(subscriber, std::move(subscription.interest)));
+  // Only now, so that `dispatch` finds a subscriber of that name at every moment.
+  if (earlier != nullptr) remove(*earlier, Ending::unsubscribed);
 
   subscription.since.resize(tracks_.size());
   for (std::size_t stream = 0; stream < tracks_.size(); ++stream) {
@@ -55,13 +55,12 @@ void Roster::remove(Subscriber& subscriber, Ending why) {
 }
 
 void Roster::retune(Subscriber& subscriber, Interest interest) {
-  router_.remove(subscriber);
-  route(subscriber, std::move(interest));
+  router_.move(subscriber, owned(subscriber, std::move(interest)));
 }
 
-void Roster::route(Subscriber& subscriber, Interest interest) {
+Interest Roster::owned(const Subscriber& subscriber, Interest interest) const {
   if (interest.format.positioned() && tracks_.size() > 1) interest.owner = subscriber.sink.get();
-  router_.add(subscriber, std::move(interest));
+  return interest;
 }
 
 Subscriber* Roster::find(const Sink* sink) {

@@ -69,7 +69,8 @@ class Roster {
  private:
   void warn_of_holes(Subscriber& subscriber, std::size_t stream, EntryId excused);
   void shed(Subscriber& subscriber);
-  void route(Subscriber& subscriber, Interest interest);
+  /// The interest with its `owner` set, if it needs one.
+  [[nodiscard]] Interest owned(const Subscriber& subscriber, Interest interest) const;
 
   const HubSettings& settings_;
   Log& log_;

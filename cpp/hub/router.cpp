@@ -6,6 +6,21 @@ namespace fanhub {
 
 void Router::add(Subscriber& subscriber, Interest interest) {
   const std::scoped_lock lock(mutex_);
+  list(subscriber, std::move(interest));
+}
+
+void Router::remove(Subscriber& subscriber) {
+  const std::scoped_lock lock(mutex_);
+  unlist(subscriber);
+}
+
+void Router::move(Subscriber& subscriber, Interest interest) {
+  const std::scoped_lock lock(mutex_);
+  unlist(subscriber);
+  list(subscriber, std::move(interest));
+}
+
+void Router::list(Subscriber& subscriber, Interest interest) {
   const auto [place, is_new] = feeds_.try_emplace(std::move(interest));
   Feed& feed = place->second;
   if (is_new) {
@@ -22,23 +37,22 @@ void Router::add(Subscriber& subscriber, Interest interest) {
   if (!subscriber.name.empty()) names_[subscriber.name] = &subscriber;
 }
 
-void Router::remove(Subscriber& subscriber) {
-  const std::scoped_lock lock(mutex_);
-  names_.erase(subscriber.name);
+void Router::unlist(Subscriber& subscriber) {
+  if (named(subscriber.name) == &subscriber) names_.erase(subscriber.name);
   Feed& feed = *subscriber.feed;
   feed.members[subscriber.seat] = feed.members.back();
   feed.members.back()->seat = subscriber.seat;
   feed.members.pop_back();
   if (!feed.members.empty()) return;
 
-  const auto unlist = [&feed](Index& index, const std::string& key) {
+  const auto erase = [&feed](Index& index, const std::string& key) {
     const auto found = index.find(key);
     std::erase(found->second, &feed);
     if (found->second.empty()) index.erase(found);
   };
-  for (const std::string& topic : feed.interest->topics.exact()) unlist(exact_, topic);
+  for (const std::string& topic : feed.interest->topics.exact()) erase(exact_, topic);
   for (const std::string& prefix : feed.interest->topics.prefixes()) {
-    unlist(prefixes_, prefix);
+    erase(prefixes_, prefix);
     if (--prefix_lengths_[prefix.size()] == 0) prefix_lengths_.erase(prefix.size());
   }
   feeds_.erase(feeds_.find(*feed.interest));

@@ -17,6 +17,8 @@ class Router {
  public:
   void add(Subscriber& subscriber, Interest interest);
   void remove(Subscriber& subscriber);
+  /// Both in one step, so that `reach` never misses a topic that the subscriber keeps.
+  void move(Subscriber& subscriber, Interest interest);
 
   /// Visits each feed that wants the topic, once.
   template <class Visit>
@@ -41,6 +43,9 @@ class Router {
 
  private:
   using Index = TextMap<std::vector<Feed*>>;
+
+  void list(Subscriber& subscriber, Interest interest);
+  void unlist(Subscriber& subscriber);
 
   // Taken to change anything, and by other threads to read. The owning thread reads without it.
   mutable std::mutex mutex_;

@@ -81,10 +81,11 @@ void Lanes::merge(std::span<Lane* const> level) {
   Lane& kept = *level.front();
   for (Lane* const lane : level.subspan(1)) {
     kept.interest_.topics = kept.interest_.topics | lane->interest_.topics;
-    retire(*lane);
   }
   kept.interest_.claimed.clear();
   hub_.retune(kept, kept.interest_);
+  // Only now, so that `dispatch` finds a subscriber for their topics at every moment.
+  for (Lane* const lane : level.subspan(1)) retire(*lane);
 }
 
 void Lanes::leave() {
