@@ -16,10 +16,27 @@ constexpr std::string_view version = "p1";
 // In the order of Mark::Basis.
 constexpr std::string_view basis_letters = "etgo";
 
+template <class Crc>
 std::uint32_t checksum(std::string_view stream) {
-  boost::crc_32_type crc;
+  Crc crc;
   crc.process_bytes(stream.data(), stream.size());
   return crc.checksum();
+}
+
+using Crc32 = boost::crc_32_type;
+using Crc32c = boost::crc_optimal<32, 0x1EDC6F41, 0xFFFFFFFF, 0xFFFFFFFF, true, true>;
+
+/// What stands for each key in a position: its CRC-32, or if two keys share that, its CRC-32C.
+std::vector<std::uint32_t> tags_of(std::span<const std::string> streams) {
+  std::vector<std::uint32_t> tags(streams.size());
+  std::ranges::transform(streams, tags.begin(), checksum<Crc32>);
+  std::vector<std::uint32_t> sorted = tags;
+  std::ranges::sort(sorted);
+  for (std::size_t i = 0; i < tags.size(); ++i) {
+    if (std::ranges::equal_range(sorted, tags[i]).size() > 1)
+      tags[i] = checksum<Crc32c>(streams[i]);
+  }
+  return tags;
 }
 
 void append_number(std::string& text, std::uint64_t number) {
@@ -27,9 +44,9 @@ void append_number(std::string& text, std::uint64_t number) {
   text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
 }
 
-void append_stream(std::string& text, std::string_view stream) {
+void append_tag(std::string& text, std::uint32_t tag) {
   text += '_';
-  append_number(text, checksum(stream));
+  append_number(text, tag);
   text += '.';
 }
 
@@ -60,12 +77,15 @@ Start parse_position(std::string_view text, std::span<const std::string> streams
     const auto stream = parse_number<std::uint32_t>(take_until(part, '.'));
     const auto mark = parse_mark(part);
     if (!stream || !mark) refuse(text, "is a damaged position");
-    marks[*stream] = *mark;
+    // Of two places under one tag nobody can say whose is which, so the earlier serves as a time.
+    if (const auto [at, is_new] = marks.emplace(*stream, *mark); !is_new) {
+      at->second = {.id = std::min(at->second.id, mark->id), .basis = Mark::Basis::time};
+    }
   }
   Start start(streams.size());
   for (std::size_t i = 0; i < streams.size(); ++i) {
-    if (const auto found = marks.find(checksum(streams[i])); found != marks.end()) {
-      start[i] = found->second;
+    for (const auto tag : {checksum<Crc32>(streams[i]), checksum<Crc32c>(streams[i])}) {
+      if (const auto found = marks.find(tag); found != marks.end()) start[i] = found->second;
     }
   }
   if (start == Start(streams.size())) refuse(text, "is a position in another stream");
@@ -96,13 +116,14 @@ void append_mark(std::string& text, const Mark& mark) {
 
 std::string position_stem(const Position& position, std::size_t stream,
                           std::span<const std::string> streams) {
+  const std::vector<std::uint32_t> tags = tags_of(streams);
   std::string text(version);
   for (std::size_t i = 0; i < position.size(); ++i) {
     if (i == stream) continue;
-    append_stream(text, streams[i]);
+    append_tag(text, tags[i]);
     append_mark(text, position[i]);
   }
-  if (stream < streams.size()) append_stream(text, streams[stream]);
+  if (stream < streams.size()) append_tag(text, tags[stream]);
   return text;
 }
 
