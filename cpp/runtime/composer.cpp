@@ -1,5 +1,6 @@
 #include "runtime/composer.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.hpp"
@@ -19,7 +20,9 @@ void Composer::add(Draft& draft, const std::optional<Field>& topic, std::span<co
   const std::string_view key = key_for(topic, stream);
   const Entry entry = encoder_.encode(topic, fields);
   if (settings_.address) {
-    stream::add_entry(draft.commands, key, entry, settings_.maxlen);
+    const auto& own = settings_.hub.streams;
+    const bool trims = settings_.maxlen && std::ranges::find(own, key) != own.end();
+    stream::add_entry(draft.commands, key, entry, trims ? settings_.maxlen : std::nullopt);
     return;
   }
   // Reading the entry back gives subscribers just what they would get through Redis.
