@@ -36,6 +36,7 @@ class _Parts:
     path: str = ""
     service: str = ""
     port: int | None = None
+    default_port: int = 6379
     seconds_per_unit: float = 1
 
 
@@ -135,6 +136,8 @@ def _from_connection_string(text: str) -> _Parts:
         servers,
         service=given.get("servicename", ""),
         port=_host_and_port(f"host:{given['port']}")[1] if "port" in given else None,
+        # StackExchange.Redis has a default port of its own for TLS.
+        default_port=6380 if separator == "," and _switch(given, "ssl", default=False) else 6379,
         seconds_per_unit=0.001,
     )
 
@@ -155,9 +158,8 @@ def _nodes(parts: _Parts) -> list[_core.redis.Node]:
     nodes = []
     for server in parts.servers:
         host, port = _host_and_port(server)
-        port = next(
-            p for p in (parts.port, port, 26379 if parts.service else 6379) if p is not None
-        )
+        default = 26379 if parts.service else parts.default_port
+        port = next(p for p in (parts.port, port, default) if p is not None)
         nodes.append(_core.redis.Node(_raw(_name(host)), port, b""))
     return nodes
 
