@@ -1,5 +1,6 @@
 """An `authorize` that checks JSON Web Tokens."""
 
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,8 @@ from fanhub._server.access import Grant, Request
 
 # RFC 7518 asks for as many bytes as the hash has. With fewer, one token lets the key be guessed.
 _SHORTEST_SECRET = 32
+# A fresh token from a host whose clock is a little fast is no forgery.
+_CLOCK_SKEW_SECONDS = 30
 
 
 class Jwt:
@@ -51,17 +54,24 @@ class Jwt:
         if request.token is None:
             raise PermissionError("there is no token")
         try:
-            # A fresh token from a host whose clock is a little fast is no forgery.
             claims = self._jwt.decode(
-                request.token, self._key, options={"verify_iat": False}, **self._checks
+                request.token,
+                self._key,
+                options={"verify_iat": False},
+                leeway=_CLOCK_SKEW_SECONDS,
+                **self._checks,
             )
         except self._jwt.PyJWTError as error:
             raise PermissionError(f"the token is not valid: {error}") from None
+        # PyJWT gives `exp` the leeway too.
+        expires = float(claims["exp"]) if "exp" in claims else None
+        if expires is not None and expires <= time.time():
+            raise PermissionError("the token is not valid: it has expired")
         prefixes = [ALL if text == "" else Prefix(text) for text in _listed(claims, "prefixes")]
         topics = [*_listed(claims, "topics"), *prefixes]
         if not topics:
             raise PermissionError("the token has no topics and no prefixes")
-        return Grant(topics, float(claims["exp"]) if "exp" in claims else None)
+        return Grant(topics, expires)
 
 
 def _listed(claims: dict[str, Any], name: str) -> Iterable[Any]:
