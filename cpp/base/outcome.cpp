@@ -21,9 +21,16 @@ const Outcome::Value& Outcome::result() const {
   throw std::logic_error("the outcome is not ready");
 }
 
-Promise promise_of(const std::shared_ptr<Outcome>& outcome) {
-  return {outcome.get(), [outcome](Outcome* /*same*/) {
-            if (!outcome->wait({})) outcome->fail(Error(Fault::closed, "the hub is closed"));
+std::optional<Error> Outcome::error() const {
+  const Lock held = lock();
+  return error_;
+}
+
+Promise promise_of(const std::shared_ptr<Outcome>& outcome, std::shared_ptr<Outcome> cause) {
+  return {outcome.get(), [outcome, cause = std::move(cause)](Outcome* /*same*/) {
+            if (outcome->wait({})) return;
+            const auto error = cause ? cause->error() : std::nullopt;
+            outcome->fail(error.value_or(Error(Fault::closed, "the hub is closed")));
           }};
 }
 

@@ -26,6 +26,8 @@ class Outcome final : public Signal {
   void fail(const Error& error);
   /// Returns the value or throws the error. Only for an outcome that is ready.
   [[nodiscard]] const Value& result() const;
+  /// The error, if it has failed.
+  [[nodiscard]] std::optional<Error> error() const;
 
  private:
   [[nodiscard]] bool ready() const override { return value_ || error_; }
@@ -37,6 +39,7 @@ class Outcome final : public Signal {
 /// The answering side of an outcome. If every copy goes without an answer, as when the hub closes
 /// with work queued, the outcome fails, so nobody waits forever.
 using Promise = std::shared_ptr<Outcome>;
-Promise promise_of(const std::shared_ptr<Outcome>& outcome);
+/// If `cause` has failed by then, the outcome fails with the same error.
+Promise promise_of(const std::shared_ptr<Outcome>& outcome, std::shared_ptr<Outcome> cause = {});
 
 }  // namespace fanhub

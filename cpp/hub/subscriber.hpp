@@ -48,6 +48,8 @@ struct Subscription {
   std::string name;
   /// Empty for "from now".
   Start since;
+  /// What `since` was read from, if it is to be read again when the subscription begins.
+  std::string since_text;
   bool snapshot = false;
   /// It comes back to a hub that keeps no history, so it starts with a gap.
   bool interrupted = false;

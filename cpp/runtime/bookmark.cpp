@@ -28,10 +28,10 @@ stream::GroupPlace place_of(const Mark& mark) {
 
 }  // namespace
 
-Bookmark::Bookmark(const Executor& executor, redis::Connection& connection, std::string group,
+Bookmark::Bookmark(const Executor& executor, redis::Connection& connection, const Settings& settings,
                    Hub& hub, Log& log, std::function<bool()> serving)
     : connection_(connection),
-      group_(std::move(group)),
+      group_(settings.group.value_or("")),
       hub_(hub),
       log_(log),
       serving_(std::move(serving)),

@@ -11,6 +11,7 @@
 #include "hub/hub.hpp"
 #include "hub/mailbox.hpp"
 #include "redis/connection.hpp"
+#include "runtime/settings.hpp"
 
 namespace fanhub {
 
@@ -24,8 +25,8 @@ class Bookmark {
  public:
   /// `serving` says whether the hub has a server. Until it has that or a mailbox, entries that
   /// came while it was down keep the place from moving.
-  Bookmark(const Executor& executor, redis::Connection& connection, std::string group, Hub& hub,
-           Log& log, std::function<bool()> serving);
+  Bookmark(const Executor& executor, redis::Connection& connection, const Settings& settings,
+           Hub& hub, Log& log, std::function<bool()> serving);
 
   /// Reads the group's place in one stream, or creates the group at the live reader's.
   void load(std::size_t stream, const std::function<void()>& on_done,

@@ -15,7 +15,7 @@ Engine::Engine(asio::io_context& io, const Settings& settings, Hub& hub, const w
       hub_(hub),
       guard_(guard),
       log_(log),
-      relayed_(io.get_executor(), settings.timeouts),
+      relayed_(io.get_executor(), settings.timeouts, log),
       timer_(io.get_executor()) {
   if (settings.address) {
     source_.emplace(io.get_executor(), settings, *settings.address, hub, log,
@@ -67,6 +67,10 @@ void Engine::require_unsealed() const {
 void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription) {
   if (sealed_) mailbox->end(Ending::hub_closed, hub_.position());
   require_unsealed();
+  // An age counts from now, however long ago a handler was declared.
+  if (!subscription.since_text.empty()) {
+    subscription.since = settings_.hub.parse_start(subscription.since_text);
+  }
   if (source_) source_->follow(mailbox, subscription);
   hub_.subscribe(mailbox, std::move(subscription));
 }

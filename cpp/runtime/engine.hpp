@@ -42,6 +42,8 @@ class Engine {
   void hire(std::int64_t id, const Work& work, std::function<void()> summon,
             const Promise& promise);
   [[nodiscard]] Crew& crew() { return crew_; }
+  /// Null if the hub has no group.
+  [[nodiscard]] Bookmark* bookmark() { return source_ ? source_->bookmark() : nullptr; }
   void wake_catch_up();
   [[nodiscard]] Figures stats();
   [[nodiscard]] Hub& hub() { return hub_; }

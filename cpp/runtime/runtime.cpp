@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
 #include <mutex>
@@ -43,7 +44,7 @@ struct Runtime::Shared {
   template <class Task>
   Answer begin(Task task) {
     Answer answer = make_fork_safe<Outcome>();
-    post([task = std::move(task), promise = promise_of(answer)](Engine& engine) mutable {
+    post([task = std::move(task), promise = promise_of(answer, failure)](Engine& engine) mutable {
       try {
         task(engine, promise);
       } catch (const Error& error) {
@@ -73,8 +74,10 @@ struct Runtime::Shared {
       loop->io.run();
     } catch (const std::exception& error) {
       // Its state may be inconsistent now, and carrying on could lose records unnoticed.
-      log->write(Level::error, "fatal",
-                 [&] { return std::string("the hub has failed and is closing: ") + error.what(); });
+      const std::string why = std::string("the hub has failed and is closed: ") + error.what();
+      failure->fail(Error(Fault::closed, why));
+      failed = true;
+      log->write(Level::error, "fatal", [&]() -> const std::string& { return why; });
       hub.close();
     }
     std::unique_lock lock(mutex);
@@ -93,6 +96,9 @@ struct Runtime::Shared {
   Hub hub;
   const std::shared_ptr<Inbox> inbox = make_fork_safe<Inbox>();
   const Answer stopped = make_fork_safe<Outcome>();
+  /// It fails if an exception ends the thread, and then `failed` is set.
+  const Answer failure = make_fork_safe<Outcome>();
+  std::atomic<bool> failed = false;
   std::mutex mutex;
   std::unique_ptr<Loop> loop;
   std::once_flag closing;
@@ -126,6 +132,10 @@ void Runtime::close() {
 }
 
 Runtime::Answer Runtime::stopped() const { return shared_->stopped; }
+
+void Runtime::throw_if_failed() const {
+  if (shared_->failed) std::ignore = shared_->failure->result();
+}
 
 Runtime::Answer Runtime::subscribe(const std::shared_ptr<Mailbox>& mailbox,
                                    Subscription subscription) {
@@ -162,6 +172,7 @@ Runtime::Answer Runtime::position(const std::shared_ptr<Mailbox>& mailbox) {
 
 std::size_t Runtime::reach(std::string_view topic, std::string_view sender) const {
   shared_->birthplace.require_here();
+  throw_if_failed();
   return shared_->hub.reach(topic, sender);
 }
 
@@ -173,6 +184,7 @@ Runtime::Answer Runtime::publish(redis::Commands commands) {
 }
 
 void Runtime::dispatch(const Parcel& parcel) {
+  throw_if_failed();
   if (!shared_->inbox->add(parcel)) return;
   shared_->post([&inbox = *shared_->inbox](Engine& engine) {
     for (const Parcel& gathered : inbox.take()) engine.hub().dispatch(gathered);
@@ -215,7 +227,9 @@ Runtime::Answer Runtime::control(const std::shared_ptr<web::Conversation>& conve
                                  std::function<void(web::Controls&, const Promise&)> action) {
   return shared_->begin(
       [conversation, action = std::move(action)](Engine& /*engine*/, const Promise& promise) {
-        if (conversation->controls != nullptr) action(*conversation->controls, promise);
+        if (web::Controls* const socket = conversation->controls) {
+          socket->contain([&] { action(*socket, promise); });
+        }
       });
 }
 
@@ -271,6 +285,22 @@ Runtime::Answer Runtime::dismiss(std::int64_t id) {
 
 Runtime::Answer Runtime::work_stats(std::int64_t id) {
   return shared_->ask([id](Engine& engine) { return engine.crew().stats(id); });
+}
+
+Runtime::Answer Runtime::with_crew(std::function<void(Crew&, const Promise&)> action) {
+  return shared_->begin([action = std::move(action)](Engine& engine, const Promise& promise) {
+    action(engine.crew(), promise);
+  });
+}
+
+Runtime::Answer Runtime::with_bookmark(std::function<void(Bookmark&, const Promise&)> action) {
+  return shared_->begin([action = std::move(action)](Engine& engine, const Promise& promise) {
+    if (Bookmark* const bookmark = engine.bookmark()) {
+      action(*bookmark, promise);
+    } else {
+      promise->succeed();
+    }
+  });
 }
 
 Runtime::Answer Runtime::stats() {

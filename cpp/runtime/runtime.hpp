@@ -19,6 +19,9 @@
 
 namespace fanhub {
 
+class Bookmark;
+class Crew;
+
 /// A hub's I/O thread, and the one entrance to it. Every call is thread-safe, returns without
 /// waiting, and takes effect in the order of the calls.
 class Runtime {
@@ -39,6 +42,8 @@ class Runtime {
   void close();
   /// Answered when everything has been released and the thread is ending.
   [[nodiscard]] Answer stopped() const;
+  /// Throws the cause if an exception has ended the thread. Every answer then fails with it too.
+  void throw_if_failed() const;
 
   Answer subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription);
   Answer unsubscribe(const std::shared_ptr<Mailbox>& mailbox);
@@ -82,6 +87,10 @@ class Runtime {
   /// As Crew::dismiss.
   Answer dismiss(std::int64_t id);
   Answer work_stats(std::int64_t id);
+  /// Acts on the workers and pipes.
+  Answer with_crew(std::function<void(Crew&, const Promise&)> action);
+  /// Acts on the bookmark. If the hub has no group, the answer comes with nothing done.
+  Answer with_bookmark(std::function<void(Bookmark&, const Promise&)> action);
 
   Answer stats();
 

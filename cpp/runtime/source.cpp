@@ -24,7 +24,7 @@ Source::Source(const Executor& executor, const Settings& settings, const redis::
       pages_(executor, address, hub.settings().streams, log, [this] { return next_job(); }),
       writer_(executor, address) {
   if (settings.group) {
-    bookmark_.emplace(executor, writer_, *settings.group, hub, log, std::move(serving));
+    bookmark_.emplace(executor, writer_, settings, hub, log, std::move(serving));
   }
 }
 

@@ -33,6 +33,7 @@ class Source {
 
   void wake_catch_up() { pages_.wake(); }
   void follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscription);
+  [[nodiscard]] Bookmark* bookmark() { return bookmark_ ? &*bookmark_ : nullptr; }
   [[nodiscard]] redis::Connection& writer() { return writer_; }
   [[nodiscard]] const stream::LiveReader& live() const { return live_; }
 

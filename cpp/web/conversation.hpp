@@ -11,6 +11,7 @@
 #include "base/outcome.hpp"
 #include "base/signal.hpp"
 #include "hub/gap.hpp"
+#include "web/fallible.hpp"
 
 namespace fanhub::web {
 
@@ -38,10 +39,8 @@ struct Goodbye {
 };
 
 /// What an application can do with a socket that it has handed over. Only for the I/O thread.
-class Controls {
+class Controls : public virtual Fallible {
  public:
-  virtual ~Controls() = default;
-
   /// The promise is kept when the kernel has the message.
   virtual void send(const Message& message, const Promise& promise) = 0;
   virtual void close(const Goodbye& goodbye) = 0;

@@ -25,6 +25,36 @@ using Head = http::request<http::empty_body>;
 using Route = Target::Route;
 
 constexpr std::uint32_t max_head_bytes = 32 << 10;
+constexpr const char* event_stream = "text/event-stream";
+
+/// Several lines of a header that holds a list mean the same as one, joined by commas.
+void join_lists(Head& head) {
+  for (const http::field name :
+       {http::field::accept, http::field::connection, http::field::upgrade,
+        http::field::sec_websocket_extensions, http::field::sec_websocket_protocol}) {
+    if (head.count(name) < 2) continue;
+    std::string list;
+    for (auto [line, end] = head.equal_range(name); line != end; ++line) {
+      list.append(list.empty() ? "" : ", ").append(line->value());
+    }
+    head.set(name, list);
+  }
+}
+
+/// A target may be a whole URL. Its host then counts in place of the Host header (RFC 9112).
+void shorten_target(Head& head) {
+  const std::string target = head.target();
+  for (const std::string_view scheme : {"http://", "https://", "ws://", "wss://"}) {
+    if (!same_letters(std::string_view(target).substr(0, scheme.size()), scheme)) continue;
+    const std::size_t end = std::min(target.find_first_of("/?", scheme.size()), target.size());
+    const std::string host = target.substr(scheme.size(), end - scheme.size());
+    if (host.empty() || host.find('@') != std::string::npos) {
+      throw Error(Fault::invalid_value, "the request's URL has no host, or has a user");
+    }
+    head.set(http::field::host, host);
+    head.target((target[end] == '/' ? "" : "/") + target.substr(end));
+  }
+}
 
 std::optional<std::string> refusal(const Head& head, const Site& site, const Guard& guard) {
   const std::string_view host = head[http::field::host];
@@ -99,14 +129,18 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
 
   template <class Step>
   void unless_invalid(Step step) {
-    try {
-      step();
-    } catch (const Error& bad) {
-      refuse(http::status::bad_request, bad.what());
-    }
+    contain([&] {
+      try {
+        step();
+      } catch (const Error& bad) {
+        refuse(http::status::bad_request, bad.what());
+      }
+    });
   }
 
-  void route(const Head& head) {
+  void route(Head& head) {
+    join_lists(head);
+    shorten_target(head);
     if (const auto why = refusal(head, server_.site(), server_.guard())) {
       turn_away(http::status::forbidden, *why);
       return;
@@ -220,14 +254,13 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
   }
 
   void send_events(const Grant& grant) {
-    const std::string type = "text/event-stream";
     if (parser_.get().method() == http::verb::head) {
-      respond(http::status::ok, type, "");
+      respond(http::status::ok, event_stream, "");
       return;
     }
     response_.set("X-Accel-Buffering", "no");
-    start_event_stream(std::move(wire_), head_of(http::status::ok, type), std::move(subscription_),
-                       grant.lifetime, server_.hub(), server_.peers());
+    start_event_stream(std::move(wire_), head_of(http::status::ok, event_stream),
+                       std::move(subscription_), grant.lifetime, server_.hub(), server_.peers());
   }
 
   void switch_protocols(const Head& head, const Grant& grant) {
@@ -251,7 +284,15 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
 
   void turn_away(http::status status, const std::string& why) {
     server_.count_refusal();
-    if (status == http::status::service_unavailable) response_.set(http::field::retry_after, "5");
+    if (status == http::status::service_unavailable) {
+      response_.set(http::field::retry_after, "5");
+      // EventSource gives up for good on any status but 200, and obeys only its own `retry`.
+      const std::string_view accepted = parser_.get()[http::field::accept];
+      if (target_.route == Route::events && accepted.find(event_stream) != std::string_view::npos) {
+        respond(http::status::ok, event_stream, ": " + why + "\nretry: 5000\n\n");
+        return;
+      }
+    }
     refuse(status, why);
   }
 
@@ -285,8 +326,9 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
     if (!written) {
       abort();
     } else if (!unsent_.erase(0, *written).empty() || wire_.backed_up()) {
-      wire_.socket().async_wait(Socket::wait_write,
-                                [self = shared_from_this()](const ErrorCode&) { self->write(); });
+      wire_.socket().async_wait(Socket::wait_write, [self = shared_from_this()](const ErrorCode&) {
+        self->contain([&] { self->write(); });
+      });
     } else {
       // Closing with input unread would reset the connection, and the answer with it.
       wire_.finish();

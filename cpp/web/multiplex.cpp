@@ -79,7 +79,15 @@ bool Multiplex::admit(std::size_t bytes) {
 }
 
 void Multiplex::on_progress() {
+  // The host calls this again as soon as a report is out, which may be before `say` returns.
+  if (std::exchange(reporting_, true)) return;
+  while (!parts_.host.backed_up() && report_gap()) continue;
+  reporting_ = false;
   if (parts_.host.backed_up()) return;
+  if (!requests_.empty() || parts_.lanes.may_merge()) schedule(0s);
+}
+
+bool Multiplex::report_gap() {
   for (const auto& lane : parts_.lanes.all()) {
     const auto gap = lane->held() ? std::nullopt : lane->backlog().take_gap();
     if (!gap) continue;
@@ -88,11 +96,10 @@ void Multiplex::on_progress() {
       messages.push_back(
           json_of({op("gap"), field_of(key), {.name = "reason", .value = gap->reason()}}));
     }
-    // Once these are out, the host calls this again.
     parts_.host.say(messages);
-    return;
+    return true;
   }
-  if (!requests_.empty() || parts_.lanes.may_merge()) schedule(0s);
+  return false;
 }
 
 void Multiplex::tick(Clock::time_point now, Seconds position_interval) {
@@ -106,7 +113,7 @@ void Multiplex::tick(Clock::time_point now, Seconds position_interval) {
 void Multiplex::schedule(Seconds delay) {
   if (std::exchange(scheduled_, true)) return;
   after(timer_, delay, [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->work();
+    if (const auto self = weak.lock()) self->parts_.host.contain([&] { self->work(); });
   });
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/asio.hpp"
 #include "web/conversation.hpp"
+#include "web/fallible.hpp"
 #include "web/health.hpp"
 #include "web/selection.hpp"
 
@@ -20,9 +21,8 @@ namespace fanhub::web {
 class Multiplex : public std::enable_shared_from_this<Multiplex> {
  public:
   /// Owns the multiplex.
-  class Host {
+  class Host : public virtual Fallible {
    public:
-    virtual ~Host() = default;
     /// Sends messages ahead of the events that wait.
     virtual void say(std::span<const std::string> messages) = 0;
     /// Whether earlier messages are still unsent.
@@ -47,6 +47,8 @@ class Multiplex : public std::enable_shared_from_this<Multiplex> {
  private:
   [[nodiscard]] bool admit(std::size_t bytes);
   void schedule(Seconds delay);
+  /// Returns false if no lane has a gap next.
+  bool report_gap();
   void work();
   [[nodiscard]] bool may_answer();
   void subscribe(const Request& request);
@@ -67,6 +69,7 @@ class Multiplex : public std::enable_shared_from_this<Multiplex> {
   std::uint64_t stale_through_ = 0;
   Timer timer_;
   bool scheduled_ = false;
+  bool reporting_ = false;
 };
 
 }  // namespace fanhub::web

@@ -46,7 +46,8 @@ bool Outbox::offer(Lane& lane, std::span<const Slice> slices) {
   }
   // The usual case: one system call, and nothing is queued, counted or shared.
   const std::string_view bytes = slices.front().bytes();
-  const std::size_t written = write({&bytes, 1});
+  std::size_t written = 0;
+  owner_.contain([&] { written = write({&bytes, 1}); });
   if (!wire_.is_open()) return true;
   if (written < bytes.size()) {
     backlog.put(slices);
@@ -124,6 +125,10 @@ void Outbox::abort() {
 }
 
 void Outbox::flush() {
+  owner_.contain([this] { write_all(); });
+}
+
+void Outbox::write_all() {
   deferred_ = false;
   bool wrote = false;
   while (wire_.is_open() && write_once()) wrote = true;

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "web/fallible.hpp"
 #include "web/lanes.hpp"
 #include "web/wire.hpp"
 
@@ -18,9 +19,8 @@ namespace fanhub::web {
 class Outbox final : public Outlet {
  public:
   /// Told of events from within the outbox's own calls.
-  class Owner {
+  class Owner : public virtual Fallible {
    public:
-    virtual ~Owner() = default;
     virtual std::shared_ptr<void> keep_alive() = 0;
     /// All that was given to `send_message` has been written.
     virtual void on_messages_sent() {}
@@ -80,6 +80,7 @@ class Outbox final : public Outlet {
   [[nodiscard]] bool flows(const Lane& lane) const;
   /// The one whose bytes go next. Null if the control frames do, or nothing does.
   Lane* next_lane();
+  void write_all();
   /// Returns whether to try again.
   bool write_once();
   std::size_t write(std::span<const std::string_view> pieces);

@@ -8,15 +8,18 @@
 #include <memory>
 
 #include "base/asio.hpp"
+#include "base/log.hpp"
+#include "web/fallible.hpp"
 #include "web/timeouts.hpp"
 
 namespace fanhub::web {
 
 /// A client's connection. Its own pending operations keep it alive.
-class Peer : public boost::intrusive::list_base_hook<
+class Peer : public virtual Fallible,
+             public boost::intrusive::list_base_hook<
                  boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
-  virtual ~Peer() = default;
+  void fail(const std::exception& error) override;
 
   /// Checks its deadlines. None of these may destroy a peer before it returns.
   virtual void tick(Clock::time_point now) = 0;
@@ -30,12 +33,14 @@ class Peer : public boost::intrusive::list_base_hook<
  private:
   friend class Peers;
   std::shared_ptr<void> ticket_;
+  Log* log_ = nullptr;
 };
 
 /// The connections of one server. One timer serves them all.
 class Peers {
  public:
-  Peers(const Executor& executor, Timeouts timeouts) : timer_(executor), timeouts_(timeouts) {}
+  Peers(const Executor& executor, Timeouts timeouts, Log& log)
+      : timer_(executor), timeouts_(timeouts), log_(log) {}
 
   /// A request is a peer while it is being answered, and a client is one that gets records.
   enum class Kind : std::uint8_t { request, client };
@@ -57,6 +62,7 @@ class Peers {
   std::array<std::shared_ptr<void>, 2> tickets_{std::make_shared<char>(), std::make_shared<char>()};
   Timer timer_;
   Timeouts timeouts_;
+  Log& log_;
   bool sweeping_ = false;
   bool closing_ = false;
 };

@@ -32,7 +32,7 @@ void Recipient::limit_life(std::optional<Seconds> lifetime) {
   if (!lifetime) return;
   expiry_ = std::make_unique<Timer>(outbox_.wire().get_executor());
   after(*expiry_, *lifetime, [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->expire();
+    if (const auto self = weak.lock()) self->contain([&] { self->expire(); });
   });
 }
 

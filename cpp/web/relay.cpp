@@ -21,12 +21,12 @@ Relay::Relay(const Executor& executor, Terms terms, Hub& hub, const Health& heal
 }
 
 void Relay::hear(const Message& message) {
-  if (!goodbye_) multiplex_->hear(message);
+  if (!goodbye_) contain([&] { multiplex_->hear(message); });
 }
 
 void Relay::pull(const Promise& promise) {
   puller_ = promise;
-  wake();
+  contain([this] { wake(); });
 }
 
 bool Relay::offer(Lane& lane, std::span<const Slice> slices) {

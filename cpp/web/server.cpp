@@ -24,7 +24,7 @@ Server::Server(const Executor& executor, Hub& hub, const Guard& guard, const Hea
       health_(health),
       log_(log),
       acceptor_(executor),
-      peers_(executor, timeouts),
+      peers_(executor, timeouts, log),
       pause_(executor),
       posting_(executor) {}
 
@@ -38,8 +38,16 @@ void Server::listen(Descriptor socket, Site site) {
 }
 
 void Server::adopt(Descriptor socket, Upgrade upgrade) {
-  start_session({Socket(acceptor_.get_executor(), any_protocol(), socket.release()), nullptr},
-                std::move(upgrade), hub_, health_, peers_);
+  start_session({wrap(socket.release()), nullptr}, std::move(upgrade), hub_, health_, peers_);
+}
+
+Socket Server::wrap(int descriptor) {
+  Socket socket(acceptor_.get_executor());
+  ErrorCode error;
+  std::ignore = socket.assign(any_protocol(), descriptor, error);
+  if (!error) return socket;
+  ::close(descriptor);
+  throw Error(Fault::connection, "cannot watch a socket: " + error.message());
 }
 
 void Server::close(std::function<void()> on_closed) {
@@ -82,13 +90,7 @@ void Server::accept_clients() {
     const int descriptor =
         ::accept4(acceptor_.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (descriptor >= 0) {
-      Socket socket(acceptor_.get_executor(), any_protocol(), descriptor);
-      if (peers_.count(Peers::Kind::request) + peers_.count(Peers::Kind::client) >=
-          site_.max_connections + spare_connections) {
-        count_refusal();
-        continue;
-      }
-      start_exchange({std::move(socket), site_.certificate ? &*site_.certificate : nullptr}, *this);
+      serve(descriptor);
     } else if (errno == EAGAIN) {
       break;
     } else if (errno != ECONNABORTED) {
@@ -102,6 +104,21 @@ void Server::accept_clients() {
     }
   }
   if (acceptor_.is_open()) await_clients();
+}
+
+void Server::serve(int descriptor) {
+  try {
+    Socket socket = wrap(descriptor);
+    if (peers_.count(Peers::Kind::request) + peers_.count(Peers::Kind::client) >=
+        site_.max_connections + spare_connections) {
+      count_refusal();
+      return;
+    }
+    start_exchange({std::move(socket), site_.certificate ? &*site_.certificate : nullptr}, *this);
+  } catch (const std::exception& error) {
+    log_.write(Level::error, "accept",
+               [&] { return std::string("dropped a new connection: ") + error.what(); });
+  }
 }
 
 }  // namespace fanhub::web

@@ -45,6 +45,9 @@ class Server : public std::enable_shared_from_this<Server> {
  private:
   void await_clients();
   void accept_clients();
+  /// These two take the descriptor over.
+  void serve(int descriptor);
+  Socket wrap(int descriptor);
   Board& post_figures();
   void keep_posting();
 

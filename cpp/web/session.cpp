@@ -4,6 +4,7 @@
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/websocket/stream.hpp>
 
+#include "base/text.hpp"
 #include "web/frames.hpp"
 #include "web/multiplex.hpp"
 #include "web/outbox_stream.hpp"
@@ -17,13 +18,28 @@ namespace websocket = boost::beast::websocket;
 
 constexpr std::string_view window = "server_max_window_bits=";
 
-/// RFC 7692 wants a window that the client names to be named back, and Beast omits the largest.
-void confirm_full_window(std::string_view offer, websocket::response_type& response) {
-  const std::string agreed = response[http::field::sec_websocket_extensions];
-  if (!agreed.empty() && agreed.find(window) == std::string::npos &&
-      offer.find(window) != std::string_view::npos) {
-    response.set(http::field::sec_websocket_extensions, agreed + "; " + std::string(window) + "15");
+/// The server's window in the offer that Beast takes, which is the first, if it names one.
+std::optional<std::string> offered_window(std::string_view offers) {
+  for (const auto& [name, parameters] : http::ext_list(offers)) {
+    if (!same_letters(name, "permessage-deflate")) continue;
+    for (const auto& [parameter, value] : parameters) {
+      if (same_letters(parameter, window.substr(0, window.size() - 1))) return std::string(value);
+    }
+    break;
   }
+  return std::nullopt;
+}
+
+/// RFC 7692 wants a window that the client names to be named back, and no larger. Beast omits 15,
+/// and answers 8 with 9. Any window is true of us, since only the largest gets compressed frames.
+void confirm_window(std::string_view offers, websocket::response_type& response) {
+  std::string agreed = response[http::field::sec_websocket_extensions];
+  const auto bits = offered_window(offers);
+  if (agreed.empty() || !bits) return;
+  if (const std::size_t at = agreed.find(window); at != std::string::npos) {
+    agreed.erase(at - 2, agreed.find(';', at) - (at - 2));
+  }
+  response.set(http::field::sec_websocket_extensions, agreed + "; " + std::string(window) + *bits);
 }
 
 /// Records are compressed once, with the full window. A client that has asked for a smaller one is
@@ -74,7 +90,7 @@ class Session final : public Recipient, public Controls, public Multiplex::Host 
       response.set(http::field::server, "fanhub");
       for (const auto& [name, value] : upgrade.headers) response.insert(name, value);
       if (response.result() == http::status::switching_protocols) {
-        confirm_full_window(upgrade.extensions, response);
+        confirm_window(upgrade.extensions, response);
         begin(upgrade, hub, health, takes_shared_compression(response));
       }
     }));
@@ -106,6 +122,12 @@ class Session final : public Recipient, public Controls, public Multiplex::Host 
     outbox().abort();
     // The read fails, and that finishes the session.
     if (accepted_) read_on();
+  }
+
+  void fail(const std::exception& error) override {
+    Recipient::fail(error);
+    // The operation that would have finished the session may be the one that threw.
+    asio::post(stream_.get_executor(), [this, alive = shared_from_this()] { finish(); });
   }
 
   // Multiplex::Host
@@ -146,7 +168,7 @@ class Session final : public Recipient, public Controls, public Multiplex::Host 
       if (end) {
         finish();
       } else {
-        on_read({input_.data(), size});
+        contain([&] { on_read({input_.data(), size}); });
       }
     });
   }
@@ -226,10 +248,22 @@ class Session final : public Recipient, public Controls, public Multiplex::Host 
       message_ += bytes;
       if (stream_.is_message_done() &&
           !hear({.bytes = std::exchange(message_, {}), .binary = stream_.got_binary()})) {
+        watch_for_errors();
         return;
       }
     }
     read_on();
+  }
+
+  /// While the application holds up reading, this wait keeps the session alive in the read's place.
+  void watch_for_errors() {
+    if (std::exchange(watching_, true)) return;
+    outbox().wire().socket().async_wait(Socket::wait_error,
+                                        [this, alive = shared_from_this()](const ErrorCode&) {
+                                          // What the peer sent before it left is still to be read.
+                                          watching_ = false;
+                                          read_on();
+                                        });
   }
 
   /// Returns whether there is room for more.
@@ -290,13 +324,15 @@ class Session final : public Recipient, public Controls, public Multiplex::Host 
 
   bool accepted_ = false;
   bool reading_ = false;
+  bool watching_ = false;
   bool close_sent_ = false;
 };
 
 }  // namespace
 
 void start_session(Wire wire, Upgrade upgrade, Hub& hub, const Health& health, Peers& peers) {
-  std::make_shared<Session>(std::move(wire), upgrade, hub, peers)->accept(upgrade, hub, health);
+  const auto session = std::make_shared<Session>(std::move(wire), upgrade, hub, peers);
+  session->contain([&] { session->accept(upgrade, hub, health); });
 }
 
 }  // namespace fanhub::web
