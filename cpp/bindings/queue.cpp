@@ -98,6 +98,11 @@ void register_queue(py::module_& module) {
       .def("try_remove", &try_remove)
       .def("contents", &contents)
       .def("release_discards", &release_discards)
+      .def("clear",
+           [](Queue& self) {
+             self.clear();
+             release_discards(self);
+           })
       .def("next_batch", &next_batch)
       .def("seconds_to_wait", [](const Queue& self) { return Seconds(self.due() - now()).count(); })
       .def("take_overdue", &take_overdue)

@@ -36,6 +36,7 @@ void register_runtime(py::module_& module) {
       .def("unsubscribe_name", py::overload_cast<std::string>(&Runtime::unsubscribe))
       .def("position", &Runtime::position)
       .def("check_origin", &Runtime::check_origin)
+      .def("raise_if_failed", &Runtime::throw_if_failed)
       .def("sync", &Runtime::sync)
       .def("stats", &Runtime::stats)
       .def("open_relay", &Runtime::open_relay)

@@ -52,6 +52,7 @@ Subscription make_subscription(const Settings& settings, const py::list& topics,
                            .format = pack,
                            .latest = std::move(latest)};
   subscription.name = name.value_or("");
+  subscription.since_text = since.value_or("");
   if (since) subscription.since = settings.hub.parse_start(*since);
   subscription.snapshot = snapshot;
   settings.hub.validate(subscription);
@@ -82,8 +83,8 @@ void register_settings(py::module_& module) {
              self.interest.format = web::write_bare;
              return self;
            })
-      .def("same_topics", [](const Subscription& self, const Subscription& other) {
-        return self.interest.topics == other.interest.topics;
+      .def_property_readonly("topics_key", [](const Subscription& self) {
+        return py::bytes(self.interest.topics.key());
       });
 }
 

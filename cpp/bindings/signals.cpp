@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/outcome.hpp"
+#include "base/sigterm.hpp"
 #include "bindings/bindings.hpp"
 #include "hub/inbox.hpp"
 
@@ -56,6 +57,13 @@ void register_signals(py::module_& module) {
       .def(py::init(&make_fork_safe<Log>))
       .def("admit", &Log::admit)
       .def("take", &take_lines);
+
+  module.def("sigterm_is_free", &sigterm::is_free);
+  module.def("catch_sigterm", &sigterm::start_catching);
+  module.def("release_sigterm", &sigterm::stop_catching);
+  module.def("note_sigterm", &sigterm::note);
+  module.def("sigterm_received", &sigterm::received);
+  module.def("die_of_sigterm", &sigterm::die);
 }
 
 }  // namespace fanhub::bindings

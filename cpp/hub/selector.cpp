@@ -34,6 +34,14 @@ bool Selector::matches(std::string_view topic) const {
   return std::ranges::binary_search(exact_, topic, std::less{}) || under_prefix(topic);
 }
 
+std::string Selector::key() const {
+  std::string key;
+  for (const auto& [texts, kind] : {std::pair(&exact_, '='), std::pair(&prefixes_, '*')}) {
+    for (const std::string& text : *texts) (key += std::to_string(text.size()) + kind) += text;
+  }
+  return key;
+}
+
 Selector Selector::operator&(const Selector& other) const {
   std::vector<std::string> exact;
   std::vector<std::string> prefixes;

@@ -18,6 +18,9 @@ class Selector {
   [[nodiscard]] const std::vector<std::string>& exact() const { return exact_; }
   [[nodiscard]] const std::vector<std::string>& prefixes() const { return prefixes_; }
 
+  /// Bytes that only an equal selector has. Bookmarks store their checksum.
+  [[nodiscard]] std::string key() const;
+
   [[nodiscard]] bool empty() const { return exact_.empty() && prefixes_.empty(); }
   /// The topics that are in both. It is quickest with the smaller one on the left.
   [[nodiscard]] Selector operator&(const Selector& other) const;

@@ -72,6 +72,8 @@ class Queue final : public Signal {
   /// Shows every value, under the lock. Each key's are in order.
   void for_each(const Show& show) const;
   std::vector<Handle> take_discards();
+  /// Drops every value, once the writer has stopped. Deliveries are not reported as done.
+  void clear();
 
   // For the writer.
 

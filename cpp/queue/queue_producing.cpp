@@ -145,6 +145,17 @@ void Queue::discard(Value value) {
   }
 }
 
+void Queue::clear() {
+  const Lock held = lock();
+  // A flush must not take the values that leave here for written.
+  answer_waiters(true);
+  for (Cell* const cell : store_.cells()) {
+    for (Value& value : store_.remove(*cell)) {
+      if (delivery_in(value) == nullptr) discard(std::move(value));
+    }
+  }
+}
+
 std::vector<Handle> Queue::take_discards() {
   const Lock held = lock();
   return std::exchange(discards_, {});

@@ -93,7 +93,7 @@ Membership::Claim read_claim(Walker& replies, const std::string& key, std::span<
   claim.entries = entries;
   // The others that are missing were claimed by someone else first.
   for (const EntryId id : ids) {
-    if (cut && id > entries.back().id()) break;
+    if (cut && (entries.empty() || id > entries.back().id())) break;
     claim.more_after = id;
     if ((info.length == 0 || id < info.first || id <= info.deleted) &&
         !std::ranges::binary_search(entries, id, {}, &Entry::id)) {

@@ -9,6 +9,8 @@ from typing import Any
 
 from fanhub._errors import InvalidTypeError, InvalidValueError
 
+DEFAULT_BATCH = 5000
+
 
 def wrong_type(option: str, expected: str, value: object) -> InvalidTypeError:
     return InvalidTypeError(f"{option} must be {expected}, not {type(value).__name__}")
@@ -66,6 +68,13 @@ def duration(option: str, value: object, least: float) -> float:
     if number < least:
         raise InvalidValueError(f"{option} must be at least {least} seconds, not {number}")
     return number
+
+
+def batch_size(value: object) -> int:
+    """Reads `batch`: the most events in a list, or 0 for one event at a time."""
+    if value is None or isinstance(value, bool):
+        return DEFAULT_BATCH if value else 0
+    return integer("batch", value, 0)
 
 
 def key_field(option: str, value: object) -> str | None:

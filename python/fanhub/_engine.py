@@ -10,7 +10,7 @@ import time
 import weakref
 from typing import TYPE_CHECKING
 
-from fanhub import _core
+from fanhub import _core, _sigterm
 from fanhub._errors import ClosedError, Gap
 from fanhub._logs import Logs
 from fanhub._threads import OwnLoop, Pool
@@ -35,7 +35,7 @@ class Engine:
         self.publisher = _core.Publisher(self.core)
         self.opening = self.core.open()
         self.starting: _core.Outcome | None = None
-        self.pool = Pool()
+        self.pool = Pool(self.logs)
         self.handlers: weakref.WeakSet[Handler] = weakref.WeakSet()
         self.members: weakref.WeakSet[Member] = weakref.WeakSet()
         self.handler_errors = 0
@@ -45,7 +45,7 @@ class Engine:
         self._pid = os.getpid()
         self.home_loop = running_loop()
         self._own_loop: OwnLoop | None = None
-        self._own_loop_lock = threading.Lock()
+        self._own_loop_lock = threading.RLock()
         self._forward_logs()
         self._release_discards()
 
@@ -63,13 +63,23 @@ class Engine:
 
     def own_loop(self) -> asyncio.AbstractEventLoop:
         with self._own_loop_lock:
-            self._own_loop = self._own_loop or OwnLoop()
+            if self.closed:
+                raise ClosedError("the hub is closed")
+            self._own_loop = self._own_loop or OwnLoop(self.logs)
             return self._own_loop.loop
+
+    def is_own_loop(self, loop: asyncio.AbstractEventLoop | None) -> bool:
+        return self._own_loop is not None and loop is self._own_loop.loop
 
     def gap(self, gap: _core.Gap) -> Gap:
         stream = None if gap.stream is None else self.settings.streams[gap.stream]
         where = f" in stream {stream!r} after {gap.after or 'its start'}" if stream else ""
         return Gap(f"gap{where}: {gap.explanation}", gap.reason, stream, gap.after, gap.until)
+
+    def subscription_closed(self) -> ClosedError:
+        """The error for reading a subscription that has ended. Raises if the hub has failed."""
+        self.core.raise_if_failed()
+        return ClosedError("the subscription is closed")
 
     def unsubscribe(self, mailbox: _core.Mailbox) -> Steps[None]:
         if not self.inherited:
@@ -81,7 +91,7 @@ class Engine:
         """Unsubscribes without waiting."""
         next(self.unsubscribe(mailbox), None)
 
-    def close(self, *, blocking: bool, quiet: bool = False) -> Steps[None]:
+    def close(self, *, blocking: bool) -> Steps[None]:
         """`blocking` says that the caller's event loop, if it has one, stands still meanwhile."""
         if self.inherited:
             return
@@ -98,25 +108,27 @@ class Engine:
             yield self.core.seal(), FOREVER
             for member in list(self.members):
                 yield from member.close(blocking=blocking)
-            yield from self._finish_handlers(blocking, quiet)
+            yield from self._finish_handlers(blocking)
         finally:
             # Even if the caller is interrupted or cancelled, everything ends.
-            self.closed = True
+            with self._own_loop_lock:
+                self.closed = True
             for handler in list(self.handlers):
                 handler.mailbox.stop()
             self.core.close()
             self.pool.close()
             if self._own_loop:
                 self._own_loop.close()
+            _sigterm.release(self)
         yield self.core.stopped, time.monotonic() + _STOP_SECONDS
         self.logs.forward()
         self.publisher.discards.release()
 
     def close_unattended(self) -> None:
         """For a hub that is collected, or open at exit."""
-        run(self.close(blocking=True, quiet=True))
+        run(self.close(blocking=True))
 
-    def _finish_handlers(self, blocking: bool, quiet: bool) -> Steps[None]:
+    def _finish_handlers(self, blocking: bool) -> Steps[None]:
         # A handler that closes the hub cannot be waited for, and wants no more.
         others = [handler for handler in list(self.handlers) if not handler.is_caller()]
         stalled = running_loop() if blocking else None
@@ -129,7 +141,7 @@ class Engine:
 
         yield from await_running()
         for handler in others:
-            if handler.mailbox.stop() and not quiet:
+            if handler.mailbox.stop():
                 line = f"the hub closed before {handler} had handled all that had arrived"
                 self.logs.write(logging.WARNING, "unhandled", line)
         yield from await_running()

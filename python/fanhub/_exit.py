@@ -1,11 +1,15 @@
-"""Closes what is still open when the interpreter exits."""
+"""Closes what is still open when the process exits."""
 
 import atexit
+import contextlib
 import os
+import sys
+import threading
 import time
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+from fanhub import _core
 from fanhub._errors import Error
 
 if TYPE_CHECKING:
@@ -13,24 +17,49 @@ if TYPE_CHECKING:
     from fanhub._engine import Engine
     from fanhub._queue.deferred import DeferredQueue
 
+T = TypeVar("T")
+
 _FLUSH_SECONDS = 5.0
+# multiprocessing closes its own queues at priority 10, and `finish` may write to one.
+_CHILD_EXIT_PRIORITY = 100
 
 engines: weakref.WeakSet["Engine"] = weakref.WeakSet()
 queues: weakref.WeakSet["DeferredQueue"] = weakref.WeakSet()
 buses: weakref.WeakSet["BusEngine"] = weakref.WeakSet()
 
 begun = False
+_closing = threading.Lock()
+_hooked_child = False
 
-# What a child inherits is its parent's to close.
-os.register_at_fork(after_in_child=engines.clear)
-os.register_at_fork(after_in_child=queues.clear)
-os.register_at_fork(after_in_child=buses.clear)
+
+def track(kind: weakref.WeakSet[T], thing: T) -> None:
+    """Adds something that has started to `engines`, `queues` or `buses`."""
+    global _hooked_child
+    kind.add(thing)
+    # A child of multiprocessing ends through os._exit, which skips atexit.
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process() and not _hooked_child:
+        _hooked_child = True
+        multiprocessing.util.Finalize(None, _close_child, exitpriority=_CHILD_EXIT_PRIORITY)
 
 
 @atexit.register
-def _close_all() -> None:
+def close_all() -> None:
+    """After SIGTERM this does not return: the process ends by that signal."""
     global begun
     begun = True
+    with _closing:
+        try:
+            _close_in_order()
+        finally:
+            if _core.sigterm_received():
+                for stream in (sys.stdout, sys.stderr):
+                    with contextlib.suppress(Exception):
+                        stream.flush()
+                _core.die_of_sigterm()
+
+
+def _close_in_order() -> None:
     # Hubs first, since their handlers and pipes write to queues.
     for engine in list(engines):
         engine.close_unattended()
@@ -38,8 +67,11 @@ def _close_all() -> None:
     deadline = time.monotonic() + _FLUSH_SECONDS
     failed: list[DeferredQueue] = []
     while waiting := [queue for queue in list(queues) if len(queue) and queue not in failed]:
+        # Another thread may fill a queue as fast as it is flushed.
+        if (left := deadline - time.monotonic()) <= 0:
+            break
         try:
-            waiting[0].flush(max(0, deadline - time.monotonic()))
+            waiting[0].flush(left)
         except Error:
             failed.append(waiting[0])
     while queues:
@@ -47,3 +79,29 @@ def _close_all() -> None:
     # Last, since handlers and `finish` may publish.
     for bus in list(buses):
         bus.close_unattended()
+
+
+def _close_child() -> None:
+    """multiprocessing calls this before it waits for the child's threads, which may still work."""
+    threads = [t for t in threading.enumerate() if not t.daemon and t != threading.main_thread()]
+
+    def close_after_threads() -> None:
+        for thread in threads:
+            thread.join()
+        close_all()
+
+    if threads and not _core.sigterm_received():
+        threading.Thread(target=close_after_threads, name="fanhub-exit").start()
+    else:
+        close_all()
+
+
+def _forget_parent() -> None:
+    """What a child inherits is its parent's to close."""
+    global _closing, _hooked_child
+    _closing, _hooked_child = threading.Lock(), False
+    for kind in (engines, queues, buses):
+        kind.clear()
+
+
+os.register_at_fork(after_in_child=_forget_parent)

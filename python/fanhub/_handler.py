@@ -4,17 +4,17 @@ import asyncio
 import contextvars
 import dataclasses
 import inspect
+import itertools
 import logging
 import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 from fanhub import _core, _notebook
+from fanhub._callbacks import error_of, is_for_task, is_interrupt
 from fanhub._engine import Engine
 from fanhub._errors import Gap
 from fanhub._waiting import Turn, ready, running_loop
-
-MAX_BATCH = 5000
 
 _running: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_handler", default=None)
 
@@ -25,12 +25,15 @@ class Order:
 
     request: _core.Request
     function: Callable[[Any], object]
-    batch: bool
+    batch: int
+    """The most events in a list, or 0 for one event at a time."""
     on_gap: Callable[[Gap], object] | None
     loop: asyncio.AbstractEventLoop | None = dataclasses.field(default_factory=running_loop)
     origin: _notebook.Origin = dataclasses.field(default_factory=_notebook.Origin)
     keeper: Callable[[], Any] = lambda: None
     """A weak reference to the life cycle that has taken it."""
+    handler: "Callable[[], Handler | None]" = lambda: None
+    """A weak reference to the handler that works on it."""
 
     @property
     def label(self) -> str:
@@ -49,9 +52,12 @@ class Handler:
         self._engine = engine
         self._keeper = keeper
         self._reader = self.mailbox.reader(
-            batch=MAX_BATCH if order.batch else 0, works=engine.settings.group is not None
+            batch=order.batch, works=engine.settings.group is not None
         )
+        self._interrupted: list[object] = []
+        """The item that was being handled when the user's event loop shut down."""
         self._loop: asyncio.AbstractEventLoop | None = None
+        order.handler = weakref.ref(self)
         keeper.add(self)
         engine.handlers.add(self)
         if inspect.iscoroutinefunction(order.function):
@@ -95,36 +101,51 @@ class Handler:
             if gap is None:
                 break
             if coroutine := self._tell(gap):
-                loop = self._engine.loop(self.order.loop)
-                asyncio.run_coroutine_threadsafe(self._await(coroutine), loop).exception()
+                self._await_from_pool(coroutine)
         if self.mailbox.finished():
             self._finish()
         else:
             self._engine.pool.when_ready(self.mailbox, self._run)
 
-    def _move_to_loop(self, first: Coroutine[Any, Any, object] | None) -> None:
-        self._start_on(self._engine.loop(self.order.loop), first)
+    def _await_from_pool(self, coroutine: Coroutine[Any, Any, object]) -> None:
+        try:
+            loop = self._engine.loop(self.order.loop)
+            asyncio.run_coroutine_threadsafe(self._await(coroutine), loop).result()
+        except BaseException as error:
+            self._report(error)
 
-    def _start_on(
-        self, loop: asyncio.AbstractEventLoop, first: Coroutine[Any, Any, object] | None
+    def _move_to_loop(
+        self, first: Coroutine[Any, Any, object] | None, *, own: bool = False
     ) -> None:
-        self._loop = loop
         weak = weakref.ref(self)
-        if loop is running_loop():
-            self.order.origin.run(_start_task, weak, first)
-        else:
-            loop.call_soon_threadsafe(_start_task, weak, first, context=self.order.origin.context())
+        try:
+            loop = self._engine.own_loop() if own else self._engine.loop(self.order.loop)
+            self._loop = loop
+            if loop is running_loop():
+                self.order.origin.run(_start_task, weak, first)
+            else:
+                context = self.order.origin.context()
+                loop.call_soon_threadsafe(_start_task, weak, first, context=context)
+        except RuntimeError:  # The loop, or the hub, has just closed.
+            if own:
+                self._finish()
+            else:
+                self._move_to_loop(first, own=True)
 
     async def _drain_async(self, turn: Turn) -> None:
-        function = self.order.function
+        function, task = self.order.function, asyncio.current_task()
         while True:
-            for item in self._reader:
+            again, self._interrupted = self._interrupted, []
+            for item in itertools.chain(again, self._reader):
                 try:
                     result = function(item)
                     if inspect.isawaitable(result):
                         await result
                 except BaseException as error:
-                    self._report_async(error)
+                    if is_for_task(error, task):
+                        self._note_interruption(item, error)
+                        raise
+                    self._report(error)
                 if turn.over():
                     await turn.rest()
             gap = self.mailbox.take_gap()
@@ -133,11 +154,18 @@ class Handler:
             if coroutine := self._tell(gap):
                 await self._await(coroutine)
 
+    def _note_interruption(self, item: object, error: BaseException) -> None:
+        """A bookmark must not pass the item, so there it comes again on the hub's own loop."""
+        if self._engine.settings.group and not self._engine.is_own_loop(self._loop):
+            self._interrupted = [item]
+        elif isinstance(error, asyncio.CancelledError):
+            self._engine.handler_errors += 1
+            line = f"{self} was cancelled in the middle of an event"
+            self._engine.logs.write(logging.WARNING, "cancelled", line)
+
     async def _await(self, coroutine: Coroutine[Any, Any, object]) -> None:
-        try:
-            await coroutine
-        except BaseException as error:
-            self._report_async(error)
+        if (error := await error_of(coroutine)) is not None:
+            self._report(error)
 
     def _tell(self, found: _core.Gap) -> Coroutine[Any, Any, object] | None:
         gap = self._engine.gap(found)
@@ -147,21 +175,11 @@ class Handler:
         try:
             result = self.order.on_gap(gap)
         except BaseException as error:
+            if is_interrupt(error):
+                raise
             self._report(error)
             return None
         return result if inspect.iscoroutine(result) else None
-
-    def _report_async(self, error: BaseException) -> None:
-        """Raises the error if it is meant for the task, and not the handler's own."""
-        task = asyncio.current_task() if running_loop() else None
-        if task is None or isinstance(error, KeyboardInterrupt | GeneratorExit):
-            raise error
-        if isinstance(error, asyncio.CancelledError) and task.cancelling():
-            raise error
-        # Before Python 3.13, a TaskGroup that fails leaves its task marked as being cancelled.
-        while task.uncancel():
-            pass
-        self._report(error)
 
     def _report(self, error: BaseException) -> None:
         self._engine.handler_errors += 1
@@ -179,10 +197,10 @@ def _start_task(weak: weakref.ref[Handler], first: Coroutine[Any, Any, object] |
         handler = weak()
         if handler is None or handler._engine.inherited:
             return
-        if handler.mailbox.finished() or handler._engine.sealed:
+        if handler.mailbox.finished():
             handler._finish()
-        else:  # The loop is shutting down, and the hub is not.
-            handler._start_on(handler._engine.own_loop(), None)
+        else:  # The task was cancelled, as when its loop shuts down.
+            handler._move_to_loop(None, own=True)
 
     asyncio.get_running_loop().create_task(_drive(weak, first)).add_done_callback(finish)
 

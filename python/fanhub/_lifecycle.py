@@ -3,11 +3,11 @@
 import weakref
 from collections.abc import Callable
 
-from fanhub import _core, _exit, _notebook, _starting
+from fanhub import _core, _exit, _notebook, _sigterm, _starting
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError, Error
 from fanhub._handler import Handler, Order
-from fanhub._standing import answers_to, replaces
+from fanhub._standing import Declared
 from fanhub._waiting import FOREVER, Steps, answer
 
 
@@ -24,11 +24,12 @@ class Lifecycle:
         self._finalizer: weakref.finalize[[], Lifecycle] | None = None
         self.members: set[object] = set()
         """The workers and pipes that are at work."""
-        self._declared: list[Order] = []
+        self._declared = Declared()
         self._handlers: set[Handler] = set()
 
     def start(self) -> Steps[Engine]:
         if self.running and not self.running.inherited:
+            self.running.core.raise_if_failed()
             return self.running
         with _starting.lock:
             if self.closed:
@@ -37,7 +38,8 @@ class Lifecycle:
                 self.engine = Engine(self.settings)
                 self._finalizer = weakref.finalize(self, self.engine.close_unattended)
                 self._finalizer.atexit = False
-                _exit.engines.add(self.engine)
+                _exit.track(_exit.engines, self.engine)
+                _sigterm.protect(self.engine)
             engine = self.engine
         try:
             yield from answer(engine.opening)
@@ -95,8 +97,8 @@ class Lifecycle:
             if self.closed:
                 raise ClosedError("the hub is closed")
             engine = self.engine
-            self._withdraw(lambda old: replaces(order, old))
-            self._declared.append(order)
+            self._drop(self._declared.replaced_by(order))
+            self._declared.add(order)
             if engine is None or engine.starting is None:
                 return
             handler = Handler(engine, order, self._handlers)
@@ -106,7 +108,8 @@ class Lifecycle:
         """A subscription of any kind that takes a declared handler's name replaces it for good."""
         if name:
             with _starting.lock:
-                self._declared = [order for order in self._declared if order.request.name != name]
+                for order in self._declared.named(name):
+                    self._declared.remove(order)
 
     def unsubscribe(self, name: str | Callable[..., object]) -> Steps[bool]:
         engine = self.running
@@ -114,10 +117,10 @@ class Lifecycle:
         if engine and isinstance(name, str):
             found = yield from answer(engine.core.unsubscribe_name(name))
         with _starting.lock:
-            found |= self._withdraw(lambda order: answers_to(order, name))
+            self._drop(orders := self._declared.answering_to(name))
         if engine:
             yield engine.core.sync(), FOREVER
-        return found
+        return found or bool(orders)
 
     def _replace_earlier(self, order: Order) -> None:
         """Ends the handlers that this function's cell made the last time it ran, on any hub."""
@@ -127,15 +130,10 @@ class Lifecycle:
                 with _starting.lock:
                     life._drop([old])
 
-    def _withdraw(self, unwanted: Callable[[Order], bool]) -> bool:
-        orders = [order for order in self._declared if unwanted(order)]
-        self._drop(orders)
-        return bool(orders)
-
     def _drop(self, orders: list[Order]) -> None:
-        self._declared = [order for order in self._declared if order not in orders]
-        for handler in list(self._handlers) if orders else []:
-            if self.engine and handler.order in orders:
+        for order in orders:
+            self._declared.remove(order)
+            if self.engine and (handler := order.handler()):
                 self.engine.abandon(handler.mailbox)
 
     def _forget(self, engine: Engine | None) -> None:

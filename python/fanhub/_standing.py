@@ -1,30 +1,71 @@
 """The handlers that `@hub.on` has declared, which apply each time the hub starts."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from types import FunctionType
 
 from fanhub._handler import Order
 
 
-def replaces(new: Order, old: Order) -> bool:
-    """Whether declaring `new` withdraws `old`: by name, or by redefining a top-level function."""
-    if new.request.name or old.request.name:
-        return new.request.name == old.request.name
-    first, second = _top_level(old.function), _top_level(new.function)
-    if not first or not second:
-        return False
-    if (first.__module__, first.__qualname__) != (second.__module__, second.__qualname__):
-        return False
-    # Stacked decorators, or a loop over devices, declare the same code again for other topics.
-    return first.__code__ is not second.__code__ or new.request.same_topics(old.request)
+class Declared:
+    """Finds what an order replaces without looking at the others."""
+
+    def __init__(self) -> None:
+        self._orders: dict[Order, None] = {}
+        # By name, or by top-level function; and then by topics.
+        self._rivals: dict[Hashable, dict[bytes, Order]] = {}
+
+    def __iter__(self) -> Iterator[Order]:
+        return iter(list(self._orders))
+
+    def add(self, order: Order) -> None:
+        """Those that it replaces must have been removed."""
+        self._orders[order] = None
+        if key := _key(order):
+            self._rivals.setdefault(key, {})[order.request.topics_key] = order
+
+    def remove(self, order: Order) -> None:
+        if order not in self._orders:
+            return
+        del self._orders[order]
+        if key := _key(order):
+            del self._rivals[key][order.request.topics_key]
+            if not self._rivals[key]:
+                del self._rivals[key]
+
+    def named(self, name: str) -> list[Order]:
+        return list(self._rivals.get(name, {}).values())
+
+    def replaced_by(self, new: Order) -> list[Order]:
+        """Those with its name, or with a top-level function that its own redefines."""
+        rivals = self._rivals.get(_key(new))
+        if not rivals:
+            return []
+        old = next(iter(rivals.values()))
+        if new.request.name or _code(old.function) is not _code(new.function):
+            return list(rivals.values())
+        # Stacked decorators, or a loop over devices, declare the same code again for other topics.
+        same = rivals.get(new.request.topics_key)
+        return [same] if same else []
+
+    def answering_to(self, name: str | Callable[..., object]) -> list[Order]:
+        """Those that `unsubscribe(name)` means."""
+        if not isinstance(name, str):
+            return [order for order in self._orders if order.function == name]
+        return [
+            order
+            for order in self._orders
+            if (order.request.name or getattr(order.function, "__name__", None)) == name
+        ]
 
 
-def answers_to(order: Order, name: str | Callable[..., object]) -> bool:
-    """Whether `unsubscribe(name)` means this order."""
-    if not isinstance(name, str):
-        return order.function == name
-    return (order.request.name or getattr(order.function, "__name__", None)) == name
+def _key(order: Order) -> Hashable:
+    function = _top_level(order.function)
+    return order.request.name or (function and (function.__module__, function.__qualname__))
+
+
+def _code(function: Callable[..., object]) -> object:
+    return getattr(_top_level(function), "__code__", None)
 
 
 def _top_level(function: Callable[..., object]) -> FunctionType | None:

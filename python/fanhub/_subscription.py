@@ -10,15 +10,14 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
-from fanhub import _checks, _core, _html
+from fanhub import _core, _html
 from fanhub._closing import Closing
 from fanhub._core import tables
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError, Error, Gap, InvalidTypeError, TimedOutError
-from fanhub._handler import MAX_BATCH
-from fanhub._request import nanoseconds, span_of
-from fanhub._tables.arrow import need_pyarrow, to_arrow, warn
+from fanhub._tables.arrow import need_pyarrow, to_arrow
 from fanhub._tables.gathering import gather, position_of
+from fanhub._tables.windowing import Windowing
 from fanhub._waiting import FOREVER, Steps, Turn, answer, deadline_in, run, run_async
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ class Subscription(Closing, Generic[Item]):
     """The events of some topics, in stream order, from `Hub.subscribe`.
 
     Without a handler, read it with `for`, `async for` or `get`. Each item is an Event, or a list
-    of them with `batch=True`. Or read it as columns, with `table` or `window`. It closes when it
+    of them with `batch`. Or read it as columns, with `table` or `window`. It closes when it
     is no longer referenced.
 
     With a handler, this only gives the position and closes the subscription, which lasts as long
@@ -55,10 +54,10 @@ class Subscription(Closing, Generic[Item]):
         self._turn = Turn()
         self._builder: tables.Builder | None = None
         self._before_table: str | None = None
-        self._window: tables.Window | None = None
+        self._windowing: Windowing | None = None
 
-    def _make_readable(self, batch: bool, on_gap: Callable[[Gap], object] | None) -> None:
-        self._reader = self._mailbox.reader(batch=MAX_BATCH if batch else 0)
+    def _make_readable(self, batch: int, on_gap: Callable[[Gap], object] | None) -> None:
+        self._reader = self._mailbox.reader(batch=batch)
         self._readable = True
         self._on_gap = on_gap
         weakref.finalize(self, self._engine.abandon, self._mailbox).atexit = False
@@ -171,6 +170,7 @@ class Subscription(Closing, Generic[Item]):
             return self.get() if item is None else item
         except ClosedError:
             if self.closed:
+                self._engine.core.raise_if_failed()
                 raise StopIteration from None
             raise
 
@@ -182,6 +182,7 @@ class Subscription(Closing, Generic[Item]):
             return await self.get_async()
         except ClosedError:
             if self.closed:
+                self._engine.core.raise_if_failed()
                 raise StopAsyncIteration from None
             raise
 
@@ -229,29 +230,15 @@ class Subscription(Closing, Generic[Item]):
             if gap := self._mailbox.take_gap():
                 return self._engine.gap(gap)
             if self._mailbox.finished():
-                raise ClosedError("the subscription is closed")
+                raise self._engine.subscription_closed()
         return builder
 
     def _window_filler(
         self, span: object, max_rows: int, timeout: float | None
     ) -> Callable[[], Steps[tables.Window | Gap]]:
-        need_pyarrow()
         self._require_readable()
-        deadline = deadline_in(timeout)
-        window = self._window = self._window or tables.Window(self._engine.settings)
-        window.resize(nanoseconds(span_of(span)), _checks.integer("max_rows", max_rows, 1))
-
-        def fill() -> Steps[tables.Window | Gap]:
-            if self._mailbox.finished():
-                raise ClosedError("the subscription is closed")
-            if not (yield from gather(self._engine, self._mailbox, window, deadline, lambda: True)):
-                warn(
-                    "the subscription is still catching up, so the window lacks the newest records"
-                )
-            gap = self._mailbox.take_gap()
-            return self._engine.gap(gap) if gap else window
-
-        return fill
+        self._windowing = self._windowing or Windowing(self._engine, self._mailbox)
+        return self._windowing.filler(span, max_rows, timeout)
 
     def _next(self, deadline: float) -> Steps[Item | Gap]:
         self._require_readable()
@@ -262,7 +249,7 @@ class Subscription(Closing, Generic[Item]):
             if gap := self._mailbox.take_gap():
                 return self._engine.gap(gap)
             if self._mailbox.finished():
-                raise ClosedError("the subscription is closed")
+                raise self._engine.subscription_closed()
             if last_look:
                 raise TimedOutError("no event arrived in time")
             last_look = time.monotonic() >= deadline

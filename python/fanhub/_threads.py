@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import logging
 import threading
 import weakref
 from collections.abc import Callable
 
 from fanhub import _core
-from fanhub._waiting import ready, release_loop, tokens
+from fanhub._logs import Logs
+from fanhub._waiting import release_loop, tokens
 
 _IDLE_SECONDS = 10.0
 
@@ -16,7 +18,8 @@ class Pool:
     """Runs a job when its signal is ready. One thread is always spare, so a job that blocks
     delays no other, and threads that have had nothing to do for a while end."""
 
-    def __init__(self) -> None:
+    def __init__(self, logs: Logs) -> None:
+        self._logs = logs
         self._bell = _core.PoolBell()
         self._jobs: dict[int, weakref.WeakMethod[Callable[[], None]]] = {}
         # A list's append and pop are atomic, and no lock can be left held by a finalizer.
@@ -71,23 +74,37 @@ class Pool:
             self._add_thread()
         try:
             job()
-        finally:
-            self._idle.append(None)
+        except BaseException as error:
+            self._logs.write(logging.ERROR, "pool", "a callback raised an exception", error)
+        self._idle.append(None)
 
 
 class OwnLoop:
-    """An event loop in a thread, for coroutines that have no other."""
+    """An event loop in a thread, for coroutines that have no other. Only `close` ends it."""
 
-    def __init__(self) -> None:
+    def __init__(self, logs: Logs) -> None:
         self.loop = asyncio.new_event_loop()
-        self._closed = _core.Outcome()
+        self._logs = logs
+        self._closed = False
         threading.Thread(target=self._run, name="fanhub-loop", daemon=True).start()
 
     def close(self) -> None:
-        self._closed.succeed()
+        with contextlib.suppress(RuntimeError):  # The loop has closed already.
+            self.loop.call_soon_threadsafe(self._stop)
+
+    def _stop(self) -> None:
+        self._closed = True
+        self.loop.stop()
 
     def _run(self) -> None:
         runner = asyncio.Runner(loop_factory=lambda: self.loop)
-        with contextlib.closing(runner):
-            runner.run(ready(self._closed))
+        while not self._closed:
+            self._survive(runner.get_loop().run_forever)
+        self._survive(runner.close)
         release_loop(self.loop)
+
+    def _survive(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except BaseException as error:
+            self._logs.write(logging.ERROR, "loop", "a task tried to end the event loop", error)

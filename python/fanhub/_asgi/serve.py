@@ -1,10 +1,12 @@
 """Admits a socket, and chooses how to feed it."""
 
+import logging
+
 from fanhub._asgi.handover import EXTENSION, Handover
 from fanhub._asgi.relay import Relay
 from fanhub._asgi.terms import Terms, WebSocket, hear, is_accepted, unless_gone
 from fanhub._engine import Engine
-from fanhub._logs import logger
+from fanhub._logs import log
 
 _ADVICE = (
     "WebSockets are being fed through ASGI sends. For the native core's speed, run "
@@ -22,7 +24,7 @@ async def serve(engine: Engine, websocket: WebSocket, terms: Terms) -> None:
     if handover is None or is_accepted(websocket):
         if not engine.advised_on_speed and not (handover and handover.taken):
             engine.advised_on_speed = True
-            logger.warning(_ADVICE)
+            log(logging.WARNING, _ADVICE)
         await Relay(engine, websocket, terms).run()
         return
 

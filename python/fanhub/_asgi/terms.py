@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, Protocol, TypeAlias
 
 from fanhub import _checks, _core
+from fanhub._callbacks import describe, error_of
 from fanhub._errors import Gap, InvalidValueError
 from fanhub._request import unix_time
 from fanhub._waiting import FOREVER
@@ -81,9 +82,17 @@ def deadline_of(expires: Expires) -> float:
 
 
 async def call(function: Callable[[Any], object], argument: object) -> None:
-    """Calls a `def` or an `async def`."""
-    if inspect.isawaitable(result := function(argument)):
-        await result
+    """Calls a `def` or an `async def`. SystemExit and the like become errors of this socket, since
+    they would stop the server's event loop."""
+
+    async def work() -> None:
+        if inspect.isawaitable(result := function(argument)):
+            await result
+
+    if isinstance(error := await error_of(work()), Exception):
+        raise error
+    if error is not None:
+        raise RuntimeError(f"a socket's callback raised {describe(error)}") from error
 
 
 def is_gone(error: Exception) -> bool:

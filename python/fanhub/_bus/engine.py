@@ -11,7 +11,8 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 
-from fanhub import _core
+from fanhub import _core, _sigterm
+from fanhub._callbacks import error_of, is_interrupt
 from fanhub._logs import Logs
 from fanhub._threads import OwnLoop, Pool
 from fanhub._waiting import Steps, run, running_loop
@@ -32,7 +33,7 @@ class BusEngine:
     def __init__(self, settings: _core.bus.Settings, redis: _core.redis.Address | None) -> None:
         self.logs = Logs()
         self.core = _core.bus.Bus(settings, redis, self.logs.core)
-        self.pool = Pool()
+        self.pool = Pool(self.logs)
         self.handler_errors = 0
         self.discarded = 0
         self.closed = False
@@ -71,6 +72,8 @@ class BusEngine:
             if inspect.isawaitable(result):
                 self._await_on(loop, _Awaited(result, owner))
         except BaseException as error:
+            if is_interrupt(error):
+                raise
             self._report(error)
 
     def discard(self, request_id: str) -> None:
@@ -98,6 +101,7 @@ class BusEngine:
                 ).start()
             raise
         self.closed = True
+        _sigterm.release(self)
         self.pool.close()
         self._leave_own_loop(None)
         self.logs.forward()
@@ -109,14 +113,12 @@ class BusEngine:
     def _await_on(self, loop: asyncio.AbstractEventLoop | None, work: _Awaited) -> None:
         async def finish() -> None:
             self.work[work] = asyncio.current_task()
-            try:
-                await work.result
-            except Exception as error:
+            if (error := await error_of(work.result)) is not None:
                 self._report(error)
 
         if loop is None or loop.is_closed():
             with self._own_loop_lock:
-                self._own_loop = self._own_loop or OwnLoop()
+                self._own_loop = self._own_loop or OwnLoop(self.logs)
                 self._on_own_loop.add(work)
                 loop = self._own_loop.loop
         self.work[work] = None

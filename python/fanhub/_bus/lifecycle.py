@@ -2,7 +2,7 @@
 
 import weakref
 
-from fanhub import _core, _exit, _starting
+from fanhub import _core, _exit, _sigterm, _starting
 from fanhub._bus.engine import BusEngine
 from fanhub._errors import ClosedError, ConnectError
 from fanhub._waiting import Steps, answer
@@ -30,7 +30,8 @@ class Lifecycle:
                 self._engine = BusEngine(self.settings, self._redis)
                 self._finalizer = weakref.finalize(self, self._engine.close_unattended)
                 self._finalizer.atexit = False
-                _exit.buses.add(self._engine)
+                _exit.track(_exit.buses, self._engine)
+                _sigterm.protect(self._engine)
             engine = self._engine
             opening = engine.core.open()
         try:

@@ -128,7 +128,7 @@ class Reply(concurrent.futures.Future[Any]):
 
     def add_done_callback(self, fn: Callable[[Self], object]) -> None:
         self._has_callbacks = True
-        super().add_done_callback(lambda _: fn(self))
+        super().add_done_callback(lambda _: self._request.engine.call(None, None, fn, self))
 
     def cancel(self) -> bool:
         """Stops listening. Returns False if a reply, or another ending, came first.

@@ -25,7 +25,7 @@ class Hub(Serving, Publishing, Groups, Tables):
         group: A consumer group in which to keep the hub's place across restarts.
         retain: Keeps the last record of each topic (True), or of each value of the named field
             within a topic, for `snapshot=True`.
-        maxlen: Publishing trims the stream to about this many entries.
+        maxlen: Publishing trims the hub's own streams to about this many entries.
         origins: Origins of other sites whose pages may connect.
         hosts: Host names, other than loopback, by which a loopback server may be reached.
         max_replay: A socket that is more entries behind than this gets a gap.

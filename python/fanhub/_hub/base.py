@@ -87,7 +87,11 @@ class HubBase(Starting):
         return self
 
     def run(self) -> None:
-        """Starts the hub, and blocks until it is closed or Ctrl-C is pressed."""
+        """Starts the hub, and blocks until it is closed, or Ctrl-C or SIGTERM ends the program.
+
+        Raises:
+            ClosedError: The hub has failed, as for want of memory. The message says why.
+        """
         run(self._run())
 
     async def run_async(self) -> None:
@@ -97,6 +101,7 @@ class HubBase(Starting):
     def _run(self) -> Steps[None]:
         engine = yield from self._life.start()
         yield engine.core.stopped, FOREVER
+        engine.core.raise_if_failed()
 
     def _close(self, *, blocking: bool) -> Steps[None]:
         return self._life.close(blocking=blocking)

@@ -20,7 +20,7 @@ class Groups(HubBase):
         since: Since = None,
         claim_after: float = 60.0,
         max_attempts: int = 10,
-        batch: bool = False,
+        batch: bool | int = False,
     ) -> Worker:
         """Shares the whole stream among the group's members. Each entry is handled at least once.
 
@@ -44,7 +44,7 @@ class Groups(HubBase):
         since: Since = None,
         claim_after: float = 60.0,
         max_attempts: int = 10,
-        batch: bool = False,
+        batch: bool | int = False,
     ) -> Worker:
         """As `consume`, without blocking the event loop."""
         job = Job(group, since, claim_after)

@@ -27,7 +27,7 @@ class Options(TypedDict, total=False):
 
 class Subscribing(HubBase):
     def on(
-        self, topics: Topics, *, batch: bool = False, **options: Unpack[Options]
+        self, topics: Topics, *, batch: bool | int = False, **options: Unpack[Options]
     ) -> Callable[[Function], Function]:
         """Makes the decorated function, `def` or `async def`, a handler. See `subscribe`.
 
@@ -35,10 +35,11 @@ class Subscribing(HubBase):
         running a notebook's cell again leaves one.
         """
         request, on_gap = self._request(topics, **options)
+        size = _checks.batch_size(batch)
 
         def declare(function: Function) -> Function:
             _checks.function("a handler", function)
-            run(self._life.declare(Order(request, function, batch, on_gap)))
+            run(self._life.declare(Order(request, function, size, on_gap)))
             return function
 
         return declare
@@ -59,7 +60,7 @@ class Subscribing(HubBase):
         topics: Topics,
         handler: Callable[[list[Event]], object] | None = None,
         *,
-        batch: Literal[True],
+        batch: Literal[True] | int,
         **options: Unpack[Options],
     ) -> Subscription[list[Event]]: ...
 
@@ -68,7 +69,7 @@ class Subscribing(HubBase):
         topics: Topics,
         handler: Callable[[Any], object] | None = None,
         *,
-        batch: bool = False,
+        batch: bool | int = False,
         **options: Unpack[Options],
     ) -> Subscription[Any]:
         """Subscribes to topics: each record arrives once and in order, or a gap is reported.
@@ -78,7 +79,8 @@ class Subscribing(HubBase):
             handler: Called with each event, in order, on a thread of the hub's; a coroutine runs
                 on the event loop that subscribed. Its exceptions are logged. Without one, iterate
                 over the subscription.
-            batch: Deliver lists of whatever has arrived, instead of single events.
+            batch: Deliver lists of whatever has arrived, instead of single events: of at most
+                this many, or with True, 5,000.
             name: Replaces any earlier subscription with this name.
             since: Where to start: a position, an entry id, an aware datetime, a timedelta, or
                 "0" for all there is. The default is now.
@@ -95,7 +97,7 @@ class Subscribing(HubBase):
         topics: Topics,
         handler: Callable[[Any], object] | None = None,
         *,
-        batch: bool = False,
+        batch: bool | int = False,
         **options: Unpack[Options],
     ) -> Subscription[Any]:
         """As `subscribe`, without blocking the event loop."""
@@ -138,10 +140,11 @@ class Subscribing(HubBase):
         self,
         topics: Topics,
         function: Callable[[Any], object] | None,
-        batch: bool,
+        batch: bool | int,
         options: Options,
     ) -> Steps[Subscription[Any]]:
         _checks.function("handler", function)
+        batch = _checks.batch_size(batch)
         request, on_gap = self._request(topics, **options)
         engine = yield from self._life.start()
         if function is not None:

@@ -12,9 +12,10 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
-from fanhub import _checks, _core, _exit, _html
+from fanhub import _checks, _core, _exit, _html, _sigterm
+from fanhub._callbacks import describe
 from fanhub._errors import ClosedError, DeadlockError, FlushError, InvalidTypeError, QueueFull
-from fanhub._logs import logger
+from fanhub._logs import log
 from fanhub._queue.borrowers import Borrowers
 from fanhub._queue.writer import Hooks, Writer
 from fanhub._waiting import Steps, run, run_async
@@ -275,7 +276,7 @@ class DeferredQueue(_core.QueueBase):
             try:
                 run(self._close(_CLOSE_SECONDS, blocking=False))
             except FlushError as error:
-                logger.error("%s; they are lost: %.2000r", error, error.items)
+                log(logging.ERROR, f"{error}; they are lost: {describe(error.items):.2000}")
 
     def _flush(self, timeout: float, *, blocking: bool) -> Steps[None]:
         deadline = time.monotonic() + _checks.duration("timeout", timeout, 0)
@@ -328,12 +329,15 @@ class DeferredQueue(_core.QueueBase):
             # Interrupted. Whoever closes next, or the exit, carries on.
             self._closed = False
             raise
+        error = self._unwritten()
         writer.stop()
         writer.sink = lambda: None
-        error = self._unwritten()
-        self._done.succeed()
-        for feeder in feeders:
-            yield from feeder.dismiss()
+        try:
+            for feeder in feeders:
+                yield from feeder.dismiss()
+        finally:
+            self._done.succeed()
+            _sigterm.release(self)
         if error:
             raise error
 
@@ -346,7 +350,11 @@ class DeferredQueue(_core.QueueBase):
             summable = is_sum and key in items and isinstance(items[key], type(value) | int | float)
             items[key] = items[key] + value if summable else value
         cause = self._writer.last_error
-        why = f"the last failure was {cause!r}" if cause else "a write or a borrow has not ended"
+        why = (
+            f"the last failure was {describe(cause)}"
+            if cause
+            else "a write or a borrow has not ended"
+        )
         message = f"{self.name} could not write {len(items)} keys ({why})"
         error = FlushError(message, items, [(key, value) for key, value, _ in rows])
         error.__cause__ = cause
@@ -367,7 +375,8 @@ class DeferredQueue(_core.QueueBase):
                     self._writer.start(self._core)
                     self._attach(self._core)
                     self._pid = os.getpid()
-                    _exit.queues.add(self)
+                    _exit.track(_exit.queues, self)
+                    _sigterm.protect(self)
         return self._core
 
     def _admit(self) -> bool:

@@ -15,7 +15,6 @@ from fanhub import _checks, _core, _notebook
 from fanhub._closing import Closing
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError, InvalidValueError
-from fanhub._handler import MAX_BATCH
 from fanhub._lifecycle import Lifecycle
 from fanhub._queue.deferred import DeferredQueue
 from fanhub._queue.writer import Hooks, Partial, Writer
@@ -193,16 +192,21 @@ def consume(
     job: Job,
     handler: Callable[[Any], object],
     max_attempts: int,
-    batch: bool,
+    batch: bool | int,
 ) -> Steps[Worker]:
     if not callable(handler):
         raise _checks.wrong_type("handler", "a function", handler)
     attempts = _checks.integer("max_attempts", max_attempts, 1, 1_000_000)
+    size = _checks.batch_size(batch)
     engine = yield from life.start()
     core = _core.Queue(
-        period=0, batch_size=MAX_BATCH, max_keys=2**62, wait_for_busy=0, attempts=attempts
+        period=0,
+        batch_size=size or _checks.DEFAULT_BATCH,
+        max_keys=2**62,
+        wait_for_busy=0,
+        attempts=attempts,
     )
-    sink = _Consumer(handler, batch, job.group)
+    sink = _Consumer(handler, size > 0, job.group)
     writer = Writer(sink, keyed=False)
     writer.loop = running_loop() or engine.home_loop
     writer.uses_loop = inspect.iscoroutinefunction(handler)

@@ -15,7 +15,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from fanhub import _core, _exit, _notebook
-from fanhub._logs import Logs, logger
+from fanhub._callbacks import describe, error_of
+from fanhub._logs import Logs, log
 from fanhub._waiting import running_loop
 
 _LONGEST_WAIT = 3600.0
@@ -105,6 +106,7 @@ class Writer:
                 self._core.release_discards()
                 if not busy:
                     self._core.wait(min(idle, _LONGEST_WAIT))
+        self._core.clear()
 
     def _step(self, sink: Sink) -> bool:
         hooks = sink._hooks
@@ -143,7 +145,7 @@ class Writer:
     def _sentence(self, hooks: Hooks, batch: Any, error: BaseException) -> None:
         keys = f"{next(iter(batch))!r:.200}"
         reported = self._call_hook(hooks, "error", batch, error)
-        if not self._core.sentence(reported, f"{error!r:.1000}".encode(errors="replace")):
+        if not self._core.sentence(reported, describe(error)[:1000].encode(errors="replace")):
             line = f"{hooks.name}: the key {keys} fails while others succeed; it stays queued"
             self.logs.write(logging.ERROR, "poison", line, error)
 
@@ -170,24 +172,22 @@ class Writer:
     def _await(self, result: Awaitable[object]) -> None:
         self.uses_loop = True
         loop = self.loop
-
-        async def finish() -> None:
-            await result
-
         if loop is None or not loop.is_running():
-            self._runner.run(finish(), context=contextvars.copy_context())
-            return
-        future = asyncio.run_coroutine_threadsafe(finish(), loop)
-        while not concurrent.futures.wait([future], timeout=0.1).done:
-            if future.cancelled() or loop.is_closed():
-                raise RuntimeError("the event loop ended during the write")
-        future.result()
+            error = self._runner.run(error_of(result), context=contextvars.copy_context())
+        else:
+            future = asyncio.run_coroutine_threadsafe(error_of(result), loop)
+            while not concurrent.futures.wait([future], timeout=0.1).done:
+                if future.cancelled() or loop.is_closed():
+                    raise RuntimeError("the event loop ended during the write")
+            error = future.result()
+        if error is not None:
+            raise error
 
     def _end_cycle(self, hooks: Hooks) -> None:
         count, self._cycle_count = self._cycle_count, 0
         if count and hooks.trace_count is not None and count >= hooks.trace_count:
             seconds = time.monotonic() - self._cycle_start
-            logger.info("%s wrote %d items in %.3f s", hooks.name, count, seconds)
+            log(logging.INFO, f"{hooks.name} wrote {count} items in {seconds:.3f} s")
 
 
 def _span(hooks: Hooks, size: int) -> contextlib.AbstractContextManager[object]:

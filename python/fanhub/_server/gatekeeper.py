@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Iterator
 
 from fanhub import _core
 from fanhub._asgi.terms import deadline_of
+from fanhub._callbacks import is_interrupt
 from fanhub._engine import Engine
 from fanhub._server.access import Authorize, Grant, Request, Verdict, allowed_by
 from fanhub._waiting import FOREVER, running_loop
@@ -81,14 +82,21 @@ class Gatekeeper:
         try:
             yield
         except BaseException as error:
-            if isinstance(error, PermissionError):
-                level, kind, line = logging.WARNING, "refusal", f"authorize said: {error}"
-            else:
-                trace = "".join(traceback.format_exception(error)).rstrip()
-                level, kind, line = logging.ERROR, "authorize", f"authorize failed:\n{trace}"
-            line = f"refused {request!r}; {_without_secrets(line, request)}"
-            self._engine.logs.write(level, kind, line)
-            _core.admit(self._engine.core, self._server, petition, None, None)
+            try:
+                self._log_refusal(request, error)
+            finally:
+                _core.admit(self._engine.core, self._server, petition, None, None)
+            if is_interrupt(error):
+                raise
+
+    def _log_refusal(self, request: Request, error: BaseException) -> None:
+        if isinstance(error, PermissionError):
+            level, kind, line = logging.WARNING, "refusal", f"authorize said: {error}"
+        else:
+            trace = "".join(traceback.format_exception(error)).rstrip()
+            level, kind, line = logging.ERROR, "authorize", f"authorize failed:\n{trace}"
+        line = f"refused {request!r}; {_without_secrets(line, request)}"
+        self._engine.logs.write(level, kind, line)
 
 
 def _without_secrets(text: str, request: Request) -> str:
