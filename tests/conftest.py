@@ -32,6 +32,18 @@ def redis(cleanup, tmp_path_factory):
 
 
 @pytest.fixture
+def start_redis(cleanup, tmp_path_factory):
+    """Starts further servers, with command-line options."""
+
+    def start(*options, program=None):
+        server = RedisServer(tmp_path_factory.mktemp("redis"), program, options=options)
+        cleanup.callback(server.stop)
+        return server
+
+    return start
+
+
+@pytest.fixture
 def relay(cleanup, redis):
     return cleanup.enter_context(contextlib.closing(Relay(redis.port)))
 

@@ -47,6 +47,7 @@ def test_a_viewer_that_takes_one_in_200_stays_fresh_and_ends_right(hub, client, 
 def test_a_snapshot_is_warmed_from_the_tail_and_joins_the_live_records(connect, client):
     connect().publish_many([{"Id": -1, "DeviceId": 9}, *readings(range(5000), devices=2)])
     hub = connect(retain="Name")
+    until(lambda: not hub.stats()["warming"])
     assert hub.stats()["retained"] == 9
     hub.publish(7, {"Id": 5000, "Name": "n0"})
     until(lambda: hub.stats()["entries"] == 1)
@@ -87,3 +88,50 @@ def test_a_snapshot_needs_retain_and_no_since(connect, client):
     with pytest.raises(ValueError, match="since"):
         connect(retain=True).subscribe(7, snapshot=True, since="0")
     assert client(connect().listen(port=0).port, "/ws/data/7?snapshot=true").status == 400
+
+
+@pytest.fixture
+def warming(redis, connect):
+    """A hub that has started, and cannot load its older records until it is let."""
+    redis.add({"Id": -1, "DeviceId": "silent"})
+    redis.add({"Id": -2, "DeviceId": "woken"})
+    redis.client.eval(FILL, 1, "DeviceData", 150_000)
+    # Two more connections are the live reader's and the writer's. Warming needs a third.
+    redis.client.config_set("maxclients", 3)
+    return connect(retain=True), lambda: redis.client.config_set("maxclients", 100)
+
+
+FILL = "for i = 1, ARGV[1] do redis.call('XADD', KEYS[1], '*', 'Id', -3, 'DeviceId', 7) end"
+
+
+def test_warming_delays_no_live_record_and_says_when_it_is_stuck(redis, warming):
+    hub, let_warm = warming
+    live = hub.subscribe(7)
+    written = redis.write(3)
+    assert ids(take(live, 3)) == written
+    until(lambda: "cannot load the retained records" in (hub.stats()["error"] or ""))
+    assert hub.stats()["warming"]
+
+    let_warm()
+    assert ids(take(hub.subscribe("silent", snapshot=True), 1)) == [-1]
+    stats = hub.stats()
+    assert (stats["warming"], stats["retained"], stats["error"]) == (False, 3, None)
+
+
+def test_a_snapshot_waits_for_warming_and_misses_nothing_meanwhile(redis, warming, client):
+    hub, let_warm = warming
+    handled = []
+    hub.subscribe(["silent", "woken", 7], handled.append, snapshot=True)
+    socket = client(hub.listen(port=0).port, "/ws")
+    for topic in ("silent", "woken", "7"):
+        socket.subscribe(topic=topic, snapshot=True)
+    written = redis.write(3, device="woken")
+    until(lambda: hub.stats()["entries"] == 3)
+    assert handled == []
+
+    let_warm()
+    until(lambda: len(handled) == 5)
+    assert ids(handled) == [-1, -3, *written]
+    events = ids(socket.events(5))
+    assert sorted(events) == [-3, -1, *written]
+    assert [number for number in events if number >= 0] == written

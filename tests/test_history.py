@@ -1,7 +1,10 @@
 import asyncio
 import contextlib
 import datetime
+import os
 import signal
+import socket
+import threading
 import time
 from pathlib import Path
 
@@ -9,6 +12,7 @@ import fanhub
 import pandas as pd
 import pyarrow as pa
 import pytest
+from redis import RedisError
 from support import python, run_script, until
 
 NOON = datetime.datetime(2024, 5, 1, 12, tzinfo=datetime.UTC)
@@ -350,3 +354,43 @@ def test_without_the_extras_the_error_names_them():
     """
     expected = ["'fanhub[tables]'"] * 4 + ["'fanhub[notebook]'", "1 []"]
     assert run_script(source).splitlines() == expected
+
+
+@pytest.mark.parametrize("read", ["history", "topics"])
+@pytest.mark.parametrize("started", [True, False])
+def test_it_rides_out_a_busy_script(redis, cleanup, read, started):
+    redis.write(100)
+    hub = fanhub.Hub(redis.url)
+    cleanup.callback(hub.close)
+    if started:
+        hub.start()
+    redis.client.config_set("lua-time-limit", 10)
+    script = cleanup.enter_context(socket.create_connection(("127.0.0.1", redis.port)))
+    script.sendall(b'EVAL "while true do end" 0\r\n')
+    until(lambda: refuses(redis))
+    killer = threading.Timer(0.5, redis.client.script_kill)
+    killer.start()
+    assert len(getattr(hub, read)()) == (100 if read == "history" else 1)
+    killer.join()
+
+
+def refuses(redis):
+    try:
+        redis.client.xlen("DeviceData")
+    except RedisError:
+        return True
+    return False
+
+
+def test_it_rides_out_loading(start_redis, connect):
+    redis = start_redis("--enable-debug-command", "yes")
+    hub = connect(redis.url)
+    redis.write(100)
+    for number in range(50):
+        redis.client.set(number, os.urandom(2000))
+    redis.client.config_set("key-load-delay", 20_000)
+    redis.client.config_set("loading-process-events-interval-bytes", 1024)
+    with socket.create_connection(("127.0.0.1", redis.port)) as reload:
+        reload.sendall(b"DEBUG RELOAD\r\n")
+        until(lambda: refuses(redis))
+        assert len(hub.history()) == 100

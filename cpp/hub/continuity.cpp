@@ -9,14 +9,8 @@ namespace {
 using Basis = Mark::Basis;
 using Cause = Gap::Cause;
 
-std::int64_t removed(const StreamInfo& info) { return info.added - info.length; }
-
 bool starts_after(const StreamInfo& info, EntryId id) {
   return info.length == 0 || info.first > id;
-}
-
-bool comparable(const StreamInfo& info, const Mark& mark) {
-  return info.counted() && mark.counted() && mark.basis == Basis::entry;
 }
 
 bool refilled(const StreamInfo& info, const Cursor& cursor) {
@@ -28,9 +22,9 @@ bool refilled(const StreamInfo& info, const Cursor& cursor) {
 std::optional<Cause> front_loss(const StreamInfo& info, const Mark& mark) {
   if (!starts_after(info, mark.id) || info.last <= mark.id) return std::nullopt;
   if (info.counted() && mark.counted()) {
-    return removed(info) > mark.count ? std::optional(Cause::trimmed) : std::nullopt;
+    return info.removed() > mark.count ? std::optional(Cause::trimmed) : std::nullopt;
   }
-  const bool nothing_gone = info.counted() ? removed(info) == 0 : !mark.id;
+  const bool nothing_gone = info.counted() ? info.removed() == 0 : !mark.id;
   if (nothing_gone || mark.basis == Basis::oldest) return std::nullopt;
   return Cause::unsure;
 }
@@ -47,10 +41,11 @@ std::optional<Gap> find_gap(const Cursor& cursor, const Page& page) {
   return gap;
 }
 
-/// The count before the page's first entry, by the cursor's own reckoning.
-std::int64_t own_base(const Mark& mark, const Page& page) {
-  if (!comparable(page.info, mark) || page.info.deleted > page.after ||
-      starts_after(page.info, mark.id)) {
+/// The count before the page's first entry, reckoned back from a mark inside the page.
+std::int64_t base_by(const Mark& mark, const Page& page) {
+  const StreamInfo& info = page.info;
+  if (!info.counted() || !mark.counted() || mark.basis != Basis::entry ||
+      info.deleted > page.after || starts_after(info, mark.id)) {
     return unknown_count;
   }
   return mark.count - static_cast<std::int64_t>(page.count_through(mark.id));
@@ -61,24 +56,69 @@ std::int64_t stream_base(const Page& page) {
   const StreamInfo& info = page.info;
   if (!info.counted()) return unknown_count;
   if (starts_after(info, page.after)) {
-    return info.length == 0 || info.deleted < info.first ? removed(info) : unknown_count;
+    return info.length == 0 || info.deleted < info.first ? info.removed() : unknown_count;
   }
   if (page.at_end && info.deleted <= page.after) return info.added - std::ssize(page.entries);
   return unknown_count;
 }
 
-/// After a restart or a failover, entries that a clock numbered before the cursor are ones that
-/// the reader has had. Otherwise the stream is new, and all of it is unread.
-Verdict rewind(const Cursor& cursor, const Page& page) {
+/// The least that `stream_base` would be if the page could show it. Every removed entry counts as
+/// lying before the page, so a reader who reckons less has holes ahead.
+std::int64_t least_base(const Page& page, const Mark& witness) {
+  const bool inside = witness.id >= page.after && witness.id <= page.reach();
+  return std::max(page.info.removed() + (starts_after(page.info, page.after) ? 0 : 1),
+                  inside ? base_by(witness, page) : unknown_count);
+}
+
+/// XTRIM ACKED removes entries from behind a pending one, and leaves no trace but in the counts.
+/// `own` is the base by the cursor's reckoning, and `told` by the stream's, if the page shows it.
+void find_holes(const Cursor& cursor, const Page& page, std::int64_t own, std::int64_t told,
+                const Mark& witness, Verdict& verdict) {
   const StreamInfo& info = page.info;
-  const bool older_copy = !page.same_link && !refilled(info, cursor) &&
-                          !starts_after(info, cursor.mark.id) && from_a_clock(info.first);
-  return {
-      .gap = Gap{.cause = Cause::reset, .stream = page.stream, .since = cursor.mark},
-      .rewound = true,
-      .next = {.mark = older_copy ? Mark{.id = std::min(cursor.mark.id, info.last)}
-                                  : Mark{.id = {}, .basis = Basis::oldest}},
-  };
+  Cursor& next = verdict.next;
+  if (told == unknown_count) verdict.base = std::max(own, least_base(page, witness));
+  // The rest of a shortfall that has been reported is no news, unless more has been removed.
+  verdict.holes = verdict.base > own && (!cursor.undercounted || info.removed() != cursor.removed);
+  if (verdict.holes) {
+    verdict.gap = {.cause = Cause::trimmed,
+                   .stream = page.stream,
+                   .since = cursor.mark,
+                   .until = info.last,
+                   .earliest = cursor.checked};
+    if (!page.at_end) next.excused = info.last;
+  }
+  if (told != unknown_count) return;
+  next.checked = cursor.checked.value_or(cursor.mark.id);
+  next.undercounted = verdict.holes || cursor.undercounted;
+  if (cursor.undercounted && !verdict.holes) {
+    next.excused = std::max(next.excused, cursor.excused);
+    next.removed = cursor.removed;
+  }
+}
+
+/// In an older copy, entries that a clock numbered before the cursor are ones that the reader has
+/// had. Otherwise the stream is new, and all of it is unread.
+Mark restart(const Cursor& cursor, const Page& page) {
+  const StreamInfo& info = page.info;
+  if (!shares_origin(info, cursor) || !from_a_clock(info.first)) {
+    return {.id = {}, .basis = Basis::oldest};
+  }
+  // A replica may yet be given the entries that it lacks. A master can only take new ones.
+  if (page.short_replica) return {.id = cursor.mark.id, .basis = Basis::time};
+  return {.id = std::min(cursor.mark.id, info.last)};
+}
+
+Verdict rewind(const Cursor& cursor, const Page& page) {
+  if (page.may_be_late && (!page.info.exists || shares_origin(page.info, cursor))) {
+    return {.gap = std::nullopt, .late = true, .next = cursor};
+  }
+  const Mark mark = restart(cursor, page);
+  return {.gap = Gap{.cause = Cause::reset,
+                     .stream = page.stream,
+                     .since = cursor.mark,
+                     .older_copy = mark.basis != Basis::oldest},
+          .rewound = true,
+          .next = {.mark = mark}};
 }
 
 }  // namespace
@@ -90,23 +130,31 @@ bool contradicts(const StreamInfo& info, const Cursor& cursor) {
   if (mark.basis == Basis::given || !info.counted()) return false;
   // Whatever the stream had through the mark, it must still have or have counted as removed.
   const std::int64_t least = mark.counted() ? mark.count : std::int64_t{mark.id ? 1 : 0};
-  return info.added < least || (starts_after(info, mark.id) && removed(info) < least);
+  return info.added < least || (starts_after(info, mark.id) && info.removed() < least);
 }
 
-Verdict judge(const Cursor& cursor, const Page& page) {
+bool shares_origin(const StreamInfo& info, const Cursor& cursor) {
+  if (starts_after(info, cursor.mark.id) || refilled(info, cursor)) return false;
+  if (!cursor.first || !info.counted() || cursor.removed == unknown_count) return true;
+  if (info.first < cursor.first) return info.removed() < cursor.removed;
+  return info.first == cursor.first || info.removed() > 0;
+}
+
+Verdict judge(const Cursor& cursor, const Page& page, const Mark& witness) {
   const StreamInfo& info = page.info;
-  const std::int64_t own = own_base(cursor.mark, page);
+  const std::int64_t own = base_by(cursor.mark, page);
   const std::int64_t told = stream_base(page);
-  if (contradicts(info, cursor) || (own != unknown_count && told != unknown_count && own != told)) {
+  const bool compared = own != unknown_count && told != unknown_count;
+  if (contradicts(info, cursor) || (compared && (own > told || told - own > info.removed()))) {
     return rewind(cursor, page);
   }
+  if (page.reach() < cursor.mark.id) return {.gap = find_gap(cursor, page), .next = cursor};
 
   Verdict verdict{.gap = find_gap(cursor, page),
                   .next = Cursor::at({.id = page.reach()}, info),
                   .base = told != unknown_count ? told : std::max(own, unknown_count)};
-  if (page.reach() < cursor.mark.id) {
-    verdict.next = cursor;
-  } else if (page.at_end) {
+  if (own != unknown_count) find_holes(cursor, page, own, told, witness, verdict);
+  if (page.at_end) {
     verdict.next.mark.count = info.added;
   } else if (verdict.base != unknown_count) {
     verdict.next.mark.count = verdict.base + std::ssize(page.entries);

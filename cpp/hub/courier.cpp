@@ -120,8 +120,12 @@ void Courier::check_key(const Record& record, const char* option,
                         const std::optional<std::string>& field) {
   if (!field || field->empty() || find_any_case(record.fields, *field) != nullptr) return;
   log_.write(Level::warning, option, [&] {
+    std::string names;
+    for (const Field& each : record.fields.first(std::min<std::size_t>(record.fields.size(), 20))) {
+      names += (names.empty() ? "" : ", ") + quote(each.name);
+    }
     return "a record of topic " + quote(record.topic) + " lacks the field in " + option + '=' +
-           quote(*field) + ", so it replaces others that lack it too";
+           quote(*field) + ", so it replaces others that lack it too; its fields are " + names;
   });
 }
 
@@ -130,6 +134,10 @@ void Courier::retain(const Record& record) {
   const std::size_t evicted = retained_ ? retained_->keep(record) : 0;
   if (evicted == 0) return;
   counts_.evicted += static_cast<std::int64_t>(evicted);
+  warn_of_full_cache();
+}
+
+void Courier::warn_of_full_cache() {
   log_.write(Level::warning, "evicted", [] {
     return std::string("max_retained is spent, so snapshots will lack the oldest records");
   });
@@ -217,11 +225,11 @@ void Courier::deliver(const Parcel& parcel) {
   staging_.clear();
 }
 
-void Courier::deliver_snapshot(Subscriber& subscriber) {
+void Courier::deliver_snapshot(Subscriber& subscriber, std::int64_t serial) {
   if (!retained_) return;
   Feed& feed = *subscriber.feed;
   const auto& streams = settings_.streams;
-  retained_->for_each(feed.interest->topics, [&](const Record& record) {
+  retained_->for_each(feed.interest->topics, serial, [&](const Record& record) {
     const auto found = std::ranges::find(streams, record.stream);
     const std::size_t stream =
         found == streams.end() ? no_stream : static_cast<std::size_t>(found - streams.begin());
@@ -236,14 +244,21 @@ void Courier::deliver_snapshot(Subscriber& subscriber) {
 
 bool Courier::warm(std::size_t stream, std::span<const Entry> entries) {
   const std::string& name = settings_.streams[stream];
-  return retained_ && std::ranges::all_of(entries, [&](const Entry& entry) {
-           const auto topic = decoder_.open(entry, name);
-           return !topic || retained_->keep_older({.topic = *topic,
-                                                   .stream = name,
-                                                   .sender = {},
-                                                   .id = entry.id(),
-                                                   .fields = decoder_.fields()});
-         });
+  for (const Entry& entry : entries) {
+    const auto topic = decoder_.open(entry, name);
+    if (!topic) continue;
+    const Record record{.topic = *topic,
+                        .stream = name,
+                        .sender = {},
+                        .id = entry.id(),
+                        .fields = decoder_.fields()};
+    check_key(record, "retain", settings_.retain);
+    if (!retained_ || !retained_->keep_older(record)) {
+      warn_of_full_cache();
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace fanhub

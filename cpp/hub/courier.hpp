@@ -34,7 +34,9 @@ class Courier {
   /// Each taker's trail must have `taking` set; afterwards it stands there, or has rejoined.
   void deliver(const Batch& batch, std::span<Subscriber* const> takers);
   void deliver(const Parcel& parcel);
-  void deliver_snapshot(Subscriber& subscriber);
+  /// Leaves out records that were retained after `serial`, which the subscriber gets otherwise.
+  void deliver_snapshot(Subscriber& subscriber, std::int64_t serial);
+  [[nodiscard]] std::int64_t retained_serial() const { return retained_ ? retained_->serial() : 0; }
   /// Offers entries, newest first, to the retained cache. Returns false once that is full.
   bool warm(std::size_t stream, std::span<const Entry> entries);
 
@@ -55,6 +57,7 @@ class Courier {
   void add(const Record& record, const Context* context = nullptr);
   void check_key(const Record& record, const char* option, const std::optional<std::string>& field);
   void retain(const Record& record);
+  void warn_of_full_cache();
   void offer_live(const Feed& feed, const Batch& batch, std::span<const Slice> slices);
   void settle_deferred(const Batch& batch);
   void serve(Subscriber& taker, std::size_t stream, std::span<const Slice> slices);

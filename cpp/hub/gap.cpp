@@ -26,8 +26,12 @@ std::string_view Gap::explanation() const {
 }
 
 void Gap::absorb(const Gap& later) {
-  if (later.cause == Cause::reset) cause = Cause::reset;
+  if (later.cause == Cause::reset) {
+    older_copy = later.older_copy && (older_copy || cause != Cause::reset);
+    cause = Cause::reset;
+  }
   if (cause == Cause::overflow && later.since.id < since.id) since = later.since;
+  if (later.after() < after()) earliest = later.after();
   until = until && later.until ? std::max(until, later.until) : EntryId{};
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string_view>
 
 #include "hub/position.hpp"
@@ -18,11 +19,17 @@ struct Gap {
 
   Cause cause = Cause::overflow;
   std::size_t stream = no_stream;
-  /// The missing records follow this...
+  /// Where the subscriber stood.
   Mark since{};
-  /// ...and end here. 0-0 if that is not known.
+  /// Where the missing records end. 0-0 if that is not known.
   EntryId until{};
+  /// Set if the loss may lie before `since`, as with holes that only the stream's end shows.
+  std::optional<EntryId> earliest{};
+  /// The reset is to an older copy, which still has entries from before `since`.
+  bool older_copy = false;
 
+  /// The missing records follow this.
+  [[nodiscard]] EntryId after() const { return earliest.value_or(since.id); }
   [[nodiscard]] std::string_view reason() const;
   [[nodiscard]] std::string_view explanation() const;
   /// Widens this gap over a later one in the same stream.

@@ -15,7 +15,27 @@ void Hub::subscribe(std::shared_ptr<Sink> sink, Subscription subscription) {
   const bool interrupted = subscription.interrupted;
   Subscriber& subscriber = roster_.add(std::move(sink), std::move(subscription));
   if (interrupted) roster_.tell(subscriber, {.cause = Gap::Cause::unsure});
-  if (snapshot) courier_.deliver_snapshot(subscriber);
+  if (!snapshot) return;
+  if (warming_) {
+    roster_.hold(subscriber, courier_.retained_serial());
+  } else {
+    courier_.deliver_snapshot(subscriber, courier_.retained_serial());
+  }
+}
+
+void Hub::end_warming() {
+  warming_ = false;
+  for (Subscriber* const subscriber : roster_.all()) {
+    if (const auto serial = subscriber->awaits_snapshot) {
+      courier_.deliver_snapshot(*subscriber, *serial);
+      roster_.release(*subscriber);
+    }
+  }
+}
+
+bool Hub::awaits_snapshot(const Sink& sink) {
+  const Subscriber* const found = warming_ ? roster_.find(&sink) : nullptr;
+  return found != nullptr && found->awaits_snapshot;
 }
 
 void Hub::retune(const Sink& sink, Interest interest) {
@@ -63,6 +83,7 @@ Figures Hub::stats() {
       {"lag_ms", scanner_.lag_ms()},
       {"buffered_bytes", figure(*roster_.budget())},
       {"retained", figure(courier_.retained())},
+      {"warming", warming_},
       {"evicted", courier_.counts().evicted},
   };
 }

@@ -35,6 +35,10 @@ class Hub {
   void close();
 
   void dispatch(const Parcel& parcel) { courier_.deliver(parcel); }
+  /// Between these two, subscribers that want a snapshot wait where they subscribed.
+  void begin_warming() { warming_ = true; }
+  void end_warming();
+  [[nodiscard]] bool awaits_snapshot(const Sink& sink);
   bool warm(std::size_t stream, std::span<const Entry> entries) {
     return courier_.warm(stream, entries);
   }
@@ -58,6 +62,7 @@ class Hub {
   Roster roster_;
   Courier courier_;
   Scanner scanner_;
+  bool warming_ = false;
 };
 
 }  // namespace fanhub

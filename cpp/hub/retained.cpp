@@ -19,6 +19,7 @@ std::size_t Retained::keep(const Record& record) {
 
   std::size_t evicted = 0;
   for (; used_ > limit_; ++evicted) {
+    overflowed_ = true;
     const Slot& oldest = by_age_.front();
     used_ -= cost(oldest);
     by_key_.erase(oldest.key);
@@ -29,17 +30,17 @@ std::size_t Retained::keep(const Record& record) {
 }
 
 bool Retained::keep_older(const Record& record) {
-  if (used_ >= limit_) return false;
+  if (overflowed_ || used_ >= limit_) return false;
   const auto slot = find(record);
   if (slot == by_age_.end()) {
     fill(*insert(by_age_.begin(), record), record, --oldest_);
-  } else if (record.id > Packed(slot->packed.data()).id()) {
+  } else if (slot->order < 0 && record.id > Packed(slot->packed.data()).id()) {
     fill(*slot, record, --oldest_);
   }
   return true;
 }
 
-void Retained::for_each(const Selector& topics,
+void Retained::for_each(const Selector& topics, std::int64_t serial,
                         const std::function<void(const Record&)>& visit) const {
   std::vector<const Slot*> slots;
   for (const std::string& topic : topics.exact()) {
@@ -52,6 +53,7 @@ void Retained::for_each(const Selector& topics,
       slots.push_back(at->second);
     }
   }
+  std::erase_if(slots, [serial](const Slot* slot) { return slot->order > serial; });
   std::ranges::sort(slots, {}, &Slot::order);
   std::vector<Field> fields;
   for (const Slot* const slot : slots) visit(Packed(slot->packed.data()).unpack(fields));

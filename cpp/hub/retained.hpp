@@ -23,11 +23,14 @@ class Retained {
 
   /// Returns how many records had to leave.
   std::size_t keep(const Record& record);
-  /// For reading streams backwards: it replaces only an earlier record, which is from another
-  /// stream. Returns false once the cache is full.
+  /// For reading streams backwards: it replaces only an earlier record that it has found in
+  /// another stream. Returns false once the cache is full.
   bool keep_older(const Record& record);
-  /// Visits the selected records, oldest first.
-  void for_each(const Selector& topics, const std::function<void(const Record&)>& visit) const;
+  /// It rises with each call of `keep`.
+  [[nodiscard]] std::int64_t serial() const { return newest_; }
+  /// Visits the selected records that have not been replaced since `serial`, oldest first.
+  void for_each(const Selector& topics, std::int64_t serial,
+                const std::function<void(const Record&)>& visit) const;
   [[nodiscard]] std::size_t size() const { return by_age_.size(); }
 
  private:
@@ -50,6 +53,8 @@ class Retained {
   std::string field_;
   std::size_t limit_;
   std::size_t used_ = 0;
+  /// A record has left, and an older one must not take its place.
+  bool overflowed_ = false;
   std::int64_t newest_ = 0;
   std::int64_t oldest_ = 0;
   Slots by_age_;

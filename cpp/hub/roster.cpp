@@ -126,6 +126,7 @@ void Roster::warn_of_holes(Subscriber& subscriber, std::size_t stream, EntryId e
 }
 
 void Roster::enqueue(Trail& trail) {
+  if (trail.subscriber->awaits_snapshot) return;
   bool wanted = false;
   trail.subscriber->sink->edit([&](Backlog& backlog) { wanted = backlog.wants_more(); });
   if (!wanted) return;
@@ -135,11 +136,32 @@ void Roster::enqueue(Trail& trail) {
 }
 
 void Roster::resume(Subscriber& subscriber) {
+  if (subscriber.awaits_snapshot) return;
   // This may run inside a call to the sink, so it asks the sink nothing.
   for (auto& [stream, trail] : subscriber.trails) {
     if (!trail.taking) queue_.add(trail, true);
   }
   on_demand_();
+}
+
+void Roster::hold(Subscriber& subscriber, std::int64_t serial) {
+  subscriber.awaits_snapshot = serial;
+  for (std::size_t stream = 0; stream < tracks_.size(); ++stream) {
+    place(subscriber, stream, tracks_[stream].cursor);
+  }
+}
+
+void Roster::release(Subscriber& subscriber) {
+  subscriber.awaits_snapshot.reset();
+  for (std::size_t stream = 0; stream < tracks_.size(); ++stream) {
+    const auto trail = subscriber.trails.find(stream);
+    if (trail == subscriber.trails.end()) continue;
+    if (trail->second.cursor.mark == tracks_[stream].cursor.mark) {
+      rejoin(subscriber, stream);
+    } else {
+      enqueue(trail->second);
+    }
+  }
 }
 
 void Roster::reclaim() {

@@ -49,6 +49,11 @@ class Roster {
   /// Queues the trail for a page if its sink has room. If not, the sink will ask to resume.
   void enqueue(Trail& trail);
   void resume(Subscriber& subscriber);
+  /// Keeps a subscriber where it is until `release`, so that its snapshot can come first.
+  void hold(Subscriber& subscriber, std::int64_t serial);
+  void release(Subscriber& subscriber);
+  /// A trail that was passed over may be fed now.
+  void demand() { on_demand_(); }
   /// If the budget is spent, takes records back from those who have held them longest.
   void reclaim();
 

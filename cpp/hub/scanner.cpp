@@ -6,6 +6,14 @@
 #include "record/json_writer.hpp"
 
 namespace fanhub {
+namespace {
+
+std::string describe_lateness(std::string_view stream) {
+  return "Redis is a replica that lacks entries of stream " + quote(stream) +
+         " which have been read; waiting for it";
+}
+
+}  // namespace
 
 Scanner::Scanner(const HubSettings& settings, Roster& roster, Courier& courier, Log& log)
     : settings_(settings),
@@ -29,17 +37,26 @@ void Scanner::note_existence(std::size_t stream, const StreamInfo& info) {
   }
 }
 
+void Scanner::note_lateness(std::size_t stream, bool late) {
+  if (std::exchange(watches_[stream].late, late) || !late) return;
+  log_.write(Level::warning, "late", [&] { return describe_lateness(settings_.streams[stream]); });
+}
+
 bool Scanner::continues(const Page& page) const {
-  return !judge(roster_.track(page.stream).cursor, page).rewound;
+  const Verdict verdict = judge(roster_.track(page.stream).cursor, page);
+  return !verdict.rewound && verdict.next.mark.id == page.reach();
 }
 
 void Scanner::read_live(const Page& page) {
   Track& track = roster_.track(page.stream);
   Watch& watch = watches_[page.stream];
-  watch.paused = false;
-  note_existence(page.stream, page.info);
+  if (std::exchange(watch.paused, false)) roster_.demand();
+  if (watch.stalls > 0 && !roster_.queue().has_turn(page.stream)) watch.stalls = 0;
 
   const Verdict verdict = judge(track.cursor, page);
+  note_lateness(page.stream, verdict.late);
+  if (verdict.late) return;
+  note_existence(page.stream, page.info);
   if (verdict.rewound) {
     reset(page.stream, verdict);
     return;
@@ -60,7 +77,7 @@ void Scanner::read_live(const Page& page) {
                     .base = verdict.base,
                     .live = true,
                     .more = !page.at_end},
-                   find_takers(page, !verdict.gap));
+                   find_takers(page, !verdict.gap, verdict.base));
 }
 
 void Scanner::skim(const Page& page) {
@@ -80,7 +97,7 @@ void Scanner::skim(const Page& page) {
 
 void Scanner::reset(std::size_t stream, const Verdict& verdict) {
   Track& track = roster_.track(stream);
-  Gap gap{.cause = Gap::Cause::reset, .stream = stream, .since = track.cursor.mark};
+  Gap gap = verdict.gap.value_or(Gap{});
   report(gap);
   ++watches_[stream].epoch;
   const Mark before = std::exchange(track.cursor, verdict.next).mark;
@@ -111,7 +128,7 @@ void Scanner::reset(std::size_t stream, const Verdict& verdict) {
 void Scanner::report(const Gap& gap) {
   log_.write(Level::warning, "gap", [&] {
     return "gap in stream " + quote(settings_.streams[gap.stream]) + " after " +
-           gap.since.id.text() + ": " + std::string(gap.explanation());
+           gap.after().text() + ": " + std::string(gap.explanation());
   });
 }
 
@@ -128,45 +145,72 @@ std::optional<PageRequest> Scanner::next_request() {
 void Scanner::read_requested(const PageRequest& request, const Page& page) {
   Watch& watch = watches_[page.stream];
   if (request.epoch != watch.epoch) return;
-  if (contradicts(page.info, request.live)) {
-    watch.paused = true;
+  // Another replica than the live reader's may be later than that, and right as far as it goes.
+  const bool ends_early = page.info.last < request.live.mark.id;
+  const bool usable = ends_early ? shares_origin(page.info, request.live) &&
+                                       from_a_clock(page.info.first) && !page.entries.empty()
+                                 : !contradicts(page.info, request.live);
+  if (!usable) {
+    stall(page.stream, "Redis lacks entries that the live reader has had");
     return;
   }
-  const std::vector<Subscriber*> takers = find_takers(page, false);
+  watch.stalls = 0;
+  const Mark live = roster_.track(page.stream).cursor.mark;
+  const std::int64_t base = judge(request.from, page, live).base;
+  const std::vector<Subscriber*> takers = find_takers(page, false, base);
   if (takers.empty()) return;
-  const EntryId live = roster_.track(page.stream).cursor.mark.id;
   courier_.deliver({.stream = page.stream,
-                    .entries = page.entries.first(page.count_through(live)),
-                    .base = judge(request.from, page).base,
+                    .entries = page.entries.first(page.count_through(live.id)),
+                    .base = base,
                     .live = false},
                    takers);
 }
 
-std::vector<Subscriber*> Scanner::find_takers(const Page& page, bool vouched) {
+void Scanner::stall(std::size_t stream, std::string why) {
+  Watch& watch = watches_[stream];
+  watch.paused = true;
+  ++watch.stalls;
+  watch.why = std::move(why);
+}
+
+std::optional<std::string> Scanner::problem() const {
+  for (std::size_t stream = 0; stream < watches_.size(); ++stream) {
+    const Watch& watch = watches_[stream];
+    if (watch.late) return describe_lateness(settings_.streams[stream]);
+    if (watch.stalls > 1) {
+      return "cannot catch up in stream " + quote(settings_.streams[stream]) + ": " + watch.why;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Subscriber*> Scanner::find_takers(const Page& page, bool vouched, std::int64_t base) {
   std::vector<Subscriber*> takers;
   for (Trail* const trail :
        roster_.queue().take(page.stream, page.after, std::max(page.after, page.reach()))) {
     Subscriber* const subscriber = trail->subscriber;
-    if (takes(*trail, page, vouched)) takers.push_back(subscriber);
+    if (takes(*trail, page, vouched, base)) takers.push_back(subscriber);
   }
   return takers;
 }
 
-bool Scanner::takes(Trail& trail, const Page& page, bool vouched) {
+bool Scanner::takes(Trail& trail, const Page& page, bool vouched, std::int64_t base) {
   Subscriber& subscriber = *trail.subscriber;
   const Cursor& live = roster_.track(page.stream).cursor;
-  // The cursor may be from another process or another day, so the link says nothing about it.
-  Page evidence = page;
-  evidence.same_link = false;
-  const Verdict verdict = judge(trail.cursor, evidence);
+  const Verdict verdict = judge(trail.cursor, page, live.mark);
 
   if (verdict.rewound && verdict.gap) {
     roster_.tell(subscriber, *verdict.gap);
     roster_.place(subscriber, page.stream, verdict.next);
     return false;
   }
-  if (trail.cursor.mark.id > live.mark.id) {
+  if (verdict.late || trail.cursor.mark.id > live.mark.id) {
     trail.confirmed = true;
+    roster_.enqueue(trail);
+    return false;
+  }
+  // Records that were counted from another's base would hide this subscriber's holes from it.
+  if (base > verdict.base && verdict.base != unknown_count) {
     roster_.enqueue(trail);
     return false;
   }

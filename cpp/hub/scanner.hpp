@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "hub/courier.hpp"
@@ -35,6 +36,11 @@ class Scanner {
   void skim(const Page& page);
   std::optional<PageRequest> next_request();
   void read_requested(const PageRequest& request, const Page& page);
+  /// A requested page was of no use. Nobody catches up in the stream until the live reader has had
+  /// its next page there, so that it does not hold up the others.
+  void stall(std::size_t stream, std::string why);
+  /// Why a stream is not being read, or cannot be caught up in, if that is so.
+  [[nodiscard]] std::optional<std::string> problem() const;
   /// How far the live reader is from the end, by entry ids.
   [[nodiscard]] std::int64_t lag_ms() const;
 
@@ -42,18 +48,24 @@ class Scanner {
   struct Watch {
     /// Counts resets. A page from before one is worthless.
     std::uint64_t epoch = 0;
-    /// A requested page has shown a reset. Catching up waits for the live reader to see it too.
     bool paused = false;
+    /// How often catching up has stalled since it last moved, and the last cause.
+    int stalls = 0;
+    std::string why;
+    /// The live reader waits for a late replica.
+    bool late = false;
     bool exists = true;
     std::uint64_t lag_ms = 0;
   };
 
   void note_existence(std::size_t stream, const StreamInfo& info);
+  void note_lateness(std::size_t stream, bool late);
   void reset(std::size_t stream, const Verdict& verdict);
   void report(const Gap& gap);
-  /// The subscribers who take this page. `vouched` says that it is known to have no gap.
-  std::vector<Subscriber*> find_takers(const Page& page, bool vouched);
-  bool takes(Trail& trail, const Page& page, bool vouched);
+  /// The subscribers who take this page. `vouched` says that it is known to have no gap, and `base`
+  /// is what its records will be counted from.
+  std::vector<Subscriber*> find_takers(const Page& page, bool vouched, std::int64_t base);
+  bool takes(Trail& trail, const Page& page, bool vouched, std::int64_t base);
   [[nodiscard]] bool too_far(const Trail& trail, const Cursor& next, std::int64_t ahead) const;
 
   const HubSettings& settings_;

@@ -96,6 +96,8 @@ struct Subscriber {
   bool remote = false;
   /// Its sink has deferred records.
   bool deferring = false;
+  /// While it is held for its snapshot: the retained records' serial when it subscribed.
+  std::optional<std::int64_t> awaits_snapshot;
   Feed* feed = nullptr;
   /// Its index in the feed's members.
   std::size_t seat = 0;

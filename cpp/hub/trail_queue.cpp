@@ -28,6 +28,10 @@ std::vector<Trail*> TrailQueue::take(std::size_t stream, EntryId from, EntryId t
   return taken;
 }
 
+bool TrailQueue::has_turn(std::size_t stream) const {
+  return std::ranges::find(by_turn_, stream, &Trail::stream) != by_turn_.end();
+}
+
 const Trail* TrailQueue::next(const std::function<bool(std::size_t stream)>& readable) {
   const auto longest = std::ranges::find_if(by_turn_, readable, &Trail::stream);
   if (longest == by_turn_.end()) return nullptr;

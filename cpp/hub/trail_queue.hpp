@@ -21,6 +21,8 @@ class TrailQueue {
   void remove(Trail& trail);
   /// Removes and returns the trails that stand between the two ids, inclusive.
   std::vector<Trail*> take(std::size_t stream, EntryId from, EntryId to);
+  /// Whether a trail asks for a page of this stream.
+  [[nodiscard]] bool has_turn(std::size_t stream) const;
   /// Turns alternate between the trail that has waited longest, so that nobody starves, and the
   /// one furthest back, whose pages sweep up everyone that they pass.
   const Trail* next(const std::function<bool(std::size_t stream)>& readable);

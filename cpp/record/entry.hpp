@@ -58,8 +58,15 @@ struct StreamInfo {
   EntryId last;
   /// The greatest id that XDEL removed.
   EntryId deleted;
+  /// The sizes of the first and the last entry.
+  std::size_t first_bytes = 0;
+  std::size_t last_bytes = 0;
+  /// How many blocks Redis keeps the entries in. A large entry has one to itself.
+  std::int64_t blocks = 0;
 
   [[nodiscard]] bool counted() const { return added != unknown_count; }
+  /// Entries that have been trimmed or deleted. Only for a stream that is counted.
+  [[nodiscard]] std::int64_t removed() const { return added - length; }
   bool operator==(const StreamInfo&) const = default;
 };
 
@@ -71,8 +78,12 @@ struct Page {
   std::span<const Entry> entries;
   /// No entry followed these.
   bool at_end = false;
-  /// The stream's previous page came over the same connection, so from the same server process.
-  bool same_link = false;
+  /// The entry at `after`, if it was asked for and is there.
+  std::optional<Entry> overlap{};
+  /// The stream ends before `after`, and the server says that it is a replica.
+  bool short_replica = false;
+  /// Such a replica may only be late, and is worth waiting for.
+  bool may_be_late = false;
 
   /// How far the page accounts for the stream.
   [[nodiscard]] EntryId reach() const { return at_end ? info.last : entries.back().id(); }

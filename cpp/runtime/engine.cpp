@@ -75,6 +75,14 @@ void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription sub
   hub_.subscribe(mailbox, std::move(subscription));
 }
 
+void Engine::await_warm(const Promise& promise) {
+  if (source_) {
+    source_->await_warm(promise);
+  } else {
+    promise->succeed();
+  }
+}
+
 void Engine::publish(redis::Commands commands, const Promise& promise) {
   if (source_) stream::write_entries(source_->writer(), std::move(commands), promise);
 }
@@ -149,9 +157,9 @@ void Engine::wake_catch_up() {
   if (source_) source_->wake_catch_up();
 }
 
-std::optional<std::string> Engine::problem() const {
+std::optional<std::string> Engine::problem() {
   if (sealed_) return "the hub is closed";
-  return source_ ? source_->live().outage() : std::nullopt;
+  return source_ ? source_->problem() : std::nullopt;
 }
 
 Figures Engine::stats() {

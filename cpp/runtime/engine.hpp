@@ -30,6 +30,7 @@ class Engine {
   void close();
 
   void subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription);
+  void await_warm(const Promise& promise);
   void publish(redis::Commands commands, const Promise& promise);
   void listen(std::int64_t id, Descriptor socket, web::Site site);
   void admit(std::int64_t id, std::int64_t petition, const std::optional<web::Grant>& grant);
@@ -52,7 +53,7 @@ class Engine {
   web::Server& server(std::int64_t id);
   void require_unsealed() const;
   void await_end(Clock::time_point write_deadline);
-  [[nodiscard]] std::optional<std::string> problem() const;
+  [[nodiscard]] std::optional<std::string> problem();
 
   asio::io_context& io_;
   const Settings& settings_;

@@ -39,6 +39,15 @@ void Excursion::end(std::optional<Error> failure) {
   if (!std::exchange(ended_, true)) failure_ = std::move(failure);
 }
 
+void Excursion::retry(const Error& error, Timer& timer, std::function<void()> again) {
+  if (ended_) return;
+  if (const auto delay = patience_.after(error)) {
+    after(timer, *delay, std::move(again));
+  } else {
+    end(error);
+  }
+}
+
 std::optional<Record> Excursion::open(const Entry& entry, std::size_t stream) {
   const std::string& key = settings.hub.streams[stream];
   const auto topic = decoder_.open(entry, key);

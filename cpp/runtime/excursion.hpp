@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 #include "redis/connection.hpp"
 #include "runtime/reading.hpp"
 #include "runtime/settings.hpp"
+#include "stream/patience.hpp"
 
 namespace fanhub {
 
@@ -27,6 +29,10 @@ class Excursion {
   /// cancelled; nothing that was sent may be waited for after that.
   void run();
   void end(std::optional<Error> failure = std::nullopt);
+  /// Calls `again` after a while, or ends with the error if it is final.
+  void retry(const Error& error, Timer& timer, std::function<void()> again);
+  /// A request has been answered, so any outage is over.
+  void note_answer() { patience_.reset(); }
   [[nodiscard]] bool ended() const { return ended_; }
 
   /// The entry's record, if its topic is wanted. It lasts until the next call.
@@ -45,6 +51,7 @@ class Excursion {
   Decoder decoder_;
   asio::io_context io_{1};
   redis::Connection connection_;
+  stream::Patience patience_;
   bool ended_ = false;
   std::optional<Error> failure_;
 

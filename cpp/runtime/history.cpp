@@ -33,23 +33,40 @@ std::shared_ptr<Reading> start(const Settings& settings, Selector topics, Read r
 }
 
 void tally_tail(Excursion& excursion, std::size_t stream, std::size_t most, table::Tally& tally) {
-  const std::string& key = excursion.settings.hub.streams[stream];
+  const auto& streams = excursion.settings.hub.streams;
+  stream::Tail tail(streams[stream], last_possible_id, most);
+  Timer timer(excursion.executor());
   bool empty = true;
-  const auto on_entries = [&](std::span<const Entry> entries) {
-    empty = false;
+  std::function<void()> ask;
+  const auto on_replies = [&](redis::Walker replies) {
+    if (excursion.ended()) return;
+    const std::span<const Entry> entries = tail.read(replies);
+    excursion.note_answer();
+    // Redis prepares the next page while this one is decoded.
+    ask();
+    empty = empty && entries.empty();
     for (const Entry& entry : entries) {
       if (const auto record = excursion.open(entry, stream)) tally.add(*record);
     }
     excursion.reading.entries_read += std::ssize(entries);
-    return true;
+    excursion.reading.share_read =
+        (static_cast<double>(stream) + tail.share()) / static_cast<double>(streams.size());
   };
-  stream::read_tail(excursion.connection(),
-                    {.key = key,
-                     .from = last_possible_id,
-                     .limit = most,
-                     .on_entries = on_entries,
-                     .on_done = [&] { excursion.end(); },
-                     .on_error = [&](const Error& error) { excursion.end(error); }});
+  const auto on_error = [&](const Error& error) {
+    tail.fail(error);
+    excursion.retry(error, timer, ask);
+  };
+  ask = [&] {
+    if (tail.done()) {
+      excursion.end();
+      return;
+    }
+    redis::Request request{.commands = {}, .on_replies = on_replies, .on_error = on_error};
+    tail.ask(request.commands, most);
+    excursion.connection().send(std::move(request));
+  };
+  if (tail.done()) return;
+  ask();
   excursion.run();
   if (empty) excursion.doubt(stream, "absent", "is absent or empty");
 }

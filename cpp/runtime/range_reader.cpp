@@ -9,9 +9,6 @@
 namespace fanhub {
 namespace {
 
-/// How long an outage is ridden out.
-constexpr std::chrono::seconds patience(10);
-
 std::string describe(EntryId id) {
   const auto seconds = static_cast<std::time_t>(id.ms / 1000);
   std::tm parts{};
@@ -24,7 +21,9 @@ std::string describe(EntryId id) {
 }  // namespace
 
 RangeReader::Lane::Lane(Excursion& excursion, std::size_t index)
-    : stream(index), pages(excursion.settings.hub.streams), timer(excursion.executor()) {}
+    : stream(index),
+      pages(excursion.connection(), excursion.settings.hub.streams),
+      timer(excursion.executor()) {}
 
 RangeReader::RangeReader(Excursion& excursion, const Query& query,
                          std::function<void(const Record&)> on_record)
@@ -53,26 +52,19 @@ void RangeReader::ask(Lane& lane) {
     if (excursion_.ended()) return;
     const auto pages = lane.pages.read(replies, wants);
     lane.asked = false;
-    failing_since_.reset();
-    backoff_.reset();
-    if (!pages.empty()) take(lane, pages.front());
+    excursion_.note_answer();
+    if (!pages.empty()) {
+      lane.size.observe(pages.front(), lane.cursor.mark.count);
+      take(lane, pages.front());
+    }
     merge();
   };
-  request.on_error = [this, &lane](const Error& error) { retry(lane, error); };
+  request.on_error = [this, &lane](const Error& error) {
+    lane.asked = true;
+    lane.size.observe(error);
+    excursion_.retry(error, lane.timer, [this, &lane] { ask(lane); });
+  };
   excursion_.connection().send(std::move(request));
-}
-
-void RangeReader::retry(Lane& lane, const Error& error) {
-  if (excursion_.ended()) return;
-  // A server that has just come back refuses reads while it loads its data.
-  const bool passing =
-      error.fault() == Fault::connection || (failing_since_ && error.fault() == Fault::redis);
-  if (!failing_since_) failing_since_ = Clock::now();
-  if (passing && Clock::now() - *failing_since_ < patience) {
-    after(lane.timer, backoff_.next(), [this, &lane] { ask(lane); });
-  } else {
-    excursion_.end(error);
-  }
 }
 
 void RangeReader::take(Lane& lane, const Page& page) {
@@ -107,13 +99,22 @@ std::span<const Entry> RangeReader::advance(Lane& lane, const Page& page) {
     lane.cursor.excused = page.info.deleted;
   }
   const Verdict verdict = judge(lane.cursor, page);
-  if (verdict.gap && (verdict.rewound || lane.cursor.mark.id < lane.until)) {
+  if (verdict.holes && verdict.gap) {
+    excursion_.doubt(lane.stream, "holes",
+                     "has been trimmed between entries that are left, so the table may lack some "
+                     "after " +
+                         describe(verdict.gap->after()));
+  } else if (verdict.gap && (verdict.rewound || lane.cursor.mark.id < lane.until)) {
     report(lane, *verdict.gap, page.info);
+  }
+  if (verdict.late || (!verdict.rewound && page.info.last < lane.until)) {
+    excursion_.doubt(lane.stream, "late",
+                     "ends at " + describe(page.info.last) +
+                         " on this server, which lacks later entries that have been read");
   }
   if (!lane.origin) lane.origin = page.entries.empty() ? lane.until : page.entries.front().id();
   lane.cursor = verdict.next;
   lane.ended = verdict.rewound || page.at_end || page.reach() >= lane.until;
-  lane.size.observe(page.entries, page.at_end);
   return page.entries.first(verdict.rewound ? 0 : page.count_through(lane.until));
 }
 

@@ -11,7 +11,7 @@
 #include "hub/continuity.hpp"
 #include "runtime/excursion.hpp"
 #include "runtime/history.hpp"
-#include "stream/pace.hpp"
+#include "stream/page_size.hpp"
 #include "stream/pages.hpp"
 
 namespace fanhub {
@@ -51,7 +51,6 @@ class RangeReader {
   };
 
   void ask(Lane& lane);
-  void retry(Lane& lane, const Error& error);
   void take(Lane& lane, const Page& page);
   /// Moves the lane past the page, and returns the entries of it that are in the range.
   std::span<const Entry> advance(Lane& lane, const Page& page);
@@ -66,8 +65,6 @@ class RangeReader {
   std::size_t left_;
   std::deque<Lane> lanes_;
   std::vector<Field> fields_;
-  stream::Backoff backoff_;
-  std::optional<Clock::time_point> failing_since_;
 };
 
 }  // namespace fanhub

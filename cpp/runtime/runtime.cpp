@@ -149,6 +149,10 @@ Runtime::Answer Runtime::subscribe(const std::shared_ptr<Mailbox>& mailbox,
   });
 }
 
+Runtime::Answer Runtime::await_warm() {
+  return shared_->begin([](Engine& engine, const Promise& promise) { engine.await_warm(promise); });
+}
+
 Runtime::Answer Runtime::unsubscribe(const std::shared_ptr<Mailbox>& mailbox) {
   return shared_->ask([mailbox](Engine& engine) { engine.hub().unsubscribe(*mailbox); });
 }

@@ -46,6 +46,8 @@ class Runtime {
   void throw_if_failed() const;
 
   Answer subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription);
+  /// Answered once the retained records are loaded, and snapshots have been delivered.
+  Answer await_warm();
   Answer unsubscribe(const std::shared_ptr<Mailbox>& mailbox);
   /// The answer is whether there was such a subscription.
   Answer unsubscribe(std::string name);

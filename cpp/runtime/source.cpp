@@ -1,15 +1,15 @@
 #include "runtime/source.hpp"
 
+#include <limits>
 #include <utility>
-
-#include "hub/continuity.hpp"
-#include "stream/tail.hpp"
 
 namespace fanhub {
 namespace {
 
-// How far back each stream is read for `retain`.
-constexpr std::size_t warm_entries = 100'000;
+// The start waits for so much of the retained records. That shows whether Redis allows such reads,
+// and is all of a small stream.
+constexpr int pages_at_start = 3;
+constexpr std::size_t entries_per_page_at_start = 1000;
 
 auto failing(const Promise& promise) {
   return [promise](const Error& error) { promise->fail(error); };
@@ -38,25 +38,65 @@ void Source::open(const Promise& promise) {
 
 void Source::load(std::size_t stream, const Promise& promise) {
   if (!bookmark_ || stream == hub_.settings().streams.size()) {
-    warm(0, promise);
+    warm(promise);
   } else {
     bookmark_->load(stream, [=, this] { load(stream + 1, promise); }, failing(promise));
   }
 }
 
-void Source::warm(std::size_t stream, const Promise& promise) {
+void Source::warm(const Promise& promise) {
   const HubSettings& settings = hub_.settings();
-  if (!settings.retain || stream == settings.streams.size()) {
+  Tails tails;
+  for (std::size_t i = 0; settings.retain && i < settings.streams.size(); ++i) {
+    tails.emplace_back(i, stream::Tail(settings.streams[i], hub_.live_id(i),
+                                       std::numeric_limits<std::size_t>::max()));
+  }
+  warm(std::move(tails), pages_at_start, promise);
+}
+
+void Source::warm(Tails tails, int pages, const Promise& promise) {
+  std::erase_if(tails, [](const auto& each) { return each.second.done(); });
+  if (tails.empty() || pages == 0) {
+    for (auto& [stream, tail] : tails) warm_in_background(stream, std::move(tail));
     promise->succeed();
     return;
   }
-  stream::read_tail(writer_,
-                    {.key = settings.streams[stream],
-                     .from = hub_.live_id(stream),
-                     .limit = warm_entries,
-                     .on_entries = [=, this](auto entries) { return hub_.warm(stream, entries); },
-                     .on_done = [=, this] { warm(stream + 1, promise); },
-                     .on_error = failing(promise)});
+  redis::Request request;
+  tails.front().second.ask(request.commands, entries_per_page_at_start);
+  request.on_error = failing(promise);
+  request.on_replies = [=, this, tails = std::move(tails)](redis::Walker replies) mutable {
+    auto& [stream, tail] = tails.front();
+    if (!hub_.warm(stream, tail.read(replies))) tails.clear();
+    warm(std::move(tails), pages - 1, promise);
+  };
+  writer_.send(std::move(request));
+}
+
+void Source::warm_in_background(std::size_t stream, stream::Tail tail) {
+  ++warming_;
+  hub_.begin_warming();
+  const auto on_done = [this] {
+    if (--warming_ > 0) return;
+    hub_.end_warming();
+    for (const Promise& promise : std::exchange(awaiting_warm_, {})) promise->succeed();
+  };
+  pages_.add({.tail = std::move(tail),
+              .on_entries = [this, stream](auto entries) { return hub_.warm(stream, entries); },
+              .on_done = on_done});
+}
+
+void Source::await_warm(const Promise& promise) {
+  if (warming_ == 0) {
+    promise->succeed();
+  } else {
+    awaiting_warm_.push_back(promise);
+  }
+}
+
+std::optional<std::string> Source::problem() {
+  if (auto outage = live_.outage()) return outage;
+  if (const auto why = pages_.problem()) return "cannot load the retained records: " + *why;
+  return hub_.scanner().problem();
 }
 
 void Source::start(std::function<bool()> working) {
@@ -72,7 +112,6 @@ void Source::start(std::function<bool()> working) {
                        hub_.scanner().skim(page);
                      } else {
                        hub_.scanner().read_live(page);
-                       if (set_aside_.erase(page.stream) > 0) pages_.wake();
                      }
                    },
                .skims = skims});
@@ -82,6 +121,8 @@ void Source::start(std::function<bool()> working) {
 void Source::stop_reading() {
   live_.close();
   pages_.close();
+  warming_ = 0;
+  awaiting_warm_.clear();
   if (bookmark_) bookmark_->stop();
 }
 
@@ -103,19 +144,11 @@ std::optional<stream::PageReader::Job> Source::next_job() {
   return stream::PageReader::Job{
       .stream = request->stream,
       .after = request->from.mark.id,
+      .passed = request->from.mark.count,
       .on_page = [this, asked = *request](
                      const Page& page) { hub_.scanner().read_requested(asked, page); },
-      .on_failure = [this, asked = *request] { set_aside(asked); }};
-}
-
-// A stream that cannot be read would keep its turn for ever, and hold up the others. It is treated
-// like one that seems to have gone, for which the scanner awaits the live reader's word.
-void Source::set_aside(const PageRequest& request) {
-  Page nothing;
-  nothing.stream = request.stream;
-  if (!contradicts(nothing.info, request.live)) return;
-  hub_.scanner().read_requested(request, nothing);
-  set_aside_.insert(request.stream);
+      .on_failure = [this, stream = request->stream](
+                        const Error& error) { hub_.scanner().stall(stream, error.what()); }};
 }
 
 }  // namespace fanhub

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
-#include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "base/outcome.hpp"
 #include "hub/hub.hpp"
@@ -22,7 +24,8 @@ class Source {
   Source(const Executor& executor, const Settings& settings, const redis::Address& address,
          Hub& hub, Log& log, std::function<bool()> serving);
 
-  /// Fixes the hub's place in each stream, and loads its bookmark and its retained records.
+  /// Fixes the hub's place in each stream, loads its bookmark, and begins to load the records
+  /// that it retains.
   void open(const Promise& promise);
   /// While `working` says that workers read the streams, and nobody else wants their entries, the
   /// live reader does not fetch them all a second time.
@@ -31,6 +34,10 @@ class Source {
   /// Sends the last bookmark. Until `writer()` is idle, writes are still on their way.
   void finish();
 
+  /// The promise is kept once the retained records have been loaded.
+  void await_warm(const Promise& promise);
+  /// Why the hub cannot read what it should, if it cannot.
+  [[nodiscard]] std::optional<std::string> problem();
   void wake_catch_up() { pages_.wake(); }
   void follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscription);
   [[nodiscard]] Bookmark* bookmark() { return bookmark_ ? &*bookmark_ : nullptr; }
@@ -38,18 +45,23 @@ class Source {
   [[nodiscard]] const stream::LiveReader& live() const { return live_; }
 
  private:
+  /// Streams that are being read backwards, each with its number.
+  using Tails = std::vector<std::pair<std::size_t, stream::Tail>>;
+
   void load(std::size_t stream, const Promise& promise);
-  void warm(std::size_t stream, const Promise& promise);
+  void warm(const Promise& promise);
+  void warm(Tails tails, int pages, const Promise& promise);
+  void warm_in_background(std::size_t stream, stream::Tail tail);
   std::optional<stream::PageReader::Job> next_job();
-  void set_aside(const PageRequest& request);
 
   Hub& hub_;
   stream::LiveReader live_;
   stream::PageReader pages_;
   redis::Connection writer_;
   std::optional<Bookmark> bookmark_;
-  /// Streams in which nobody catches up until the live reader has had a page.
-  std::set<std::size_t> set_aside_;
+  /// How many streams are still being read for their retained records.
+  std::size_t warming_ = 0;
+  std::vector<Promise> awaiting_warm_;
   bool started_ = false;
 };
 

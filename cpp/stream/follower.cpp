@@ -13,30 +13,11 @@ constexpr std::chrono::milliseconds skim_pause(2);
 constexpr std::chrono::milliseconds poll_pause(50);
 // With more streams than this, the quiet ones are looked at only once per `block_time`.
 constexpr std::size_t few_streams = 4;
+// Behind a proxy, a late replica can take the place of a level one while the link lasts.
+constexpr std::chrono::seconds wait_on_level_link(5);
 
-/// Reads the reply to an XREAD of one entry, and returns whether that is any other than `id`.
-bool lacks(redis::Walker& replies, EntryId id) {
-  if (replies.error()) return false;
-  std::vector<Entry> entries;
-  if (replies.array() > 0) {
-    replies.array();
-    replies.skip();
-    read_entries(replies, entries);
-  }
-  return !entries.empty() && entries.front().id() != id;
-}
-
-/// The server lacks the entry that the page follows. Unless that was removed, the server never had
-/// it and has gone another way, which its counters hide if it has taken as many entries instead.
-/// The page is then cut back to what the server has before that entry, which shows the reset.
-void show_fork(Page& page) {
-  StreamInfo& info = page.info;
-  if (!info.counted() || info.length == 0 || info.first > page.after || info.deleted >= page.after)
-    return;
-  info.last = page.after.previous();
-  page.entries = {};
-  page.at_end = true;
-}
+// A larger entry is not asked for a second time.
+constexpr std::size_t most_overlap_bytes = std::size_t{1} << 20;
 
 }  // namespace
 
@@ -45,7 +26,7 @@ Follower::Follower(const Surroundings& around, std::span<const std::size_t> own)
       name_(around.address.name()),
       streams_(around.streams),
       log_(around.log),
-      pages_(around.streams),
+      pages_(connection_, around.streams),
       timer_(around.executor) {
   for (const std::size_t stream : own) states_.push_back({.stream = stream});
 }
@@ -71,7 +52,15 @@ void Follower::probe(std::function<void(std::span<const Page>)> on_pages,
   }
   redis::Request request;
   pages_.ask(request.commands, wants);
-  request.on_error = on_error;
+  request.on_error = [this, on_pages, on_error](const Error& error) {
+    if (const auto delay = is_temporary(error) ? patience_.after(error) : std::nullopt) {
+      log_.write(Level::warning, "outage",
+                 [&] { return std::string(error.what()) + "; retrying"; });
+      after(timer_, *delay, [this, on_pages, on_error] { probe(on_pages, on_error); });
+    } else {
+      on_error(error);
+    }
+  };
   request.on_replies = [this, wants, on_pages = std::move(on_pages),
                         on_error = std::move(on_error)](redis::Walker replies) {
     const auto pages = pages_.read(replies, wants);
@@ -81,6 +70,7 @@ void Follower::probe(std::function<void(std::span<const Page>)> on_pages,
     }
     for (const Page& page : pages) {
       state_of(page.stream).link = connection_.link_number();
+      state_of(page.stream).passed = page.info.added;
       note_counters(page.info);
     }
     on_pages(pages);
@@ -102,7 +92,7 @@ void Follower::close() {
 void Follower::ask(std::span<const Page> unrouted) {
   if (!client_.position) return;
   const auto now = Clock::now();
-  const bool sweep = states_.size() <= few_streams || now >= next_sweep_ || outage_;
+  const bool sweep = states_.size() <= few_streams || now >= next_sweep_ || outage_ || owed_;
   if (sweep) next_sweep_ = now + block_time;
   // A key that is no stream would fail the blocking read for the others, if there are any.
   const bool all_misfits = std::ranges::all_of(states_, [](auto& each) { return !!each.misfit; });
@@ -113,8 +103,12 @@ void Follower::ask(std::span<const Page> unrouted) {
     const auto page = std::ranges::lower_bound(unrouted, state.stream, {}, &Page::stream);
     const bool is_unrouted = page != unrouted.end() && page->stream == state.stream;
     const EntryId place = is_unrouted ? page->reach() : client_.position(state.stream);
-    if (sweep || state.active)
-      wants.push_back({.stream = state.stream, .after = place, .count = 0});
+    if (sweep || state.active) {
+      wants.push_back({.stream = state.stream,
+                       .after = place,
+                       .count = 0,
+                       .overlap = place && place == state.newest});
+    }
     if (state.misfit && !all_misfits) continue;
     words.emplace_back(streams_[state.stream]);
     places.push_back(place.text());
@@ -128,15 +122,10 @@ void Follower::ask(std::span<const Page> unrouted) {
 
   // Redis runs what follows the blocking read as soon as that returns, and answers all at once.
   // After an outage it is barely asked to block, so that recovery shows without delay.
-  const std::string block = outage_ ? "1" : std::to_string(block_time.count());
+  const std::string block = outage_ || owed_ ? "1" : std::to_string(block_time.count());
   redis::Request request;
   request.commands.add(
       std::array<std::string_view, 6>{"XREAD", "COUNT", "1", "BLOCK", block, "STREAMS"}, words);
-  for (const Want& want : wants) {
-    if (!needs_proof(want)) continue;
-    request.commands.add(
-        {"XREAD", "COUNT", "1", "STREAMS", streams_[want.stream], want.after.previous().text()});
-  }
   pages_.ask(request.commands, wants);
   request.blocks = block_time;
   request.on_replies = [this, wants = std::move(wants)](redis::Walker replies) {
@@ -146,36 +135,19 @@ void Follower::ask(std::span<const Page> unrouted) {
   connection_.send(std::move(request));
 }
 
-bool Follower::needs_proof(const Want& want) {
-  const State& state = state_of(want.stream);
-  return state.doubted && want.after && want.after == state.newest;
-}
-
 void Follower::receive(redis::Walker replies, std::span<const Want> wants) {
   redis::Walker woken = replies;
   replies.skip();
-  std::vector<std::size_t> unproven;
-  for (const Want& want : wants) {
-    if (needs_proof(want) && lacks(replies, want.after)) unproven.push_back(want.stream);
-  }
   const std::span<Page> pages = pages_.read(
       replies, wants,
       [this](std::size_t stream, const Error& error) { note_misfit(state_of(stream), error); });
   // Before any page is counted as had, since this throws if the blocking read was refused.
   std::vector<std::size_t> stirred;
   const bool waited = read_woken(woken, stirred);
-  for (Page& page : pages) {
-    State& state = state_of(page.stream);
-    if (std::ranges::binary_search(unproven, page.stream)) show_fork(page);
-    state.doubted = false;
-    if (!page.entries.empty()) state.newest = page.entries.back().id();
-    page.same_link = state.link == connection_.link_number();
-    if (page.at_end) state.link = connection_.link_number();
-    state.misfit.reset();
-    state.active = !page.entries.empty();
-    state.size.observe(page.entries, page.at_end);
-    note_counters(page.info);
-  }
+  for (Page& page : pages) note_page(page);
+  owed_ = std::cmp_less(pages.size(), std::ranges::count_if(wants, [this](const Want& want) {
+                          return !state_of(want.stream).misfit;
+                        }));
   for (const std::size_t stream : stirred) state_of(stream).active = true;
   backoff_.reset();
   if (std::exchange(outage_, std::nullopt)) {
@@ -194,6 +166,52 @@ void Follower::receive(redis::Walker replies, std::span<const Want> wants) {
   } else if (!early) {
     ask({});
   }
+}
+
+bool Follower::has_forked(const State& state, const Page& page) {
+  const StreamInfo& info = page.info;
+  if (!page.after || page.after != state.newest || info.last < page.after) return false;
+  if (page.overlap) return fingerprint_of(page.overlap->words) != state.fingerprint;
+  // An entry that is missing may have been removed, and XTRIM ACKED shows that only in the count.
+  return info.counted() && info.length > 0 && info.first <= page.after &&
+         info.deleted < page.after && info.removed() <= state.removed;
+}
+
+void Follower::note_page(Page& page) {
+  State& state = state_of(page.stream);
+  if (has_forked(state, page)) {
+    // The counters show that only at the stream's end, if at all. So the page is cut back to what
+    // the server has before the entry, which shows the reset at once.
+    page.info.last = page.after.previous();
+    page.entries = {};
+    page.at_end = true;
+    state.newest = {};
+  }
+  const bool level_link = state.link == connection_.link_number();
+  if (page.short_replica) {
+    const auto now = Clock::now();
+    const auto since = state.short_since.value_or(now);
+    state.short_since = since;
+    page.may_be_late = !level_link || (page.info.exists && now - since < wait_on_level_link);
+  } else {
+    state.short_since.reset();
+    if (page.at_end) state.link = connection_.link_number();
+  }
+  state.size.observe(page, state.passed);
+  if (!page.entries.empty()) {
+    const Entry& newest = page.entries.back();
+    state.newest = newest.size <= most_overlap_bytes ? newest.id() : EntryId{};
+    state.fingerprint = fingerprint_of(newest.words);
+    state.removed = page.info.removed();
+  }
+  if (page.at_end) {
+    state.passed = page.info.added;
+  } else if (state.passed != unknown_count) {
+    state.passed += std::ssize(page.entries);
+  }
+  state.misfit.reset();
+  state.active = !page.entries.empty() || page.info.last < page.after;
+  note_counters(page.info);
 }
 
 bool Follower::read_woken(redis::Walker& replies, std::vector<std::size_t>& stirred) {
@@ -239,7 +257,7 @@ void Follower::retry(const Error& error) {
     log_.write(Level::warning, "outage", [&] { return std::string(error.what()) + "; retrying"; });
   }
   outage_ = error.what();
-  for (State& state : states_) state.doubted = true;
+  for (State& state : states_) state.size.observe(error);
   after(timer_, backoff_.next(), [this] { ask({}); });
 }
 

@@ -12,6 +12,7 @@
 #include "redis/connection.hpp"
 #include "stream/pace.hpp"
 #include "stream/pages.hpp"
+#include "stream/patience.hpp"
 
 namespace fanhub::stream {
 
@@ -38,7 +39,7 @@ class Follower {
   /// `own` are the numbers of its streams, in ascending order.
   Follower(const Surroundings& around, std::span<const std::size_t> own);
 
-  /// Makes one attempt to learn the state of its streams.
+  /// Learns the state of its streams. It tries again only while Redis refuses for now.
   void probe(std::function<void(std::span<const Page>)> on_pages,
              std::function<void(const Error&)> on_error);
   void start(Client client);
@@ -53,13 +54,17 @@ class Follower {
   struct State {
     std::size_t stream;
     PageSize size{};
-    /// The link over which it was last read to its end. Only there do the counters show whether
-    /// a new server has all that the old one had.
+    /// The link over which it was last read to its end. A replica there is not merely late.
     std::uint64_t link = 0;
-    /// The last entry that it has given.
+    /// Since when the server has ended before the place that is read from.
+    std::optional<Clock::time_point> short_since{};
+    /// The last entry that it has given. Each read asks for that again, to see that the server is
+    /// still one that has it.
     EntryId newest{};
-    /// There has been an outage since its last page, so the server may be another.
-    bool doubted = false;
+    std::size_t fingerprint = 0;
+    /// How many entries had been removed then, and how many added through it.
+    std::int64_t removed = 0;
+    std::int64_t passed = unknown_count;
     /// It has had entries lately, or is known to have some.
     bool active = true;
     /// Its key has become something other than a stream.
@@ -68,9 +73,10 @@ class Follower {
 
   State& state_of(std::size_t stream);
   void ask(std::span<const Page> unrouted);
-  /// Whether the server must show that it has the entry after which it is asked to read.
-  bool needs_proof(const Want& want);
   void receive(redis::Walker replies, std::span<const Want> wants);
+  /// Whether the server has gone another way than the one that gave the entry before the page.
+  static bool has_forked(const State& state, const Page& page);
+  void note_page(Page& page);
   /// Appends the streams that woke the blocking read. Returns false if that did not wait.
   bool read_woken(redis::Walker& replies, std::vector<std::size_t>& stirred);
   void note_misfit(State& state, const Error& error);
@@ -87,6 +93,9 @@ class Follower {
   Clock::time_point next_sweep_;
   Timer timer_;
   Backoff backoff_;
+  Patience patience_;
+  /// A page was dropped, and is to be asked for again at once.
+  bool owed_ = false;
   std::optional<std::string> outage_;
   std::int64_t outages_ = 0;
   bool warned_of_counters_ = false;

@@ -20,7 +20,7 @@ class LiveReader {
   LiveReader(const Executor& executor, const redis::Address& address,
              std::span<const std::string> streams, Log& log);
 
-  /// Makes one attempt to learn the state of every stream.
+  /// Learns the state of every stream, as Follower::probe does.
   void probe(std::function<void(std::span<const Page>)> on_pages,
              std::function<void(const Error&)> on_error);
   void start(const Client& client);

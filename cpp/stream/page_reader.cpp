@@ -12,12 +12,24 @@ PageReader::PageReader(const Executor& executor, const redis::Address& address,
     : connection_(executor, address),
       log_(log),
       next_job_(std::move(next_job)),
-      pages_(streams),
+      pages_(connection_, streams),
       sizes_(streams.size()),
       timer_(executor) {}
 
 void PageReader::wake() {
   if (!std::exchange(busy_, true)) rest({});
+}
+
+void PageReader::add(TailJob job) {
+  tails_.push_back(std::move(job));
+  wake();
+}
+
+std::optional<std::string> PageReader::problem() const {
+  for (const TailJob& job : tails_) {
+    if (job.failures > 1) return job.problem;
+  }
+  return std::nullopt;
 }
 
 void PageReader::close() {
@@ -36,34 +48,81 @@ void PageReader::rest(std::chrono::duration<double> time) {
 }
 
 void PageReader::ask() {
-  std::optional<Job> job = closed_ ? std::nullopt : next_job_();
-  if (!job) {
+  if (closed_) return;
+  tails_turn_ = !tails_turn_ && !tails_.empty();
+  if (const auto job = tails_turn_ ? std::nullopt : next_job_()) {
+    ask(*job);
+  } else if (!tails_.empty()) {
+    ask_tail();
+  } else {
     busy_ = false;
-    return;
   }
+}
+
+void PageReader::ask(const Job& job) {
   const std::array wants{
-      Want{.stream = job->stream, .after = job->after, .count = sizes_[job->stream].count()}};
+      Want{.stream = job.stream, .after = job.after, .count = sizes_[job.stream].count()}};
   redis::Request request;
   pages_.ask(request.commands, wants);
-  request.on_replies = [this, wants, on_page = std::move(job->on_page),
-                        asked = Clock::now()](redis::Walker replies) {
+  request.on_replies = [this, wants, job, asked = Clock::now()](redis::Walker replies) {
     const auto answered = Clock::now();
-    for (const Page& page : pages_.read(replies, wants)) {
-      sizes_[page.stream].observe(page.entries, page.at_end);
-      on_page(page);
+    const auto pages = pages_.read(replies, wants);
+    // A larger page may reach the stream's end, and then a loss is told before any record.
+    if (pages.empty() || sizes_[job.stream].observe(pages.front(), job.passed)) {
+      ask(job);
+      return;
     }
-    backoff_.reset();
-    // Redis is left alone for a fifth of the time or more. Routing the page counts towards that.
-    rest(((answered - asked) / 4) - (Clock::now() - answered));
+    job.on_page(pages.front());
+    rest_after(asked, answered);
   };
-  request.on_error = [this, on_failure = std::move(job->on_failure)](const Error& error) {
+  request.on_error = [this, job](const Error& error) {
     if (closed_) return;
-    on_failure();
-    log_.write(Level::warning, "catch-up",
-               [&] { return std::string("cannot catch up: ") + error.what() + "; retrying"; });
-    rest(backoff_.next());
+    sizes_[job.stream].observe(error);
+    job.on_failure(error);
+    rest_after(error);
   };
   connection_.send(std::move(request));
+}
+
+void PageReader::ask_tail() {
+  // Live records wait while a page is decoded, so these pages are kept small.
+  constexpr std::size_t most_entries = 2000;
+  const auto place = tails_.begin();
+  tails_.splice(tails_.end(), tails_, place);
+  TailJob& job = *place;
+  redis::Request request;
+  job.tail.ask(request.commands, most_entries);
+  request.on_replies = [this, place, &job, asked = Clock::now()](redis::Walker replies) {
+    const auto answered = Clock::now();
+    const bool wanted = job.on_entries(job.tail.read(replies));
+    job.failures = 0;
+    if (!wanted || job.tail.done()) {
+      const auto on_done = std::move(job.on_done);
+      tails_.erase(place);
+      on_done();
+    }
+    rest_after(asked, answered);
+  };
+  request.on_error = [this, &job](const Error& error) {
+    if (closed_) return;
+    job.tail.fail(error);
+    ++job.failures;
+    job.problem = error.what();
+    rest_after(error);
+  };
+  connection_.send(std::move(request));
+}
+
+void PageReader::rest_after(Clock::time_point asked, Clock::time_point answered) {
+  backoff_.reset();
+  // Redis is left alone for a fifth of the time or more. Routing the page counts towards that.
+  rest(((answered - asked) / 4) - (Clock::now() - answered));
+}
+
+void PageReader::rest_after(const Error& error) {
+  log_.write(Level::warning, "catch-up",
+             [&] { return std::string("cannot catch up: ") + error.what() + "; retrying"; });
+  rest(backoff_.next());
 }
 
 }  // namespace fanhub::stream

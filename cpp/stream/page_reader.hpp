@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <list>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,18 +11,32 @@
 #include "redis/connection.hpp"
 #include "stream/pace.hpp"
 #include "stream/pages.hpp"
+#include "stream/tail.hpp"
 
 namespace fanhub::stream {
 
-/// Reads pages for those who are catching up: one at a time, with a rest after each, so that
-/// however many there are, Redis has time for its other clients.
+/// Reads what is older than the live reader's place: one page at a time, with a rest after each, so
+/// that however much is wanted, Redis has time for its other clients.
 class PageReader {
  public:
+  /// One page for those who are catching up.
   struct Job {
     std::size_t stream;
     EntryId after;
+    /// The number of entries ever added through `after`, if that is known.
+    std::int64_t passed;
     std::function<void(const Page& page)> on_page;
-    std::function<void()> on_failure;
+    std::function<void(const Error& error)> on_failure;
+  };
+
+  /// A stream to be read backwards, through any outage.
+  struct TailJob {
+    Tail tail;
+    /// Returns whether it wants more.
+    std::function<bool(std::span<const Entry>)> on_entries;
+    std::function<void()> on_done;
+    int failures = 0;
+    std::string problem{};
   };
 
   /// `next_job` is called before each page. A job that fails is not repeated; it is asked anew.
@@ -30,10 +46,19 @@ class PageReader {
 
   /// There may be a job. It calls nothing before it returns.
   void wake();
+  /// Tails take turns with each other, and with the jobs.
+  void add(TailJob job);
   void close();
+  /// Why a tail has failed again and again, if one has.
+  [[nodiscard]] std::optional<std::string> problem() const;
 
  private:
   void ask();
+  void ask(const Job& job);
+  void ask_tail();
+  /// `asked` and `answered` are the times of the request that has just been dealt with.
+  void rest_after(Clock::time_point asked, Clock::time_point answered);
+  void rest_after(const Error& error);
   void rest(std::chrono::duration<double> time);
 
   redis::Connection connection_;
@@ -41,6 +66,8 @@ class PageReader {
   std::function<std::optional<Job>()> next_job_;
   Pages pages_;
   std::vector<PageSize> sizes_;
+  std::list<TailJob> tails_;
+  bool tails_turn_ = false;
   Timer timer_;
   Backoff backoff_;
   bool busy_ = false;

@@ -1,6 +1,7 @@
 #include "stream/pages.hpp"
 
 #include <boost/container_hash/hash.hpp>
+#include <utility>
 
 #include "record/json_writer.hpp"
 
@@ -13,11 +14,36 @@ EntryId read_id(redis::Walker& replies) {
   return EntryId::parse(replies.text()).value_or(EntryId{});
 }
 
+std::size_t count_of(const Want& want) { return want.count + (want.overlap ? 1 : 0); }
+
 Error not_a_stream(std::string_view key) {
   return {Fault::redis, "the key " + quote(key) + " is not a stream (WRONGTYPE)"};
 }
 
+/// Reads the reply to HELLO, which a proxy may refuse.
+bool read_is_replica(redis::Walker& replies) {
+  if (replies.error()) return false;
+  bool replica = false;
+  for (std::size_t pairs = replies.array() / 2; pairs > 0; --pairs) {
+    if (replies.text() == "role") {
+      replica = replies.text() != "master";
+    } else {
+      replies.skip();
+    }
+  }
+  return replica;
+}
+
 }  // namespace
+
+std::size_t fingerprint_of(std::span<const std::string_view> words) {
+  constexpr std::size_t enough = 256;
+  std::size_t hash = 0;
+  for (const std::string_view word : words) {
+    boost::hash_combine(hash, std::hash<std::string_view>()(word.substr(0, enough)));
+  }
+  return hash;
+}
 
 std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out) {
   const std::size_t count = replies.array();
@@ -33,11 +59,13 @@ std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out) {
 }
 
 void Pages::ask(redis::Commands& commands, std::span<const Want> wants) const {
+  if (asks_role_) commands.add({"HELLO", "2"});
   for (const Want& want : wants) {
     const std::string& key = streams_[want.stream];
     if (transactions_) commands.add({"MULTI"});
     commands.add({"XINFO", "STREAM", key});
-    commands.add({"XREAD", "COUNT", std::to_string(want.count), "STREAMS", key, want.after.text()});
+    commands.add({"XREAD", "COUNT", std::to_string(count_of(want)), "STREAMS", key,
+                  (want.overlap ? want.after.previous() : want.after).text()});
     if (transactions_) {
       commands.add({"EXEC"});
     } else {
@@ -68,6 +96,8 @@ std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants,
   entries_.clear();
   pages_.clear();
   std::vector<std::pair<std::size_t, std::size_t>> extents;
+  const bool knows_role = std::exchange(asks_role_, false);
+  const bool replica = knows_role && read_is_replica(replies);
   for (const Want& want : wants) {
     if (transactions_ && !enter_transaction(replies)) return {};
     if (on_misfit && redis::Walker(replies).error().value_or("").starts_with("WRONGTYPE")) {
@@ -79,16 +109,26 @@ std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants,
               .after = want.after,
               .info = read_info(replies, streams_[want.stream]),
               .entries = {}};
-    const std::size_t first = entries_.size();
+    std::size_t first = entries_.size();
     std::size_t sent = 0;
     if (replies.array() > 0) {
       replies.array();
       replies.skip();
       sent = read_entries(replies, entries_);
     }
-    const std::size_t kept = entries_.size() - first;
-    page.at_end = kept == sent && (sent < want.count || entries_.back().id() == page.info.last);
+    std::size_t kept = entries_.size() - first;
+    page.at_end = kept == sent && (sent < count_of(want) || entries_.back().id() == page.info.last);
+    if (want.overlap && kept > 0 && entries_[first].id() == want.after) {
+      page.overlap = entries_[first++];
+      --kept;
+    }
     if (!transactions_ && read_info(replies, streams_[want.stream]) != page.info) continue;
+    // On a Cluster, only masters are read.
+    if (page.info.last < want.after && !connection_.clustered()) {
+      asks_role_ = true;
+      if (!knows_role) continue;
+      page.short_replica = page.may_be_late = replica;
+    }
     pages_.push_back(page);
     extents.emplace_back(first, kept);
   }
@@ -117,14 +157,18 @@ StreamInfo read_info(redis::Walker& replies, std::string_view key) {
       info.last = read_id(replies);
     } else if (name == "max-deleted-entry-id") {
       info.deleted = read_id(replies);
+    } else if (name == "radix-tree-keys") {
+      info.blocks = replies.integer();
     } else if (name == "first-entry" && replies.at(Type::array)) {
       replies.array();
       info.first = read_id(replies);
-      for (const std::string_view word : replies.words().words) {
-        constexpr std::size_t enough = 256;
-        boost::hash_combine(info.fingerprint,
-                            std::hash<std::string_view>()(word.substr(0, enough)));
-      }
+      const auto [words, size] = replies.words();
+      info.fingerprint = fingerprint_of(words);
+      info.first_bytes = size;
+    } else if (name == "last-entry" && replies.at(Type::array)) {
+      replies.array();
+      replies.skip();
+      info.last_bytes = replies.words().bytes;
     } else {
       replies.skip();
     }

@@ -8,6 +8,7 @@
 
 #include "record/entry.hpp"
 #include "redis/commands.hpp"
+#include "redis/connection.hpp"
 #include "redis/replies.hpp"
 
 namespace fanhub::stream {
@@ -16,7 +17,12 @@ struct Want {
   std::size_t stream;
   EntryId after;
   std::size_t count;
+  /// The entry at `after` is wanted too, as proof that the server has it.
+  bool overlap = false;
 };
+
+/// A hash of an entry's names and values, or 0 if it has none.
+std::size_t fingerprint_of(std::span<const std::string_view> words);
 
 /// Appends an array of entries to `out`, stopping at one that did not fit the reply's memory.
 /// Returns how many Redis sent.
@@ -29,9 +35,13 @@ StreamInfo read_info(redis::Walker& replies, std::string_view key);
 /// counters at one instant. MULTI ensures that; where that is refused, to a read-only user or by a
 /// Redis whose memory is full, the counters are read before and after, and a page is dropped if
 /// they differ. Each page has its own transaction, since a Cluster's cannot span slots.
+///
+/// A page of a stream that ends before the place asked for is dropped too, and asked for again
+/// together with the server's role, which can change while a link lasts.
 class Pages {
  public:
-  explicit Pages(std::span<const std::string> streams) : streams_(streams) {}
+  Pages(const redis::Connection& connection, std::span<const std::string> streams)
+      : connection_(connection), streams_(streams) {}
 
   void ask(redis::Commands& commands, std::span<const Want> wants) const;
   /// A want may get no page, and must then be asked for again. The pages last until the next
@@ -44,8 +54,10 @@ class Pages {
   /// Moves to the transaction's results. Returns false if transactions are refused.
   bool enter_transaction(redis::Walker& replies);
 
+  const redis::Connection& connection_;
   std::span<const std::string> streams_;
   bool transactions_ = true;
+  bool asks_role_ = false;
   std::vector<Entry> entries_;
   std::vector<Page> pages_;
 };

@@ -1,38 +1,37 @@
 #include "stream/tail.hpp"
 
-#include <utility>
+#include <algorithm>
 
-#include "stream/pace.hpp"
 #include "stream/pages.hpp"
 
 namespace fanhub::stream {
-namespace {
 
-void read_on(redis::Connection& connection, Tail tail, PageSize size) {
-  if (!tail.from || tail.limit == 0) {
-    tail.on_done();
-    return;
-  }
-  redis::Request request;
-  request.commands.add({"XREVRANGE", tail.key, tail.from.text(), "-", "COUNT",
-                        std::to_string(std::min(size.count(), tail.limit))});
-  request.on_error = tail.on_error;
-  request.on_replies = [&connection, tail = std::move(tail), size](redis::Walker replies) mutable {
-    std::vector<Entry> entries;
-    read_entries(replies, entries);
-    const bool more = !entries.empty() && tail.on_entries(entries);
-    size.observe(entries, false);
-    tail.from = more ? entries.back().id().previous() : EntryId{};
-    tail.limit -= entries.size();
-    read_on(connection, std::move(tail), size);
-  };
-  connection.send(std::move(request));
+void Tail::ask(redis::Commands& commands, std::size_t most) const {
+  if (!info_) commands.add({"XINFO", "STREAM", key_});
+  commands.add({"XREVRANGE", key_, from_.text(), "-", "COUNT",
+                std::to_string(std::min({size_.count(), left_, most}))});
 }
 
-}  // namespace
+std::span<const Entry> Tail::read(redis::Walker& replies) {
+  const StreamInfo info = info_ ? *info_ : read_info(replies, key_);
+  entries_.clear();
+  read_entries(replies, entries_);
+  info_ = info;
+  read_ += std::ssize(entries_);
+  left_ -= entries_.size();
+  const bool more = !entries_.empty() && entries_.back().id() > info.first;
+  from_ = more ? entries_.back().id().previous() : EntryId{};
+  size_.observe(entries_, info, {.entries = info.length - read_, .far_bytes = info.first_bytes});
+  return entries_;
+}
 
-void read_tail(redis::Connection& connection, Tail tail) {
-  read_on(connection, std::move(tail), {});
+double Tail::share() const {
+  if (done()) return 1;
+  if (!info_) return 0;
+  const auto read = static_cast<double>(read_);
+  const double whole =
+      std::min(static_cast<double>(info_->length), read + static_cast<double>(left_));
+  return read / std::max(read, whole);
 }
 
 }  // namespace fanhub::stream

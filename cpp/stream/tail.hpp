@@ -1,27 +1,45 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "record/entry.hpp"
-#include "redis/connection.hpp"
+#include "redis/commands.hpp"
+#include "redis/replies.hpp"
+#include "stream/page_size.hpp"
 
 namespace fanhub::stream {
 
-/// Reading a stream backwards, a page at a time.
-struct Tail {
-  std::string key;
-  /// The newest entry to read.
-  EntryId from;
-  std::size_t limit;
-  /// Gets entries newest first, and returns whether it wants more.
-  std::function<bool(std::span<const Entry>)> on_entries;
-  std::function<void()> on_done;
-  std::function<void(const Error&)> on_error;
-};
+/// The state of reading a stream backwards, a page at a time. It does no I/O.
+class Tail {
+ public:
+  /// `from` is the newest entry to read, and `limit` the most to read in all.
+  Tail(std::string key, EntryId from, std::size_t limit)
+      : key_(std::move(key)), from_(from), left_(limit) {}
 
-void read_tail(redis::Connection& connection, Tail tail);
+  void ask(redis::Commands& commands, std::size_t most) const;
+  /// The entries, newest first. They last until the next call, and no longer than the replies.
+  std::span<const Entry> read(redis::Walker& replies);
+  void fail(const Error& error) { size_.observe(error); }
+
+  [[nodiscard]] bool done() const { return !from_ || left_ == 0; }
+  /// An estimate of how much has been read, from 0 to 1.
+  [[nodiscard]] double share() const;
+
+ private:
+  std::string key_;
+  EntryId from_;
+  std::size_t left_;
+  std::int64_t read_ = 0;
+  /// The stream as it was at the first page.
+  std::optional<StreamInfo> info_;
+  PageSize size_;
+  std::vector<Entry> entries_;
+};
 
 }  // namespace fanhub::stream

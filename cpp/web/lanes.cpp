@@ -62,7 +62,7 @@ void Lanes::merge() {
     if (lane->retired_) continue;
     Kind& kind = by_latest[lane->interest_.latest];
     ++kind.count;
-    if (lane->backlog_.empty()) kind.drained_at[text_of(position(*lane))].push_back(lane.get());
+    if (drained(*lane)) kind.drained_at[text_of(position(*lane))].push_back(lane.get());
   }
   for (auto& [latest, kind] : by_latest) {
     for (auto& [place, level] : kind.drained_at) {
@@ -101,6 +101,10 @@ void Lanes::retire(Lane& lane) {
   hub_.unsubscribe(lane);
 }
 
+bool Lanes::drained(const Lane& lane) const {
+  return lane.backlog_.empty() && !hub_.awaits_snapshot(lane);
+}
+
 Position Lanes::position(Lane& lane) const {
   Position position = hub_.position(lane);
   lane.backlog_.hold_back(position);
@@ -115,7 +119,7 @@ std::optional<std::string> Lanes::fresh_position(Clock::time_point now, Seconds 
   if (lanes_.empty() || now - reported_at_ < interval) return std::nullopt;
   const Position first = hub_.position(*lanes_.front());
   const bool level = std::ranges::all_of(lanes_, [&](const auto& lane) {
-    return !lane->retired_ && lane->backlog_.empty() && hub_.position(*lane) == first;
+    return !lane->retired_ && drained(*lane) && hub_.position(*lane) == first;
   });
   if (!level) return std::nullopt;
   const bool due = std::exchange(reported_at_, now) == Clock::time_point();

@@ -98,6 +98,8 @@ class Lanes {
  private:
   void merge(std::span<Lane* const> level);
   void retire(Lane& lane);
+  /// Whether it has sent everything through its position.
+  [[nodiscard]] bool drained(const Lane& lane) const;
 
   Hub& hub_;
   Outlet& outlet_;

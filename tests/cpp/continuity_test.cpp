@@ -15,11 +15,11 @@ FakeStream stream_of(std::uint64_t first, std::uint64_t last) {
   return stream;
 }
 
-Verdict read(const FakeStream& stream, Mark mark, bool same_link = true) {
-  const auto owned = stream.read(mark.id, 100);
-  owned->page.same_link = same_link;
-  return judge({.mark = mark}, owned->page);
+Verdict read(const FakeStream& stream, const Cursor& cursor, std::size_t count = 100) {
+  return judge(cursor, stream.read(cursor.mark.id, count)->page);
 }
+
+Verdict read(const FakeStream& stream, Mark mark) { return read(stream, Cursor{.mark = mark}); }
 
 std::string_view reason(const Verdict& verdict) {
   return verdict.gap ? verdict.gap->reason() : "none";
@@ -28,7 +28,7 @@ std::string_view reason(const Verdict& verdict) {
 TEST(Continuity, TrimmingWhatWasReadIsNoGap) {
   FakeStream stream = stream_of(1, 10);
   stream.trim_to(5);
-  const Verdict verdict = read(stream, {.id = {.ms = 5}, .count = 5});
+  const Verdict verdict = read(stream, Mark{.id = {.ms = 5}, .count = 5});
   EXPECT_EQ(reason(verdict), "none");
   EXPECT_EQ(verdict.base, 5);
   EXPECT_EQ(verdict.next.mark, (Mark{.id = {.ms = 10}, .count = 10}));
@@ -37,7 +37,7 @@ TEST(Continuity, TrimmingWhatWasReadIsNoGap) {
 TEST(Continuity, TrimmingOneMoreIsAGap) {
   FakeStream stream = stream_of(1, 10);
   stream.trim_to(4);
-  const Verdict verdict = read(stream, {.id = {.ms = 5}, .count = 5});
+  const Verdict verdict = read(stream, Mark{.id = {.ms = 5}, .count = 5});
   EXPECT_EQ(reason(verdict), "trimmed");
   EXPECT_FALSE(verdict.rewound);
   EXPECT_EQ(verdict.base, 6);
@@ -45,26 +45,26 @@ TEST(Continuity, TrimmingOneMoreIsAGap) {
 
 TEST(Continuity, WithoutACountATrimmedStartIsUnsure) {
   FakeStream stream = stream_of(3, 10);
-  EXPECT_EQ(reason(read(stream, {.id = {.ms = 1}, .basis = Mark::Basis::time})), "none");
+  EXPECT_EQ(reason(read(stream, Mark{.id = {.ms = 1}, .basis = Mark::Basis::time})), "none");
   stream.trim_to(4);
-  EXPECT_EQ(reason(read(stream, {.id = {.ms = 1}, .basis = Mark::Basis::time})), "unsure");
-  EXPECT_EQ(reason(read(stream, {.id = {}, .basis = Mark::Basis::oldest})), "none");
+  EXPECT_EQ(reason(read(stream, Mark{.id = {.ms = 1}, .basis = Mark::Basis::time})), "unsure");
+  EXPECT_EQ(reason(read(stream, Mark{.id = {}, .basis = Mark::Basis::oldest})), "none");
 }
 
 TEST(Continuity, ANewStreamThatHasOutgrownTheOldOneIsAReset) {
-  const Verdict verdict = read(stream_of(20, 60), {.id = {.ms = 5}, .count = 5});
+  const Verdict verdict = read(stream_of(20, 60), Mark{.id = {.ms = 5}, .count = 5});
   EXPECT_EQ(reason(verdict), "reset");
   EXPECT_EQ(verdict.next.mark.basis, Mark::Basis::oldest);
 }
 
 TEST(Continuity, ANewStreamIsNoticedWithoutACountUnlessAUserChoseTheId) {
   const FakeStream stream = stream_of(20, 30);
-  EXPECT_EQ(reason(read(stream, {.id = {.ms = 5}})), "reset");
-  EXPECT_EQ(reason(read(stream, {.id = {.ms = 5}, .basis = Mark::Basis::given})), "none");
+  EXPECT_EQ(reason(read(stream, Mark{.id = {.ms = 5}})), "reset");
+  EXPECT_EQ(reason(read(stream, Mark{.id = {.ms = 5}, .basis = Mark::Basis::given})), "none");
 }
 
 TEST(Continuity, ANewStreamWithLowerIdsIsReadFromItsStart) {
-  const Verdict verdict = read(stream_of(1, 3), {.id = {.ms = today}, .count = 2}, false);
+  const Verdict verdict = read(stream_of(1, 3), Mark{.id = {.ms = today}, .count = 2});
   EXPECT_EQ(reason(verdict), "reset");
   EXPECT_EQ(verdict.next.mark.basis, Mark::Basis::oldest);
 }
@@ -72,12 +72,65 @@ TEST(Continuity, ANewStreamWithLowerIdsIsReadFromItsStart) {
 TEST(Continuity, AnOlderCopyIsNotReadAgain) {
   FakeStream copy = stream_of(today, today + 4);
   const Mark mark{.id = {.ms = today + 9}, .count = 10};
-  EXPECT_EQ(read(copy, mark, false).next.mark, (Mark{.id = {.ms = today + 4}}));
+  EXPECT_EQ(read(copy, mark).next.mark, (Mark{.id = {.ms = today + 4}}));
 
   for (std::uint64_t i = 20; i < 40; ++i) copy.add({.ms = today + i}, "7", "new");
-  const Verdict verdict = read(copy, mark, false);
+  const Verdict verdict = read(copy, mark);
   EXPECT_EQ(reason(verdict), "reset");
   EXPECT_EQ(verdict.next.mark, (Mark{.id = mark.id}));
+}
+
+TEST(Continuity, ANewStreamWithinTheOldOnesIdsIsNoOlderCopy) {
+  const FakeStream old = stream_of(today, today + 9);
+  const Cursor cursor = Cursor::at({.id = {.ms = today + 9}, .count = 10}, old.info());
+  EXPECT_EQ(read(stream_of(today + 2, today + 4), cursor).next.mark.basis, Mark::Basis::oldest);
+  EXPECT_EQ(read(stream_of(today - 2, today + 4), cursor).next.mark.basis, Mark::Basis::oldest);
+
+  FakeStream trimmed_copy = stream_of(today, today + 4);
+  trimmed_copy.trim_to(3);
+  EXPECT_EQ(read(trimmed_copy, cursor).next.mark, (Mark{.id = {.ms = today + 4}}));
+}
+
+TEST(Continuity, AReplicaIsWaitedForAndNeverReadAgain) {
+  const Cursor cursor{.mark = {.id = {.ms = today + 9}, .count = 10}};
+  const auto owned = stream_of(today, today + 4).read(cursor.mark.id, 100);
+  owned->page.short_replica = owned->page.may_be_late = true;
+  Verdict verdict = judge(cursor, owned->page);
+  EXPECT_TRUE(verdict.late);
+  EXPECT_EQ(reason(verdict), "none");
+  EXPECT_EQ(verdict.next.mark, cursor.mark);
+
+  owned->page.may_be_late = false;
+  verdict = judge(cursor, owned->page);
+  EXPECT_EQ(reason(verdict), "reset");
+  EXPECT_EQ(verdict.next.mark.id, cursor.mark.id);
+}
+
+TEST(Continuity, HolesAreOneGapAsSoonAsTheCountsShowThem) {
+  FakeStream stream = stream_of(1, 100);
+  stream.trim_between(1, 50);
+  const Verdict first = read(stream, Cursor{.mark = {.id = {.ms = 20}, .count = 20}}, 10);
+  EXPECT_EQ(reason(first), "trimmed");
+  EXPECT_FALSE(first.rewound);
+  const Verdict last = read(stream, first.next);
+  EXPECT_EQ(reason(last), "none");
+  EXPECT_EQ(last.next.mark, (Mark{.id = {.ms = 100}, .count = 100}));
+}
+
+TEST(Continuity, HolesThatShowOnlyAtTheEndSayWhereTheyMayBegin) {
+  FakeStream stream = stream_of(1, 100);
+  stream.trim_between(41, 44);
+  const Verdict first = read(stream, Cursor{.mark = {.id = {.ms = 40}, .count = 40}}, 10);
+  EXPECT_EQ(reason(first), "none");
+  const Verdict last = read(stream, first.next);
+  EXPECT_EQ(reason(last), "trimmed");
+  EXPECT_EQ(last.gap.value_or(Gap{}).after(), EntryId{.ms = 40});
+}
+
+TEST(Continuity, HolesThatWereReadAreNoGap) {
+  FakeStream stream = stream_of(1, 100);
+  stream.trim_between(1, 40);
+  EXPECT_EQ(reason(read(stream, Mark{.id = {.ms = 40}, .count = 40})), "none");
 }
 
 TEST(Continuity, ATimeToComeIsWaitedFor) {

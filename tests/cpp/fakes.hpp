@@ -42,6 +42,17 @@ class FakeStream {
     info_.deleted = std::max(info_.deleted, items_[index].id);
     items_.erase(items_.begin() + static_cast<std::ptrdiff_t>(index));
   }
+  /// As XTRIM ACKED does behind a pending entry: the counts change, and nothing else.
+  void trim_between(std::size_t from, std::size_t to) {
+    items_.erase(items_.begin() + static_cast<std::ptrdiff_t>(from),
+                 items_.begin() + static_cast<std::ptrdiff_t>(to));
+  }
+  /// Becomes a copy that never had the last entries. At least one must be left.
+  void roll_back(std::size_t entries) {
+    items_.resize(items_.size() - entries);
+    info_.added -= static_cast<std::int64_t>(entries);
+    info_.last = items_.back().id;
+  }
   void flush() { *this = {}; }
 
   [[nodiscard]] std::size_t size() const { return items_.size(); }
@@ -69,8 +80,7 @@ class FakeStream {
                    .after = after,
                    .info = info(),
                    .entries = owned->entries,
-                   .at_end = item == items_.end(),
-                   .same_link = true};
+                   .at_end = item == items_.end()};
     return owned;
   }
 

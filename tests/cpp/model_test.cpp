@@ -1,6 +1,7 @@
 // Runs a hub against fake streams through seeded histories of writes, trims, deletions, flushes,
-// stalls, disconnections and resumptions, with replies that arrive late, and checks the promise:
-// each subscriber gets exactly its records, in order, or is told of a gap first.
+// older copies, late replicas, holes, stalls, disconnections and resumptions, with replies that
+// arrive late, and checks the promise: each subscriber gets exactly its records, in order, or is
+// told of a gap first.
 #include <gtest/gtest.h>
 
 #include <array>
@@ -20,6 +21,12 @@ struct Hazards {
   bool trims = false;
   bool deletions = false;
   bool flushes = false;
+  /// The server is replaced by one that lacks the last entries, with no sign on the link.
+  bool older_copies = false;
+  /// Any page may come from a replica that is behind.
+  bool late_replicas = false;
+  /// Entries go from behind the first, as with XTRIM ACKED.
+  bool holes = false;
   std::size_t budget = std::size_t{1} << 30;
 };
 
@@ -28,6 +35,8 @@ struct Written {
   EntryId id;
   std::string topic;
   bool removed = false;
+  /// The server was replaced by one that never had it.
+  bool forgotten = false;
 };
 
 struct Progress {
@@ -38,6 +47,10 @@ struct Progress {
   bool told = false;
   /// Reported deletions end here; until then any record may be missing.
   EntryId holes_until;
+  /// Holes show only in the counts, so their gap may come after later records. These await it.
+  std::vector<EntryId> unexplained;
+  /// It has had a record that the server then forgot, and no gap since.
+  bool misled = false;
 };
 
 struct Client {
@@ -46,6 +59,10 @@ struct Client {
   std::array<Progress, stream_count> progress;
   /// While it is disconnected.
   std::string position;
+
+  [[nodiscard]] bool behind(Hub& hub, std::size_t s) const {
+    return hub.position(*mailbox)[s] != hub.position()[s];
+  }
 };
 
 class Model {
@@ -53,6 +70,8 @@ class Model {
   Model(unsigned seed, Hazards hazards)
       : random_(seed), hazards_(hazards), hub_(make_settings(hazards), log_, [] {}) {
     for (int i = below(30); i > 0; --i) write();
+    // For a reader who is before the first entry, holes look like trimming at the front.
+    while (hazards.holes && (streams_[0].size() == 0 || streams_[1].size() == 0)) write();
     for (std::size_t s = 0; s < stream_count; ++s) hub_.scanner().begin(s, streams_[s].info());
   }
 
@@ -60,7 +79,11 @@ class Model {
     for (int step = 0; step < 1500 && !::testing::Test::HasFailure(); ++step) act();
     settle();
     for (Client& client : clients_) {
-      for (std::size_t s = 0; s < stream_count; ++s) account(client, s, written_[s].size());
+      for (std::size_t s = 0; s < stream_count; ++s) {
+        account(client, s, written_[s].size());
+        EXPECT_EQ(client.progress[s].unexplained.size(), 0) << "lost records in holes silently";
+        EXPECT_FALSE(client.progress[s].misled) << "was not told of an older copy";
+      }
     }
     EXPECT_EQ(figure(hub_, "catching_up"), 0);
     EXPECT_EQ(figure(hub_, "buffered_bytes"), 0);
@@ -119,8 +142,39 @@ class Model {
     }
     // A stream that comes and goes between two reads cannot be noticed, by anyone.
     if (hazards_.flushes && kind == 9 && may_flush(s)) stream.flush();
+    if (hazards_.older_copies && kind < 3 && stream.size() > 10) roll_back(s, 1 + (random_() % 9));
+    if (hazards_.holes && kind < 5 && stream.size() > 10) {
+      const std::size_t from = 1 + (random_() % (kind < 3 ? 3 : stream.size() - 2));
+      stream.trim_between(from, from + (random_() % (stream.size() - from)));
+    }
     for (Written& record : written_[s]) record.removed = true;
     for (const auto& item : stream.items()) written_[s][std::stoul(item.value)].removed = false;
+  }
+
+  void roll_back(std::size_t s, std::size_t entries) {
+    const auto& items = streams_[s].items();
+    for (std::size_t i = items.size() - entries; i < items.size(); ++i) {
+      const std::size_t index = std::stoul(items[i].value);
+      written_[s][index].forgotten = true;
+      for (Client& client : clients_) {
+        Progress& progress = client.progress[s];
+        const bool has_had =
+            progress.next > index && client.topics.matches(written_[s][index].topic);
+        progress.misled = progress.misled || (has_had && client.mailbox && !client.behind(hub_, s));
+      }
+    }
+    streams_[s].roll_back(entries);
+  }
+
+  std::unique_ptr<OwnedPage> read(std::size_t s, EntryId after, std::size_t count) {
+    if (!hazards_.late_replicas || streams_[s].size() < 2 || below(3) > 0) {
+      return streams_[s].read(after, count, s);
+    }
+    FakeStream replica = streams_[s];
+    replica.roll_back(random_() % std::min<std::size_t>(replica.size(), 40));
+    auto owned = replica.read(after, count, s);
+    owned->page.short_replica = owned->page.may_be_late = replica.info().last < after;
+    return owned;
   }
 
   bool may_flush(std::size_t s) {
@@ -137,7 +191,7 @@ class Model {
     if (const auto page = std::exchange(live_pages_[s], nullptr)) {
       hub_.scanner().read_live(page->page);
     } else {
-      live_pages_[s] = streams_[s].read(hub_.live_id(s), 1 + (random_() % 20), s);
+      live_pages_[s] = read(s, hub_.live_id(s), 1 + (random_() % 20));
     }
   }
 
@@ -145,8 +199,7 @@ class Model {
     if (!request_) {
       request_ = hub_.scanner().next_request();
     } else if (!page_) {
-      page_ = streams_[request_->stream].read(request_->from.mark.id, 1 + (random_() % 30),
-                                              request_->stream);
+      page_ = read(request_->stream, request_->from.mark.id, 1 + (random_() % 30));
     } else {
       hub_.scanner().read_requested(*request_, page_->page);
       ++pages;
@@ -171,8 +224,10 @@ class Model {
       const auto found = std::ranges::upper_bound(written_[s], id, {}, &Written::id);
       return static_cast<std::size_t>(found - written_[s].begin());
     };
-    // Without counters in the mark, nobody can know of a life of the stream that has ended.
-    const int kind = hazards_.flushes || written_[s].empty() ? 0 : below(4);
+    // Without counters in the mark, nobody can know of holes, or of a life of the stream that has
+    // ended.
+    const bool needs_counts = hazards_.flushes || hazards_.holes || hazards_.older_copies;
+    const int kind = needs_counts || written_[s].empty() ? 0 : below(4);
     if (kind == 0) {
       progress.next = index_after(hub_.live_id(s));
       progress.owed_from = hub_.live_id(s) || !hazards_.flushes ? 0 : written_[s].size();
@@ -207,6 +262,7 @@ class Model {
     client.position =
         position_text(client.mailbox->position(hub_.position(*client.mailbox), false), streams);
     hub_.unsubscribe(*client.mailbox);
+    for (Progress& progress : client.progress) progress.misled = false;
     client.mailbox.reset();
   }
 
@@ -226,6 +282,8 @@ class Model {
         Progress& progress = client.progress.at(gap->stream);
         progress.told = true;
         progress.holes_until = std::max(progress.holes_until, gap->until);
+        progress.misled = false;
+        std::erase_if(progress.unexplained, [&](EntryId id) { return id <= gap->until; });
         ++gaps;
       } else {
         return false;
@@ -235,18 +293,22 @@ class Model {
   }
 
   /// Every record of the client's that it has skipped must be gone, and have been reported.
-  void account(const Client& client, std::size_t s, std::size_t end) {
-    const Progress& progress = client.progress[s];
+  void account(Client& client, std::size_t s, std::size_t end) {
+    Progress& progress = client.progress[s];
     for (std::size_t i = progress.next; i < end; ++i) {
       const Written& record = written_[s][i];
       if (!client.topics.matches(record.topic) || record.id <= floors_[&progress]) continue;
       ASSERT_TRUE(record.removed) << "skipped record " << i << ", which Redis still has";
-      ASSERT_TRUE(i < progress.owed_from || progress.told || record.id <= progress.holes_until)
-          << "lost record " << i << " silently";
+      if (i < progress.owed_from || progress.told || record.id <= progress.holes_until) continue;
+      // What is written and forgotten between two reads cannot be noticed.
+      if (record.forgotten) continue;
+      ASSERT_TRUE(hazards_.holes) << "lost record " << i << " silently";
+      progress.unexplained.push_back(record.id);
     }
   }
 
   void settle() {
+    hazards_.late_replicas = false;
     for (Client& client : clients_) {
       if (!client.mailbox) toggle(client);
     }
@@ -264,7 +326,7 @@ class Model {
   Hazards hazards_;
   Log log_;
   Hub hub_;
-  EntryId now_{.ms = 1000};
+  EntryId now_{.ms = 1'800'000'000'000};
   std::array<FakeStream, stream_count> streams_;
   std::array<std::vector<Written>, stream_count> written_;
   std::array<std::unique_ptr<OwnedPage>, stream_count> live_pages_;
@@ -298,6 +360,14 @@ TEST(Model, SheddingLosesNothing) { EXPECT_EQ(explore({.budget = 3000}), 0); }
 TEST(Model, Trims) { EXPECT_GT(explore({.trims = true}), 0); }
 TEST(Model, Deletions) { EXPECT_GT(explore({.deletions = true}), 0); }
 TEST(Model, Flushes) { EXPECT_GT(explore({.flushes = true}), 0); }
+TEST(Model, OlderCopies) { EXPECT_GT(explore({.older_copies = true}), 0); }
+TEST(Model, LateReplicasMeanNoGap) { EXPECT_EQ(explore({.late_replicas = true}), 0); }
+TEST(Model, Holes) { EXPECT_GT(explore({.holes = true}), 0); }
+TEST(Model, HolesOnASmallBudget) { EXPECT_GT(explore({.holes = true, .budget = 3000}), 0); }
+TEST(Model, OlderCopiesAndTrims) { EXPECT_GT(explore({.trims = true, .older_copies = true}), 0); }
+TEST(Model, OlderCopiesAndTrimsOnASmallBudget) {
+  EXPECT_GT(explore({.trims = true, .older_copies = true, .budget = 3000}), 0);
+}
 TEST(Model, TrimsAndDeletionsOnASmallBudget) {
   EXPECT_GT(explore({.trims = true, .deletions = true, .budget = 3000}), 0);
 }

@@ -3,7 +3,6 @@
 #include "redis/commands.hpp"
 #include "redis/parser.hpp"
 #include "redis/slots.hpp"
-#include "stream/pace.hpp"
 #include "stream/pages.hpp"
 
 namespace fanhub {
@@ -100,15 +99,6 @@ TEST(Slots, ARedirectionMayLeaveOutItsHost) {
   EXPECT_EQ(redis::read_redirection("ASK 5 ::1:2", sender),
             (redis::Redirection{.node = {.host = "::1", .port = 2}, .lasting = false}));
   EXPECT_EQ(redis::read_redirection("ERR at host:2", sender), std::nullopt);
-}
-
-TEST(PageSize, GrowsWithABacklogAndShrinksForLargeEntries) {
-  stream::PageSize size;
-  EXPECT_EQ(size.count(), 128);
-  size.observe(std::array{Entry{.id_text = "", .words = {}, .size = 60}}, false);
-  EXPECT_EQ(size.count(), 10'000);
-  size.observe(std::array{Entry{.id_text = "", .words = {}, .size = 1'000'000}}, false);
-  EXPECT_EQ(size.count(), 2);
 }
 
 }  // namespace

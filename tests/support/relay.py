@@ -14,6 +14,11 @@ class Relay:
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
 
+    def switch(self, port):
+        """Breaks the present connections, and leads new ones to another server."""
+        self._target = port
+        self.cut()
+
     def silence(self):
         """Drops all that the present connections carry. New ones work."""
         self._silent.update(self._sockets)

@@ -1,0 +1,95 @@
+#include "stream/page_size.hpp"
+
+#include <algorithm>
+
+#include "redis/request.hpp"
+
+namespace fanhub::stream {
+namespace {
+
+constexpr std::size_t growth = 8;
+// The most that a page may take if all of its entries turn out to be like the one at the far end.
+constexpr std::size_t risked_bytes = std::size_t{8} << 20;
+// With large entries somewhere ahead, a page takes this fraction of what is left. So a long
+// backlog is still read quickly, and pages are small by the time that they reach its end.
+constexpr std::size_t cautious_fraction = 64;
+
+std::size_t reply_bytes(const Entry& entry) {
+  constexpr std::size_t word_overhead = 8;
+  return entry.size + (entry.words.size() * word_overhead);
+}
+
+/// Whether the stream takes more blocks than it would if all its entries were like this one.
+bool has_larger_entries(const StreamInfo& info, const Entry& sample) {
+  // Redis's defaults for stream-node-max-bytes and stream-node-max-entries. A block holds the
+  // names of its entries once.
+  constexpr std::int64_t block_bytes = 4096;
+  constexpr std::int64_t block_entries = 100;
+  std::size_t bytes = 8;
+  for (std::size_t i = 1; i < sample.words.size(); i += 2) bytes += sample.words[i].size() + 2;
+  const std::int64_t per_block =
+      std::clamp<std::int64_t>(block_bytes / static_cast<std::int64_t>(bytes), 1, block_entries);
+  return info.blocks > (info.length / per_block * 3 / 2) + 4;
+}
+
+/// How many entries follow the page, by its ids if the counts do not tell.
+std::int64_t entries_after(const Page& page, std::int64_t passed) {
+  const StreamInfo& info = page.info;
+  const std::int64_t others = info.length - std::ssize(page.entries);
+  if (page.after < info.first || info.last.ms == info.first.ms) return others;
+  if (info.counted() && passed != unknown_count) {
+    return std::min(others, info.added - passed - std::ssize(page.entries));
+  }
+  const double share = static_cast<double>(info.last.ms - page.reach().ms) /
+                       static_cast<double>(info.last.ms - info.first.ms);
+  return static_cast<std::int64_t>(share * static_cast<double>(others));
+}
+
+}  // namespace
+
+std::size_t PageSize::count(std::size_t streams) const {
+  return std::max<std::size_t>(
+      1, std::min({wanted_, ceiling_, target_bytes_ / streams / entry_bytes_}));
+}
+
+void PageSize::observe(std::span<const Entry> entries, bool at_end) {
+  wanted_ = std::clamp((at_end ? growth / 2 : growth) * entries.size(), fewest, most);
+  if (entries.empty()) return;
+  std::size_t bytes = 0;
+  for (const Entry& entry : entries) bytes += reply_bytes(entry);
+  // A page that ends on a large entry may be followed by nothing else.
+  entry_bytes_ = std::max({std::size_t{1}, bytes / entries.size(), reply_bytes(entries.back())});
+  ceiling_ = std::min(most, 4 * ceiling_);
+  target_bytes_ = std::min(most_bytes, target_bytes_ + (target_bytes_ / 16));
+}
+
+void PageSize::observe(std::span<const Entry> entries, const StreamInfo& info,
+                       const Outlook& outlook) {
+  observe(entries, /*at_end=*/false);
+  if (entries.empty()) return;
+  const auto ahead = static_cast<std::size_t>(std::max<std::int64_t>(0, outlook.entries));
+  std::size_t safe = risked_bytes / std::max<std::size_t>(1, outlook.far_bytes);
+  if (has_larger_entries(info, entries.back())) safe = std::min(safe, fewest);
+  wanted_ = std::min({std::max(wanted_, 2 * ahead), most,
+                      std::max({std::size_t{1}, safe, ahead / cautious_fraction})});
+}
+
+bool PageSize::observe(const Page& page, std::int64_t passed) {
+  if (page.at_end) {
+    observe(page.entries, /*at_end=*/true);
+    return false;
+  }
+  const bool guessed = wanted_ == fewest && page.entries.size() == fewest;
+  observe(page.entries, page.info,
+          {.entries = entries_after(page, passed), .far_bytes = page.info.last_bytes});
+  return guessed && count() > fewest;
+}
+
+void PageSize::observe(const Error& error) {
+  constexpr std::size_t least_bytes = std::size_t{32} << 10;
+  if (dynamic_cast<const redis::Unanswered*>(&error) == nullptr) return;
+  ceiling_ = 1;
+  target_bytes_ = std::max(least_bytes, target_bytes_ / 2);
+}
+
+}  // namespace fanhub::stream
