@@ -1,12 +1,15 @@
 """Masters that are replaced, under Sentinel and in a Cluster, and slots that move."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import itertools
+import signal
 import threading
 
 import fanhub
 import pytest
+from redis.crc import key_slot
 from support import PATIENCE, free_port, ids, take, until
 from support.redis_server import STREAM, RedisServer
 from support.topologies import PASSWORD, Cluster, Watched, command, hold_back, synchronise
@@ -285,8 +288,26 @@ def test_a_slot_moves_while_it_is_read_and_written(cluster, connect, cleanup, st
     assert {"errorstat_ASK", "errorstat_MOVED"} <= {name for each in errors for name in each}
 
 
-def test_publishes_in_flight_keep_their_order_while_the_slot_moves(cluster, connect):
-    hub, numbers = connect(cluster.url), itertools.count()
+def allow_writer(cluster, *rules):
+    """Returns the URL of a user who may do all that the rules leave."""
+    for master in cluster.masters:
+        command(master, "ACL", "SETUSER", "writer", "on", f">{PASSWORD}", "~*", "+@all", *rules)
+    return cluster.url.replace("app:", "writer:")
+
+
+def publish_together(hub, numbers):
+    """Returns each call's id or error."""
+
+    async def main():
+        calls = (hub.publish_async(7, {"Id": number}) for number in numbers)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize("rules", [[], ["-multi"]])
+def test_publishes_in_flight_keep_their_order_while_the_slot_moves(cluster, connect, rules):
+    hub, numbers = connect(allow_writer(cluster, *rules)), itertools.count()
 
     async def publish(moved):
         calls = set()
@@ -297,13 +318,107 @@ def test_publishes_in_flight_keep_their_order_while_the_slot_moves(cluster, conn
                 _, calls = await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
         await asyncio.gather(*calls)
 
+    def epochs(node):
+        lines = map(bytes.split, command(node, "CLUSTER", "NODES").splitlines())
+        return frozenset((words[0], words[6]) for words in lines)
+
+    def move_round_and_round():
+        for _ in range(30):
+            # A node that takes a slot before it has heard of the last move can lose it again.
+            until(lambda: len({epochs(node) for node in cluster.masters}) == 1)
+            list(cluster.move(STREAM))
+
     async def main():
-        # Each move waits for the last one's publishes, so none is in flight as the slot comes back.
-        for _ in range(6):
-            await publish(asyncio.ensure_future(asyncio.to_thread(list, cluster.move(STREAM))))
+        moved = asyncio.ensure_future(asyncio.to_thread(move_round_and_round))
+        await publish(moved)
+        moved.result()
 
     asyncio.run(main())
     assert stored(cluster.holder(STREAM)) == list(range(next(numbers)))
+
+
+@pytest.mark.parametrize("rules", [[], ["-multi"]])
+def test_no_publish_overtakes_one_that_is_redirected(cluster, connect, rules):
+    """A slot begins to leave its node, and stays after all, in the middle of a run of writes."""
+    hub, node = connect(allow_writer(cluster, *rules)), cluster.holder(STREAM)
+    other = next(master for master in cluster.masters if master is not node)
+    slot = ("CLUSTER", "SETSLOT", key_slot(STREAM.encode()))
+    records = [{"DeviceId": 7, "Id": number, "Value": "v" * 10_000} for number in range(1500)]
+    hub.publish(7, {}, "opens the writer")
+    node.client.config_resetstat()
+    # The node redirects writes, since it lacks their key. The other sends them back once it runs.
+    command(node, *slot, "MIGRATING", command(other, "CLUSTER", "MYID"))
+    other._process.send_signal(signal.SIGSTOP)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        try:
+            written = pool.submit(hub.publish_many, records)
+            until(lambda: node.client.info("commandstats").get("cmdstat_xadd"))
+        finally:
+            command(node, *slot, "STABLE")
+            other._process.send_signal(signal.SIGCONT)
+    assert len(written.result()) == 1500
+    assert node.client.info("commandstats")["cmdstat_xadd"]["rejected_calls"] > 0
+    assert stored(node) == list(range(1500))
+
+
+def test_a_publish_waits_for_nodes_that_point_at_each_other(cluster, connect):
+    hub, node = connect(cluster.url, stream="unread"), cluster.holder(STREAM)
+    other = next(master for master in cluster.masters if master is not node)
+    slot = ("CLUSTER", "SETSLOT", key_slot(STREAM.encode()))
+    node.client.config_resetstat()
+    command(node, *slot, "MIGRATING", command(other, "CLUSTER", "MYID"))
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        try:
+            written = pool.submit(hub.publish, 7, {"Id": 1}, STREAM)
+            until(
+                lambda: node.client.info("errorstats").get("errorstat_ASK", {}).get("count", 0) > 9
+            )
+        finally:
+            command(node, *slot, "STABLE")
+    assert written.result()
+    assert stored(node) == [1]
+
+
+@pytest.mark.parametrize("barred", [None, "-multi", "-exec"])
+def test_waiting_publishes_get_their_own_ids_with_or_without_transactions(cluster, connect, barred):
+    hub, node = connect(allow_writer(cluster), stream=STREAM), cluster.holder(STREAM)
+    allow_writer(cluster, *filter(None, [barred]))
+    written = hub.publish_many({"DeviceId": 7, "Id": number} for number in range(2500))
+    written += publish_together(hub, range(2500, 2600))
+    assert written == [id_.decode() for id_, _ in node.client.xrange(STREAM)]
+    assert stored(node) == list(range(2600))
+
+
+def test_a_user_who_loses_transactions_publishes_each_record_once(cluster, connect):
+    hub = connect(allow_writer(cluster))
+    hub.publish_many({"DeviceId": 7, "Id": number} for number in range(100))
+    allow_writer(cluster, "-multi")
+    hub.publish_many({"DeviceId": 7, "Id": number} for number in range(100, 200))
+    assert stored(cluster.holder(STREAM)) == list(range(200))
+
+
+def test_a_clusters_refusals_reach_the_publishes_that_they_concern(cluster, connect, cleanup):
+    hub, node = connect(cluster.url), cluster.holder(STREAM)
+    node.add({"DeviceId": 7, "Id": -1}, id=f"{2**64 - 1}-{2**64 - 6}")
+    answers = publish_together(hub, range(10))
+    assert [isinstance(answer, fanhub.RedisError) for answer in answers] == [False] * 5 + [True] * 5
+    node.client.delete(STREAM)
+    cleanup.callback(node.client.config_set, "maxmemory", 0)
+    node.client.config_set("maxmemory", 1)
+    with pytest.raises(fanhub.RedisError, match=r"0 of 2500 records were written.*OOM"):
+        hub.publish_many([{"DeviceId": 7}] * 2500)
+    node.client.config_set("maxmemory", 0)
+    hub.publish(7, {"Id": 1})
+    assert stored(node) == [1]
+
+
+def test_publishes_that_wait_behind_a_lost_one_are_not_written(cluster, connect, cleanup):
+    hub, node = connect(cluster.url + "?timeout=1"), cluster.holder(STREAM)
+    cleanup.callback(node.client.client_unpause)
+    node.client.client_pause(60_000, all=False)
+    first, *others = map(str, publish_together(hub, range(5)))
+    assert "may have been written" in first
+    assert ["nothing was written" in other for other in others] == [True] * 4
 
 
 def test_a_clusters_first_node_dies_and_its_replica_was_behind(cleanup, folder, connect):

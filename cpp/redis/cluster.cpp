@@ -9,17 +9,23 @@
 namespace fanhub::redis {
 namespace {
 
-// While a slot changes hands, two nodes can point at each other for a moment.
+// While a slot changes hands, two nodes can point at each other for a moment. After the first few
+// hops each has a pause before it, which gives the nodes about four seconds to agree.
+constexpr int quick_hops = 5;
 constexpr int most_hops = 200;
+constexpr std::chrono::milliseconds hop_pause(20);
 
 /// What the replies to one unit say about the Cluster.
 struct News {
   std::optional<Redirection> redirection;
   bool down = false;
+  /// Its MULTI was refused, so each of its commands was carried out or redirected on its own.
+  bool split = false;
 };
 
 News read_news(Walker& replies, const Unit& unit, const Node& sender) {
   News news;
+  news.split = unit.commands > 1 && replies.at(Replies::Type::error);
   for (std::size_t i = 0; i < unit.commands; ++i) {
     const auto error = replies.error();
     if (!error) {
@@ -35,9 +41,20 @@ News read_news(Walker& replies, const Unit& unit, const Node& sender) {
 }  // namespace
 
 Cluster::Cluster(const Executor& executor, const Address& address)
-    : executor_(executor), address_(address), canvass_(executor, address) {}
+    : executor_(executor),
+      address_(address),
+      canvass_(executor, address),
+      sequencer_([this](Request request) { route(std::move(request)); }) {}
 
 void Cluster::send(Request request) {
+  if (request.ordered) {
+    sequencer_.send(std::move(request));
+  } else {
+    route(std::move(request));
+  }
+}
+
+void Cluster::route(Request request) {
   const auto errand = std::make_shared<Errand>(std::move(request));
   std::map<Slot, std::vector<std::size_t>> parts;
   for (std::size_t i = 0; i < errand->units().size(); ++i) {
@@ -65,7 +82,7 @@ void Cluster::advance(Slot slot) {
       return;
     }
     const Node node = part.redirection ? part.redirection->node : map_->owner(slot);
-    if (!may_send(lane, part, node)) return;
+    if (!may_send(lane, part, node) || !has_paused(slot, part)) return;
     lane.node = node;
     lane.detour = part.redirection.has_value();
     ++lane.in_flight;
@@ -82,6 +99,16 @@ void Cluster::advance_all() {
 bool Cluster::may_send(const Lane& lane, const Part& part, const Node& node) const {
   return lane.in_flight == 0 || (lane.redirected.empty() && lane.node == node && linked(node) &&
                                  lane.detour == part.redirection.has_value());
+}
+
+bool Cluster::has_paused(Slot slot, Part& part) {
+  if (part.hops <= quick_hops) return true;
+  if (part.pause) return Clock::now() >= part.pause->expiry();
+  part.pause = std::make_shared<Timer>(executor_);
+  after(*part.pause, hop_pause, [this, slot, pause = std::weak_ptr(part.pause)] {
+    if (!pause.expired()) advance(slot);
+  });
+  return false;
 }
 
 bool Cluster::linked(const Node& node) const {
@@ -148,8 +175,10 @@ void Cluster::receive(Slot slot, const Part& part, const Node& sender, Walker re
       address_.findings->note_failure(sender);
       refresh();
     }
-    whole = whole && !news.redirection;
-    if (!news.redirection) {
+    // Sending split writes again could repeat some, so the sequencer must sort them out.
+    const bool answered = !news.redirection || (news.split && errand.ordered());
+    whole = whole && answered;
+    if (answered) {
       answers.emplace_back(unit, answer);
     } else if (refused || part.hops >= most_hops) {
       ++given_up;

@@ -11,13 +11,15 @@
 
 #include "redis/canvass.hpp"
 #include "redis/errand.hpp"
+#include "redis/sequencer.hpp"
 #include "redis/slots.hpp"
 
 namespace fanhub::redis {
 
 /// Sends each command to the node that has its key, over one link for each node, and follows
 /// redirections. Only what was refused, or never left, is sent again. The commands for one key are
-/// carried out in order, even while its slot moves.
+/// carried out in order, unless its slot leaves a node and returns while they are on their way.
+/// Those of `ordered` requests are in order even then.
 class Cluster {
  public:
   Cluster(const Executor& executor, const Address& address);
@@ -38,6 +40,7 @@ class Cluster {
     int hops = 0;
     /// It has once found its node unreachable.
     bool rerouted = false;
+    std::shared_ptr<Timer> pause{};
   };
 
   /// One slot's unanswered parts. All that are in flight are at one node, so none can overtake.
@@ -50,9 +53,12 @@ class Cluster {
     std::deque<Part> waiting;
   };
 
+  void route(Request request);
   void advance(Slot slot);
   void advance_all();
   [[nodiscard]] bool may_send(const Lane& lane, const Part& part, const Node& node) const;
+  /// Whether the part has had the pause that its hops call for. The first call starts that.
+  bool has_paused(Slot slot, Part& part);
   void dispatch(Slot slot, Part part, const Node& node);
   void receive(Slot slot, const Part& part, const Node& sender, Walker replies);
   void lose(Slot slot, const Part& part, const Node& node, const Error& error);
@@ -64,6 +70,7 @@ class Cluster {
   Executor executor_;
   Address address_;
   Canvass canvass_;
+  Sequencer sequencer_;
   std::optional<SlotMap> map_;
   /// A node has failed since the map was read, so it may have been replaced.
   bool stale_ = false;

@@ -21,6 +21,7 @@ class Errand {
 
   [[nodiscard]] std::span<const Unit> units() const { return units_; }
   [[nodiscard]] std::chrono::duration<double> blocks() const { return request_.blocks; }
+  [[nodiscard]] bool ordered() const { return request_.ordered; }
 
   /// Takes the replies to all units, in order. This is the usual way, and copies nothing.
   void answer_all(Walker replies) const { request_.answer(replies); }

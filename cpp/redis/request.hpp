@@ -22,6 +22,9 @@ struct Request {
   std::function<void(const Error& error)> on_error;
   /// How long Redis is asked to block, which is added to the timeout.
   std::chrono::duration<double> blocks{};
+  /// The commands are writes, each with one key, whose order must hold even while a Cluster moves
+  /// that key. None of them may be part of a transaction.
+  bool ordered = false;
 
   void answer(Walker replies) const {
     try {

@@ -89,7 +89,8 @@ std::vector<Unit> units_of(const Commands& commands) {
       open = words.front() == "MULTI" || (open && words.front() != "EXEC");
     } while (open && !rest.empty());
     unit.bytes = start.substr(0, start.size() - rest.size());
-    unit.slot = slot_of(key.value_or(""));
+    unit.key = key.value_or("");
+    unit.slot = slot_of(unit.key);
   }
   return units;
 }

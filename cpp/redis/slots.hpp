@@ -21,7 +21,8 @@ Slot slot_of(std::string_view key);
 struct Unit {
   std::string_view bytes;
   std::size_t commands = 0;
-  /// That of its first key.
+  /// Its first key, and that key's slot.
+  std::string_view key;
   Slot slot = 0;
 };
 

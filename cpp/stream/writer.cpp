@@ -53,8 +53,10 @@ void write_entries(redis::Connection& connection, redis::Commands commands,
                                                           "been written"
                                                         : "; nothing was written")));
   };
-  connection.send(
-      {.commands = std::move(commands), .on_replies = on_replies, .on_error = on_error});
+  connection.send({.commands = std::move(commands),
+                   .on_replies = on_replies,
+                   .on_error = on_error,
+                   .ordered = true});
 }
 
 }  // namespace fanhub::stream

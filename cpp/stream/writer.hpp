@@ -18,7 +18,8 @@ namespace fanhub::stream {
 void add_entry(redis::Commands& commands, std::string_view key, const Entry& entry,
                std::optional<std::int64_t> maxlen);
 
-/// Sends what `add_entry` built. The outcome is the list of ids.
+/// Sends what `add_entry` built. The outcome is the list of ids. A stream gets the entries of all
+/// calls on one connection in the order of the calls.
 void write_entries(redis::Connection& connection, redis::Commands commands, const Promise& promise);
 
 }  // namespace fanhub::stream
