@@ -133,3 +133,33 @@ def test_it_stops_with_its_hub(memory):
     assert chart.widget.plot_layout["title"] == {"text": "Plant"}
     memory.close()
     until(lambda: chart.closed)
+
+
+@pytest.mark.parametrize(
+    "option", [{"by": "Nmae"}, {"values": ["Value", "Nmae"]}, {"time": "Nmae"}]
+)
+def test_a_misspelt_field_warns_the_caller(hub, option):
+    hub.publish_many(reading(0, n) for n in range(3))
+    expected = f'{min(option)}="Nmae" .* are "DeviceId", "Name", "Timestamp", "Value"$'
+    with pytest.warns(fanhub.TableWarning, match=expected) as caught:
+        chart = hub.live(7, fps=50, **option)
+    assert [warning.filename for warning in caught] == [__file__]
+    until(lambda: "Nmae" in chart.widget.note and lines(chart))
+
+
+def test_a_misspelt_field_warns_when_records_come_later(memory, recwarn):
+    chart = memory.live(7, by="Nmae", fps=50)
+    memory.publish(7, reading(0, 1))
+    until(lambda: recwarn.list)
+    assert 'by="Nmae"' in str(recwarn.pop(fanhub.TableWarning).message)
+    memory.publish(7, {"nmae": "x", "Value": 1})
+    until(lambda: "Nmae" not in chart.widget.note)
+
+
+def test_defaults_and_fields_that_only_some_records_have_do_not_warn(hub, recwarn):
+    hub.publish_many([{"DeviceId": 7, "a": 1}, {"DeviceId": 7, "b": 2}, {"DeviceId": 7, "a": 1}])
+    for values in (None, "B"):
+        chart = hub.live(7, values=values, fps=50)
+        until(lambda chart=chart: lines(chart))
+        assert "no field" not in chart.widget.note
+    assert recwarn.list == []

@@ -162,6 +162,81 @@ def test_a_window_is_bounded(memory):
         assert numbers(events.window("1h", max_rows=10)) == list(range(990, 1000))
 
 
+def write_past(redis, seconds_ago, size=1, stream="DeviceData"):
+    now = int(time.time() * 1000)
+    with redis.client.pipeline(transaction=False) as pipe:
+        for ago in seconds_ago:
+            record = {"DeviceId": 7, "Id": ago, "Value": "v" * size}
+            pipe.xadd(stream, record, id=f"{now - 1000 * ago}-0")
+        pipe.execute()
+
+
+def play(hub, seconds, size, after_each):
+    """Publishes a record for each second of a recording."""
+    for first in range(seconds.start, seconds.stop, 50):
+        for second in range(first, first + 50):
+            hub.publish(7, {"Id": second, "Timestamp": 1_400_000_000 + second, "Value": "v" * size})
+        after_each()
+
+
+@pytest.mark.parametrize("size", [1, 1 << 20])
+def test_each_span_of_what_since_brought_is_right(redis, connect, size):
+    write_past(redis, range(1770, 0, -60), size)
+    events = connect().subscribe(7, since="30m")
+    assert [len(events.window(span)) for span in ("5m", "30m", "5m", "30m")] == [5, 30, 5, 30]
+
+
+def test_a_short_span_or_few_rows_do_not_cut_a_later_window_short(memory):
+    events = memory.subscribe(7)
+    play(memory, range(1000), 1, lambda: events.window(9))
+    with pytest.warns(fanhub.TableWarning, match="max_rows=3"):
+        assert numbers(events.window(9, max_rows=3)) == [997, 998, 999]
+    assert numbers(events.window("1h")) == list(range(1000))
+
+
+def test_the_longest_span_is_kept_and_a_longer_one_warns(memory):
+    events = memory.subscribe(7)
+    events.window(600)
+    play(memory, range(2000), 50_000, lambda: events.window(9))
+    assert numbers(events.window(600)) == list(range(1399, 2000))
+    assert numbers(events.window(800)) == list(range(1199, 2000))
+    with pytest.warns(fanhub.TableWarning, match="it has dropped"):
+        rest = numbers(events.window("1h"))
+    assert 0 < rest[0] < 1199
+    assert rest == list(range(rest[0], 2000))
+    assert numbers(events.window(800)) == list(range(1199, 2000))
+
+
+def test_one_streams_past_does_not_crowd_out_anothers_present(redis, connect):
+    write_past(redis, [3, 2, 1], stream="a")
+    write_past(redis, range(9000, 8000, -1), 50_000, stream="b")
+    events = connect(stream=["a", "b"]).subscribe(7, since="0")
+    assert numbers(events.window("5m", max_rows=10)) == [3, 2, 1]
+
+
+def test_windows_that_are_built_at_once_each_have_their_span(memory):
+    events = memory.subscribe(7)
+    play(memory, range(100), 1, list)
+
+    async def read():
+        return await asyncio.gather(*(events.window_async(span) for span in range(1, 21)))
+
+    assert [len(table) for table in asyncio.run(read())] == list(range(2, 22))
+
+
+def test_a_window_warns_of_an_outage_while_it_lasts(redis, hub):
+    events = hub.subscribe(7)
+    written = redis.write(2)
+    until(lambda: len(events.window("1h")) == 2)
+    redis.stop(save=True)
+    until(lambda: not hub.stats()["connected"])
+    with pytest.warns(fanhub.TableWarning, match=f"not connected.*{redis.port}"):
+        assert numbers(events.window("1h")) == written
+    redis.start()
+    until(lambda: hub.stats()["connected"])
+    assert numbers(events.window("1h")) == written
+
+
 def test_a_window_outlasts_a_gap_and_says_when_it_is_behind(redis, hub):
     events = hub.subscribe(7)
     before = redis.write(2)

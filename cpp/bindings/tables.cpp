@@ -38,9 +38,8 @@ void recall(table::Window& window, const Query& query, table::Collector& collect
     const std::optional<Mark> since = query.since.front();
     const std::optional<Mark> until = query.until.front();
     std::size_t left = query.limit;
-    std::size_t seen = 0;
-    window.each([&](const Record& record, table::Moment time) {
-      if (tail && window.rows() - seen++ > query.limit) return;
+    window.each([&](const Record& record, table::Moment time, std::size_t newer) {
+      if (tail && newer >= query.limit) return;
       const EntryId id{.ms = static_cast<std::uint64_t>(time / table::millisecond)};
       const bool inside = (!since || id > since->id) && (!until || id <= until->id);
       if (left == 0 || !inside || !query.topics.matches(record.topic)) return;

@@ -96,11 +96,18 @@ void register_collectors(py::module_& module) {
           [](const Settings& settings) { return make_fork_safe<Window>(shape_of(settings)); }))
       .def("resize", [](Window& self, Moment span,
                         std::size_t rows) { locked(self, [&] { self.resize(span, rows); }); })
-      .def("table", [](Window& self) { return locked(self, [&] { return self.table(); }); });
+      .def("table", [](Window& self, Moment span, std::size_t rows) {
+        return locked(self, [&] { return self.table(span, rows); });
+      });
   Derived<Plot>(module, "Plot")
       .def(py::init(&make_plot))
       .def("add_gap", [](Plot& self) { locked(self, [&] { self.add_gap(); }); })
       .def("age", [](Plot& self) { return locked(self, [&] { return self.age(); }); })
+      .def("has_records",
+           [](Plot& self) { return locked(self, [&] { return self.has_records(); }); })
+      .def("has_fields",
+           [](Plot& self) { return locked(self, [&] { return self.check().passed(); }); })
+      .def("doubts", [](Plot& self) { return locked(self, [&] { return self.check().doubts(); }); })
       .def("draw", &draw);
 }
 

@@ -22,9 +22,15 @@ std::optional<double> height_of(std::string_view text) {
 
 }  // namespace
 
-Plot::Plot(PlotOptions options) : options_(std::move(options)) {}
+Plot::Plot(PlotOptions options) : options_(std::move(options)) {
+  if (options_.by) check_.expect("by", *options_.by, name_field);
+  for (const std::string& field : options_.values) check_.expect("values", field);
+  if (options_.time) check_.expect("time", *options_.time, time_field);
+}
 
 void Plot::add(const Record& record) {
+  has_records_ = true;
+  check_.observe(record.fields);
   const Moment arrival = arrival_of(record);
   const Field* const name = options_.by ? find_any_case(record.fields, *options_.by) : nullptr;
   const Origin origin{

@@ -8,6 +8,7 @@
 
 #include "base/text_map.hpp"
 #include "table/collector.hpp"
+#include "table/field_check.hpp"
 #include "table/line.hpp"
 
 namespace fanhub::table {
@@ -53,6 +54,8 @@ class Plot final : public Collector {
   /// Forgets what is too old. Returns whether there is anything new to draw.
   bool age();
   Drawing draw(View view);
+  [[nodiscard]] const FieldCheck& check() const { return check_; }
+  [[nodiscard]] bool has_records() const { return has_records_; }
 
  private:
   struct Named {
@@ -77,9 +80,11 @@ class Plot final : public Collector {
   void add_value(const Origin& origin, std::string_view field, std::string_view text);
 
   PlotOptions options_;
+  FieldCheck check_;
   TextMap<Named> lines_;
   std::string key_;
   std::deque<Break> gaps_;
+  bool has_records_ = false;
   bool in_gap_ = false;
   std::optional<Moment> crowded_;
   bool changed_ = false;

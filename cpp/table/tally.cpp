@@ -7,15 +7,22 @@
 namespace fanhub::table {
 
 Tally::Tally(Shape shape, std::optional<std::string> by)
-    : shape_(std::move(shape)), by_(std::move(by)) {}
+    : shape_(std::move(shape)), by_(std::move(by)) {
+  if (by_) check_.expect("by", *by_, name_field);
+}
 
 void Tally::add(const Record& record) {
-  key_ = std::to_string(record.topic.size()) + ':';
-  key_ += record.topic;
+  check_.observe(record.fields);
+  const auto size = static_cast<std::uint32_t>(record.topic.size());
+  key_.truncate(0);
+  key_.append({reinterpret_cast<const char*>(&size), sizeof size});
+  key_.append(record.topic);
   if (const Field* const name = by_ ? find_any_case(record.fields, *by_) : nullptr) {
-    key_ += name->value;
+    key_.append(name->value);
   }
-  Item& item = items_[key_];
+  auto found = items_.find(key_.view());
+  if (found == items_.end()) found = items_.try_emplace(std::string(key_.view())).first;
+  Item& item = found->second;
   ++item.count;
   if (record.id < item.id) return;
   item.id = record.id;
@@ -34,6 +41,7 @@ Table Tally::table() const {
   }
   Table table = builder.take();
   table.own.push_back(counts.take(table.rows));
+  for (std::string& doubt : check_.doubts()) table.doubts.push_back(std::move(doubt));
   return table;
 }
 

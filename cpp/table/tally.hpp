@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "table/builder.hpp"
+#include "table/field_check.hpp"
 
 namespace fanhub::table {
 
@@ -14,7 +15,7 @@ class Tally final : public Collector {
  public:
   Tally(Shape shape, std::optional<std::string> by);
 
-  /// Records may come in any order.
+  /// Records may come in any order. Newest first is the quickest, since each key's is copied once.
   void add(const Record& record) override;
   /// The newest records, with their `count`.
   [[nodiscard]] Table table() const;
@@ -28,8 +29,9 @@ class Tally final : public Collector {
 
   Shape shape_;
   std::optional<std::string> by_;
+  FieldCheck check_;
   TextMap<Item> items_;
-  std::string key_;
+  Bytes key_;
   Bytes scratch_;
 };
 

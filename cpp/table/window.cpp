@@ -1,84 +1,183 @@
 #include "table/window.hpp"
 
+#include <algorithm>
 #include <limits>
+#include <ranges>
 #include <utility>
-#include <vector>
-
-#include "record/packed.hpp"
 
 namespace fanhub::table {
 namespace {
 
 constexpr std::size_t most_bytes = std::size_t{256} << 20;
-constexpr std::size_t gone = std::numeric_limits<std::size_t>::max();
+constexpr std::size_t spare_bytes = std::size_t{16} << 20;
+constexpr std::size_t most_losses = 64;
+
+/// The slack spreads the cost of evicting over many records.
+std::size_t with_slack(std::size_t bytes) { return std::max(bytes, spare_bytes) / 2 * 3; }
+
+/// Tells the ages of records that it is shown newest first.
+class Ages {
+ public:
+  explicit Ages(Moment present) : present_(present) {}
+
+  Moment next(std::string_view topic, Moment arrival, Moment time) {
+    auto clock = clocks_.find(topic);
+    if (clock == clocks_.end()) clock = clocks_.emplace(topic, time).first;
+    clock->second = std::max(clock->second, time);
+    return std::max(present_ - arrival, clock->second - time);
+  }
+
+ private:
+  Moment present_;
+  TextMap<Moment> clocks_;
+};
 
 }  // namespace
 
-Window::Window(Shape shape) : builder_(std::move(shape), 0) {}
+Window::Window(Shape shape) : builder_(std::move(shape), 0), evict_above_(with_slack(0)) {}
 
 void Window::resize(Moment span, std::size_t most_rows) {
-  span_ = span;
-  most_rows_ = most_rows;
+  span_ = std::max(span_, span);
+  most_rows_ = std::max(most_rows_, most_rows);
 }
 
 void Window::add(const Record& record) {
   const Moment arrival = arrival_of(record);
-  rows_.push_back({.offset = records_.size(),
-                   .arrival = arrival,
-                   .time = credible_time(record, time_field, arrival)});
+  backfill_ = std::max(backfill_, created_ - arrival);
+  rows_.push_back(
+      {.offset = records_.size(),
+       .arrival = arrival,
+       .time = credible_time(record, time_field, arrival),
+       .high_water = rows_.empty() ? arrival : std::max(arrival, rows_.back().high_water)});
   pack(records_, record);
-  // The slack spreads the cost of evicting over many records.
-  if (rows_.size() > most_rows_ + (most_rows_ / 2) || records_.size() > most_bytes / 2 * 3) evict();
+  if (records_.size() > evict_above_) evict();
+}
+
+void Window::each(const Visit& visit) {
+  const std::vector<const Row*> rows = select(span_, most_rows_);
+  std::vector<Field> fields;
+  for (std::size_t i = rows.size(); i-- > 0;) {
+    visit(packed(*rows[i]).unpack(fields), rows[i]->time, i);
+  }
+}
+
+Table Window::table(Moment span, std::size_t most_rows) {
+  // A feed that has slowed down would otherwise hold a burst's memory for long.
+  if (records_.size() > with_slack(0) && now() - evicted_at_ > std::max(span_, backfill_)) evict();
+
+  const std::vector<const Row*> rows = select(span, most_rows + 1);
+  std::vector<Field> fields;
+  for (std::size_t i = std::min(rows.size(), most_rows); i-- > 0;) {
+    builder_.add(packed(*rows[i]).unpack(fields));
+  }
+  Table table = builder_.take();
+  if (rows.size() > most_rows) {
+    table.doubts.push_back("the window lacks its oldest rows: the span has more than max_rows=" +
+                           std::to_string(most_rows));
+  } else if (has_lost_within(span)) {
+    table.doubts.push_back(
+        "the window lacks its oldest rows, which it has dropped: it keeps the longest span that "
+        "has been asked for, in at most max_rows=" +
+        std::to_string(most_rows_) + " and " + std::to_string(most_bytes >> 20) + " MiB");
+  }
+  return table;
+}
+
+Packed Window::packed(const Row& row) const { return Packed(records_.view().data() + row.offset); }
+
+std::vector<const Window::Row*> Window::select(Moment span, std::size_t most_rows) const {
+  const Moment present = now();
+  Ages ages(present);
+  std::vector<const Row*> rows;
+  for (const Row& row : std::views::reverse(rows_)) {
+    if (rows.size() == most_rows || row.high_water < present - span) break;
+    if (ages.next(packed(row).topic(), row.arrival, row.time) <= span) rows.push_back(&row);
+  }
+  return rows;
 }
 
 void Window::evict() {
-  const Moment oldest = now() - span_;
-  if (crowded_out_ < oldest) crowded_out_.reset();
-  TextMap<Moment> latest;
+  evicted_at_ = now();
+  Ages teller(evicted_at_);
+  std::vector<Moment> ages(rows_.size());
+  for (std::size_t i = rows_.size(); i-- > 0;) {
+    ages[i] = teller.next(packed(rows_[i]).topic(), rows_[i].arrival, rows_[i].time);
+  }
+  const std::vector<bool> kept = choose_kept(ages);
+
+  Moment least_age = std::numeric_limits<Moment>::max();
+  std::optional<Moment> last_arrival;
+  for (std::size_t i = 0; i < rows_.size(); ++i) {
+    if (kept[i]) continue;
+    least_age = std::min(least_age, ages[i]);
+    last_arrival = std::max(last_arrival.value_or(0), rows_[i].arrival);
+  }
+  if (last_arrival) {
+    note_loss(least_age, *last_arrival);
+    compact(kept);
+  }
+  evict_above_ = with_slack(records_.size());
+}
+
+std::vector<bool> Window::choose_kept(const std::vector<Moment>& ages) const {
+  std::vector<bool> kept(rows_.size());
   std::size_t rows = 0;
   std::size_t bytes = 0;
-  for (auto row = rows_.rbegin(); row != rows_.rend(); ++row) {
-    const Packed packed(records_.data() + row->offset);
-    auto clock = latest.find(packed.topic());
-    if (clock == latest.end()) clock = latest.emplace(packed.topic(), row->time).first;
-    clock->second = std::max(clock->second, row->time);
-    if (row->arrival < oldest || row->time < clock->second - span_) {
-      row->offset = gone;
-      continue;
+  const auto keep_newest = [&](std::size_t row_limit, std::size_t byte_limit, auto is_wanted) {
+    for (std::size_t i = rows_.size(); i-- > 0;) {
+      if (kept[i] || !is_wanted(i)) continue;
+      const std::size_t size = packed(rows_[i]).size();
+      if (rows >= row_limit || bytes + size > byte_limit) return;
+      kept[i] = true;
+      ++rows;
+      bytes += size;
     }
-    bytes += packed.size();
-    if (++rows > most_rows_ || bytes > most_bytes) {
-      row->offset = gone;
-      crowded_out_ = std::max(crowded_out_.value_or(row->arrival), row->arrival);
-    }
-  }
-  if (std::erase_if(rows_, [](const Row& row) { return row.offset == gone; }) == 0) return;
+  };
+  // In this order, so that one stream's distant past cannot crowd out another's recent records.
+  keep_newest(most_rows_, most_bytes, [&](std::size_t i) { return ages[i] <= span_; });
+  keep_newest(most_rows_, most_bytes,
+              [&](std::size_t i) { return rows_[i].arrival >= evicted_at_ - backfill_; });
+  keep_newest(rows_.size(), std::min(most_bytes, bytes + spare_bytes),
+              [](std::size_t) { return true; });
+  return kept;
+}
 
+void Window::compact(const std::vector<bool>& kept) {
+  std::size_t count = 0;
   std::size_t end = 0;
-  for (Row& row : rows_) {
-    const std::size_t size = Packed(records_.data() + row.offset).size();
+  for (std::size_t i = 0; i < rows_.size(); ++i) {
+    if (!kept[i]) continue;
+    Row row = rows_[i];
+    const std::size_t size = packed(row).size();
     std::memmove(records_.data() + end, records_.data() + row.offset, size);
     row.offset = std::exchange(end, end + size);
+    rows_[count++] = row;
   }
+  rows_.resize(count);
   records_.truncate(end);
-  if (end == 0) records_.clear();
-}
-
-void Window::each(const std::function<void(const Record&, Moment)>& visit) {
-  evict();
-  std::vector<Field> fields;
-  for (const Row& row : rows_) visit(Packed(records_.data() + row.offset).unpack(fields), row.time);
-}
-
-Table Window::table() {
-  each([this](const Record& record, Moment /*time*/) { builder_.add(record); });
-  Table table = builder_.take();
-  if (crowded_out_) {
-    table.doubts.push_back("the window has lost its oldest rows: it holds at most max_rows=" +
-                           std::to_string(most_rows_) + " and " + std::to_string(most_bytes >> 20) +
-                           " MiB");
+  if (records_.spare() > 2 * with_slack(end)) {
+    Bytes smaller(with_slack(end));
+    smaller.append(records_.view());
+    records_ = std::move(smaller);
   }
-  return table;
+}
+
+void Window::note_loss(Moment age, Moment arrival) {
+  // Every span that reaches a loss that is older in both ways reaches this one too.
+  std::erase_if(losses_,
+                [=](const auto& old) { return old.first >= age && old.second <= arrival; });
+  losses_.emplace(age, arrival);
+  if (losses_.size() > most_losses) {
+    const auto oldest = losses_.extract(std::prev(losses_.end()));
+    Moment& next = losses_.rbegin()->second;
+    next = std::max(next, oldest.mapped());
+  }
+}
+
+bool Window::has_lost_within(Moment span) const {
+  const Moment oldest = now() - span;
+  return std::ranges::any_of(
+      losses_, [=](const auto& loss) { return loss.first <= span && loss.second >= oldest; });
 }
 
 }  // namespace fanhub::table

@@ -126,17 +126,37 @@ class Tables(HubBase):
         return batches()
 
     def topics(
-        self, topics: Topics = ALL, *, by: str | None = "Name", entries: int = 100_000
+        self,
+        topics: Topics = ALL,
+        *,
+        by: str | None = "Name",
+        entries: int | None = None,
+        progress: bool | None = None,
     ) -> "pyarrow.Table":
-        """What is in the recent stream: a row for each topic and value of the field `by`, with
-        its `count` among the last `entries` entries, and its last record."""
-        return run(self._topics(topics, by, entries))
+        """What is in the stream: a row for each topic and value of the field `by`, with its
+        `count` and its last record. Ctrl-C stops it.
+
+        Args:
+            topics: As for `subscribe`.
+            by: The field that tells a topic's rows apart. With None, each topic has one row.
+            entries: Read only this many of each stream's newest entries. The default is all.
+            progress: As for `history`.
+
+        Warns:
+            TableWarning: No record has the field `by`, unless that is the default.
+        """
+        return run(self._topics(topics, by, entries, progress))
 
     async def topics_async(
-        self, topics: Topics = ALL, *, by: str | None = "Name", entries: int = 100_000
+        self,
+        topics: Topics = ALL,
+        *,
+        by: str | None = "Name",
+        entries: int | None = None,
+        progress: bool | None = None,
     ) -> "pyarrow.Table":
         """As `topics`, without blocking the event loop."""
-        return await run_async(self._topics(topics, by, entries))
+        return await run_async(self._topics(topics, by, entries, progress))
 
     def live(
         self,
@@ -160,6 +180,10 @@ class Tables(HubBase):
             time: The field for the time axis. With None, records stand where they arrived.
             fps: The most redrawings in a second.
             layout: Plotly's layout options, such as {"height": 600, "title": "Plant 1"}.
+
+        Warns:
+            TableWarning: No record has a field that `by`, `values` or `time` names, unless that is
+                the default.
         """
         return run(self._live(topics, span, by, values, time, fps, layout))
 
@@ -246,12 +270,14 @@ class Tables(HubBase):
         progress: bool | None,
     ) -> Steps[Scan]:
         engine = yield from self._life.start()
+        is_tally = isinstance(collector, tables.Tally)
+        label = "topics" if is_tally else "history"
         if self._settings.address:
-            return Scan(engine, read(), progress)
+            return Scan(engine, read(), progress, label)
         if (past := (yield from self._past(engine))) is None:
             raise InvalidValueError("this needs Redis: a memory:// hub keeps no history")
-        tables.recall(past, query, collector, isinstance(collector, tables.Tally))
-        return Scan(engine, tables.Reading(collector.table()), progress)
+        tables.recall(past, query, collector, is_tally)
+        return Scan(engine, tables.Reading(collector.table()), progress, label)
 
     def _scan_history(
         self, query: tables.Query, rows: int | None, progress: bool | None
@@ -263,15 +289,20 @@ class Tables(HubBase):
         scan = yield from self._scan_history(query, None, progress)
         return (yield from self._with_columns((yield from scan.whole()), query, "Name"))
 
-    def _topics(self, topics: Topics, by: str | None, entries: int) -> "Steps[pyarrow.Table]":
+    def _topics(
+        self, topics: Topics, by: str | None, entries: int | None, progress: bool | None
+    ) -> "Steps[pyarrow.Table]":
         by = _checks.optional_text("by", by)
-        query = self._query(topics, None, None, _checks.integer("entries", entries, 1))
-        tally = yield from self._tally(query, by)
+        most = None if entries is None else _checks.integer("entries", entries, 1)
+        query = self._query(topics, None, None, most)
+        tally = yield from self._tally(query, by, progress)
         return _in_order((yield from self._with_columns(tally, query, by)), by)
 
-    def _tally(self, query: tables.Query, by: str | None) -> Steps[tables.Table]:
+    def _tally(
+        self, query: tables.Query, by: str | None, progress: bool | None = False
+    ) -> Steps[tables.Table]:
         read = functools.partial(tables.read_topics, self._settings, query, by)
-        scan = yield from self._scan(query, read, tables.Tally(self._settings, by), False)
+        scan = yield from self._scan(query, read, tables.Tally(self._settings, by), progress)
         return (yield from scan.whole())
 
     def _with_columns(
@@ -318,12 +349,14 @@ class Tables(HubBase):
             query = tables.Query(self._settings, request, since_text(length), None, _NO_LIMIT)
             tables.recall(past, query, plot, False)
         subscribed = engine.core.subscribe(mailbox, request)
-        painter.start()
         try:
             yield from answer(subscribed)
+            yield from painter.check_fields()
         except BaseException:  # A caller that is interrupted gets no handle to close it with.
             engine.abandon(mailbox)
             raise
+        finally:
+            painter.start()
         return Chart(self, painter)
 
     def _replay(self, rows: recording.Recording) -> Steps[Replay]:

@@ -15,7 +15,8 @@ from fanhub._core import tables
 from fanhub._engine import Engine
 from fanhub._errors import InvalidValueError
 from fanhub._extras import need
-from fanhub._tables.arrow import natural_order
+from fanhub._tables.arrow import natural_order, warn
+from fanhub._tables.gathering import gather
 from fanhub._waiting import FOREVER, Steps
 
 # A mailbox holds several times this much of a feed of 100,000 records a second.
@@ -23,6 +24,8 @@ _DRAIN_SECONDS = 0.1
 # However often it is asked to draw, it spends no more than this share of the time on that.
 _DRAWING_SHARE = 0.05
 _SILENCE_SECONDS = 5
+# Records need not all have the same fields, so one that an option names has this long to appear.
+_FIELD_SECONDS = 2.0
 
 _LAYOUT = {
     "height": 420,
@@ -74,6 +77,23 @@ class Painter:
         self._crowded = False
         self._last_gap = ""
         self._last_record: float | None = None
+        self._doubted_since: float | None = None
+        self._warned = False
+
+    def check_fields(self) -> Steps[None]:
+        """Before `start`. Warns the caller of the fields that the span's records lack. If there
+        are no records yet, or too many to wait for, that is left to the thread."""
+        deadline = time.monotonic() + _FIELD_SECONDS
+        while not self._plot.has_fields() and (now := time.monotonic()) < deadline:
+            until = min(deadline, now + _DRAIN_SECONDS)
+            caught_up = yield from gather(
+                self._engine, self._mailbox, self._plot, until, lambda: True
+            )
+            if not self._pass_gap() and caught_up:
+                self._warn()
+                break
+        if self._plot.has_records():
+            self._last_record = time.monotonic()
 
     def start(self) -> None:
         origin = _notebook.Origin()
@@ -93,6 +113,7 @@ class Painter:
             due = 0.0
             while not self._mailbox.finished():
                 self._drain()
+                self._warn_when_due()
                 if (start := time.monotonic()) >= due:
                     spent = time.thread_time()
                     self._draw()
@@ -111,10 +132,25 @@ class Painter:
             count, at_gap = self._plot.drain(self._mailbox)
             if count:
                 self._last_record = time.monotonic()
-            if not at_gap or not (gap := self._mailbox.take_gap()):
+            if not at_gap or not self._pass_gap():
                 return
+
+    def _pass_gap(self) -> bool:
+        if gap := self._mailbox.take_gap():
             self._plot.add_gap()
             self._last_gap = gap.explanation
+        return gap is not None
+
+    def _warn_when_due(self) -> None:
+        if not self._warned and self._plot.doubts():
+            self._doubted_since = self._doubted_since or time.monotonic()
+            if time.monotonic() - self._doubted_since >= _FIELD_SECONDS:
+                self._warn()
+
+    def _warn(self) -> None:
+        for doubt in self._plot.doubts():
+            self._warned = True
+            warn(doubt)
 
     def _draw(self) -> None:
         view = self.widget.visible()
@@ -146,7 +182,7 @@ class Painter:
 
     def _note(self) -> str:
         silence = None if self._last_record is None else time.monotonic() - self._last_record
-        notes = []
+        notes = [f"{doubt}." for doubt in self._plot.doubts()]
         if silence is not None and silence >= _SILENCE_SECONDS:
             notes.append(f"No record for {silence:,.0f} s.")
         elif not self.lines:

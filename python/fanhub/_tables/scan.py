@@ -18,7 +18,10 @@ _GLANCE_SECONDS = 0.1
 
 
 class Scan:
-    def __init__(self, engine: Engine, reading: tables.Reading, progress: bool | None) -> None:
+    def __init__(
+        self, engine: Engine, reading: tables.Reading, progress: bool | None, label: str
+    ) -> None:
+        self._label = label
         self._engine = engine
         self._reading = reading
         self._bar: Any = None
@@ -61,7 +64,11 @@ class Scan:
                 tqdm = need("tqdm.auto", "tables").tqdm
             layout = "{l_bar}{bar}| {remaining} left{postfix}"
             self._bar = tqdm(
-                desc="history", total=1, initial=self._reading.share, leave=False, bar_format=layout
+                desc=self._label,
+                total=1,
+                initial=self._reading.share,
+                leave=False,
+                bar_format=layout,
             )
         self._bar.set_postfix_str(f"{self._reading.entries:,} entries read", refresh=False)
         self._bar.update(self._reading.share - self._bar.n)

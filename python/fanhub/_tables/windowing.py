@@ -1,15 +1,29 @@
 """Keeps a subscription's rolling window filled."""
 
+import contextlib
+import dataclasses
 from collections.abc import Callable
 
 from fanhub import _checks, _core
 from fanhub._core import tables
 from fanhub._engine import Engine
-from fanhub._errors import Gap
+from fanhub._errors import ClosedError, Gap
 from fanhub._request import nanoseconds, span_of
 from fanhub._tables.arrow import need_pyarrow, warn
 from fanhub._tables.gathering import gather
-from fanhub._waiting import Steps, deadline_in
+from fanhub._waiting import Steps, answer, deadline_in
+
+
+@dataclasses.dataclass(frozen=True)
+class Extent:
+    """The part of a window that one call asks for."""
+
+    window: tables.Window
+    nanoseconds: int
+    max_rows: int
+
+    def table(self) -> tables.Table:
+        return self.window.table(self.nanoseconds, self.max_rows)
 
 
 class Windowing:
@@ -23,18 +37,33 @@ class Windowing:
 
     def filler(
         self, span: object, max_rows: int, timeout: float | None
-    ) -> Callable[[], Steps[tables.Window | Gap]]:
+    ) -> Callable[[], Steps[Extent | Gap]]:
         """Returns an operation that takes what has arrived, and stops early at a gap."""
         deadline = deadline_in(timeout)
-        self._window.resize(nanoseconds(span_of(span)), _checks.integer("max_rows", max_rows, 1))
-        return lambda: self._fill(deadline)
+        extent = Extent(
+            self._window, nanoseconds(span_of(span)), _checks.integer("max_rows", max_rows, 1)
+        )
+        self._window.resize(extent.nanoseconds, extent.max_rows)
+        return lambda: self._fill(extent, deadline)
 
-    def _fill(self, deadline: float) -> Steps[tables.Window | Gap]:
+    def _fill(self, extent: Extent, deadline: float) -> Steps[Extent | Gap]:
         if self._mailbox.finished():
             raise self._engine.subscription_closed()
-        if not (
-            yield from gather(self._engine, self._mailbox, self._window, deadline, lambda: True)
-        ):
+        caught_up = yield from gather(
+            self._engine, self._mailbox, self._window, deadline, lambda: True
+        )
+        if gap := self._mailbox.take_gap():
+            return self._engine.gap(gap)
+        if cause := (yield from self._outage()):
+            warn(f"the hub is not connected, so the window may lack the newest records: {cause}")
+        elif not caught_up:
             warn("the subscription is still catching up, so the window lacks the newest records")
-        gap = self._mailbox.take_gap()
-        return self._engine.gap(gap) if gap else self._window
+        return extent
+
+    def _outage(self) -> Steps[str | None]:
+        if self._engine.settings.address:
+            with contextlib.suppress(ClosedError):
+                stats = yield from answer(self._engine.core.stats())
+                if not stats["connected"] and not self._engine.sealed:
+                    return str(stats["error"])
+        return None
