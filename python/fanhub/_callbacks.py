@@ -2,9 +2,12 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from fanhub._waiting import running_loop
+
+T = TypeVar("T")
 
 
 class Terminated(SystemExit):
@@ -20,7 +23,8 @@ def is_interrupt(error: BaseException) -> bool:
 def is_for_task(error: BaseException, task: "asyncio.Task[object] | None") -> bool:
     """Whether an error that passed through users' code is meant to end the task that awaits it."""
     # The garbage collector closes a coroutine from outside its task.
-    if task is None or not running_loop() or asyncio.current_task() is not task:
+    current = asyncio.current_task() if running_loop() else None
+    if task is None or current is None or current is not task:
         return True
     if is_interrupt(error) or (isinstance(error, asyncio.CancelledError) and task.cancelling()):
         return True
@@ -43,10 +47,10 @@ async def error_of(work: Awaitable[object]) -> BaseException | None:
     return None
 
 
-def describe(value: object) -> str:
-    """The repr of a user's object, even if its `__repr__` raises."""
+def describe(value: T, show: Callable[[T], str] = repr) -> str:
+    """A user's object as text, even if its `__repr__` or `__str__` raises."""
     try:
-        return repr(value)
+        return show(value)
     except BaseException as error:
         if is_interrupt(error):
             raise

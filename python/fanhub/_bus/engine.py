@@ -127,8 +127,16 @@ class BusEngine:
         except RuntimeError:  # The loop has just closed.
             self.release(work)
             raise
-        future.add_done_callback(lambda _: self.release(work))
-        future.add_done_callback(lambda _: self._leave_own_loop(work))
+        future.add_done_callback(lambda _: self._end(work, cancelled=future.cancelled()))
+
+    def _end(self, work: _Awaited, *, cancelled: bool) -> None:
+        if cancelled:
+            self.handler_errors += 1
+            self.logs.write(logging.WARNING, "cancelled", "a listener's callback was cancelled")
+            if inspect.iscoroutine(work.result):
+                work.result.close()  # It may never have begun.
+        self.release(work)
+        self._leave_own_loop(work)
 
     def _leave_own_loop(self, work: object) -> None:
         """Like a thread of the pool, the loop outlives the bus until its callbacks return."""

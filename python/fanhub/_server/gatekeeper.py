@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Iterator
 
 from fanhub import _core
 from fanhub._asgi.terms import deadline_of
-from fanhub._callbacks import is_interrupt
+from fanhub._callbacks import describe, is_interrupt
 from fanhub._engine import Engine
 from fanhub._server.access import Authorize, Grant, Request, Verdict, allowed_by
 from fanhub._waiting import FOREVER, running_loop
@@ -91,12 +91,20 @@ class Gatekeeper:
 
     def _log_refusal(self, request: Request, error: BaseException) -> None:
         if isinstance(error, PermissionError):
-            level, kind, line = logging.WARNING, "refusal", f"authorize said: {error}"
+            level, kind, line = (
+                logging.WARNING,
+                "refusal",
+                f"authorize said: {describe(error, str)}",
+            )
         else:
-            trace = "".join(traceback.format_exception(error)).rstrip()
+            trace = describe(error, _traceback_of)
             level, kind, line = logging.ERROR, "authorize", f"authorize failed:\n{trace}"
         line = f"refused {request!r}; {_without_secrets(line, request)}"
         self._engine.logs.write(level, kind, line)
+
+
+def _traceback_of(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error)).rstrip()
 
 
 def _without_secrets(text: str, request: Request) -> str:
