@@ -21,7 +21,8 @@ GUARDED = ["/ws", "/ws/data/7", "/sse?topic=7", "/metrics"]
 
 
 def bearer(claims, key=SECRET, algorithm="HS256"):
-    return {"Authorization": "Bearer " + jwt.encode(claims, key, algorithm)}
+    token = jwt.encode(claims, key and jwt.Key.load(key, algorithm), algorithm)
+    return {"Authorization": "Bearer " + token}
 
 
 def test_what_a_client_may_not_read_never_reaches_it(redis, connect, client):
@@ -164,6 +165,7 @@ def test_tokens(memory, client, caplog):
 
     assert [status(topic, bearer(good)) for topic in (7, "x", "a/1", 8)] == [101, 101, 101, 403]
     assert status(8, bearer(good | {"prefixes": [""], "iat": time.time() + 5})) == 101
+    assert status(7, bearer(good | {"nbf": time.time() + 20})) == 101
     refused = [
         bearer(good, "x" * 32),
         {},
