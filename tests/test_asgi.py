@@ -298,3 +298,20 @@ def test_the_protocol_refuses_and_expires(site):
     assert site.open("/ws?nothing=1").status == 403
     assert site.open("/ws", {"Origin": "https://evil.example"}).status == 403
     assert site.open("/ws?expires=0.3").ending().code == 1008
+
+
+@pytest.mark.parametrize("shared_site", UVICORNS, indirect=True)
+def test_a_list_may_take_several_header_lines(site):
+    headers = {"Connection": ["keep-alive", "Upgrade"], "Sec-WebSocket-Protocol": ["bearer", "a"]}
+    peer = site.open("/ws", headers)
+    assert (peer.status, peer.headers["Sec-WebSocket-Protocol"]) == (101, "bearer")
+    assert peer.subscribe(topic=7)
+
+
+@pytest.mark.parametrize("shared_site", HANDOVERS, indirect=True)
+def test_a_target_may_be_a_whole_url(site, redis):
+    peer = site.open("ws://app.example/ws/data/%37?name=a", {"Origin": "https://app.example"})
+    written = redis.write(1)
+    assert ids(peer.records(1)) == written
+    assert site.get("/hub/unsubscribe/a")
+    assert site.open("ws://user@app.example/ws/data/7").status == 403

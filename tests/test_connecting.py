@@ -82,6 +82,12 @@ def test_a_bad_url_names_the_cause_and_no_secret(url, cause):
         ("redis://one:1,redis://two:2", "one:1,two:2"),
         (f"rediss://u:{SECRET}@one:1, rediss://u:{SECRET}@two:2/0", "one:1,two:2"),
         (f"one:1,password=a;{SECRET}", "one:1"),
+        ("one,ssl=True", "one:6380"),
+        ("one:6379,two,SSL=true", "one:6379,two:6380"),
+        ("one,ssl=False", "one:6379"),
+        ("one,ssl=True,serviceName=main", "one:26379/main"),
+        ("server=one;ssl=true", "one:6379"),
+        ("rediss://one", "one:6379"),
     ],
 )
 def test_several_hosts(url, name):

@@ -2,10 +2,11 @@
 
 import json
 import random
+import threading
 
 import fanhub
 import pytest
-from support import ids, until
+from support import ids, python, until
 from support.client import BINARY, TEXT
 
 
@@ -332,3 +333,49 @@ def test_a_list_with_an_unreadable_topic_blames_none(memory, dial):
     peer = dial(memory)
     peer.ask("subscribe", topics=["a", "", "b"])
     assert peer.settle() == [{"op": "error", "message": "a topic must not be empty"}]
+
+
+def test_dispatch_arrives_while_other_topics_come_and_go(memory, dial):
+    peer = dial(memory, max_topics=2000)
+    peer.ask("subscribe", topics=["kept", *range(500)])
+    peer.settle()
+    done, reached, watched, got = threading.Event(), [], set(), []
+
+    def dispatch():
+        while not done.is_set():
+            # Without Redis, a client that is left far behind gets a gap.
+            if len(reached) < len(got) + 500:
+                reached.append(memory.dispatch("kept", {"Id": len(reached)}))
+            watched.add(memory.has_subscribers("kept"))
+
+    thread = threading.Thread(target=dispatch)
+    thread.start()
+    try:
+        for op in ["subscribe", "unsubscribe"] * 20:
+            peer.ask(op, topic="other")
+            got += [message["data"]["Id"] for message in peer.settle() if message["op"] == "event"]
+    finally:
+        done.set()
+        thread.join()
+    assert (min(reached) > 0, watched) == (True, {True})
+    assert got + ids(peer.events(len(reached) - len(got))) == list(range(len(reached)))
+
+
+@pytest.mark.unsanitized
+def test_a_gap_in_each_of_many_lanes_takes_no_more_stack_than_one(redis, client, spawn):
+    source = """
+        import sys, fanhub
+        hub = fanhub.connect(sys.argv[1])
+        print(hub.listen(port=0, max_topics=1000).port, flush=True)
+        hub.run()
+    """
+    # The limit is also the size of a new thread's stack.
+    limited = ["sh", "-c", 'ulimit -s 256; exec "$@"', "sh", *python(source, redis.url)]
+    peer = client(int(spawn(limited).stdout.readline()), "/ws")
+    for topic in range(900):
+        # Subscriptions that differ in `latest` never share a lane.
+        peer.ask("subscribe", topic=topic, latest=f"field{topic}")
+    peer.settle()
+    redis.write(3, device="other", then=["XTRIM", "DeviceData", "MAXLEN", 1])
+    told = sorted((int(message["topic"]), message["op"]) for message in peer.messages(900))
+    assert told == [(topic, "gap") for topic in range(900)]

@@ -99,6 +99,15 @@ def test_nothing_is_trimmed_unless_asked(redis, connect):
     assert 100 <= redis.client.xlen("DeviceData") < 300
 
 
+@pytest.mark.parametrize("topic_field", ["DeviceId", None])
+def test_only_the_hubs_own_streams_are_trimmed(redis, connect, topic_field):
+    hub = connect(stream=["a", "b"], topic_field=topic_field, maxlen=100)
+    for stream in ("a", "b", "audit"):
+        hub.publish_many([{"DeviceId": 7}] * 1000, stream)
+    assert max(redis.client.xlen("a"), redis.client.xlen("b")) < 300
+    assert redis.client.xlen("audit") == 1000
+
+
 def test_a_refusal_says_how_many_were_written(redis, hub):
     redis.add({"DeviceId": 7}, stream="full", id=f"{2**64 - 1}-{2**64 - 3}")
     with pytest.raises(fanhub.RedisError, match="2 of 5 records were written; record 2 was"):

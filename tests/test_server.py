@@ -220,3 +220,26 @@ def test_a_server_keeps_its_hub(client):
     assert client(port, "/ws/data/7").status == 101
     del server
     assert not accepts(port)
+
+
+def test_a_list_may_take_several_header_lines(memory, client):
+    port = memory.listen(port=0, authorize=lambda request: request.token).port
+    for protocols in (["bearer", "7"], ["bearer , 7", "other"]):
+        headers = {"Connection": ["keep-alive", "Upgrade"], "Sec-WebSocket-Protocol": protocols}
+        peer = client(port, "/ws/data/7", headers)
+        assert (peer.status, peer.headers["Sec-WebSocket-Protocol"]) == (101, "bearer")
+
+
+def test_a_target_may_be_a_whole_url(memory, port, client):
+    peer = client(port, f"HTTP://localhost:{port}/ws/data/7?latest=true", {"Host": "other.example"})
+    memory.dispatch(7, {"Id": 1})
+    assert peer.records(1) == [{"Id": 1}]
+    statuses = {
+        f"ws://localhost:{port}/ws": 101,
+        f"http://localhost:{port}": 200,
+        f"http://localhost:{port}?a=/b": 200,
+        "http://other.example/ws": 403,
+        "http:///ws": 400,
+        "http://user@localhost/ws": 400,
+    }
+    assert {target: client(port, target).status for target in statuses} == statuses

@@ -1,9 +1,13 @@
 """Server-sent events."""
 
+import contextlib
 import json
+import re
+import threading
 
 import pytest
-from support import ids, until
+from support import PATIENCE, ids, until
+from support.browser import Tab, chromium
 from support.client import get
 
 
@@ -107,3 +111,38 @@ def test_a_bad_request(hub, query, headers, cause):
     status, body = get(hub.listen(port=0, max_topics=2).port, "/sse" + query, headers)
     assert status == 400
     assert cause in body
+
+
+def test_a_full_server_refuses_with_200_only_those_who_accept_events(memory, client):
+    port = memory.listen(port=0, max_connections=1).port
+    client(port, "/ws")
+    assert get(port, "/sse?topic=7")[0] == 503
+    assert get(port, "/sse?topic=7", {"Accept": "text/event-stream"}) == (
+        200,
+        ": the server has max_connections\nretry: 5000\n",
+    )
+
+
+def test_event_source_comes_back_to_a_full_server_and_keeps_its_place(redis, hub, client):
+    server = hub.listen(port=0)
+    with chromium() as browser, contextlib.closing(Tab(browser)) as tab:
+        tab.script(f"{server.url}/healthz").run("""
+            got.a = [];
+            window.source = new EventSource("/sse?topic=7");
+            source.onmessage = ({data}) => got.a.push(parse(data).data.Id)""")
+        until(lambda: hub.has_subscribers(7))
+        written = redis.write(2)
+        tab.ids("a", 2)
+        server.close()
+        occupied = threading.Event()
+
+        def authorize(request):
+            return (request.path != "/sse" or occupied.wait(PATIENCE)) and 7
+
+        hub.listen(port=server.port, max_connections=1, authorize=authorize)
+        occupant = client(server.port, "/ws")
+        occupied.set()
+        written += redis.write(2)
+        until(lambda: re.search(r"refused_total\S* 1", get(server.port, "/metrics")[1]))
+        occupant.close()
+        assert tab.ids("a", 4) == written

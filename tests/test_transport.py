@@ -145,3 +145,17 @@ def test_compression_is_offered_only_when_asked_and_inflating_is_bounded(memory,
     with pytest.raises(Closed) as end:
         peer.text()
     assert end.value.code == 1009
+
+
+@pytest.mark.parametrize("bits", [8, 9, 14, 15])
+@pytest.mark.parametrize("others", ["", "; client_max_window_bits=8", ", permessage-deflate"])
+def test_the_window_that_a_client_names_is_named_back(memory, client, bits, others):
+    offer = ["unknown", f"permessage-deflate; server_max_window_bits={bits}{others}"]
+    port = memory.listen(port=0, compress=True).port
+    peer = client(port, "/ws/data/7", {"Sec-WebSocket-Extensions": offer})
+    name, *agreed = peer.headers["Sec-WebSocket-Extensions"].split("; ")
+    expected = [f"server_max_window_bits={bits}", "server_no_context_takeover"]
+    assert name == "permessage-deflate"
+    assert sorted(agreed) == ["client_max_window_bits=8"] * others.startswith(";") + expected
+    memory.dispatch(7, {"Value": "v" * 5000})
+    assert peer._read(1) == (b"\xc1" if bits == 15 else b"\x81")

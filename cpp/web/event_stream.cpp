@@ -16,6 +16,11 @@ class EventStream final : public Recipient {
   EventStream(Wire wire, Hub& hub, Peers& peers) : Recipient(std::move(wire), hub, peers, false) {}
 
   void start(std::string_view head, Subscription subscription, std::optional<Seconds> lifetime) {
+    // This comes first, since it is what ends the subscription if a later step fails.
+    discard_input(outbox().wire().socket(), [this, alive = shared_from_this()](const ErrorCode&) {
+      abort();
+      stop();
+    });
     // A client that has no id yet asks for the snapshot again when it reconnects.
     const bool resumable = !subscription.snapshot;
     subscription.interest.format = write_server_sent;
@@ -25,10 +30,6 @@ class EventStream final : public Recipient {
     lanes().release(*lane_);
     outbox().open();
     limit_life(lifetime);
-    discard_input(outbox().wire().socket(), [this, alive = shared_from_this()](const ErrorCode&) {
-      abort();
-      stop();
-    });
   }
 
   void shut_down() override {
@@ -78,8 +79,8 @@ class EventStream final : public Recipient {
 
 void start_event_stream(Wire wire, std::string_view head, Subscription subscription,
                         std::optional<Seconds> lifetime, Hub& hub, Peers& peers) {
-  std::make_shared<EventStream>(std::move(wire), hub, peers)
-      ->start(head, std::move(subscription), lifetime);
+  const auto stream = std::make_shared<EventStream>(std::move(wire), hub, peers);
+  stream->contain([&] { stream->start(head, std::move(subscription), lifetime); });
 }
 
 }  // namespace fanhub::web

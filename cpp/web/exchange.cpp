@@ -269,8 +269,9 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
     upgrade.version = head[http::field::sec_websocket_version];
     upgrade.lifetime = grant.lifetime;
     if (server_.site().compress) upgrade.extensions = head[http::field::sec_websocket_extensions];
-    std::string_view offered = head[http::field::sec_websocket_protocol];
-    if (const std::string_view first = take_until(offered, ','); same_letters(first, "bearer")) {
+    const std::string_view offered = head[http::field::sec_websocket_protocol];
+    const std::string_view first = offered.substr(0, offered.find_first_of(", \t"));
+    if (same_letters(first, "bearer")) {
       upgrade.headers.emplace_back("Sec-WebSocket-Protocol", first);
     }
     if (target_.route == Route::data) {
@@ -286,10 +287,11 @@ class Exchange final : public Peer, public std::enable_shared_from_this<Exchange
     server_.count_refusal();
     if (status == http::status::service_unavailable) {
       response_.set(http::field::retry_after, "5");
-      // EventSource gives up for good on any status but 200, and obeys only its own `retry`.
+      // EventSource gives up for good on any status but 200, and obeys only its own `retry`. A
+      // blank line would end an event that has no id, and so could reset the client's last one.
       const std::string_view accepted = parser_.get()[http::field::accept];
       if (target_.route == Route::events && accepted.find(event_stream) != std::string_view::npos) {
-        respond(http::status::ok, event_stream, ": " + why + "\nretry: 5000\n\n");
+        respond(http::status::ok, event_stream, ": " + why + "\nretry: 5000\n");
         return;
       }
     }

@@ -1,5 +1,7 @@
 #include "web/session.hpp"
 
+#include <poll.h>
+
 #include <array>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/websocket/stream.hpp>
@@ -49,6 +51,11 @@ bool takes_shared_compression(const websocket::response_type& response) {
   const std::size_t at = agreed.find(window);
   return !agreed.empty() &&
          (at == std::string_view::npos || agreed.substr(at + window.size()).starts_with("15"));
+}
+
+bool has_urgent_data(Socket& socket) {
+  pollfd question{.fd = socket.native_handle(), .events = POLLPRI, .revents = 0};
+  return ::poll(&question, 1, 0) > 0 && (question.revents & POLLPRI) != 0;
 }
 
 /// One WebSocket. Beast answers the handshake and reads; everything is written through the outbox.
@@ -258,12 +265,16 @@ class Session final : public Recipient, public Controls, public Multiplex::Host 
   /// While the application holds up reading, this wait keeps the session alive in the read's place.
   void watch_for_errors() {
     if (std::exchange(watching_, true)) return;
-    outbox().wire().socket().async_wait(Socket::wait_error,
-                                        [this, alive = shared_from_this()](const ErrorCode&) {
-                                          // What the peer sent before it left is still to be read.
-                                          watching_ = false;
-                                          read_on();
-                                        });
+    Socket& socket = outbox().wire().socket();
+    socket.async_wait(Socket::wait_error,
+                      [this, &socket, alive = shared_from_this()](const ErrorCode&) {
+                        watching_ = false;
+                        // TCP's urgent data ends the wait too, and must not get a peer past the
+                        // pause.
+                        if (has_urgent_data(socket)) outbox().abort();
+                        // What the peer sent before it left is still to be read.
+                        read_on();
+                      });
   }
 
   /// Returns whether there is room for more.

@@ -29,6 +29,24 @@ TEST(Position, FollowsStreamsByName) {
   EXPECT_EQ(parse_since(text, after, 0), (Start{std::nullopt, Mark{.id = {.ms = 1}}}));
 }
 
+TEST(Position, TellsApartKeysWithOneChecksum) {
+  const std::array<std::string, 2> streams{"plumless", "buckeroo"};
+  const Mark first{.id = {.ms = 1}, .count = 1};
+  const Mark second{.id = {.ms = 2}, .count = 2};
+  const std::string text = position_text({first, second}, streams);
+  EXPECT_EQ(parse_since(text, streams, 0), (Start{first, second}));
+  EXPECT_EQ(parse_since(text, std::array{streams[1], streams[0]}, 0), (Start{second, first}));
+  EXPECT_EQ(parse_since(text, std::array{streams[1]}, 0), Start{second});
+}
+
+// Users have stored these too. Nobody can say which place is whose.
+TEST(Position, TwoPlacesUnderOneTagResumeFromTheEarlier) {
+  const std::array<std::string, 2> streams{"plumless", "buckeroo"};
+  const Mark earlier{.id = {.ms = 1}, .basis = Basis::time};
+  EXPECT_EQ(parse_since("p1_1306201125.2-0.e2_1306201125.1-0.e1", streams, 0),
+            (Start{earlier, earlier}));
+}
+
 TEST(Position, AgesAndTimesIncludeTheirFirstMillisecond) {
   const std::array<std::string, 1> streams{"a"};
   const Start expected{Mark{.id = EntryId{.ms = 70'000}.previous(), .basis = Basis::time}};

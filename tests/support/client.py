@@ -25,7 +25,7 @@ class Closed(Exception):
 
 class Client:
     def __init__(self, address, path, headers=None, tls=None, small_buffer=False):
-        """`address` is a port, or the path of a Unix socket."""
+        """`address` is a port, or the path of a Unix socket. A header's list is several lines."""
         tcp = isinstance(address, int)
         self.socket = socket.socket(socket.AF_INET if tcp else socket.AF_UNIX)
         if small_buffer:
@@ -35,7 +35,9 @@ class Client:
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname="localhost")
         fields = {"Host": f"127.0.0.1:{address if tcp else 80}"} | HANDSHAKE | (headers or {})
-        lines = [f"GET {path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+        lines = [f"GET {path} HTTP/1.1"]
+        for name, value in fields.items():
+            lines += [f"{name}: {each}" for each in (value if isinstance(value, list) else [value])]
         self.socket.sendall("\r\n".join([*lines, "", ""]).encode())
         self._input = self.socket.makefile("rb")
         self.status = int(self._input.readline().split()[1])

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from fanhub import _core
+from fanhub._asgi.target import shorten_target
 from fanhub._asgi.terms import Message, Terms, call
 from fanhub._engine import Engine
 from fanhub._errors import ClosedError, InvalidValueError
@@ -54,6 +55,7 @@ class Handover:
         receive: Callable[[], Awaitable[Message]],
         send: Callable[[Message], Awaitable[None]],
     ) -> None:
+        shorten_target(scope)
         self._transport = transport
         self._connections = connections
         self._max_message_bytes = max_message_bytes

@@ -52,7 +52,7 @@ class Request:
         """From `Authorization: Bearer TOKEN`, the subprotocols `bearer, TOKEN`, or `?token=`."""
         for name, separator in (("Authorization", " "), ("Sec-WebSocket-Protocol", ",")):
             scheme, _, token = ",".join(self.headers.get_all(name, [])).partition(separator)
-            if scheme.lower() == "bearer" and token.strip():
+            if scheme.strip().lower() == "bearer" and token.strip():
                 return token.partition(",")[0].strip()
         return self.query.get("token") or None
 
