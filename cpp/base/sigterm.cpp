@@ -3,21 +3,46 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
+#include <ctime>
 
 namespace fanhub::sigterm {
 namespace {
 
 using Handler = void (*)(int);
 
-// These hold process ids, so that a forked child inherits neither state.
+// The thread that polls cannot act while another keeps the GIL, which may be for ever.
+constexpr int patience_seconds = 10;
+
+// These hold process ids, so that a forked child inherits none of the states.
+std::atomic<pid_t> timer_in = 0;
+std::atomic<pid_t> limited_in = 0;
 std::atomic<pid_t> catching_in = 0;
 std::atomic<pid_t> received_in = 0;
 std::atomic<Handler> replaced = nullptr;
+/// It sends the signal again when the limit is reached.
+timer_t timer{};
+
+bool overdue() {
+  itimerspec left{};
+  return limited_in == ::getpid() && ::timer_gettime(timer, &left) == 0 &&
+         left.it_value.tv_sec == 0 && left.it_value.tv_nsec == 0;
+}
+
+void make_timer() {
+  sigevent event{};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGTERM;
+  if (::timer_create(CLOCK_MONOTONIC, &event, &timer) == 0) timer_in = ::getpid();
+}
 
 void on_signal(int number) {
-  if (catching_in != ::getpid()) die();
+  const int interrupted_errno = errno;
+  if (catching_in != ::getpid() || overdue()) die();
+  if (!received()) limit(patience_seconds);
   note();
+  errno = interrupted_errno;
   if (const Handler next = replaced) next(number);
 }
 
@@ -35,6 +60,7 @@ bool is_free() {
 }
 
 void start_catching() {
+  if (timer_in != ::getpid()) make_timer();
   catching_in = ::getpid();
   struct sigaction action = current();
   if (action.sa_handler == on_signal) return;
@@ -48,6 +74,14 @@ void start_catching() {
 void stop_catching() { catching_in = 0; }
 void note() { received_in = ::getpid(); }
 bool received() { return received_in == ::getpid(); }
+
+void limit(int seconds) {
+  if (timer_in != ::getpid()) return;
+  limited_in = 0;
+  itimerspec when{};
+  when.it_value.tv_sec = seconds;
+  if (::timer_settime(timer, 0, &when, nullptr) == 0 && seconds > 0) limited_in = ::getpid();
+}
 
 void die() {
   struct sigaction action{};

@@ -63,6 +63,7 @@ void register_signals(py::module_& module) {
   module.def("release_sigterm", &sigterm::stop_catching);
   module.def("note_sigterm", &sigterm::note);
   module.def("sigterm_received", &sigterm::received);
+  module.def("limit_sigterm", &sigterm::limit);
   module.def("die_of_sigterm", &sigterm::die);
 }
 
