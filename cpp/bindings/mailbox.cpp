@@ -7,6 +7,8 @@
 
 #include "bindings/event.hpp"
 #include "bindings/values.hpp"
+#include "runtime/bookmark.hpp"
+#include "runtime/runtime.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -106,8 +108,22 @@ void register_mailbox(py::module_& module) {
       .def("reader", &make_reader, py::kw_only(), py::arg("batch") = 0, py::arg("text") = false,
            py::arg("works") = false)
       .def("take_gap", &Mailbox::take_gap)
+      .def("identify", &Mailbox::identify)
+      .def("begin_work", &Mailbox::begin_work)
+      .def("keep_work", &Mailbox::keep_work)
+      .def("worked_here", &Mailbox::worked_here)
+      .def("release_place", &Mailbox::release_place)
       .def("stop", &Mailbox::stop)
       .def("finished", &Mailbox::finished);
+
+  module.def("store_place", [](Runtime& runtime, std::shared_ptr<Mailbox> mailbox) {
+    return runtime.with_bookmark(
+        [mailbox = std::move(mailbox)](Bookmark& bookmark, const Promise& promise) {
+          bookmark.store(*mailbox, promise);
+        });
+  });
+  module.def("refresh_places",
+             [](Runtime& runtime) { return runtime.with_bookmark(&Bookmark::refresh); });
 }
 
 }  // namespace fanhub::bindings

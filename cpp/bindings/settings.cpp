@@ -21,6 +21,8 @@ Settings make_settings(const py::kwargs& options) {
   const auto read = reader_of(options);
   read(settings.address, "address");
   read(settings.group, "group");
+  settings.abandon_after =
+      std::chrono::milliseconds(options["abandon_after_ms"].cast<std::int64_t>());
   read(settings.maxlen, "maxlen");
   read(settings.origins, "origins");
   read(settings.hosts, "hosts");

@@ -28,18 +28,17 @@ void Mailbox::end(Ending why, const Position& scanned) {
   if (why == Ending::unsubscribed) stopped_ = true;
   release_if_done();
   announce(std::move(held));
+  if (on_end_) on_end_();
 }
 
 std::optional<Slice> Mailbox::take(std::size_t most) {
   Lock held = lock();
   if (stopped_) return std::nullopt;
   std::optional<Slice> slice = backlog_.take(most);
-  if (slice && in_hand_ && slice->run->stream != no_stream) {
-    const std::size_t stream = slice->run->stream;
-    if (std::ranges::none_of(*in_hand_, [stream](auto& hand) { return hand.stream == stream; })) {
-      in_hand_->push_back(
-          {.stream = stream, .mark = slice->start(), .in_order = slice->run->key.empty()});
-    }
+  if (slice && worker_) {
+    note_taken({.stream = slice->run->stream,
+                .mark = slice->start(),
+                .in_order = slice->run->key.empty()});
   }
   const bool resume = backlog_.progressed();
   held.unlock();
@@ -49,7 +48,19 @@ std::optional<Slice> Mailbox::take(std::size_t most) {
 
 std::optional<Gap> Mailbox::take_gap() {
   const Lock held = lock();
-  return stopped_ ? std::nullopt : backlog_.take_gap();
+  const std::optional<Gap> gap = stopped_ ? std::nullopt : backlog_.take_gap();
+  if (gap && worker_) note_taken({.stream = gap->stream, .mark = gap->since, .in_order = true});
+  return gap;
+}
+
+void Mailbox::note_taken(const Work& work) {
+  if (work.stream == no_stream) return;
+  const auto first = std::ranges::find(in_hand_, work.stream, &Work::stream);
+  if (first == in_hand_.end()) {
+    in_hand_.push_back(work);
+  } else if (!first->in_order && work.mark.id < first->mark.id) {
+    first->mark = work.mark;
+  }
 }
 
 bool Mailbox::gap_is_next() const {
@@ -59,11 +70,28 @@ bool Mailbox::gap_is_next() const {
 
 void Mailbox::begin_work() {
   const Lock held = lock();
-  if (in_hand_) {
-    in_hand_->clear();
-  } else {
-    in_hand_.emplace();
-  }
+  worker_ = std::this_thread::get_id();
+  if (!keeps_work_) in_hand_.clear();
+}
+
+void Mailbox::keep_work(bool keep) {
+  const Lock held = lock();
+  keeps_work_ = keep;
+}
+
+bool Mailbox::worked_here() const {
+  const Lock held = lock();
+  return worker_ == std::this_thread::get_id();
+}
+
+void Mailbox::release_place() {
+  const Lock held = lock();
+  place_released_ = true;
+}
+
+bool Mailbox::place_released() const {
+  const Lock held = lock();
+  return place_released_;
 }
 
 bool Mailbox::stop() {
@@ -90,6 +118,11 @@ bool Mailbox::ended() const {
   return ended_;
 }
 
+bool Mailbox::settled() const {
+  const Lock held = lock();
+  return ended_ && stopped_ && in_hand_.empty();
+}
+
 std::optional<Position> Mailbox::known_position(std::size_t streams) const {
   const Mark none{.id = {}, .count = unknown_count - 1};
   Position known = position(Position(streams, none), false);
@@ -102,8 +135,8 @@ Position Mailbox::position(Position scanned, bool undone) const {
   Position position = std::move(scanned);
   if (ended_) position = last_position_;
   backlog_.hold_back(position);
-  if (undone && in_hand_) {
-    for (const auto& [stream, mark, in_order] : *in_hand_) {
+  if (undone) {
+    for (const auto& [stream, mark, in_order] : in_hand_) {
       if (in_order || mark.id < position[stream].id) position[stream] = mark;
     }
   }

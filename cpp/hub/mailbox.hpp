@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
+#include <thread>
 #include <vector>
 
 #include "base/signal.hpp"
@@ -17,6 +19,11 @@ class Mailbox final : public Sink, public Signal {
  public:
   /// Must be set before subscribing. The consumer's thread calls it to have `Hub::resume` called.
   void on_room(std::function<void()> callback) { on_room_ = std::move(callback); }
+  /// Must be set before subscribing. The I/O thread calls it when the subscription has ended.
+  void on_end(std::function<void()> callback) { on_end_ = std::move(callback); }
+  /// Must be set before subscribing. A bookmark keeps a place only for a reader with an identity.
+  void identify(std::string identity) { identity_ = std::move(identity); }
+  [[nodiscard]] const std::string& identity() const { return identity_; }
 
   bool offer(std::span<const Slice> slices) override;
   void edit(const std::function<void(Backlog&)>& change) override;
@@ -26,8 +33,15 @@ class Mailbox final : public Sink, public Signal {
   std::optional<Slice> take(std::size_t most);
   std::optional<Gap> take_gap();
   [[nodiscard]] bool gap_is_next() const;
-  /// From now on, what is taken counts as being worked on, until the next call.
+  /// From now on, the records and gaps that are taken are in hand, until the next call.
   void begin_work();
+  /// While this is on, `begin_work` leaves in hand what is.
+  void keep_work(bool keep);
+  /// Whether this thread was the last to call `begin_work`.
+  [[nodiscard]] bool worked_here() const;
+  /// Says that the hub's next reader with this identity need not carry on from this one.
+  void release_place();
+  [[nodiscard]] bool place_released() const;
   /// Nothing more can be taken. Returns whether anything was left.
   bool stop();
   /// Whether there will never be anything more to take.
@@ -39,6 +53,8 @@ class Mailbox final : public Sink, public Signal {
   /// The first of these, if the mailbox can tell alone: it has ended, or holds some of each stream.
   [[nodiscard]] std::optional<Position> known_position(std::size_t streams) const;
   [[nodiscard]] bool ended() const;
+  /// Whether its positions can change no more.
+  [[nodiscard]] bool settled() const;
 
  private:
   /// Where a stream stood when the work in hand was taken.
@@ -54,11 +70,18 @@ class Mailbox final : public Sink, public Signal {
     return stopped_ || ended_ || !backlog_.empty() || backlog_.parked();
   }
   void release_if_done();
+  void note_taken(const Work& work);
 
   Backlog backlog_;
   std::function<void()> on_room_;
-  std::optional<std::vector<Work>> in_hand_;
+  std::function<void()> on_end_;
+  std::string identity_;
+  std::vector<Work> in_hand_;
+  /// Empty until `begin_work` is called.
+  std::optional<std::thread::id> worker_;
   Position last_position_;
+  bool keeps_work_ = false;
+  bool place_released_ = false;
   bool stopped_ = false;
   bool ended_ = false;
 };

@@ -1,60 +1,50 @@
 #include "runtime/bookmark.hpp"
 
 #include <algorithm>
+#include <random>
+#include <utility>
 
-#include "record/json_writer.hpp"
-#include "stream/groups.hpp"
+#include "base/process_tag.hpp"
 
 namespace fanhub {
 namespace {
 
 constexpr std::chrono::milliseconds save_period(250);
-constexpr std::chrono::seconds resume_window(1);
-constexpr std::chrono::seconds shutdown_window(30);
+// With more readers than this, storing one's place leaves the rest and the group to the next tick.
+constexpr std::size_t few_readers = 100;
 
-/// `marks` is a Position or a Start.
-template <class Marks>
-void keep_earlier(Start& kept, const Marks& marks) {
-  for (std::size_t i = 0; i < kept.size(); ++i) {
-    std::optional<Mark>& old = kept[i];
-    const std::optional<Mark> mark = marks[i];
-    if (mark && (!old || mark->id < old->id)) old = mark;
-  }
-}
-
-stream::GroupPlace place_of(const Mark& mark) {
-  return {.id = mark.id, .count = mark.basis == Mark::Basis::entry ? mark.count : unknown_count};
+std::string random_name() {
+  std::random_device source;
+  return std::to_string(std::uniform_int_distribution<std::uint64_t>()(source));
 }
 
 }  // namespace
 
-Bookmark::Bookmark(const Executor& executor, redis::Connection& connection, const Settings& settings,
-                   Hub& hub, Log& log, std::function<bool()> serving)
-    : connection_(connection),
-      group_(settings.group.value_or("")),
-      hub_(hub),
-      log_(log),
+Bookmark::Bookmark(const Executor& executor, redis::Connection& connection,
+                   const Settings& settings, Hub& hub, Log& log, std::function<bool()> serving)
+    : hub_(hub),
       serving_(std::move(serving)),
       timer_(executor),
-      loaded_(hub.settings().streams.size()),
-      saved_(loaded_.size()) {}
+      ended_(std::make_shared<std::vector<const Mailbox*>>()) {
+  Places::Options options{.stream = {},
+                          .hub = random_name(),
+                          .process = process_tag(),
+                          .abandon_after = settings.abandon_after,
+                          .has_ended = has_ended};
+  for (const std::string& stream : hub.settings().streams) {
+    options.stream = stream;
+    keepers_.emplace_back(connection, settings.group.value_or(""), options, log);
+  }
+}
 
 void Bookmark::load(std::size_t stream, const std::function<void()>& on_done,
                     const std::function<void(const Error&)>& on_error) {
-  const std::string& key = hub_.settings().streams[stream];
-  const auto on_place = [=, this](std::optional<stream::GroupPlace> found) {
-    const Mark live = hub_.position()[stream];
-    if (!found) {
-      saved_[stream] = live;
-      stream::write_group(connection_, key, group_, place_of(live), /*move=*/false, on_done,
-                          on_error);
-      return;
-    }
-    backlog_ = backlog_ || found->id != live.id;
-    loaded_[stream] = saved_[stream] = Mark{.id = found->id, .count = found->count};
+  const Mark live = hub_.position()[stream];
+  const auto on_loaded = [=, this] {
+    backlog_ = backlog_ || keepers_[stream].loaded().value_or(live).id != live.id;
     on_done();
   };
-  stream::read_group(connection_, key, group_, on_place, on_error);
+  keepers_[stream].load(live, on_loaded, on_error);
 }
 
 void Bookmark::start() {
@@ -63,17 +53,51 @@ void Bookmark::start() {
 
 void Bookmark::follow(std::shared_ptr<Mailbox> mailbox, Subscription& subscription) {
   if (subscription.remote || !subscription.since.empty()) return;
-  const auto now = Clock::now();
-  first_followed_ = first_followed_.value_or(now);
-  if (now - *first_followed_ <= resume_window && !subscription.snapshot) {
-    subscription.since = loaded_;
+  followed_ = true;
+  if (subscription.snapshot || mailbox->identity().empty()) return;
+
+  observe_ended();
+  const Mailbox* const key = mailbox.get();
+  if (!subscription.name.empty()) {
+    // The one that has the name is about to be replaced.
+    if (const Mailbox* const earlier = std::exchange(named_[subscription.name], key)) {
+      observe(readers_.at(earlier), /*leaves=*/true);
+    }
   }
-  // It carries on for those that have ended, if they were all there was.
-  if (std::ranges::all_of(mailboxes_, &Mailbox::ended)) {
-    mailboxes_.clear();
-    ended_.clear();
+  const Places::Number number = ++last_number_;
+  const Position live = hub_.position();
+  for (std::size_t i = 0; i < keepers_.size(); ++i) {
+    PlaceKeeper& keeper = keepers_[i];
+    subscription.since.push_back(
+        keeper.places().join(number, mailbox->identity(), keeper.loaded(), live[i], wall_time()));
+    if (!keeper.failing()) keeper.save({});
   }
-  mailboxes_.push_back(std::move(mailbox));
+  mailbox->on_end([ended = ended_, key] { ended->push_back(key); });
+  readers_.emplace(
+      key, Reader{.mailbox = std::move(mailbox), .number = number, .name = subscription.name});
+}
+
+void Bookmark::store(const Mailbox& mailbox, const Promise& promise) {
+  const bool surveys =
+      readers_.size() <= few_readers || !std::ranges::all_of(keepers_, &PlaceKeeper::has_hash);
+  if (surveys) {
+    survey();
+  } else if (const auto found = readers_.find(&mailbox); found != readers_.end()) {
+    observe(found->second, mailbox.ended());
+  }
+  const PlaceKeeper::OnSaved on_saved = answering(promise);
+  for (PlaceKeeper& keeper : keepers_) keeper.save({.move_group = surveys}, on_saved);
+}
+
+void Bookmark::refresh(const Promise& promise) {
+  const PlaceKeeper::OnSaved on_saved = answering(promise);
+  for (PlaceKeeper& keeper : keepers_) {
+    if (keeper.has_hash() && !keeper.failing() && keeper.read_due(/*waits=*/true)) {
+      keeper.save({.read = true}, on_saved);
+    } else {
+      on_saved(nullptr);
+    }
+  }
 }
 
 void Bookmark::stop() {
@@ -81,50 +105,63 @@ void Bookmark::stop() {
   timer_.cancel();
 }
 
+void Bookmark::save() {
+  survey();
+  for (PlaceKeeper& keeper : keepers_) keeper.save_last();
+}
+
 void Bookmark::tick() {
   if (stopped_) return;
-  const auto now = Clock::now();
-  Start left(saved_.size());
-  const auto ended = std::erase_if(mailboxes_, [&](const std::shared_ptr<Mailbox>& mailbox) {
-    if (mailbox->ended()) keep_earlier(left, mailbox->position({}, true));
-    return mailbox->ended();
-  });
-  if (ended > 0) ended_.emplace_back(now, std::move(left));
-  while (!mailboxes_.empty() && !ended_.empty() && now - ended_.front().first > shutdown_window) {
-    ended_.pop_front();
+  if (std::ranges::all_of(keepers_, &PlaceKeeper::rested)) {
+    survey();
+    for (PlaceKeeper& keeper : keepers_) {
+      keeper.save({.read = keeper.read_due(/*waits=*/false), .move_group = true});
+    }
   }
-  if (saving_ == 0) save();
   start();
 }
 
-Start Bookmark::place() const {
-  Start place = backlog_ && !first_followed_ && !serving_() ? saved_ : Start(saved_.size());
-  keep_earlier(place, hub_.position());
-  for (const auto& [when, left] : ended_) keep_earlier(place, left);
-  for (const auto& mailbox : mailboxes_) {
-    keep_earlier(place, mailbox->position(hub_.position(*mailbox), true));
+void Bookmark::survey() {
+  const Position live = hub_.position();
+  const bool holds = backlog_ && !followed_ && !serving_();
+  for (std::size_t i = 0; i < keepers_.size(); ++i) {
+    keepers_[i].places().move_hub(live[i]);
+    keepers_[i].limit_group(holds ? std::nullopt : std::optional(live[i]));
   }
-  return place;
+  observe_ended();
+  std::erase_if(readers_, [this](const auto& entry) {
+    const std::shared_ptr<Mailbox>& mailbox = entry.second.mailbox;
+    // One that has ended may yet finish what it has in hand, as long as anyone else holds it.
+    const bool done = mailbox->ended() && (mailbox->settled() || mailbox.use_count() == 1);
+    observe(entry.second, /*leaves=*/false);
+    return done;
+  });
 }
 
-void Bookmark::save() {
-  const Start places = place();
-  for (std::size_t i = 0; i < places.size(); ++i) {
-    if (places[i] == saved_[i]) continue;
-    ++saving_;
-    const auto on_done = [this, i, mark = places[i]] {
-      --saving_;
-      saved_[i] = mark;
-    };
-    const auto on_error = [this](const Error& error) {
-      --saving_;
-      log_.write(Level::warning, "bookmark", [&] {
-        return "cannot save the place of group " + quote(group_) + ": " + error.what();
-      });
-    };
-    stream::write_group(connection_, hub_.settings().streams[i], group_,
-                        place_of(places[i].value_or(Mark{})), /*move=*/true, on_done, on_error);
+void Bookmark::observe(const Reader& reader, bool leaves) {
+  const Mailbox& mailbox = *reader.mailbox;
+  const Position position = mailbox.position(hub_.position(mailbox), /*undone=*/true);
+  for (std::size_t i = 0; i < keepers_.size(); ++i) {
+    Places& places = keepers_[i].places();
+    places.move(reader.number, position[i]);
+    if (leaves) places.leave(reader.number, mailbox.place_released(), wall_time());
   }
+}
+
+void Bookmark::observe_ended() {
+  for (const Mailbox* const key : std::exchange(*ended_, {})) {
+    const Reader& reader = readers_.at(key);
+    observe(reader, /*leaves=*/true);
+    const auto named = named_.find(reader.name);
+    if (named != named_.end() && named->second == key) named_.erase(named);
+  }
+}
+
+PlaceKeeper::OnSaved Bookmark::answering(const Promise& promise) const {
+  return [promise, left = std::make_shared<std::size_t>(keepers_.size())](const Error* error) {
+    if (error != nullptr) promise->fail(*error);
+    if (--*left == 0) promise->succeed();
+  };
 }
 
 }  // namespace fanhub

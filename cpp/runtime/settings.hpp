@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,6 +17,8 @@ struct Settings {
   std::optional<redis::Address> address;
   HubSettings hub;
   std::optional<std::string> group;
+  /// How long the group keeps a place that has no reader.
+  std::chrono::milliseconds abandon_after = std::chrono::days(7);
   std::optional<std::int64_t> maxlen;
   std::vector<std::string> origins;
   std::vector<std::string> hosts;

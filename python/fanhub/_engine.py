@@ -10,7 +10,7 @@ import time
 import weakref
 from typing import TYPE_CHECKING
 
-from fanhub import _core, _sigterm
+from fanhub import _core, _places, _program, _sigterm
 from fanhub._errors import ClosedError, Gap
 from fanhub._logs import Logs
 from fanhub._threads import OwnLoop, Pool
@@ -38,6 +38,10 @@ class Engine:
         self.pool = Pool(self.logs)
         self.handlers: weakref.WeakSet[Handler] = weakref.WeakSet()
         self.members: weakref.WeakSet[Member] = weakref.WeakSet()
+        self.has_bookmark = settings.group is not None and settings.address is not None
+        self.iterators: weakref.WeakSet[_places.Progress] = weakref.WeakSet()
+        """Only those of a hub with a bookmark."""
+        self._concluded = False
         self.handler_errors = 0
         self.advised_on_speed = False
         self.sealed = False
@@ -90,6 +94,18 @@ class Engine:
     def abandon(self, mailbox: _core.Mailbox) -> None:
         """Unsubscribes without waiting."""
         next(self.unsubscribe(mailbox), None)
+
+    def refresh_places(self) -> Steps[None]:
+        """For a reader that is about to resume, and may follow one of another process."""
+        if self.has_bookmark:
+            yield _core.refresh_places(self.core), time.monotonic() + _places.PATIENCE_SECONDS
+
+    def conclude(self, *, clean: bool) -> None:
+        """A clean close finishes what iterators have in hand. The first call stands."""
+        if clean and not (self._concluded or self.inherited or _program.is_failing()):
+            for progress in list(self.iterators):
+                progress.conclude_with_hub()
+        self._concluded = True
 
     def close(self, *, blocking: bool) -> Steps[None]:
         """`blocking` says that the caller's event loop, if it has one, stands still meanwhile."""

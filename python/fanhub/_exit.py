@@ -9,7 +9,7 @@ import time
 import weakref
 from typing import TYPE_CHECKING, TypeVar
 
-from fanhub import _core
+from fanhub import _core, _program
 from fanhub._errors import Error
 
 if TYPE_CHECKING:
@@ -22,41 +22,63 @@ T = TypeVar("T")
 _FLUSH_SECONDS = 5.0
 # multiprocessing closes its own queues at priority 10, and `finish` may write to one.
 _CHILD_EXIT_PRIORITY = 100
+# Standard output may be a pipe that nobody reads.
+_OUTPUT_SECONDS = 2
 
 engines: weakref.WeakSet["Engine"] = weakref.WeakSet()
 queues: weakref.WeakSet["DeferredQueue"] = weakref.WeakSet()
 buses: weakref.WeakSet["BusEngine"] = weakref.WeakSet()
 
 begun = False
+_dying = False
 _closing = threading.Lock()
 _hooked_child = False
 
 
 def track(kind: weakref.WeakSet[T], thing: T) -> None:
     """Adds something that has started to `engines`, `queues` or `buses`."""
-    global _hooked_child
     kind.add(thing)
-    # A child of multiprocessing ends through os._exit, which skips atexit.
-    multiprocessing = sys.modules.get("multiprocessing")
-    if multiprocessing and multiprocessing.parent_process() and not _hooked_child:
+    _hook_child()
+
+
+def _hook_child(*_: object) -> None:
+    """A child of multiprocessing ends through os._exit, which skips atexit."""
+    global _hooked_child
+    util = sys.modules.get("multiprocessing.util")
+    if util is None or _hooked_child:
+        return
+    if util.process.parent_process():
         _hooked_child = True
-        multiprocessing.util.Finalize(None, _close_child, exitpriority=_CHILD_EXIT_PRIORITY)
+        util.Finalize(None, _close_child, exitpriority=_CHILD_EXIT_PRIORITY)
+    elif getattr(util.process.current_process(), "_inheriting", False):
+        # The child is still importing the main script, and will then drop its finalizers.
+        util.register_after_fork(_hook_child, _hook_child)
 
 
 @atexit.register
 def close_all() -> None:
     """After SIGTERM this does not return: the process ends by that signal."""
-    global begun
+    global begun, _dying
     begun = True
+    if not _dying:  # Each thing that is closed has a timeout of its own.
+        _core.limit_sigterm(0)
     with _closing:
         try:
+            _conclude()
             _close_in_order()
         finally:
             if _core.sigterm_received():
+                _dying = True
+                _core.limit_sigterm(_OUTPUT_SECONDS)
                 for stream in (sys.stdout, sys.stderr):
                     with contextlib.suppress(Exception):
                         stream.flush()
                 _core.die_of_sigterm()
+
+
+def _conclude() -> None:
+    for engine in list(engines):
+        engine.conclude(clean=_program.returned())
 
 
 def _close_in_order() -> None:
@@ -83,6 +105,7 @@ def _close_in_order() -> None:
 
 def _close_child() -> None:
     """multiprocessing calls this before it waits for the child's threads, which may still work."""
+    _conclude()
     threads = [t for t in threading.enumerate() if not t.daemon and t != threading.main_thread()]
 
     def close_after_threads() -> None:
@@ -98,8 +121,8 @@ def _close_child() -> None:
 
 def _forget_parent() -> None:
     """What a child inherits is its parent's to close."""
-    global _closing, _hooked_child
-    _closing, _hooked_child = threading.Lock(), False
+    global begun, _closing, _hooked_child
+    begun, _closing, _hooked_child = False, threading.Lock(), False
     for kind in (engines, queues, buses):
         kind.clear()
 

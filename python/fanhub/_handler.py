@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fanhub import _core, _notebook
+from fanhub import _core, _notebook, _places
 from fanhub._callbacks import error_of, is_for_task, is_interrupt
 from fanhub._engine import Engine
 from fanhub._errors import Gap
@@ -48,14 +48,16 @@ class Handler:
         self.order = order
         self.mailbox = _core.Mailbox()
         self.done = _core.Outcome()
+        if engine.has_bookmark:
+            self.mailbox.identify(_places.identity(order.request, order.function))
         self.subscribed = engine.core.subscribe(self.mailbox, order.request)
         self._engine = engine
         self._keeper = keeper
-        self._reader = self.mailbox.reader(
-            batch=order.batch, works=engine.settings.group is not None
-        )
+        self._reader = self.mailbox.reader(batch=order.batch, works=engine.has_bookmark)
         self._interrupted: list[object] = []
         """The item that was being handled when the user's event loop shut down."""
+        self._gap: _core.Gap | None = None
+        """The gap that a task is to tell. It is told again if the task is cancelled meanwhile."""
         self._loop: asyncio.AbstractEventLoop | None = None
         order.handler = weakref.ref(self)
         keeper.add(self)
@@ -95,6 +97,8 @@ class Handler:
                     self._report(error)
                     continue
                 if result is not None and inspect.iscoroutine(result):
+                    # The task may be cancelled before the coroutine has ended, or even begun.
+                    self._interrupted = [item] if self._engine.has_bookmark else []
                     self._move_to_loop(result)
                     return
             gap = self.mailbox.take_gap()
@@ -135,6 +139,10 @@ class Handler:
     async def _drain_async(self, turn: Turn) -> None:
         function, task = self.order.function, asyncio.current_task()
         while True:
+            if self._gap:
+                if coroutine := self._tell(self._gap):
+                    await self._await(coroutine)
+                self._gap = None
             again, self._interrupted = self._interrupted, []
             for item in itertools.chain(again, self._reader):
                 try:
@@ -148,15 +156,13 @@ class Handler:
                     self._report(error)
                 if turn.over():
                     await turn.rest()
-            gap = self.mailbox.take_gap()
-            if gap is None:
+            self._gap = self.mailbox.take_gap()
+            if self._gap is None:
                 return
-            if coroutine := self._tell(gap):
-                await self._await(coroutine)
 
     def _note_interruption(self, item: object, error: BaseException) -> None:
         """A bookmark must not pass the item, so there it comes again on the hub's own loop."""
-        if self._engine.settings.group and not self._engine.is_own_loop(self._loop):
+        if self._engine.has_bookmark and not self._engine.is_own_loop(self._loop):
             self._interrupted = [item]
         elif isinstance(error, asyncio.CancelledError):
             self._engine.handler_errors += 1
@@ -211,7 +217,7 @@ async def _drive(weak: weakref.ref[Handler], first: Coroutine[Any, Any, object] 
         _running.set(handler.done)
         if first:
             await handler._await(first)
-            first = None
+            first, handler._interrupted = None, []
         turn.begin()
         await handler._drain_async(turn)
         mailbox = handler.mailbox

@@ -92,6 +92,8 @@ class Lifecycle:
         return handler
 
     def declare(self, order: Order) -> Steps[None]:
+        if self.running:
+            yield from self.running.refresh_places()
         self._replace_earlier(order)
         with _starting.lock:
             if self.closed:

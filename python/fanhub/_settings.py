@@ -18,6 +18,7 @@ def make_settings(
     payload_field: object,
     types: object,
     group: object,
+    abandon_after: object,
     retain: object,
     maxlen: object,
     origins: object,
@@ -35,6 +36,8 @@ def make_settings(
     ping = _checks.seconds("ping_interval", ping_interval)
     if not 0.01 <= ping <= 86400:
         raise InvalidValueError(f"ping_interval must be from 0.01 to 86400 seconds, not {ping}")
+    # A century is as good as for ever.
+    abandon = min(_checks.duration("abandon_after", abandon_after, 0.1), 3.2e9)
     return _core.Settings(
         address=address,
         streams=streams if address else [],
@@ -42,6 +45,7 @@ def make_settings(
         payload_field=_checks.optional_text("payload_field", payload_field),
         types=_type_names({} if types is None else types),
         group=_checks.optional_text("group", group),
+        abandon_after_ms=round(abandon * 1000),
         retain=_checks.key_field("retain", retain),
         maxlen=None if maxlen is None else _checks.integer("maxlen", maxlen, 1),
         origins=[_origin(origin) for origin in _checks.texts("origins", origins)],

@@ -84,8 +84,17 @@ def _watch() -> None:
                 if not _core.sigterm_received():
                     return
     if signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        threading.main_thread().join(_UNWIND_SECONDS)
+        deadline = time.monotonic() + _UNWIND_SECONDS
+        while not _exit.begun and not _awaits_threads() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
     _exit.close_all()
+
+
+def _awaits_threads() -> bool:
+    """Whether the main thread has ended, and the exit waits for others. They have had no signal."""
+    if threading.main_thread().is_alive():
+        return False
+    return any(thread.is_alive() and not thread.daemon for thread in threading.enumerate())
 
 
 def _stop_watching() -> None:

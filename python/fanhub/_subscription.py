@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
-from fanhub import _core, _html
+from fanhub import _core, _html, _places, _program
 from fanhub._closing import Closing
 from fanhub._core import tables
 from fanhub._engine import Engine
@@ -55,9 +55,13 @@ class Subscription(Closing, Generic[Item]):
         self._builder: tables.Builder | None = None
         self._before_table: str | None = None
         self._windowing: Windowing | None = None
+        self._progress: _places.Progress | None = None
 
     def _make_readable(self, batch: int, on_gap: Callable[[Gap], object] | None) -> None:
-        self._reader = self._mailbox.reader(batch=batch)
+        self._reader = self._mailbox.reader(batch=batch, works=self._engine.has_bookmark)
+        if self._engine.has_bookmark:
+            self._progress = _places.Progress(self._mailbox, named=self.name is not None)
+            self._engine.iterators.add(self._progress)
         self._readable = True
         self._on_gap = on_gap
         weakref.finalize(self, self._engine.abandon, self._mailbox).atexit = False
@@ -98,6 +102,8 @@ class Subscription(Closing, Generic[Item]):
         """As `get`, without blocking the event loop. Cancelling it loses nothing."""
         if self._turn.over():
             await self._turn.rest()
+        if self._progress:
+            self._progress.note_task()
         item = next(self._reader, None)
         if item is not None:
             return item
@@ -117,15 +123,19 @@ class Subscription(Closing, Generic[Item]):
             ClosedError: The subscription has ended, and all of its records have been taken.
         """
         deadline = deadline_in(timeout)
-        return to_arrow(self._past_gaps(lambda: self._fill_table(deadline)).table())
+        with self._gathering(self._withheld_rows):
+            return to_arrow(self._past_gaps(lambda: self._fill_table(deadline)).table())
 
     async def table_async(self, timeout: float | None = 0) -> "pyarrow.Table":
         """As `table`, without blocking the event loop. If it is cancelled, the next table has
         the records that it took."""
         deadline = deadline_in(timeout)
         await asyncio.sleep(0)
-        builder: tables.Builder = await self._past_gaps_async(lambda: self._fill_table(deadline))
-        return to_arrow(builder.table())
+        with self._gathering(self._withheld_rows, in_task=True):
+            builder: tables.Builder = await self._past_gaps_async(
+                lambda: self._fill_table(deadline)
+            )
+            return to_arrow(builder.table())
 
     def window(
         self,
@@ -148,7 +158,8 @@ class Subscription(Closing, Generic[Item]):
             Gap: As `table` does. The next call carries on, with the window intact.
         """
         fill = self._window_filler(span, max_rows, timeout)
-        return to_arrow(self._past_gaps(fill).table())
+        with self._gathering(lambda: True):
+            return to_arrow(self._past_gaps(fill).table())
 
     async def window_async(
         self,
@@ -158,8 +169,25 @@ class Subscription(Closing, Generic[Item]):
         timeout: float | None = 10,
     ) -> "pyarrow.Table":
         """As `window`, without blocking the event loop."""
-        window = await self._past_gaps_async(self._window_filler(span, max_rows, timeout))
-        return to_arrow(await asyncio.to_thread(window.table))
+        fill = self._window_filler(span, max_rows, timeout)
+        with self._gathering(lambda: True, in_task=True):
+            window = await self._past_gaps_async(fill)
+            return to_arrow(await asyncio.to_thread(window.table))
+
+    def commit(self) -> None:
+        """Moves this subscription's place past all that it has handed out, and returns once that is
+        stored. Asking for more events does the same without waiting. In a hub with no `group` this
+        does nothing.
+
+        Raises:
+            ConnectError: Redis cannot be reached. The place is stored when it can be.
+            ClosedError: The hub has closed, or an exception has closed the subscription.
+        """
+        run(self._commit())
+
+    async def commit_async(self) -> None:
+        """As `commit`, without blocking the event loop."""
+        await run_async(self._commit())
 
     def __iter__(self) -> Self:
         return self
@@ -219,6 +247,28 @@ class Subscription(Closing, Generic[Item]):
         if not self._readable:
             raise InvalidTypeError("this subscription has a handler, which gets all of its events")
 
+    def _gathering(
+        self, withheld: Callable[[], object], *, in_task: bool = False
+    ) -> contextlib.AbstractContextManager[None]:
+        if self._progress is None:
+            return contextlib.nullcontext()
+        if in_task:
+            self._progress.note_task()
+        return self._progress.gathering(withheld)
+
+    def _withheld_rows(self) -> int:
+        """Those that a table has taken and not handed out."""
+        return self._builder.rows() if self._builder else 0
+
+    def _commit(self) -> Steps[None]:
+        self._require_readable()
+        if self._progress is None:
+            return
+        if self._progress.failed:
+            raise ClosedError("the subscription was closed by a failure, so its place stays")
+        self._progress.finish()
+        yield from answer(_core.store_place(self._engine.core, self._mailbox))
+
     def _fill_table(self, deadline: float) -> Steps[tables.Builder | Gap]:
         need_pyarrow()
         self._require_readable()
@@ -267,10 +317,19 @@ class Subscription(Closing, Generic[Item]):
     def _position(self) -> Steps[str | None]:
         if self._engine.settings.address is None:
             return None
-        if self._before_table and self._builder and self._builder.rows():
-            return self._before_table  # Those rows are taken, but not handed out.
+        if self._before_table and self._withheld_rows():
+            return self._before_table
         position: str = yield from answer(self._engine.core.position(self._mailbox))
         return position
 
+    def _conclude(self, *, clean: bool) -> None:
+        if self._progress and not self._engine.inherited:
+            # Another thread must take nothing more, which would then count as finished.
+            self._mailbox.stop()
+            self._progress.conclude(clean=clean and not _program.is_failing())
+
     def _close(self, *, blocking: bool) -> Steps[None]:
-        return self._engine.unsubscribe(self._mailbox)
+        yield from self._engine.unsubscribe(self._mailbox)
+        if self._progress and not self._engine.inherited:
+            stored = _core.store_place(self._engine.core, self._mailbox)
+            yield stored, time.monotonic() + _places.PATIENCE_SECONDS

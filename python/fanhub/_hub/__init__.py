@@ -22,7 +22,8 @@ class Hub(Serving, Publishing, Groups, Tables):
             topic is the stream's key.
         payload_field: The field that holds the record as JSON, if entries have other fields too.
         types: The types of fields: int, float, bool or str.
-        group: A consumer group in which to keep the hub's place across restarts.
+        group: A consumer group in which to keep each reader's place across restarts.
+        abandon_after: A place in `group` expires when it has had no reader for this many seconds.
         retain: Keeps the last record of each topic (True), or of each value of the named field
             within a topic, for `snapshot=True`.
         maxlen: Publishing trims the hub's own streams to about this many entries.

@@ -1,6 +1,7 @@
 """A hub's options, life cycle and statistics."""
 
 import contextlib
+import datetime
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ class HubBase(Starting):
         payload_field: str | None = None,
         types: Mapping[str, type] | None = None,
         group: str | None = None,
+        abandon_after: float | datetime.timedelta = datetime.timedelta(days=7),
         retain: str | bool | None = None,
         maxlen: int | None = None,
         origins: str | Iterable[str] | None = None,
@@ -39,6 +41,7 @@ class HubBase(Starting):
             payload_field=payload_field,
             types=types,
             group=group,
+            abandon_after=abandon_after,
             retain=retain,
             maxlen=maxlen,
             origins=origins,
@@ -102,6 +105,10 @@ class HubBase(Starting):
         engine = yield from self._life.start()
         yield engine.core.stopped, FOREVER
         engine.core.raise_if_failed()
+
+    def _conclude(self, *, clean: bool) -> None:
+        if engine := self._life.engine:
+            engine.conclude(clean=clean)
 
     def _close(self, *, blocking: bool) -> Steps[None]:
         return self._life.close(blocking=blocking)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-from fanhub import _checks, _core
+from fanhub import _checks, _core, _places
 from fanhub._core import Event
 from fanhub._errors import Gap, InvalidTypeError
 from fanhub._handler import Order
@@ -81,9 +81,10 @@ class Subscribing(HubBase):
                 over the subscription.
             batch: Deliver lists of whatever has arrived, instead of single events: of at most
                 this many, or with True, 5,000.
-            name: Replaces any earlier subscription with this name.
+            name: Replaces any earlier subscription with this name. In a hub with a `group`, it
+                also names the place that this resumes from.
             since: Where to start: a position, an entry id, an aware datetime, a timedelta, or
-                "0" for all there is. The default is now.
+                "0" for all there is. The default is now, or in a hub with a `group`, its place.
             snapshot: First deliver the records that the hub retains.
             latest: Prefer freshness to completeness: of the records that wait, keep only the
                 newest per topic (True), or per topic and value of the named field.
@@ -147,12 +148,16 @@ class Subscribing(HubBase):
         batch = _checks.batch_size(batch)
         request, on_gap = self._request(topics, **options)
         engine = yield from self._life.start()
+        if function is not None or request.name:
+            yield from engine.refresh_places()
         if function is not None:
             order = Order(request, function, batch, on_gap)
             handler = yield from self._life.add_handler(engine, order)
             return Subscription(self, engine, handler.mailbox, request.name, topics)
         mailbox = _core.Mailbox()
         subscription: Subscription[Any] = Subscription(self, engine, mailbox, request.name, topics)
+        if engine.has_bookmark:
+            mailbox.identify(_places.identity(request, None))
         subscription._make_readable(batch, on_gap)
         self._life.withdraw_named(request.name)
         yield from answer(engine.core.subscribe(mailbox, request))

@@ -1,0 +1,50 @@
+"""Tells whether the program is ending in failure, which `atexit` does not say."""
+
+import dis
+import inspect
+import os
+import sys
+import threading
+from types import FrameType
+
+from fanhub import _core
+
+_frame: FrameType | None = None
+
+
+def observe() -> None:
+    """On the main thread, keeps the frame of the main program, which will show how that ended."""
+    global _frame
+    if threading.current_thread() is not threading.main_thread():
+        return
+    frame = inspect.currentframe()
+    while frame and frame.f_back and not _runs_child(frame.f_back):
+        frame = frame.f_back
+    _frame = frame
+
+
+def returned() -> bool:
+    """Whether the main program has ended without an exception, SystemExit included."""
+    # The interactive interpreter goes on after an exception, and keeps it.
+    if _frame is None or hasattr(sys, "last_value"):
+        return False
+    return dis.opname[_frame.f_code.co_code[_frame.f_lasti]].startswith("RETURN_")
+
+
+def is_failing() -> bool:
+    """Whether SIGTERM has come, or the main program has ended by an exception."""
+    return _core.sigterm_received() or not (threading.main_thread().is_alive() or returned())
+
+
+def _runs_child(frame: FrameType) -> bool:
+    """In a child of multiprocessing, the main program is what this frame calls."""
+    module = frame.f_globals.get("__name__")
+    return frame.f_code.co_name == "_bootstrap" and module == "multiprocessing.process"
+
+
+def _forget_parent() -> None:
+    global _frame
+    _frame = None
+
+
+os.register_at_fork(after_in_child=_forget_parent)
