@@ -4,10 +4,11 @@ import logging
 import os
 import subprocess
 import threading
+from pathlib import Path
 
 import fanhub
 import pytest
-from support import PATIENCE, ids, python, take, until
+from support import PATIENCE, ids, python, run_script, take, until
 from support.redis_server import RedisServer
 
 HASH = "DeviceData:places:A"
@@ -430,17 +431,36 @@ def test_a_key_of_another_type_is_named(redis, connect):
 
 
 def test_thousands_of_handlers_are_written_only_when_they_fall_behind(redis, cleanup):
-    def sent():
-        return redis.client.info("stats")["total_net_input_bytes"]
-
     hub = fanhub.Hub(redis.url, group="A")
     for device in range(2000):
         hub.on(device)(len)
     cleanup.enter_context(hub)
     until(lambda: sum(each.endswith(b"live") for each in redis.client.hvals(HASH)) == 2000)
-    before = sent()
-    for count in range(1, 4):
-        redis.write(1)
-        until(lambda count=count: bookmark(redis) == {"A": count})
-    # The polling above is counted too. One write of every place would be 250,000 bytes.
-    assert sent() - before < 100_000
+    before = redis.client.hgetall(HASH)
+    redis.write(3, device="other")
+    until(lambda: bookmark(redis) == {"A": 3})
+    [(name, _)] = redis.client.hgetall(HASH).items() - before.items()
+    assert name.startswith(b"hub ")
+
+
+def test_a_thread_that_outlives_the_main_program_closes_cleanly(redis):
+    script = """
+        import sys, threading, fanhub
+        def work():
+            threading.main_thread().join()
+            with fanhub.Hub(sys.argv[1], group="A") as hub, hub.subscribe(7, batch=True) as events:
+                print(len(events.get(20)))
+        threading.Thread(target=work).start()
+    """
+    fanhub.connect(redis.url, group="A").close()
+    redis.write(10)
+    assert (run_script(script, redis.url), resumed(redis)) == ("10\n", [])
+
+
+def test_the_documented_example(redis):
+    page = (Path(__file__).parent.parent / "docs/bookmarks.md").read_text()
+    source = page.split("```python")[1].split("```")[0].replace("redis://localhost:6379", redis.url)
+    fanhub.connect(redis.url, group="reports").close()
+    for count in (3, 5):
+        redis.write(count)
+        assert run_script(source) == f"{count} rows since the last run\n"

@@ -4,6 +4,7 @@ import gc
 import json
 import signal
 import socket
+import sys
 import time
 import weakref
 
@@ -171,6 +172,86 @@ def test_a_fork_before_the_start_works_and_use_after_one_raises(redis):
     """
     redis.write(1)
     assert json.loads(run_script(script, redis.url)) == {"DeviceId": 7, "Id": 1}
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_declaring_a_handler_costs_the_same_however_many_there_are(cleanup, started):
+    hub, lines = fanhub.Hub("memory://"), []
+    cleanup.callback(hub.close)
+    if started:
+        hub.start()
+
+    def count(frame, event, _):
+        # How often a wait goes round depends on timing.
+        if not frame.f_code.co_filename.endswith("_waiting.py"):
+            lines[-1] += 1
+        return count
+
+    for device in range(20_000):
+        if device in (10, 19_999):
+            lines.append(0)
+            gc.collect()
+            sys.settrace(count)
+        hub.on(device)(ids)
+        sys.settrace(None)
+    assert lines[0] == lines[1] > 0
+    assert hub.stats()["subscribers"] == 20_000
+
+
+def test_a_declared_handlers_age_counts_from_the_start(redis, cleanup):
+    hub, seen = fanhub.Hub(redis.url), []
+    hub.on(7, since="0.2s")(seen.append)
+    entry = redis.add({"DeviceId": 7, "Id": -1})
+    until(lambda: time.time() * 1000 > int(entry.partition("-")[0]) + 210)
+    cleanup.enter_context(hub)
+    written = redis.write(1)
+    assert ids(until(lambda: seen)) == written
+
+
+def test_a_batch_size_bounds_each_list(redis, hub):
+    written, declared, subscribed = redis.write(250), [], []
+    hub.on(7, batch=100, since="0")(declared.append)
+    hub.subscribe(7, subscribed.append, batch=100, since="0")
+    subscription, iterated = hub.subscribe(7, batch=100, since="0"), []
+    while sum(map(len, iterated)) < 250:
+        iterated += take(subscription, 1)
+    for lists in (declared, subscribed, iterated):
+        until(lambda lists=lists: sum(map(len, lists)) == 250)
+        assert [number for each in lists for number in ids(each)] == written
+        assert max(map(len, lists)) == 100
+
+
+@pytest.mark.unsanitized
+def test_a_hub_that_runs_out_of_memory_says_so_in_every_call(redis, spawn):
+    script = """
+        import logging, resource, sys, fanhub
+        logging.disable()
+        hub = fanhub.connect(sys.argv[1], max_buffer=2**30, max_buffered=2**30)
+        subscription, unread = hub.subscribe(8), hub.subscribe(7)
+        with open("/proc/self/statm") as statm:
+            used = int(statm.read().split()[5]) * resource.getpagesize()
+        limits = resource.getrlimit(resource.RLIMIT_DATA)
+        resource.setrlimit(resource.RLIMIT_DATA, (used + 2**24, limits[1]))
+        print("ready", flush=True)
+        for use in (hub.run, hub.stats, hub.start, subscription.get, lambda: next(subscription),
+                    lambda: hub.subscribe(7), lambda: hub.on(7)(print), lambda: hub.publish(7, {}),
+                    lambda: hub.dispatch(7, {}), lambda: hub.has_subscribers(7), hub.history,
+                    lambda: hub.listen(port=0), lambda: hub.unsubscribe("x")):
+            try:
+                use()
+                print("no error from", use)
+            except fanhub.ClosedError as error:
+                resource.setrlimit(resource.RLIMIT_DATA, limits)
+                print(error)
+    """
+    redis.write(1)
+    process = spawn(python(script, redis.url))
+    assert process.stdout.readline() == "ready\n"
+    trim = ("XTRIM", "DeviceData", "MAXLEN", 5000)
+    until(lambda: redis.write(10, size=20_000, then=trim) and process.poll() is not None)
+    printed, errors = process.communicate()
+    why = "the hub has failed and is closed: std::bad_alloc"
+    assert (printed.splitlines(), errors) == ([why] * 13, "")
 
 
 def test_sockets_flow_while_python_holds_the_gil(redis, spawn, client):

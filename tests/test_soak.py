@@ -26,3 +26,4 @@ def test_a_short_soak():
         text=True,
     )
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert "'sigterm': 2" in done.stdout

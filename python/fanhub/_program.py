@@ -32,8 +32,10 @@ def returned() -> bool:
 
 
 def is_failing() -> bool:
-    """Whether SIGTERM has come, or the main program has ended by an exception."""
-    return _core.sigterm_received() or not (threading.main_thread().is_alive() or returned())
+    """Whether SIGTERM has come, or the caller runs at the exit of a program that has failed."""
+    main = threading.main_thread()
+    at_exit = threading.current_thread() is main and not main.is_alive()
+    return _core.sigterm_received() or (at_exit and not returned())
 
 
 def _runs_child(frame: FrameType) -> bool:

@@ -2,34 +2,30 @@ import argparse
 import asyncio
 import collections
 import contextlib
-import json
-import os
 import random
 import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from support import resident_mib
 from support.redis_server import RedisServer
 from support.relay import Relay
 
+from soak.supervisor import Supervisor
 from soak.viewers import Viewer
 from soak.world import World
 
-FAULTS = ("repeated", "lost silently", "errors", "handler errors", "behind")
+FAULTS = ("repeated", "lost silently", "unwritten", "errors", "handler errors", "behind")
 
 
 async def soak(options, world, service):
-    port = int(service.stdout.readline())
     chance, tally = random.Random(1), collections.Counter()
     viewers = []
     for route in chance.choices(["ws", "sse", "data"], [7, 2, 1], k=options.sockets):
         topics = chance.sample(list(world.last), 1 if route == "data" else chance.choice([1, 1, 3]))
-        viewers.append(Viewer(port, route, topics, tally))
+        viewers.append(Viewer(service.port, route, topics, tally))
     end, scale = time.monotonic() + options.seconds, options.seconds / 20
     work = asyncio.gather(
         asyncio.to_thread(world.run, end, options.seconds / 25),
@@ -37,7 +33,8 @@ async def soak(options, world, service):
     )
     samples = []
     while not (await asyncio.wait([work], timeout=options.seconds / 200))[0]:
-        samples.append((resident_mib(service.pid), len(os.listdir(f"/proc/{service.pid}/fd"))))
+        if sample := service.footprint():
+            samples.append(sample)
     work.result()
 
     # Everyone must reach a last round of records, which is written once all are subscribed.
@@ -46,13 +43,12 @@ async def soak(options, world, service):
         await asyncio.sleep(0.2)
         world.write(len(world.last))
         await asyncio.sleep(1.5)
-        print(json.dumps(world.last), file=service.stdin, flush=True)
-        inside = json.loads(service.stdout.readline())
+        inside = service.tally(world.last)
         tally["behind"] = sum(
             each.checker.last != {topic: world.last[topic] for topic in each.topics}
             for each in viewers
         )
-        if not tally["behind"] and not inside["behind"]:
+        if not tally["behind"] and not inside["behind"] and not inside["unwritten"]:
             break
     for viewer in viewers:
         viewer.transport.abort()
@@ -66,16 +62,15 @@ def main():
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with contextlib.ExitStack() as stack:
-        redis = RedisServer(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        redis = RedisServer(folder)
         stack.callback(redis.stop)
         relay = stack.enter_context(contextlib.closing(Relay(redis.port)))
-        world = World(redis, relay, topics=options.sockets // 5, rate=1000)
-        command = [sys.executable, "-m", "soak.service", relay.url]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        service = stack.enter_context(subprocess.Popen(command, **pipes))
+        service = stack.enter_context(contextlib.closing(Supervisor(relay.url, folder)))
+        world = World(redis, relay, service, topics=options.sockets // 5, rate=1000)
         sockets, inside, samples = asyncio.run(soak(options, world, service))
 
-    print("Redis:", dict(world.befell))
+    print("Troubles:", dict(world.befell))
     print("Sockets:", dict(sockets))
     print("Handlers and pipe:", inside)
     fifths = [samples[i * len(samples) // 5 : (i + 1) * len(samples) // 5] for i in range(5)]

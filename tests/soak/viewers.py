@@ -9,6 +9,8 @@ from support.client import HANDSHAKE
 from soak.checking import Checker
 
 UPGRADE = "".join(f"{name}: {value}\r\n" for name, value in HANDSHAKE.items())
+# A server that shuts down excuses no loss.
+GOING_AWAY = 1001
 
 
 def frame(opcode, payload):
@@ -46,7 +48,15 @@ class Viewer(asyncio.Protocol):
         if self.route == "data":
             self.checker.last.clear()
         self._input, self._in_body = b"", False
-        await asyncio.get_running_loop().create_connection(lambda: self, "127.0.0.1", self.port)
+        loop, deadline = asyncio.get_running_loop(), time.monotonic() + 60
+        while True:
+            try:
+                await loop.create_connection(lambda: self, "127.0.0.1", self.port)
+                break
+            except ConnectionError:  # The service is restarting.
+                if time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.25)
         self.checker.tally["connections"] += 1
 
     def connection_made(self, transport):
@@ -92,7 +102,8 @@ class Viewer(asyncio.Protocol):
         if opcode == 9:
             self.transport.write(b"\x8a\x80" + bytes(4))
         elif opcode == 8:
-            self.checker.gap()
+            if int.from_bytes(payload[:2]) != GOING_AWAY:
+                self.checker.gap()
             self.transport.abort()
         elif self.route == "data":
             self._on_record(json.loads(payload))

@@ -1,4 +1,5 @@
-"""The devices, and what befalls Redis. One thread does both, so it knows what Redis holds."""
+"""The devices, and what befalls Redis and the service. One thread does both, so it knows what
+Redis holds."""
 
 import collections
 import itertools
@@ -8,8 +9,8 @@ from support.redis_server import STREAM
 
 
 class World:
-    def __init__(self, redis, relay, topics, rate):
-        self.redis, self.relay, self.rate = redis, relay, rate
+    def __init__(self, redis, relay, service, topics, rate):
+        self.redis, self.relay, self.service, self.rate = redis, relay, service, rate
         self.last = dict.fromkeys(map(str, range(topics)), 0)
         self.befell = collections.Counter()
         self._numbers = itertools.count(1)
@@ -24,10 +25,12 @@ class World:
             pipe.execute()
 
     def run(self, end, interval):
+        # The service is restarted only early on, so that a leak has the time to show.
+        opening = [self.cut_links, self.sigterm, self.restart, self.trim, self.crash, self.sigterm]
         troubles = itertools.cycle([self.cut_links, self.restart, self.trim, self.crash])
-        while time.monotonic() < end - interval:
+        while opening or time.monotonic() < end - interval:
             self.flow(interval)
-            trouble = next(troubles)
+            trouble = opening.pop(0) if opening else next(troubles)
             trouble()
             self.befell[trouble.__name__] += 1
         self.flow(end - time.monotonic())
@@ -37,6 +40,13 @@ class World:
         for tick in range(int(seconds * 20)):
             self.write(self.rate // 20)
             time.sleep(max(0, start + (tick + 1) / 20 - time.monotonic()))
+
+    def sigterm(self):
+        """Records arrive just before the signal, and while the service is down."""
+        self.write(self.rate // 5)
+        self.service.terminate()
+        self.flow(0.2)
+        self.service.start()
 
     def cut_links(self):
         self.relay.cut()
