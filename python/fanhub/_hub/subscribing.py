@@ -45,7 +45,7 @@ class Subscribing(HubBase):
         return declare
 
     @overload
-    def subscribe(
+    def subscribe(  # type: ignore[overload-overlap]  # False is an int too.
         self,
         topics: Topics,
         handler: Callable[[Event], object] | None = None,
