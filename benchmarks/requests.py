@@ -78,7 +78,7 @@ def _subscriptions(held: int) -> Figures:
 
 
 def benchmarks() -> Iterator[tuple[str, sockets.Group]]:
-    token = jwt.encode({"topics": [7]}, _SECRET)
+    token = jwt.encode({"topics": [7]}, jwt.Key.load(_SECRET, "HS256"))
     routes = ("/ws/data/7", "/ws", "/sse?topic=7", "/healthz", "/metrics", "/")
     group: sockets.Group = {p: functools.partial(_connections, _serve(), p) for p in routes}
     group["token"] = lambda: _connections(_serve("--jwt-key", _SECRET), f"/ws?token={token}")

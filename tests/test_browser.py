@@ -232,7 +232,9 @@ def test_tokens_are_refreshed_at_expiry_and_nothing_is_lost(tab, redis, serve, p
     issued = []
 
     def issue():
-        issued.append(jwt.encode({"topics": [7], "exp": int(time.time()) + 2}, SECRET))
+        issued.append(
+            jwt.encode({"topics": [7], "exp": int(time.time()) + 2}, jwt.Key.load(SECRET, "HS256"))
+        )
         if len(issued) == 1:
             raise ValueError("the issuer is down")
         return issued[-1]

@@ -146,7 +146,9 @@ def test_the_fastapi_app_behind_nginx(cleanup, tmp_path, redis, client):
     def watch(
         device=7, origin="https://dashboard.example.com", secret=SECRET, seconds=60, may=(7,)
     ):
-        token = jwt.encode({"devices": may, "exp": time.time() + seconds}, secret)
+        token = jwt.encode(
+            {"devices": may, "exp": time.time() + seconds}, jwt.Key.load(secret, "HS256")
+        )
         headers = {"Origin": origin, "Sec-WebSocket-Protocol": f"bearer, {token}"}
         return client(port, f"/ws/data/{device}", headers)
 
@@ -163,7 +165,7 @@ def test_the_fastapi_app_behind_nginx(cleanup, tmp_path, redis, client):
         watch(seconds=-5),
     ]
     assert {peer.status for peer in refused} == {403}
-    token = jwt.encode({"devices": [7], "exp": time.time() + 60}, SECRET)
+    token = jwt.encode({"devices": [7], "exp": time.time() + 60}, jwt.Key.load(SECRET, "HS256"))
     many = client(port, "/ws/live", {"Sec-WebSocket-Protocol": f"bearer, {token}"})
     many.subscribe(prefix="", since="0")
     assert ids(many.events(1000)) == written

@@ -54,7 +54,9 @@ def test_metrics(redis, hub, client):
 
 def test_workers_share_a_port_and_metrics_and_are_replaced(redis, spawn, client):
     process, port = start(spawn, redis, "--workers", "3", "--jwt-key", "s" * 32)
-    token = {"Authorization": "Bearer " + jwt.encode({"topics": [7]}, "s" * 32)}
+    token = {
+        "Authorization": "Bearer " + jwt.encode({"topics": [7]}, jwt.Key.load("s" * 32, "HS256"))
+    }
     assert get(port, "/metrics")[0] == 403
     peers = [client(port, "/ws/data/7", token) for _ in range(60)]
     written = redis.write(100)

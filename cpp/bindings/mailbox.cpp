@@ -99,7 +99,7 @@ void register_mailbox(py::module_& module) {
                                return gap.stream == no_stream ? std::nullopt
                                                               : std::optional(gap.stream);
                              })
-      .def_property_readonly("after", [](const Gap& gap) { return id_text(gap.since.id); })
+      .def_property_readonly("after", [](const Gap& gap) { return id_text(gap.after()); })
       .def_property_readonly("until", [](const Gap& gap) { return id_text(gap.until); });
 
   py::class_<Mailbox, Signal, std::shared_ptr<Mailbox>>(module, "Mailbox",

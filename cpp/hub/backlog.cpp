@@ -81,13 +81,16 @@ Backlog::Shed Backlog::shed() {
       }
       continue;
     }
-    // Reading again finds a loss in Redis again. No other gap can be read across, so it takes in
-    // the records before it.
+    // Reading again finds a loss in Redis again. The gap of an older copy moves ahead of
+    // the records. No other gap can be read across, so it takes in the records before it.
     Gap gap = std::get<Gap>(item);
     const bool in_redis = gap.cause == Gap::Cause::trimmed || gap.cause == Gap::Cause::deleted ||
                           gap.cause == Gap::Cause::unsure;
     if (in_redis && shed.rewinds.contains(gap.stream)) continue;
-    if (const auto before = shed.rewinds.extract(gap.stream)) gap.since = before.mapped();
+    if (const auto before = shed.rewinds.find(gap.stream); before != shed.rewinds.end()) {
+      gap.since = before->second;
+      if (!gap.older_copy) shed.rewinds.erase(before);
+    }
     put(gap);
   }
   if (begun() && rest_.size() <= max_copied_rest && rest_.size() < rest_owner_->bytes.size()) {

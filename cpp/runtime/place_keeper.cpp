@@ -245,7 +245,7 @@ void PlaceKeeper::report(const std::vector<Places::Removal>& removals,
   };
   tell(Reason::abandoned, Level::warning, "abandoned place",
        "it has expired, since no reader came back within abandon_after");
-  tell(Reason::retired, Level::info, "retired place",
+  tell(Reason::retired, Level::warning, "retired place",
        "its reader has not come back, and another like it has carried on");
 }
 

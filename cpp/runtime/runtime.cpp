@@ -43,6 +43,7 @@ struct Runtime::Shared {
   /// For `task(engine, promise)`, which answers now or later, or throws an Error.
   template <class Task>
   Answer begin(Task task) {
+    birthplace.require_here();
     Answer answer = make_fork_safe<Outcome>();
     post([task = std::move(task), promise = promise_of(answer, failure)](Engine& engine) mutable {
       try {

@@ -17,7 +17,7 @@ from fanhub._engine import Engine
 from fanhub._errors import ClosedError, Error, Gap, InvalidTypeError, TimedOutError
 from fanhub._tables.arrow import need_pyarrow, to_arrow
 from fanhub._tables.gathering import gather, position_of
-from fanhub._tables.windowing import Windowing
+from fanhub._tables.windowing import Extent, Windowing
 from fanhub._waiting import FOREVER, Steps, Turn, answer, deadline_in, run, run_async
 
 if TYPE_CHECKING:
@@ -146,12 +146,12 @@ class Subscription(Closing, Generic[Item]):
     ) -> "pyarrow.Table":
         """Takes what has arrived, and returns the last `span` of all that such calls have taken.
 
-        A record leaves when it arrived more than `span` ago, or when a later one of its topic is
-        more than `span` ahead of it in `time`. Subscribe with `since=span` to start full.
+        A record is left out when it arrived more than `span` ago, or when a later one of its topic
+        is more than `span` ahead of it in `time`. Subscribe with `since=span` to start full.
 
         Args:
             span: A timedelta, seconds, or an age such as "5m".
-            max_rows: Beyond this the oldest rows leave early, with a warning.
+            max_rows: The most rows, counted from the newest. It warns if the span has more.
             timeout: How long to wait for a subscription that is behind, before warning that it is.
 
         Raises:
@@ -285,7 +285,7 @@ class Subscription(Closing, Generic[Item]):
 
     def _window_filler(
         self, span: object, max_rows: int, timeout: float | None
-    ) -> Callable[[], Steps[tables.Window | Gap]]:
+    ) -> Callable[[], Steps[Extent | Gap]]:
         self._require_readable()
         self._windowing = self._windowing or Windowing(self._engine, self._mailbox)
         return self._windowing.filler(span, max_rows, timeout)

@@ -47,10 +47,11 @@ class Jwt:
             raise InvalidValueError(f"cannot use the key with {algorithm!r}: {error}") from None
         if isinstance(prepared, bytes) and len(prepared) < _SHORTEST_SECRET:
             raise InvalidValueError(f"a secret must have at least {_SHORTEST_SECRET} bytes")
-        self._key = prepared.public_key() if hasattr(prepared, "private_bytes") else prepared
-        if bound := getattr(self._jwt, "Key", None):  # A PyJWT that has it deprecates bare keys.
-            bind = bound.from_secret if isinstance(prepared, bytes) else bound.load
-            self._key = bind(self._key, algorithm)
+        if isinstance(prepared, bytes):
+            self._key = self._jwt.Key.from_secret(prepared, algorithm)
+        else:
+            public = prepared.public_key() if hasattr(prepared, "private_bytes") else prepared
+            self._key = self._jwt.Key.load(public, algorithm)
         self._checks = {"algorithms": [algorithm], "audience": audience, "issuer": issuer}
 
     def __call__(self, request: Request) -> Grant:
