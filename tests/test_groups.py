@@ -12,25 +12,14 @@ import time
 import fanhub
 import pytest
 from support import PATIENCE, ids, python, take, until
-
-DEAD = "DeviceData:dead:g"
-
-
-def group(redis, name="g"):
-    groups = redis.client.xinfo_groups("DeviceData") if redis.client.exists("DeviceData") else []
-    return next((each for each in groups if each["name"].decode() == name), None)
-
-
-def settled(redis):
-    found = group(redis)
-    last = redis.client.xinfo_stream("DeviceData")["last-generated-id"]
-    return found and found["pending"] == 0 and found["last-delivered-id"] == last
+from support.groups import DEAD, dead_ids, group, settled
+from support.redis_server import RedisServer
 
 
 @pytest.fixture
 def pipe(cleanup, connect):
     def pipe(finish, url=None, key="DeviceId", period=0.01, **options):
-        queue = cleanup.enter_context(fanhub.DeferredQueue(finish, period=period))
+        queue = cleanup.enter_context(fanhub.DeferredQueue(finish, period=period, give_up_after=0))
         return connect(url).pipe(queue, key, group="g", **options)
 
     return pipe
@@ -122,7 +111,7 @@ def test_failures_are_retried_and_poison_becomes_a_dead_letter(redis, hub, conne
                 raise ValueError("no good")
             handled.add(number)
 
-    worker = hub.consume(handler, group="g", max_attempts=3, batch=batch)
+    worker = hub.consume(handler, group="g", max_attempts=3, give_up_after=0, batch=batch)
     written = redis.write(50)
     undecodable = redis.add({"no": "topic", "at": "all"})
     until(lambda: settled(redis))
@@ -154,7 +143,7 @@ def test_a_database_that_is_down_makes_no_dead_letters(redis, hub, pipe, kind):
     if kind == "pipe":
         pipe(lambda batch: write(batch.values()), key="Id")
     else:
-        hub.consume(lambda event: write([event]), group="g", max_attempts=2)
+        hub.consume(lambda event: write([event]), group="g", max_attempts=2, give_up_after=0)
     written = []
     while len(failures) < 15:
         written += redis.write(3)
@@ -316,7 +305,186 @@ def test_what_cannot_work_is_refused(redis, connect, memory):
         connect().pipe(print, group="p")
     with pytest.raises(ValueError, match="claim_after"):
         connect().consume(print, group="c", claim_after=0)
+    with pytest.raises(ValueError, match="give_up_after"):
+        connect().consume(print, group="c", give_up_after=-1)
     assert len(redis.client.xinfo_groups("DeviceData")) == 1
+
+
+def test_a_number_for_batch_is_the_most_in_a_list(redis, hub):
+    batches = []
+    written = redis.write(3000)
+    hub.consume(batches.append, group="g", since="0", batch=100)
+    until(lambda: settled(redis))
+    assert max(map(len, batches)) == 100
+    assert [event["Id"] for batch in batches for event in batch] == written
+
+
+def test_stats_outlast_the_worker_and_its_hub(redis, hub):
+    redis.write(3)
+    with hub.consume(len, group="g", since="0") as worker:
+        until(lambda: settled(redis))
+    hub.consume(len, group="other").close()
+    last = worker.stats()
+    hub.close()
+    assert worker.stats() == last
+    assert (last["acknowledged"], last["active"], last["error"]) == (3, 0, None)
+
+
+@pytest.mark.parametrize("kind", ["def", "batch", "async"])
+@pytest.mark.parametrize(
+    "error", [SystemExit, KeyboardInterrupt, asyncio.CancelledError, GeneratorExit, BaseException]
+)
+def test_whatever_a_handler_raises_costs_one_try_of_its_entry(redis, hub, kind, error):
+    seen, raised = [], []
+
+    def handle(*events):
+        if 3 in ids(events) and not raised:
+            raised.append(1)
+            raise error
+        seen.extend(events)
+
+    async def coroutine(event):
+        await asyncio.sleep(0)
+        handle(event)
+
+    written = redis.write(8)
+    handler = {"def": handle, "batch": lambda events: handle(*events), "async": coroutine}[kind]
+    hub.consume(handler, group="g", since="0", batch=kind == "batch")
+    until(lambda: settled(redis))
+    assert (sorted(ids(seen)), raised) == (written, [1])
+
+
+@pytest.mark.parametrize("misspelt", ["key", "topic_field"])
+def test_while_nothing_fits_nothing_is_acknowledged(redis, connect, pipe, caplog, misspelt):
+    written = redis.write(5000)
+    if misspelt == "key":
+        worker = pipe(len, key="Devcie", since="0")
+    else:
+        worker = connect(topic_field="Devcie").consume(len, group="g", since="0")
+    error = until(lambda: worker.stats()["error"])
+    assert '"Devcie"; its fields are ["Id", "DeviceId", "Value"]' in error
+    until(lambda: error in caplog.text)
+    written += redis.write(5)
+    worker.close()
+    assert (worker.stats()["acknowledged"], redis.client.exists(DEAD)) == (0, 0)
+    assert group(redis)["pending"] < 1000
+
+    rows = {}
+    pipe(rows.update, key="Id")
+    until(lambda: settled(redis))
+    assert sorted(rows) == written
+
+
+@pytest.mark.parametrize("kind", ["consume", "pipe"])
+def test_a_stream_that_only_starts_with_junk_is_worked_through(redis, hub, pipe, kind):
+    for number in range(300):
+        redis.add({"Id": number, "no": "topic"})
+    seen = []
+    if kind == "pipe":
+        worker = pipe(lambda batch: seen.extend(batch.values()), since="0")
+    else:
+        worker = hub.consume(seen.append, group="g", since="0")
+    until(lambda: worker.stats()["error"])
+    redis.add({"Id": 300, "DeviceId": 7})
+    until(lambda: settled(redis))
+    assert (ids(seen), dead_ids(redis), worker.stats()["error"]) == ([300], list(range(300)), None)
+
+
+@pytest.mark.parametrize(
+    ("options", "fields", "topic"),
+    [
+        ({"topic_field": "sensor"}, {"Sensor": "a", "Name": "t"}, "a"),
+        ({"topic_field": "sensor"}, {"data": '{"sensor":7,"Name":"t"}'}, 7),
+        ({"topic_field": None}, {"DeviceId": 7, "Name": "t"}, "DeviceData"),
+        ({"topic_field": "device.id"}, {"data": '{"device":{"id":7},"Name":"t"}'}, "7"),
+        ({"payload_field": "body"}, {"DeviceId": 7, "body": '{"Name":"t"}'}, "7"),
+    ],
+)
+def test_the_default_key_follows_topic_field(redis, connect, options, fields, topic):
+    redis.add(fields)
+    rows = {}
+    with fanhub.DeferredQueue(rows.update, period=0.01) as queue:
+        connect(**options).pipe(queue, group="g", since="0")
+        until(lambda: rows)
+    assert list(rows) == [(topic, "t")]
+
+
+@pytest.fixture
+def reloading(cleanup, tmp_path):
+    """A Redis that can go back to its last save and keep its clients, as behind a proxy."""
+    server = RedisServer(tmp_path, options=("--enable-debug-command", "yes"))
+    cleanup.callback(server.stop)
+    return server
+
+
+@pytest.mark.parametrize("copy", ["behind", "unread", "no group", "another lease"])
+def test_an_older_copy_on_one_link_is_a_gap_and_repeats_nothing(reloading, pipe, caplog, copy):
+    redis, values, release = reloading, [], threading.Event()
+
+    def finish(batch):
+        release.wait(PATIENCE)
+        values.extend(ids(batch.values()))
+
+    def write():
+        [number] = redis.write(1)
+        until(lambda: number in values and settled(redis))
+
+    if copy == "no group":
+        redis.write(1)
+        redis.client.save()
+    worker = pipe(finish, redis.url, since="0", claim_after=2)
+    if copy == "unread":
+        # The copy has every entry, and lacks only the reading of them.
+        with redis.client.pipeline() as together:
+            together.xadd("DeviceData", {"Id": 0, "DeviceId": 7})
+            together.execute_command("DEBUG", "RELOAD")
+            together.execute()
+    elif copy != "no group":
+        redis.write(1)
+        until(lambda: group(redis)["pending"] == 1)
+        redis.client.save()
+    release.set()
+    until(lambda: values == [0] and settled(redis))
+    if copy != "unread":
+        write()
+        write()
+    before = list(values)
+
+    with redis.client.pipeline() as together:
+        together.execute_command("DEBUG", "RELOAD", "NOSAVE")
+        if copy == "another lease":
+            together.set("DeviceData:lease:g", "other")
+        together.execute()
+    if copy == "another lease":
+        until(lambda: "has lapsed" in caplog.text)
+        redis.client.delete("DeviceData:lease:g")
+    until(lambda: worker.stats()["gaps"] and settled(redis) and "missed records" in caplog.text)
+    redis.add({"Id": 9, "DeviceId": 7})
+    until(lambda: 9 in values and settled(redis))
+    assert (values, worker.stats()["gaps"]) == ([*before, 9], 1)
+
+
+def test_setid_has_a_pipe_read_again(redis, pipe):
+    seen = []
+    worker = pipe(lambda batch: seen.extend(batch.values()), key="Id", claim_after=2)
+    written = redis.write(5)
+    until(lambda: settled(redis))
+    redis.client.xgroup_setid("DeviceData", "g", "0")
+    until(lambda: len(seen) == 10)
+    assert (ids(seen), worker.stats()["gaps"]) == (written * 2, 0)
+
+
+def test_a_pipe_that_regains_its_lease_writes_what_it_had_not(redis, hub, caplog):
+    rows = {}
+    with fanhub.DeferredQueue(rows.update, period=1000) as queue:
+        worker = hub.pipe(queue, "Id", group="g", claim_after=1)
+        written = redis.write(5)
+        until(lambda: worker.stats()["pending"] == 5)
+        redis.client.set("DeviceData:lease:g", "other")
+        until(lambda: "has lapsed" in caplog.text)
+        redis.client.delete("DeviceData:lease:g")
+        until(lambda: queue.flush() or settled(redis))
+    assert sorted(rows) == written
 
 
 CONSUMER = """

@@ -1,6 +1,9 @@
 import asyncio
 import collections
+import concurrent.futures
+import contextlib
 import decimal
+import gc
 import logging
 import threading
 import weakref
@@ -133,6 +136,81 @@ def test_values_are_released(sink):
         queue.try_remove(2)
         queue.flush()
         until(lambda: not any(ref() for ref in weak))
+
+
+@pytest.mark.parametrize("down", [False, True], ids=["poison", "outage"])
+def test_values_are_released_after_a_close_that_fails(down):
+    class Value:
+        pass
+
+    def finish(batch):
+        if down or 0 in batch:
+            raise OSError("refused")
+
+    queue, weak = DeferredQueue(finish), []
+    for key in range(10):
+        queue.put(key, value := Value())
+        weak.append(weakref.ref(value))
+    del value
+    # The log's records would hold the batch too, through their tracebacks.
+    logging.disable()
+    try:
+        with contextlib.suppress(FlushError):
+            queue.close(timeout=0.3)
+            pytest.fail("it wrote everything")
+        until(lambda: gc.collect() >= 0 and not any(ref() for ref in weak))
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+@pytest.mark.parametrize("hook", ["finish", "async finish", "error", "on_retry", "overflow"])
+@pytest.mark.parametrize(
+    "error", [SystemExit, KeyboardInterrupt, asyncio.CancelledError, GeneratorExit, BaseException]
+)
+def test_whatever_a_hook_raises_loses_no_row(sink, hook, error):
+    raised = []
+
+    def raise_once(*_):
+        if not raised:
+            raised.append(1)
+            raise error
+
+    def finish(batch):
+        if hook.endswith("finish"):
+            raise_once()
+        elif hook != "overflow" and 0 in batch and not raised:
+            raise OSError("refused")
+        sink(batch)
+
+    async def coroutine(batch):
+        finish(batch)
+
+    def fill():
+        with DeferredQueue(coroutine if hook == "async finish" else finish, **options) as queue:
+            for key in range(10):
+                queue.put(key, key)
+            with contextlib.suppress(FlushError):
+                queue.flush()
+
+    options = {} if hook.endswith("finish") else {hook: raise_once}
+    options["max_entities"] = 5 if hook == "overflow" else 100
+    # On the main thread, a KeyboardInterrupt from `overflow` would be taken for Ctrl-C.
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pool.submit(fill).result()
+    assert (sorted(sink.rows()), raised) == ([(key, key) for key in range(10)], [1])
+
+
+@pytest.mark.parametrize("options", [{}, {"give_up_after": 0.2}], ids=["default", "short"])
+def test_a_row_is_poison_only_after_give_up_after(sink, options):
+    errors, retries = [], []
+    hooks = {"error": lambda batch, _: errors.append(batch), "on_retry": retries.append}
+    with DeferredQueue(sink, period=0.01, **hooks, **options) as queue:
+        for key in range(4):
+            queue.put(key, key or "bad")
+        until(lambda: errors or (not options and len(retries) > 5))
+        queue.put(0, "mended")
+        until(lambda: (0, "mended") in sink.rows())
+    assert errors == ([{0: "bad"}] if options else [])
 
 
 def test_8_threads_increment_and_borrow_while_flushes_race_them():

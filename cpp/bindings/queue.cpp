@@ -19,12 +19,13 @@ Duration duration(double seconds) {
 }
 
 std::shared_ptr<Queue> make_queue(double period, std::size_t batch_size, std::size_t max_keys,
-                                  double wait_for_busy, int attempts) {
+                                  double wait_for_busy, int attempts, double give_up_after) {
   return make_fork_safe<Queue>(queue::Options{.period = duration(period),
                                               .batch_size = batch_size,
                                               .max_keys = max_keys,
                                               .wait_for_busy = duration(wait_for_busy),
-                                              .attempts = attempts});
+                                              .attempts = attempts,
+                                              .give_up_after = duration(give_up_after)});
 }
 
 /// A dict, or without `keyed` a list of the values; None if no batch is due.
@@ -45,10 +46,11 @@ py::object next_batch(Queue& queue, bool keyed) {
   return batch;
 }
 
-/// (key, value, whether it is a sum) for each value.
-py::list contents(const Queue& queue) {
+/// (key, value, whether it is a sum) for each value. A group's are left out unless `deliveries`.
+py::list contents(const Queue& queue, bool deliveries) {
   std::vector<std::tuple<std::string, Snapshot, bool>> rows;
   queue.for_each([&](std::string_view key, const queue::Value& value, queue::Origin origin) {
+    if (!deliveries && queue::delivery_in(value) != nullptr) return;
     std::get<1>(rows.emplace_back(key, value, origin == queue::Origin::sum)).detach();
   });
   py::list list;
@@ -88,7 +90,8 @@ void register_queue(py::module_& module) {
   const py::class_<queue::Loan, std::shared_ptr<queue::Loan>> loan(module, "Loan");
   py::class_<Queue, Signal, std::shared_ptr<Queue>>(module, "Queue")
       .def(py::init(&make_queue), py::kw_only(), py::arg("period"), py::arg("batch_size"),
-           py::arg("max_keys"), py::arg("wait_for_busy"), py::arg("attempts"))
+           py::arg("max_keys"), py::arg("wait_for_busy"), py::arg("attempts"),
+           py::arg("give_up_after"))
       .def("open", [](Queue& self) { self.open(now()); })
       .def("seal", [](Queue& self, double grace) { self.seal(now() + duration(grace)); })
       .def("trigger", &Queue::trigger)

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.hpp"
+#include "runtime/crew.hpp"
 
 namespace fanhub::bindings {
 
@@ -14,12 +15,18 @@ Runtime::Answer hire(Runtime& runtime, std::int64_t id, const py::kwargs& option
   work.group = options["group"].cast<std::string>();
   work.member = options["member"].cast<std::string>();
   work.claim_after = std::chrono::milliseconds(options["claim_after_ms"].cast<std::int64_t>());
+  work.max_attempts = options["max_attempts"].cast<int>();
   work.key_fields = options["key_fields"].cast<std::vector<std::string>>();
   work.bare_key = options["bare_key"].cast<bool>();
   if (const auto since = options["since"].cast<std::optional<std::string>>()) {
     work.since = runtime.settings().hub.parse_start(*since);
   }
   return runtime.hire(id, std::move(work));
+}
+
+Runtime::Answer redrive(Runtime& runtime, std::int64_t id, bool force) {
+  return runtime.with_crew(
+      [=](Crew& crew, const Promise& promise) { crew.redrive(id, force, promise); });
 }
 
 }  // namespace
@@ -49,6 +56,7 @@ void register_runtime(py::module_& module) {
       .def("hire", &hire)
       .def("stop_reading", &Runtime::stop_reading)
       .def("dismiss", &Runtime::dismiss)
+      .def("redrive", &redrive)
       .def("work_stats", &Runtime::work_stats)
       .def("close_server", &Runtime::close_server)
       .def_property_readonly("stopped", &Runtime::stopped)

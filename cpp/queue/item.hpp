@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,21 @@ struct Loan {
 /// How a value came to be, which decides what it does to an older one that has failed.
 enum class Origin : std::uint8_t { put, sum, other };
 
+/// What is known of an item that has failed alone.
+struct Failing {
+  /// How often its present value has, and how many writes had succeeded when it first did.
+  int count = 0;
+  std::uint64_t successes_then = 0;
+  /// For how long it has failed outside outages, and when that was last added to.
+  Duration age{};
+  Time aged_at{};
+  std::uint64_t successes_when_aged = 0;
+  /// Its next try, if it has a time of its own.
+  std::optional<Time> due{};
+  /// Flushes up to this one, in the queue's own count, do not wait for it.
+  std::uint64_t excused_from = 0;
+};
+
 struct Cell;
 
 /// A value that takes no more changes, on its way to being written.
@@ -39,9 +55,9 @@ struct Item {
   std::shared_ptr<Item> next;
 
   enum class State : std::uint8_t { waiting, flying, failed, condemned } state = State::waiting;
-  /// How often it has failed alone, and how many writes had succeeded when it first did.
-  int failures = 0;
-  std::uint64_t successes_then = 0;
+  std::unique_ptr<Failing> failing;
+
+  [[nodiscard]] std::uint64_t excused_from() const { return failing ? failing->excused_from : 0; }
 };
 
 using ItemPtr = std::shared_ptr<Item>;
@@ -63,6 +79,7 @@ struct Cell
 struct Lot {
   std::vector<ItemPtr> items;
   int failures = 0;
+  bool on_trial = false;
 };
 
 }  // namespace fanhub::queue

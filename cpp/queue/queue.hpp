@@ -15,6 +15,7 @@
 #include "base/signal.hpp"
 #include "queue/store.hpp"
 #include "queue/triage.hpp"
+#include "queue/trial.hpp"
 
 namespace fanhub::queue {
 
@@ -26,6 +27,7 @@ struct Options {
   Duration wait_for_busy{};
   /// As for Triage.
   int attempts = 2;
+  Duration give_up_after{};
 };
 
 /// Merges values by key, and hands them out in batches. It has no thread and no clock of its own:
@@ -57,6 +59,8 @@ class Queue final : public Signal {
   bool try_remove(std::string_view key);
   /// Puts them all in one step, whatever the limit. Returns false if the queue is not open.
   bool put_all(std::span<std::pair<std::string, std::unique_ptr<Delivery>>> deliveries);
+  /// A delivery's `Hold` has gone.
+  void resume();
 
   // For whoever runs it.
 
@@ -65,6 +69,8 @@ class Queue final : public Signal {
   void seal(Time force_at);
   void trigger();
   /// Answered with true when all that is queued now has left, or with false when that cannot be.
+  /// Meanwhile attempts alone decide which of the caller's values are poison. It does not wait for
+  /// a delivery that fails while others succeed.
   std::shared_ptr<Outcome> flush(Time now);
   /// Answered when a new key may fit.
   std::shared_ptr<Outcome> room();
@@ -107,6 +113,7 @@ class Queue final : public Signal {
  private:
   struct Flush {
     std::weak_ptr<Outcome> answer;
+    std::uint64_t number;
     std::uint64_t boundary;
     std::size_t left;
   };
@@ -117,16 +124,19 @@ class Queue final : public Signal {
   Cell* writable(std::string_view key, bool force);
   Value replace(Cell& cell, Value value);
   void discard(Value value);
-  void on_leave(std::uint64_t stamp);
+  void supersede(Cell& cell);
+  void on_leave(std::uint64_t stamp, std::uint64_t excused_from);
   void answer_waiters(bool stuck);
   std::optional<Lot> choose(Time now);
   [[nodiscard]] bool stuck(Time now);
-  void fail(const ItemPtr& item);
+  [[nodiscard]] bool patient(const Item& item) const;
+  void fail(const ItemPtr& item, bool alone);
   Lot land(Time now, std::size_t untried = 0);
 
   Options options_;
   Store store_;
   Triage triage_;
+  Trial trial_;
   bool open_ = false;
   bool wake_ = false;
   bool triggered_ = false;
@@ -143,6 +153,7 @@ class Queue final : public Signal {
   Time flying_since_;
 
   std::vector<Flush> flushes_;
+  std::uint64_t flush_count_ = 0;
   std::weak_ptr<Outcome> room_;
   std::vector<Handle> discards_;
 

@@ -43,8 +43,16 @@ Cell* Queue::writable(std::string_view key, bool force) {
 
 Value Queue::replace(Cell& cell, Value value) {
   Value displaced = store_.put(cell, std::move(value));
-  if (cell.items) discard(store_.supersede(cell));
+  if (cell.items) supersede(cell);
   return displaced;
+}
+
+void Queue::supersede(Cell& cell) {
+  const ItemPtr item = cell.items;
+  Value old = store_.supersede(cell);
+  if (std::holds_alternative<std::monostate>(old)) return;
+  if (item->failing) triage_.renew(item);
+  discard(std::move(old));
 }
 
 Queue::Result Queue::put(std::string_view key, Handle& value, bool force) {
@@ -137,6 +145,8 @@ bool Queue::put_all(std::span<std::pair<std::string, std::unique_ptr<Delivery>>>
   return true;
 }
 
+void Queue::resume() { wake(lock()); }
+
 void Queue::discard(Value value) {
   if (Delivery* const delivery = delivery_in(value)) {
     delivery->done();
@@ -149,6 +159,9 @@ void Queue::clear() {
   const Lock held = lock();
   // A flush must not take the values that leave here for written.
   answer_waiters(true);
+  if (const auto lot = trial_.take()) {
+    for (const ItemPtr& item : lot->items) item->state = Item::State::waiting;
+  }
   for (Cell* const cell : store_.cells()) {
     for (Value& value : store_.remove(*cell)) {
       if (delivery_in(value) == nullptr) discard(std::move(value));

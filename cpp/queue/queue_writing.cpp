@@ -8,10 +8,13 @@ namespace fanhub::queue {
 
 using State = Item::State;
 
+// A source that ends while it has a hold does not call `resume`.
+constexpr std::chrono::milliseconds hold_check(50);
+
 Queue::Queue(const Options& options)
     : options_(options),
-      store_([this](std::uint64_t stamp) { on_leave(stamp); }),
-      triage_(options.attempts) {}
+      store_(std::bind_front(&Queue::on_leave, this)),
+      triage_(options.attempts, options.give_up_after) {}
 
 void Queue::wake(Lock held) {
   wake_ = true;
@@ -41,7 +44,10 @@ void Queue::trigger() {
 std::shared_ptr<Outcome> Queue::flush(Time now) {
   auto answer = make_fork_safe<Outcome>();
   Lock held = lock();
-  flushes_.push_back({.answer = answer, .boundary = store_.stamp(), .left = store_.value_count()});
+  flushes_.push_back({.answer = answer,
+                      .number = ++flush_count_,
+                      .boundary = store_.stamp(),
+                      .left = store_.value_count()});
   answer_waiters(false);
   triggered_ = true;
   fresh_at_ = now;
@@ -58,8 +64,10 @@ std::shared_ptr<Outcome> Queue::room() {
   return answer;
 }
 
-void Queue::on_leave(std::uint64_t stamp) {
-  for (Flush& flush : flushes_) flush.left -= stamp <= flush.boundary ? 1 : 0;
+void Queue::on_leave(std::uint64_t stamp, std::uint64_t excused_from) {
+  for (Flush& flush : flushes_) {
+    if (stamp <= flush.boundary && flush.number > excused_from) --flush.left;
+  }
 }
 
 void Queue::answer_waiters(bool stuck) {
@@ -94,19 +102,33 @@ bool Queue::next(Time now, const Show& show) {
     fresh_at_ = now;
   }
 
-  while ((flying_ = choose(now))) {
-    std::erase_if(flying_->items, [this](const ItemPtr& item) {
-      const Delivery* const delivery = delivery_in(item->value);
-      if (delivery == nullptr || delivery->current()) return false;
-      store_.remove(*item);
-      return true;
-    });
-    if (flying_->items.empty()) continue;
-    flying_since_ = now;
-    for (const ItemPtr& item : flying_->items) {
-      item->state = State::flying;
-      show(item->cell->key, item->value, item->origin);
+  for (;;) {
+    if (trial_.recording()) {
+      look_at_ = now + hold_check;
+      return false;
     }
+    std::optional<Lot> lot = choose(now);
+    if (!lot) break;
+    bool suspects = false;
+    std::erase_if(lot->items, [&](const ItemPtr& item) {
+      item->state = State::flying;
+      const Delivery* const delivery = delivery_in(item->value);
+      if (delivery == nullptr) return false;
+      if (!delivery->current()) {
+        store_.remove(*item);
+        return true;
+      }
+      suspects = suspects || delivery->suspicion != Delivery::Suspicion::none;
+      return false;
+    });
+    if (lot->items.empty()) continue;
+    if (suspects && !lot->on_trial) {
+      trial_.begin(std::move(*lot));
+      continue;
+    }
+    for (const ItemPtr& item : lot->items) show(item->cell->key, item->value, item->origin);
+    flying_ = std::move(lot);
+    flying_since_ = now;
     return true;
   }
 
@@ -118,14 +140,17 @@ bool Queue::next(Time now, const Show& show) {
 
 // New values and retries take turns, so that neither can hold up the other.
 std::optional<Lot> Queue::choose(Time now) {
+  if (auto lot = trial_.take()) return lot;
   fresh_first_ = !fresh_first_;
   for (const bool fresh : {fresh_first_, !fresh_first_}) {
     if (!fresh) {
       if (auto lot = triage_.next(now)) return lot;
     } else if (now >= fresh_at_) {
       std::erase_if(untried_, [](const ItemPtr& item) { return item->cell == nullptr; });
-      if (!untried_.empty()) return Lot{.items = std::exchange(untried_, {})};
-      Lot lot{.items = store_.take(boundary_, options_.batch_size, now, now >= force_at_)};
+      Lot lot{.items = untried_.empty()
+                           ? store_.take(boundary_, options_.batch_size, now, now >= force_at_)
+                           : std::exchange(untried_, {})};
+      Trial::set_apart(lot, untried_);
       if (!lot.items.empty()) return lot;
     }
   }
@@ -134,7 +159,7 @@ std::optional<Lot> Queue::choose(Time now) {
 
 // Whether all that is left is poison, or borrowed for too long. Also brings `look_at_` forward.
 bool Queue::stuck(Time now) {
-  bool stuck = triage_.hopeless() && now >= fresh_at_;
+  bool stuck = !flushes_.empty() && now >= fresh_at_ && triage_.hopeless(flush_count_);
   const bool closing = force_at_ != Time::max();
   for (const Store::Recall& recall : store_.recalls()) {
     const Time overdue_at = recall.since + options_.wait_for_busy;
@@ -168,6 +193,7 @@ std::vector<std::string> Queue::take_overdue(Time now) {
 
 Lot Queue::land(Time now, std::size_t untried) {
   Lot lot = std::exchange(flying_, std::nullopt).value_or(Lot{});
+  trial_.end(lot);
   for (const ItemPtr& item : std::span(lot.items).last(untried)) {
     item->state = State::waiting;
     untried_.push_back(item);
@@ -177,9 +203,27 @@ Lot Queue::land(Time now, std::size_t untried) {
   return lot;
 }
 
-void Queue::fail(const ItemPtr& item) {
+// Whether there is the time and the room to go on trying an item.
+bool Queue::patient(const Item& item) const {
+  const bool full = store_.key_count() >= options_.max_keys;
+  if (full && triage_.failing() >= options_.max_keys / 2) return false;
+  if (const Delivery* const delivery = delivery_in(item.value)) return delivery->may_wait();
+  return std::ranges::all_of(flushes_, [](const Flush& flush) { return flush.answer.expired(); });
+}
+
+void Queue::fail(const ItemPtr& item, bool alone) {
   item->state = State::failed;
-  discard(store_.supersede(*item->cell));
+  Delivery* const delivery = alone ? delivery_in(item->value) : nullptr;
+  if (delivery != nullptr) delivery->failed();
+  if (delivery != nullptr && !delivery->current()) {
+    store_.remove(*item);
+    return;
+  }
+  supersede(*item->cell);
+  // A newer value that has taken its place is still to be tried.
+  if (delivery != nullptr && Triage::aging(*item) && item->failing->count > 0) {
+    on_leave(item->stamp, std::exchange(item->failing->excused_from, flush_count_));
+  }
 }
 
 void Queue::succeeded(Time now, std::span<const std::size_t> failed, std::size_t untried) {
@@ -196,8 +240,8 @@ void Queue::succeeded(Time now, std::span<const std::size_t> failed, std::size_t
       discard(store_.remove(*lot.items[i]));
     } else {
       failed = failed.subspan(1);
-      triage_.failed({.items = {lot.items[i]}}, now);
-      fail(lot.items[i]);
+      triage_.failed({.items = {lot.items[i]}}, now, /*patient=*/true);
+      fail(lot.items[i], /*alone=*/true);
     }
     after_success = success;
     if (success) fresh_at_ = now;
@@ -208,21 +252,26 @@ void Queue::succeeded(Time now, std::span<const std::size_t> failed, std::size_t
 
 bool Queue::failed(Time now) {
   const Lock held = lock();
+  const Duration per_item = per_item_;
+  const bool trial = flying_ && flying_->on_trial;
   Lot lot = land(now);
+  // A slow retry of a bad item must not make a member take less work at a time.
+  if (lot.failures > 0) per_item_ = per_item;
   ++failures_;
-  if (!triage_.failed(lot, now)) {
+  if (!triage_.failed(lot, now, patient(*lot.items.front()))) {
     flying_ = std::move(lot);
     return true;
   }
-  for (const ItemPtr& item : lot.items) fail(item);
-  if (lot.failures == 0) fresh_at_ = now + triage_.delay();
+  for (const ItemPtr& item : lot.items) fail(item, lot.items.size() == 1);
+  // What was set apart from one batch gets one pause in all, as the batch would.
+  if (lot.failures == 0 && (!trial || untried_.empty())) fresh_at_ = now + triage_.delay();
   answer_waiters(false);
   return false;
 }
 
 bool Queue::sentence(bool reported, const std::string& reason, Time now) {
   const Lock held = lock();
-  const ItemPtr item = land(now).items.at(0);
+  const ItemPtr item = std::exchange(flying_, std::nullopt).value_or(Lot{}).items.at(0);
   Delivery* const delivery = delivery_in(item->value);
   if (delivery != nullptr) {
     delivery->bury(reason);
@@ -232,7 +281,7 @@ bool Queue::sentence(bool reported, const std::string& reason, Time now) {
   } else {
     item->state = State::condemned;
     triage_.condemn(item, now);
-    discard(store_.supersede(*item->cell));
+    supersede(*item->cell);
   }
   const bool left = reported || delivery != nullptr;
   poisoned_ += left ? 1 : 0;

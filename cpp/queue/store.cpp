@@ -41,7 +41,7 @@ Value Store::supersede(Cell& cell) {
   if (item.state == State::condemned) return remove(item);
   // The new value stays in the old one's lot. In a fresh batch it could meet the same bad row
   // again, and a key that changes often would never be written.
-  item.failures = 0;
+  if (item.failing) item.failing->count = 0;
   item.origin = Origin::put;
   return std::exchange(item.value, close(cell));
 }
@@ -71,7 +71,7 @@ Value Store::close(Cell& cell) {
   cell.loan.reset();
   --open_count_;
   --value_count_;
-  on_leave_(cell.stamp);
+  on_leave_(cell.stamp, 0);
   return std::exchange(cell.open, {});
 }
 
@@ -81,7 +81,7 @@ Value Store::unlink(Item& item) {
   const ItemPtr keep = std::exchange(*link, std::exchange(item.next, nullptr));
   item.cell = nullptr;
   --value_count_;
-  on_leave_(item.stamp);
+  on_leave_(item.stamp, item.excused_from());
   return std::exchange(item.value, {});
 }
 

@@ -17,9 +17,9 @@ namespace fanhub::queue {
 /// Every queued value, by key and in order of arrival. Not thread-safe.
 class Store {
  public:
-  /// `on_leave` gets the stamp of each value that leaves.
-  explicit Store(std::function<void(std::uint64_t stamp)> on_leave)
-      : on_leave_(std::move(on_leave)) {}
+  /// Hears of each value that leaves.
+  using OnLeave = std::function<void(std::uint64_t stamp, std::uint64_t excused_from)>;
+  explicit Store(OnLeave on_leave) : on_leave_(std::move(on_leave)) {}
 
   [[nodiscard]] Cell* find(std::string_view key) const {
     const auto found = cells_.find(Lookup{.key = key, .hash = std::hash<std::string_view>()(key)});
@@ -82,7 +82,7 @@ class Store {
   Value unlink(Item& item);
   void tidy(Cell& cell);
 
-  std::function<void(std::uint64_t)> on_leave_;
+  OnLeave on_leave_;
   boost::unordered_flat_set<Slot, Compare, Compare> cells_;
   /// Cells with an open value that may be next. One with items is dropped from here when reached.
   boost::intrusive::list<Cell, boost::intrusive::constant_time_size<false>> ready_;

@@ -23,9 +23,22 @@ class Delivery {
   virtual void done() = 0;
   /// It is poison.
   virtual void bury(const std::string& reason) = 0;
+  /// It has failed alone, and may stay queued for long.
+  virtual void failed() = 0;
+  /// False while the source has so many that fail that it has no room for others.
+  [[nodiscard]] virtual bool may_wait() const = 0;
+
+  /// The queue writes nothing until every copy of this has gone. Then call `Queue::resume`.
+  using Hold = std::shared_ptr<void>;
+  /// For a suspect: it is about to be written.
+  virtual void begin_trial(bool alone, const Hold& hold) = 0;
+  /// The process has survived that.
+  virtual void end_trial(const Hold& hold) = 0;
 
   /// They last as long as the delivery.
   std::string_view bytes;
+  /// Whether it may have ended an earlier process, and if so how it is to be tried.
+  enum class Suspicion : std::uint8_t { none, among_few, alone } suspicion = Suspicion::none;
 };
 
 /// Numbers are sums that the queue keeps itself.

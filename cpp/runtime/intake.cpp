@@ -1,47 +1,20 @@
 #include "runtime/intake.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
-
-#include "base/text.hpp"
-#include "queue/key.hpp"
-#include "record/json_writer.hpp"
 
 namespace fanhub {
 namespace {
 
-using queue::KeyPart;
-using Tag = KeyPart::Tag;
-
-// Values that a dict takes for one key, such as 1, 1.0 and True, must be one key here too.
-void write_part(Bytes& key, const Field& field) {
-  if (field.kind == Kind::integer) {
-    if (const auto number = parse_number<std::int64_t>(field.value)) {
-      KeyPart::write(key, Tag::integer, *number);
-    } else {
-      KeyPart::write(key, Tag::big_integer, field.value);
-    }
-  } else if (field.kind == Kind::real) {
-    const double number = parse_real(field.value).value_or(NAN);
-    if (std::abs(number) < 9e18 && number == std::trunc(number)) {
-      KeyPart::write(key, Tag::integer, static_cast<std::int64_t>(number));
-    } else {
-      Arena arena;
-      KeyPart::write(key, Tag::real, real_text(number, arena));
-    }
-  } else if (field.kind == Kind::boolean) {
-    KeyPart::write(key, Tag::integer, field.value == true_text ? 1 : 0);
-  } else if (field.kind == Kind::null) {
-    KeyPart::write(key, Tag::none, 0);
-  } else {
-    KeyPart::write(key, Tag::text, field.value);
-  }
+Attempts attempts_of(EntryId id, Intake::Counts counts) {
+  const auto found = std::ranges::lower_bound(counts, id, {}, &stream::Membership::Pending::id);
+  return {found != counts.end() && found->id == id ? found->deliveries : 1};
 }
 
 }  // namespace
 
-void Intake::add(std::span<const Entry> entries, Ledger& ledger, std::deque<Poison>& poison) {
+void Intake::add(std::span<const Entry> entries, Counts counts, Ledger& ledger,
+                 std::deque<Poison>& poison) {
   const auto gathered_before = std::ssize(gathered_);
   const auto poison_before = std::ssize(poison);
   keys_.clear();
@@ -51,48 +24,39 @@ void Intake::add(std::span<const Entry> entries, Ledger& ledger, std::deque<Pois
   fates.reserve(entries.size());
   for (const Entry& entry : std::views::reverse(entries)) {
     const EntryId id = entry.id();
-    if (!ledger.holds(id)) fates.emplace_back(id, add(entry, id, ledger, poison));
+    if (ledger.holds(id)) continue;
+    fates.emplace_back(id, add(entry, id, attempts_of(id, counts), ledger, poison));
   }
   for (const auto& [id, superseded] : std::views::reverse(fates)) ledger.enter(id, superseded);
   std::reverse(gathered_.begin() + gathered_before, gathered_.end());
   std::reverse(poison.begin() + poison_before, poison.end());
 }
 
-bool Intake::add(const Entry& entry, EntryId id, Ledger& ledger, std::deque<Poison>& poison) {
-  Record record;
-  record.id = id;
-  record.stream = stream_;
-  const auto topic = decoder_.open(entry, stream_);
-  if (topic) {
-    record.topic = *topic;
-    record.fields = decoder_.fields();
+bool Intake::add(const Entry& entry, EntryId id, Attempts attempts, Ledger& ledger,
+                 std::deque<Poison>& poison) {
+  if (!reader_.read(entry, id)) {
+    poison.push_back({.id = id, .reason = reader_.problem(), .json = {}});
+    return false;
   }
-  if (auto problem = topic ? write_key(record) : decoder_.problem()) {
-    poison.push_back({.id = id, .reason = std::move(*problem), .json = {}});
+  if (attempts.spent(work_.max_attempts)) {
+    poison.push_back(
+        {.id = id, .reason = "its process ended or hung while handling it alone", .json = {}});
     return false;
   }
   if (work_.is_pipe()) {
-    if (keys_.contains(key_.view())) return true;
-    keys_.insert(key_texts_.keep(key_.view()));
+    if (keys_.contains(reader_.key())) return true;
+    keys_.insert(key_texts_.keep(reader_.key()));
   }
-  gathered_.emplace_back(key_.view(), ledger.issue(record));
+  gathered_.emplace_back(reader_.key(),
+                         ledger.issue(reader_.record(), attempts, suspicion(attempts)));
   return false;
 }
 
-std::optional<std::string> Intake::write_key(const Record& record) {
-  key_.clear();
-  if (!work_.is_pipe()) {
-    // Nobody reads these keys back, and a short one needs no allocation.
-    key_.append({reinterpret_cast<const char*>(&++serial_), sizeof serial_});
-    return std::nullopt;
-  }
-  if (!work_.bare_key) KeyPart::write(key_, Tag::tuple, std::ssize(work_.key_fields));
-  for (const std::string& name : work_.key_fields) {
-    const Field* const field = find_any_case(record.fields, name);
-    if (field == nullptr) return "it lacks the key's field " + quote(name);
-    write_part(key_, *field);
-  }
-  return std::nullopt;
+Ledger::Suspicion Intake::suspicion(Attempts attempts) const {
+  using enum queue::Delivery::Suspicion;
+  if (!attempts.suspect(work_.max_attempts)) return none;
+  // A pipe may hold a hundred times as many entries as a worker.
+  return work_.is_pipe() && !attempts.died_on_trial() ? among_few : alone;
 }
 
 void Intake::hand_over() {

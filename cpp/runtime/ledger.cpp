@@ -18,18 +18,25 @@ struct Ledger::Shared {
   template <class Change>
   void tell(Change change) {
     std::unique_lock lock(mutex);
-    const bool first = done.empty() && poison.empty();
+    const bool first = !std::exchange(told, true);
     change();
     lock.unlock();
     if (first && !ended) on_news();
   }
 
+  Mode mode = Mode::any_order;
   std::function<void()> on_news;
   std::atomic<queue::Time> until = queue::Time::max();
   std::atomic<bool> ended = false;
   std::atomic<std::size_t> bytes = 0;
+  std::atomic<std::size_t> failing = 0;
+  std::atomic<std::size_t> failing_bytes = 0;
+  std::atomic<std::size_t> suspects = 0;
   std::mutex mutex;
+  bool told = false;
   std::vector<EntryId> done;
+  std::vector<EntryId> failed;
+  std::vector<TrialNote> trials;
   std::vector<Poison> poison;
   /// Only for the I/O thread.
   Bytes scratch;
@@ -52,15 +59,54 @@ class Ledger::Ticket final : public queue::Delivery {
   }
   Ticket(const Ticket&) = delete;
   Ticket& operator=(const Ticket&) = delete;
-  ~Ticket() override { shared_->bytes -= bytes.size(); }
+  ~Ticket() override {
+    shared_->bytes -= bytes.size();
+    note_tried();
+  }
 
-  [[nodiscard]] bool current() const override { return shared_->valid(); }
+  void suspect(Attempts attempts, Suspicion how) {
+    suspicion = how;
+    attempts_ = attempts;
+    untried_suspect_ = true;
+    ++shared_->suspects;
+  }
+
+  [[nodiscard]] bool current() const override {
+    return shared_->valid() && !(failing_ && shared_->mode == Mode::one_try);
+  }
 
   void done() override {
-    shared_->tell([this] { shared_->done.push_back(Packed(bytes.data()).id()); });
+    note_tried();
+    note_settled();
+    shared_->tell([this] { shared_->done.push_back(id()); });
+  }
+
+  void failed() override {
+    if (std::exchange(failing_, true)) return;
+    ++shared_->failing;
+    shared_->failing_bytes += bytes.size();
+    if (shared_->mode == Mode::one_try) {
+      bury({});
+    } else if (shared_->mode == Mode::in_order) {
+      shared_->tell([this] { shared_->failed.push_back(id()); });
+    }
+  }
+
+  [[nodiscard]] bool may_wait() const override {
+    return shared_->failing < max_entries / 4 * 3 && shared_->failing_bytes < max_bytes / 4 * 3;
+  }
+
+  void begin_trial(bool alone, const Hold& hold) override {
+    tell_trial(attempts_.on_trial(alone), hold);
+  }
+
+  void end_trial(const Hold& hold) override {
+    note_tried();
+    tell_trial(std::nullopt, hold);
   }
 
   void bury(const std::string& reason) override {
+    note_settled();
     std::vector<Field> fields;
     const Record record = Packed(bytes.data()).unpack(fields);
     Bytes json;
@@ -72,48 +118,97 @@ class Ledger::Ticket final : public queue::Delivery {
   }
 
  private:
+  [[nodiscard]] EntryId id() const { return Packed(bytes.data()).id(); }
+
+  void note_tried() {
+    if (std::exchange(untried_suspect_, false)) --shared_->suspects;
+  }
+
+  void note_settled() {
+    if (!failing_) return;
+    --shared_->failing;
+    shared_->failing_bytes -= bytes.size();
+  }
+
+  void tell_trial(std::optional<Attempts> during, const Hold& hold) {
+    shared_->tell([&] {
+      // Nobody would collect the note, and its hold would stop the queue.
+      if (shared_->ended) return;
+      shared_->trials.push_back({.id = id(), .before = attempts_, .during = during, .hold = hold});
+    });
+  }
+
+  bool untried_suspect_ = false;
+  bool failing_ = false;
+  Attempts attempts_;
   std::shared_ptr<Shared> shared_;
 };
 
-Ledger::Ledger(bool in_order, std::function<void()> on_news)
-    : in_order_(in_order), shared_(std::make_shared<Shared>()) {
+Ledger::Ledger(Mode mode, std::function<void()> on_news)
+    : in_order_(mode == Mode::in_order), shared_(std::make_shared<Shared>()) {
+  shared_->mode = mode;
   shared_->on_news = std::move(on_news);
 }
 
-Ledger::~Ledger() { shared_->ended = true; }
+Ledger::~Ledger() {
+  const std::scoped_lock lock(shared_->mutex);
+  shared_->ended = true;
+  shared_->trials.clear();
+}
 
 void Ledger::extend(queue::Time until) { shared_->until = until; }
 bool Ledger::valid() const { return shared_->valid(); }
 std::size_t Ledger::bytes() const { return shared_->bytes; }
+std::size_t Ledger::failing() const { return shared_->failing; }
+std::size_t Ledger::suspects() const { return shared_->suspects; }
 
 void Ledger::enter(EntryId id, bool settled) {
   if (!settled) open_.insert(id);
   if (settled || in_order_) order_.push_back(id);
 }
 
-std::unique_ptr<queue::Delivery> Ledger::issue(const Record& record) {
+std::unique_ptr<queue::Delivery> Ledger::issue(const Record& record, Attempts attempts,
+                                               Suspicion suspicion) {
   shared_->scratch.clear();
   pack(shared_->scratch, record);
   const std::string_view packed = shared_->scratch.view();
-  return std::unique_ptr<Ticket>(new (packed) Ticket(shared_, packed));
+  std::unique_ptr<Ticket> ticket(new (packed) Ticket(shared_, packed));
+  if (suspicion != Suspicion::none) ticket->suspect(attempts, suspicion);
+  return ticket;
 }
 
 void Ledger::settle(EntryId id) {
-  if (open_.erase(id) > 0 && !in_order_) order_.push_back(id);
+  if (open_.erase(id) == 0) return;
+  if (!in_order_) order_.push_back(id);
+  if (!failed_.empty()) failed_.erase(id);
+  if (!aside_.empty() && aside_.erase(id) > 0) returned_.push_back(id);
 }
 
-void Ledger::collect(std::deque<Poison>& poison) {
+std::vector<TrialNote> Ledger::collect(std::deque<Poison>& poison) {
   std::unique_lock lock(shared_->mutex);
+  shared_->told = false;
   const std::vector<EntryId> done = std::exchange(shared_->done, {});
+  const std::vector<EntryId> failed = std::exchange(shared_->failed, {});
+  std::vector<TrialNote> trials = std::exchange(shared_->trials, {});
   for (Poison& each : std::exchange(shared_->poison, {})) poison.push_back(std::move(each));
   lock.unlock();
+  failed_.insert(failed.begin(), failed.end());
   for (const EntryId id : done) settle(id);
+  return trials;
 }
 
 void Ledger::take_settled(std::vector<EntryId>& ids) {
-  while (!order_.empty() && !(in_order_ && open_.contains(order_.front()))) {
-    ids.push_back(order_.front());
-    order_.pop_front();
+  ids.insert(ids.end(), returned_.begin(), returned_.end());
+  returned_.clear();
+  for (; !order_.empty(); order_.pop_front()) {
+    const EntryId id = order_.front();
+    if (!in_order_ || !open_.contains(id)) {
+      ids.push_back(id);
+    } else if (failed_.erase(id) > 0) {
+      aside_.insert(id);
+    } else {
+      break;
+    }
   }
 }
 

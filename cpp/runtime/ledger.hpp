@@ -3,6 +3,7 @@
 #include <atomic>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -13,6 +14,7 @@
 
 #include "queue/item.hpp"
 #include "record/record.hpp"
+#include "runtime/attempts.hpp"
 
 namespace fanhub {
 
@@ -24,13 +26,39 @@ struct Poison {
   std::string json;
 };
 
+/// A suspect's trial is about to begin, or has ended.
+struct TrialNote {
+  EntryId id;
+  /// Its count outside a trial.
+  Attempts before;
+  /// Its count during this one, unless that has ended.
+  std::optional<Attempts> during;
+  queue::Delivery::Hold hold;
+};
+
 /// Which of a group's entries a member holds, and which it may acknowledge. It belongs to the I/O
 /// thread, and hears from the deliveries that it issues on any thread. They are void once it ends.
 class Ledger {
  public:
-  /// `in_order` acknowledges an entry only after all earlier ones. `on_news` is called, from any
-  /// thread, when `collect` has something to do.
-  Ledger(bool in_order, std::function<void()> on_news);
+  /// What a member may hold.
+  static constexpr std::size_t max_entries = 200'000;
+  static constexpr std::size_t max_bytes = std::size_t{128} << 20;
+
+  enum class Mode : std::uint8_t {
+    any_order,
+    /// An entry is acknowledged only after all earlier ones, except those that have failed alone
+    /// and are set aside. None of those has a newer value that is written: that would supersede it.
+    in_order,
+    /// In any order, and an entry that fails alone is poison at once.
+    one_try,
+  };
+  struct Hash {
+    std::size_t operator()(EntryId id) const { return (id.ms * 1'000'003) + id.sequence; }
+  };
+  using Ids = boost::unordered_flat_set<EntryId, Hash>;
+
+  /// `on_news` is called, from any thread, when `collect` has something to do.
+  Ledger(Mode mode, std::function<void()> on_news);
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
   ~Ledger();
@@ -42,36 +70,45 @@ class Ledger {
   [[nodiscard]] bool holds(EntryId id) const { return open_.contains(id); }
   /// For an entry that it does not hold, in the order in which they were read.
   void enter(EntryId id, bool settled);
-  std::unique_ptr<queue::Delivery> issue(const Record& record);
+  using Suspicion = queue::Delivery::Suspicion;
+  std::unique_ptr<queue::Delivery> issue(const Record& record, Attempts attempts = {},
+                                         Suspicion suspicion = Suspicion::none);
   void settle(EntryId id);
-  /// Takes in the deliveries' news, and appends the poison among it.
-  void collect(std::deque<Poison>& poison);
+  /// Takes in the deliveries' news, and appends the poison among it, and returns that of trials.
+  std::vector<TrialNote> collect(std::deque<Poison>& poison);
   /// Appends the entries that may be acknowledged now, and forgets them.
   void take_settled(std::vector<EntryId>& ids);
 
-  /// In order: the first that `take_settled` has yet to give.
+  /// In order: the first that `take_settled` has yet to give or set aside.
   [[nodiscard]] std::optional<EntryId> oldest() const {
     return order_.empty() ? std::nullopt : std::optional(order_.front());
   }
+  [[nodiscard]] const Ids& aside() const { return aside_; }
   [[nodiscard]] std::vector<EntryId> held() const { return {open_.begin(), open_.end()}; }
   [[nodiscard]] std::size_t unacknowledged() const {
-    return in_order_ ? order_.size() : open_.size();
+    return in_order_ ? order_.size() + aside_.size() + returned_.size() : open_.size();
   }
   /// Of the records that are still queued.
   [[nodiscard]] std::size_t bytes() const;
+  /// Deliveries that have failed alone, and are neither done nor poison yet.
+  [[nodiscard]] std::size_t failing() const;
+  /// Suspects that have not been tried yet.
+  [[nodiscard]] std::size_t suspects() const;
 
  private:
   struct Shared;
   class Ticket;
-  struct Hash {
-    std::size_t operator()(EntryId id) const { return (id.ms * 1'000'003) + id.sequence; }
-  };
 
   bool in_order_;
   std::shared_ptr<Shared> shared_;
-  boost::unordered_flat_set<EntryId, Hash> open_;
-  /// In order: all that are unacknowledged. Otherwise: those that are settled.
+  Ids open_;
+  /// In order: all that await their turn. Otherwise: those that are settled.
   std::deque<EntryId> order_;
+  /// In order, an entry that fails is in `failed_` until its turn, then in `aside_` until it is
+  /// settled, and then in `returned_`.
+  Ids failed_;
+  Ids aside_;
+  std::vector<EntryId> returned_;
 };
 
 }  // namespace fanhub

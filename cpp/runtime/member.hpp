@@ -6,15 +6,18 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "base/log.hpp"
 #include "base/outcome.hpp"
 #include "hub/continuity.hpp"
+#include "runtime/fit_search.hpp"
 #include "runtime/intake.hpp"
 #include "runtime/ledger.hpp"
-#include "runtime/settings.hpp"
-#include "runtime/work.hpp"
+#include "runtime/member_context.hpp"
+#include "runtime/progress.hpp"
+#include "runtime/redrive.hpp"
+#include "runtime/trial_record.hpp"
 #include "stream/membership.hpp"
 #include "stream/pace.hpp"
 
@@ -25,26 +28,18 @@ namespace fanhub {
 /// executor.
 class Member {
  public:
-  struct Surroundings {
-    Executor executor;
-    const Settings& settings;
-    const redis::Address& address;
-    redis::Connection& writer;
-    Log& log;
-    /// Has `attend` called on the I/O thread. Thread-safe.
-    std::function<void()> summon;
-  };
-
-  Member(const Surroundings& around, Work work, std::size_t stream);
+  Member(const Surroundings& around, const Work& work, std::size_t stream);
 
   /// Creates the group if need be, and starts.
   void open(const std::function<void()>& on_open, const stream::Membership::Failure& on_error);
   /// Acknowledges what has been done, and reads on if there is room.
   void attend();
   void stop_reading();
-  /// Sends the last dead letters and acknowledgements, and holds `until_done` until Redis has
-  /// answered them. With `hands_on`, others may then take over at once.
-  void close(bool hands_on, std::shared_ptr<void> until_done);
+  /// Holds the order until its dead letters are in the queue.
+  void redrive(std::shared_ptr<Redrive::Order> order);
+  /// Sends the last dead letters and acknowledgements, adds its figures to `last_stats`, and holds
+  /// that until Redis has answered. With `hands_on`, others may then take over at once.
+  void close(bool hands_on, std::shared_ptr<Figures> last_stats);
   [[nodiscard]] bool closed() const { return closed_; }
   /// It is closed, and no answer is due to it.
   [[nodiscard]] bool finished() const {
@@ -52,12 +47,19 @@ class Member {
   }
   /// Adds to the figures of the other streams' members.
   void add_stats(Figures& figures) const;
+  /// Why it is stuck, if it is.
+  [[nodiscard]] std::optional<std::string> problem() const {
+    return closed_ ? std::nullopt : search_.problem();
+  }
 
  private:
   void tick();
   void renew_lease();
   void keep_entries();
   void begin_ledger();
+  void extend_ledger(queue::Time until);
+  void end_lapsed_ledger(Ledger& ledger);
+  void attend_redrive();
   void acknowledge();
   void bury();
   void finish_closing();
@@ -65,10 +67,11 @@ class Member {
 
   void step();
   [[nodiscard]] std::size_t room() const;
+  [[nodiscard]] std::chrono::milliseconds longest_block() const;
   void read(std::size_t count);
   void on_reading(const stream::Membership::Reading& reading, Ledger& ledger);
-  void note_older_copy(const Page& page);
-  void take(std::span<const Entry> entries, Ledger& ledger);
+  void take(std::span<const Entry> entries, Intake::Counts counts, Ledger& ledger);
+  void hand_over(const Ledger& ledger);
   void claim(std::size_t count);
   void rejoin();
   void note_gap(const stream::GroupPlace& place, const Page& page);
@@ -79,12 +82,15 @@ class Member {
   [[nodiscard]] stream::Membership::Failure retry();
   void warn(const Error& error);
 
-  Surroundings around_;
-  Work work_;
-  std::size_t stream_;
-  stream::Membership membership_;
+  MemberContext context_;
+  Work& work_ = context_.work;
+  const stream::Membership& membership_ = context_.membership;
   redis::Connection connection_;
-  Intake intake_;
+  KeyReader reader_;
+  Intake intake_{work_, reader_};
+  FitSearch search_{context_, reader_};
+  TrialRecord trials_{context_};
+  Progress progress_;
   Timer timer_;
   stream::PageSize size_;
 
@@ -93,25 +99,27 @@ class Member {
   std::uint64_t ledger_number_ = 0;
   std::deque<Poison> poison_;
   std::vector<EntryId> unsent_;
+  /// Only while it has something to do.
+  std::optional<Redrive> redrive_;
+  /// They wait until a pipe has its lease and its pending entries.
+  std::vector<std::shared_ptr<Redrive::Order>> orders_;
 
   /// The group's place, as of the last read.
   Cursor cursor_;
-  /// The link that the last read came over.
-  std::uint64_t link_ = 0;
   /// For a pipe, every pending entry through this one is in hand, or is being claimed.
   EntryId last_given_;
-  /// For a pipe: entries through this one come from an older copy of Redis, and have been had.
-  EntryId had_through_;
   std::optional<EntryId> gap_told_at_;
   /// Where to look for pending entries next, while that is under way.
   std::optional<EntryId> claim_from_;
   Clock::time_point claim_at_;
   Clock::time_point keep_at_;
   Clock::time_point lease_at_;
+  Clock::time_point acknowledge_at_;
+  queue::Time valid_until_ = queue::Time::max();
 
   struct Closing {
     bool hand_on;
-    std::shared_ptr<void> until_done;
+    std::shared_ptr<Figures> last_stats;
   };
   std::optional<Closing> closing_;
 
@@ -119,6 +127,8 @@ class Member {
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 
   bool reading_ = false;
+  /// The last request was a claim that got something.
+  bool just_claimed_ = false;
   bool resting_ = false;
   bool stopped_ = false;
   bool closed_ = false;

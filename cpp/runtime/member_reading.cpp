@@ -12,9 +12,6 @@ using namespace std::chrono_literals;
 using stream::GroupPlace;
 using stream::Membership;
 
-// What a member may hold. A pipe asks for an early flush at half of either.
-constexpr std::size_t max_unacknowledged = 200'000;
-constexpr std::size_t max_bytes = std::size_t{128} << 20;
 // A consumer takes about this much work at a time, and leaves the rest to the other members.
 constexpr auto work_at_a_time = 200ms;
 constexpr std::size_t first_count = 8;
@@ -31,7 +28,7 @@ GroupPlace start_of(const StreamInfo& info) {
 
 void Member::open(const std::function<void()>& on_open, const Membership::Failure& on_error) {
   const auto choose = [this](const StreamInfo& info) -> GroupPlace {
-    const auto since = work_.since.empty() ? std::nullopt : work_.since[stream_];
+    const auto since = work_.since.empty() ? std::nullopt : work_.since[context_.stream_index];
     if (!since || since->id >= info.last) return {.id = info.last, .count = info.added};
     if (since->basis == Mark::Basis::oldest) return start_of(info);
     return {.id = since->id, .count = since->count};
@@ -46,6 +43,9 @@ void Member::open(const std::function<void()>& on_open, const Membership::Failur
 
 void Member::stop_reading() {
   stopped_ = true;
+  const Error closed(Fault::closed, "the worker is closed");
+  for (const auto& order : std::exchange(orders_, {})) order->error = closed;
+  if (redrive_) redrive_->stop(closed);
   connection_.close();
 }
 
@@ -54,9 +54,18 @@ void Member::step() {
   // An acknowledgement that landed between two claims would leave older entries without the newer.
   if (work_.is_pipe() && claim_from_ == EntryId{} && acknowledging_ + unsent_.size() > 0) return;
   const std::size_t count = room();
+  // While entries fail, claims and reads take turns, so that old bad ones hold up no new ones.
+  const bool reads_next = just_claimed_ && ledger_->failing() > 0;
   // A pipe's pending entries must all be in hand before any is written, whatever their number.
-  if (claim_from_ && (count > 0 || work_.is_pipe())) {
+  if (claim_from_ && (work_.is_pipe() || (count > 0 && !reads_next))) {
     claim(work_.is_pipe() ? size_.count() : count);
+  } else if (!reader_.fitted() && !poison_.empty()) {
+    reading_ = true;
+    const auto on_done = [this] {
+      reading_ = false;
+      attend();
+    };
+    search_.step(connection_, poison_.front(), longest_block(), on_done, retry());
   } else if (count > 0) {
     read(count);
   }
@@ -68,10 +77,14 @@ std::size_t Member::room() const {
       ledger_ ? ledger_->unacknowledged() + unsent_.size() + acknowledging_ : 0;
   const std::size_t bytes = ledger_ ? ledger_->bytes() : 0;
   if (work_.is_pipe() && load.untried > 0 && !load.busy_since &&
-      (load.full || held >= max_unacknowledged / 2 || bytes >= max_bytes / 2)) {
+      (load.full || held >= Ledger::max_entries / 2 || bytes >= Ledger::max_bytes / 2)) {
     work_.queue->trigger();
   }
-  if (!load.open || load.full || held >= max_unacknowledged || bytes >= max_bytes) return 0;
+  if (!load.open || load.full || held >= Ledger::max_entries || bytes >= Ledger::max_bytes) {
+    return 0;
+  }
+  // New values would supersede a pipe's suspects, and be written together without a trial.
+  if (work_.is_pipe() && ledger_ && ledger_->suspects() > 0) return 0;
   if (work_.is_pipe()) return std::min(most_at_a_time, size_.count());
   const std::size_t wanted =
       load.per_item.count() == 0
@@ -99,8 +112,13 @@ Membership::Failure Member::retry() {
   };
 }
 
+std::chrono::milliseconds Member::longest_block() const {
+  return std::clamp<std::chrono::milliseconds>(work_.claim_after / 4, 10ms, 1s);
+}
+
 void Member::read(std::size_t count) {
-  const auto block = std::clamp<std::chrono::milliseconds>(work_.claim_after / 4, 10ms, 1s);
+  just_claimed_ = false;
+  const auto block = claim_from_ ? 1ms : longest_block();
   const auto body = [this](const Membership::Reading& reading, Ledger& ledger) {
     on_reading(reading, ledger);
   };
@@ -115,37 +133,43 @@ void Member::on_reading(const Membership::Reading& reading, Ledger& ledger) {
   }
   const Page& page = reading.page;
   size_.observe(page.entries, page.at_end);
-  note_older_copy(page);
+  const bool older_copy =
+      progress_.note_read(*reading.place, page, cursor_, connection_.link_number());
+  if (older_copy) report(Gap::Cause::reset, page.after);
   note_gap(*reading.place, page);
   const EntryId before =
       std::exchange(last_given_, page.entries.empty() ? page.after : page.entries.back().id());
   // A reply was lost or cut short, or a former holder read once more. What was missed is pending.
-  if (work_.is_pipe() && page.after > before) {
-    claim_from_ = before;
+  // So is what an older copy has not heard the acknowledgement of.
+  if (work_.is_pipe() && (older_copy || page.after > before)) {
+    claim_from_ = older_copy ? EntryId{} : before;
     return;
   }
-  take(page.entries, ledger);
+  take(page.entries, {}, ledger);
+  hand_over(ledger);
+}
+
+void Member::take(std::span<const Entry> entries, Intake::Counts counts, Ledger& ledger) {
+  if (entries.empty()) return;
+  const EntryId last = entries.back().id();
+  std::vector<Entry> unseen;
+  if (work_.is_pipe() && progress_.may_have_had(entries.front().id())) {
+    for (const Entry& entry : entries) {
+      if (!progress_.had(entry.id())) {
+        unseen.push_back(entry);
+      } else if (!ledger.holds(entry.id())) {
+        unsent_.push_back(entry.id());
+      }
+    }
+    entries = unseen;
+  }
+  intake_.add(entries, counts, ledger, poison_);
+  progress_.note_taken(last);
+}
+
+void Member::hand_over(const Ledger& ledger) {
   intake_.hand_over();
-}
-
-// On one link, a group that goes back has been sent back with XGROUP SETID, to be read again.
-void Member::note_older_copy(const Page& page) {
-  const std::uint64_t link = connection_.link_number();
-  if (std::exchange(link_, link) == link || page.after >= last_given_) return;
-  report(Gap::Cause::reset, page.after);
-  if (work_.is_pipe() && from_a_clock(last_given_)) {
-    had_through_ = std::max(had_through_, last_given_);
-  }
-}
-
-void Member::take(std::span<const Entry> entries, Ledger& ledger) {
-  // What the ledger still has is acknowledged in its turn.
-  for (; !entries.empty() && entries.front().id() <= had_through_; entries = entries.subspan(1)) {
-    const EntryId id = entries.front().id();
-    if (const auto oldest = ledger.oldest(); !oldest || id < *oldest) unsent_.push_back(id);
-  }
-  if (!entries.empty()) had_through_ = {};
-  intake_.add(entries, ledger, poison_);
+  if (work_.is_pipe() && ledger.suspects() > 0) work_.queue->trigger();
 }
 
 void Member::claim(std::size_t count) {
@@ -155,10 +179,11 @@ void Member::claim(std::size_t count) {
     unsent_.insert(unsent_.end(), claim.lost.begin(), claim.lost.end());
     claimed_ += std::ssize(claim.entries);
     size_.observe(claim.entries, false);
-    take(claim.entries, ledger);
+    just_claimed_ = !claim.entries.empty();
+    take(claim.entries, claim.pending, ledger);
     claim_from_ = claim.more_after;
     last_given_ = std::max(last_given_, claim.more_after.value_or(EntryId{}));
-    if (!claim_from_ || !work_.is_pipe()) intake_.hand_over();
+    if (!claim_from_ || !work_.is_pipe()) hand_over(ledger);
   };
   membership_.claim(connection_, after, work_.is_pipe() ? 0ms : work_.claim_after, count,
                     then<Membership::Claim>(body), retry());
@@ -167,15 +192,14 @@ void Member::claim(std::size_t count) {
 // The group has gone, and its pending entries with it.
 void Member::rejoin() {
   const auto choose = [this](const StreamInfo& info) {
-    if (contradicts(info, cursor_)) return start_of(info);
-    return GroupPlace{.id = cursor_.mark.id, .count = cursor_.mark.count};
+    return progress_.note_lost_group(info, cursor_).value_or(start_of(info));
   };
   const auto on_joined = [this] {
     report(Gap::Cause::reset, cursor_.mark.id);
     reading_ = false;
     cursor_ = {};
     gap_told_at_.reset();
-    last_given_ = had_through_ = {};
+    last_given_ = {};
     step();
   };
   reading_ = true;
@@ -201,10 +225,9 @@ void Member::note_gap(const GroupPlace& place, const Page& page) {
 
 void Member::report(Gap::Cause cause, EntryId after) {
   ++gaps_;
-  around_.log.write(Level::error, "group gap", [&] {
-    return "group " + quote(work_.group) + " missed records: gap in stream " +
-           quote(membership_.key) + " after " + after.text() + ": " +
-           std::string(Gap{.cause = cause}.explanation());
+  context_.log.write(Level::error, "group gap", [&] {
+    return context_.name() + " missed records: gap in stream " + quote(membership_.key) +
+           " after " + after.text() + ": " + std::string(Gap{.cause = cause}.explanation());
   });
 }
 

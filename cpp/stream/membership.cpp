@@ -13,19 +13,29 @@ namespace fanhub::stream {
 namespace {
 
 using redis::Walker;
+using Pending = Membership::Pending;
 
 // XCLAIM would silently forget an entry that has been trimmed, so such a one is left to be found.
 constexpr std::string_view touch_function = R"(
-local function touch(id, idle)
+local function touch(id, idle, ...)
   if #redis.call('XRANGE', KEYS[1], id, id) > 0 then
-    redis.call('XCLAIM', KEYS[1], ARGV[1], ARGV[2], 0, id, 'IDLE', idle, 'JUSTID')
+    redis.call('XCLAIM', KEYS[1], ARGV[1], ARGV[2], 0, id, 'IDLE', idle, 'JUSTID', ...)
   end
 end
 )";
 constexpr std::string_view keep_script = "for i = 3, #ARGV do touch(ARGV[i], 0) end";
+constexpr std::string_view recount_script = R"(
+for i = 3, #ARGV, 2 do
+  if #redis.call('XPENDING', KEYS[1], ARGV[1], ARGV[i], ARGV[i], 1, ARGV[2]) > 0 then
+    touch(ARGV[i], 0, 'RETRYCOUNT', ARGV[i + 1])
+  end
+end
+)";
 constexpr std::string_view leave_script = R"(
-local pending = redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 100000, ARGV[2])
-for _, entry in ipairs(pending) do touch(entry[1], '31536000000') end
+local pending = redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1000000, ARGV[2])
+for _, entry in ipairs(pending) do
+  touch(entry[1], '31536000000', 'RETRYCOUNT', string.format('%.0f', math.max(0, entry[4] - 1)))
+end
 if #pending == 0 then redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2]) end
 )";
 // In one step, since removing a consumer that has just read something would lose that.
@@ -75,24 +85,44 @@ bool is_missing_group(std::optional<std::string_view> error) {
   return error.has_value();
 }
 
-std::vector<EntryId> read_pending(Walker& replies) {
-  std::vector<EntryId> ids(is_missing_group(replies.error()) ? 0 : replies.array());
-  for (EntryId& id : ids) {
+std::vector<Pending> read_pending(Walker& replies) {
+  std::vector<Pending> pending(is_missing_group(replies.error()) ? 0 : replies.array());
+  for (Pending& each : pending) {
     const std::size_t size = replies.array();
-    id = EntryId::parse(replies.text()).value_or(EntryId{});
-    for (std::size_t i = 1; i < size; ++i) replies.skip();
+    each.id = EntryId::parse(replies.text()).value_or(EntryId{});
+    replies.skip();
+    replies.skip();
+    each.deliveries = replies.integer();
+    for (std::size_t i = 4; i < size; ++i) replies.skip();
   }
+  return pending;
+}
+
+std::vector<EntryId> ids_of(std::span<const Pending> pending) {
+  std::vector<EntryId> ids(pending.size());
+  std::ranges::transform(pending, ids.begin(), &Pending::id);
   return ids;
 }
 
-Membership::Claim read_claim(Walker& replies, const std::string& key, std::span<const EntryId> ids,
-                             std::vector<Entry>& entries) {
+/// Reads what XREAD or XREADGROUP gave for one stream. Returns whether no entry followed.
+bool read_stream(Walker& replies, std::size_t count, std::vector<Entry>& entries) {
+  if (replies.array() == 0) return true;
+  replies.array();
+  replies.skip();
+  const std::size_t sent = read_entries(replies, entries);
+  if (sent > 0 && entries.empty()) throw Error(Fault::redis, "a reply was too large to keep");
+  return sent == entries.size() && sent < count;
+}
+
+Membership::Claim read_claim(Walker& replies, const std::string& key,
+                             std::span<const Pending> pending, std::vector<Entry>& entries) {
   Membership::Claim claim;
   const bool cut = read_entries(replies, entries) > entries.size();
   const StreamInfo info = read_info(replies, key);
   claim.entries = entries;
+  claim.pending = pending;
   // The others that are missing were claimed by someone else first.
-  for (const EntryId id : ids) {
+  for (const EntryId id : ids_of(pending)) {
     if (cut && (entries.empty() || id > entries.back().id())) break;
     claim.more_after = id;
     if ((info.length == 0 || id < info.first || id <= info.deleted) &&
@@ -124,15 +154,35 @@ void Membership::read(redis::Connection& connection, EntryId known, Milliseconds
     page.info = read_info(replies, key);
     page.after = reading.place.value_or(GroupPlace{}).id;
     std::vector<Entry> entries;
-    std::size_t sent = 0;
-    if (!is_missing_group(replies.error()) && replies.array() > 0) {
-      replies.array();
-      replies.skip();
-      sent = read_entries(replies, entries);
-    }
+    page.at_end = is_missing_group(replies.error()) || read_stream(replies, count, entries);
     page.entries = entries;
-    page.at_end = sent == entries.size() && sent < count;
     on_reading(reading);
+  };
+  connection.send(std::move(request));
+}
+
+void Membership::scan(redis::Connection& connection, const std::string& stream, EntryId after,
+                      Milliseconds block, std::size_t count,
+                      std::function<void(const Page&)> on_page, Failure on_error) {
+  const bool blocks = block > Milliseconds::zero();
+  redis::Request request;
+  if (blocks) {
+    request.commands.add({"XREAD", "COUNT", "1", "BLOCK", std::to_string(block.count()), "STREAMS",
+                          stream, after.text()});
+  }
+  request.commands.add({"XREAD", "COUNT", std::to_string(count), "STREAMS", stream, after.text()});
+  request.commands.add({"XINFO", "STREAM", stream});
+  request.blocks = block;
+  request.on_error = std::move(on_error);
+  request.on_replies = [=, on_page = std::move(on_page)](Walker replies) {
+    if (blocks) replies.skip();
+    std::vector<Entry> entries;
+    Page page;
+    page.after = after;
+    page.at_end = read_stream(replies, count, entries);
+    page.entries = entries;
+    page.info = read_info(replies, stream);
+    on_page(page);
   };
   connection.send(std::move(request));
 }
@@ -147,18 +197,19 @@ void Membership::claim(redis::Connection& connection, EntryId after, Millisecond
   request.on_error = on_error;
   request.on_replies = [this, &connection, ms, on_claim = std::move(on_claim),
                         on_error = std::move(on_error)](Walker replies) {
-    std::vector<EntryId> ids = read_pending(replies);
-    if (ids.empty()) {
+    std::vector<Pending> pending = read_pending(replies);
+    if (pending.empty()) {
       on_claim({});
       return;
     }
+    for (Pending& each : pending) ++each.deliveries;
     redis::Request second;
-    add_with_ids(second.commands, {"XCLAIM", key, group, consumer, ms}, ids);
+    add_with_ids(second.commands, {"XCLAIM", key, group, consumer, ms}, ids_of(pending));
     second.commands.add({"XINFO", "STREAM", key});
     second.on_error = on_error;
-    second.on_replies = [this, on_claim, ids = std::move(ids)](Walker claimed) {
+    second.on_replies = [this, on_claim, pending = std::move(pending)](Walker claimed) {
       std::vector<Entry> entries;
-      on_claim(read_claim(claimed, key, ids, entries));
+      on_claim(read_claim(claimed, key, pending, entries));
     };
     connection.send(std::move(second));
   };
@@ -175,7 +226,15 @@ void Membership::join(redis::Connection& connection,
                         on_error = std::move(on_error)](Walker replies) {
     const StreamInfo info = read_info(replies, key);
     if (!info.counted()) throw Error(Fault::redis, "consumer groups need Redis 7 or later");
-    write_group(connection, key, group, choose(info), /*move=*/false, on_done, on_error);
+    const GroupPlace place = choose(info);
+    // A group that has a count is told by it from one that XGROUP SETID has moved. `write_group`
+    // gives no count of 0, and reports whatever this fails of.
+    if (place.count == 0) {
+      redis::Commands create;
+      create.add({"XGROUP", "CREATE", key, group, place.id.text(), "MKSTREAM", "ENTRIESREAD", "0"});
+      send_and_forget(connection, std::move(create));
+    }
+    write_group(connection, key, group, place, /*move=*/false, on_done, on_error);
   };
   connection.send(std::move(request));
 }
@@ -192,7 +251,7 @@ void Membership::acknowledge(redis::Connection& connection, std::span<const Entr
   request.on_error = std::move(on_error);
   request.on_replies = [done_before, on_done = std::move(on_done)](Walker replies) {
     replies.integer();
-    on_done(done_before ? read_pending(replies) : std::vector<EntryId>());
+    on_done(done_before ? ids_of(read_pending(replies)) : std::vector<EntryId>());
   };
   connection.send(std::move(request));
 }
@@ -207,8 +266,8 @@ void Membership::bury(redis::Connection& connection, EntryId id, const std::stri
   redis::Request request;
   request.commands.add({"XRANGE", key, id_text, id_text});
   request.on_error = on_error;
-  request.on_replies = [&connection, dead = dead_key(), spare, note = std::string(note.view()),
-                        on_done = std::move(on_done),
+  request.on_replies = [this, &connection, id_text, dead = dead_key(), spare,
+                        note = std::string(note.view()), on_done = std::move(on_done),
                         on_error = std::move(on_error)](Walker replies) {
     std::vector<Entry> entries;
     read_entries(replies, entries);
@@ -219,11 +278,46 @@ void Membership::bury(redis::Connection& connection, EntryId id, const std::stri
     redis::Request second;
     second.commands.add(std::array<std::string_view, 3>{"XADD", dead, "*"}, words);
     second.on_error = on_error;
-    second.on_replies = [on_done](Walker added) {
+    second.on_replies = [this, &connection, id_text, on_done](Walker added) {
       added.text();
+      // Until then, each crash would write the letter again.
+      redis::Commands acknowledgement;
+      acknowledgement.add({"XACK", key, group, id_text});
+      send_and_forget(connection, std::move(acknowledgement));
       on_done();
     };
     connection.send(std::move(second));
+  };
+  connection.send(std::move(request));
+}
+
+void Membership::remove_letters(redis::Connection& connection, std::span<const EntryId> ids,
+                                Done on_done, Failure on_error) const {
+  redis::Request request;
+  add_with_ids(request.commands, {"XDEL", dead_key()}, ids);
+  request.on_error = std::move(on_error);
+  request.on_replies = [on_done = std::move(on_done)](Walker replies) {
+    replies.integer();
+    on_done();
+  };
+  connection.send(std::move(request));
+}
+
+void Membership::recount(redis::Connection& connection, std::span<const Pending> entries,
+                         Done on_done, Failure on_error) const {
+  Arena arena;
+  std::vector<std::string_view> words;
+  for (const auto& [id, deliveries] : entries) {
+    words.insert(words.end(), {arena.keep(id.text()), arena.keep(std::to_string(deliveries))});
+  }
+  const std::string script = std::string(touch_function).append(recount_script);
+  redis::Request request;
+  request.commands.add(std::array<std::string_view, 6>{"EVAL", script, "1", key, group, consumer},
+                       words);
+  request.on_error = std::move(on_error);
+  request.on_replies = [on_done = std::move(on_done)](Walker replies) {
+    if (const auto error = replies.error()) throw redis::refusal(*error);
+    on_done();
   };
   connection.send(std::move(request));
 }
@@ -251,7 +345,12 @@ void Membership::end_lease(redis::Connection& connection, const std::string& hol
 void Membership::keep(redis::Connection& connection, std::span<const EntryId> ids) const {
   redis::Commands commands;
   const std::string script = std::string(touch_function).append(keep_script);
-  add_with_ids(commands, {"EVAL", script, "1", key, group, consumer}, ids);
+  // Redis serves nobody else during a script.
+  constexpr std::size_t most = 1000;
+  for (; !ids.empty(); ids = ids.subspan(std::min(most, ids.size()))) {
+    add_with_ids(commands, {"EVAL", script, "1", key, group, consumer},
+                 ids.first(std::min(most, ids.size())));
+  }
   send_and_forget(connection, std::move(commands));
 }
 

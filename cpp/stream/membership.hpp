@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
@@ -30,8 +31,21 @@ struct Membership {
   void read(redis::Connection& connection, EntryId known, Milliseconds block, std::size_t count,
             std::function<void(const Reading&)> on_reading, Failure on_error) const;
 
+  /// Reads up to `count` entries of any stream, past the group. The page's `info` is from just
+  /// afterwards. With `block`, it first waits that long for there to be one.
+  static void scan(redis::Connection& connection, const std::string& stream, EntryId after,
+                   Milliseconds block, std::size_t count, std::function<void(const Page&)> on_page,
+                   Failure on_error);
+
+  /// An entry that is pending, with Redis's count of its deliveries.
+  struct Pending {
+    EntryId id;
+    std::int64_t deliveries = 0;
+  };
   struct Claim {
     std::span<const Entry> entries;
+    /// For these and perhaps others, in order. The counts include this delivery.
+    std::span<const Pending> pending;
     /// Pending entries that are no longer in the stream.
     std::vector<EntryId> lost;
     /// Where to go on from, if there may be more.
@@ -48,9 +62,17 @@ struct Membership {
   void acknowledge(redis::Connection& connection, std::span<const EntryId> ids,
                    std::optional<EntryId> done_before,
                    std::function<void(std::span<const EntryId>)> on_done, Failure on_error) const;
-  /// Copies an entry to the dead letters, or `spare` in its place if it has been trimmed.
+  /// Copies an entry to the dead letters, or `spare` in its place if it has been trimmed. It
+  /// then acknowledges it, with no word of how that went.
   void bury(redis::Connection& connection, EntryId id, const std::string& reason,
             const std::string& spare, Done on_done, Failure on_error) const;
+
+  /// Removes dead letters, by their own ids.
+  void remove_letters(redis::Connection& connection, std::span<const EntryId> ids, Done on_done,
+                      Failure on_error) const;
+  /// Sets the counts of those that this consumer still has.
+  void recount(redis::Connection& connection, std::span<const Pending> entries, Done on_done,
+               Failure on_error) const;
 
   /// Takes or renews the group's lease. The answer is whether this consumer has it.
   void lease(redis::Connection& connection, const std::string& holder, Milliseconds length,
@@ -63,7 +85,8 @@ struct Membership {
   void keep(redis::Connection& connection, std::span<const EntryId> ids) const;
   /// Removes consumers that have nothing pending and have been idle for this long.
   void remove_idle(redis::Connection& connection, Milliseconds idle) const;
-  /// Lets others claim this consumer's entries at once, or removes it if it has none.
+  /// Lets others claim this consumer's entries at once, or removes it if it has none. Their
+  /// last delivery is taken off their counts.
   void leave(redis::Connection& connection, Done on_done) const;
 
   [[nodiscard]] std::string dead_key() const { return key + ":dead:" + group; }

@@ -15,14 +15,24 @@ using namespace std::chrono_literals;
 using Sums = std::map<std::string, std::int64_t>;
 
 struct Rig {
-  explicit Rig(std::size_t batch_size)
-      : queue({.period = 1s, .batch_size = batch_size, .max_keys = 100'000}) {
+  explicit Rig(std::size_t batch_size, Duration give_up_after = {})
+      : queue({.period = 1s,
+               .batch_size = batch_size,
+               .max_keys = 100'000,
+               .give_up_after = give_up_after}) {
     queue.open(now);
   }
 
   void increment(const std::string& key) {
     queue.increment(key, std::int64_t{1}, false);
     ++given[key];
+  }
+
+  /// Gives each of ten keys something every second.
+  void keep_busy(Duration time) {
+    for (const Time end = now + time; now < end; run_for(1s)) {
+      for (int key = 0; key < 10; ++key) increment(std::to_string(key));
+    }
   }
 
   void run_for(Duration time) {
@@ -68,7 +78,7 @@ TEST(Queue, EveryIncrementIsWrittenOrReportedOnce) {
   for (unsigned seed = 1; seed <= 200; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
-    Rig rig(1 + (random() % 40));
+    Rig rig(1 + (random() % 40), 1s * (seed % 3));
     rig.bad = {"3", "4", "17"};
     for (int round = 0; round < 40; ++round) {
       for (auto i = random() % 60; i > 0; --i) rig.increment(std::to_string(random() % 50));
@@ -76,7 +86,7 @@ TEST(Queue, EveryIncrementIsWrittenOrReportedOnce) {
       rig.run_for(1ms * (random() % 3000));
     }
     rig.down = false;
-    for (int round = 0; round < 5; ++round) {
+    for (int round = 0; round < 20; ++round) {
       rig.increment("witness");
       rig.run_for(5s);
     }
@@ -120,6 +130,70 @@ TEST(Queue, ManyBadRowsDoNotHoldUpTheRest) {
   rig.run_for(15s);
   EXPECT_EQ(rig.written.size(), 900);
   EXPECT_EQ(rig.poisoned.size(), 100);
+}
+
+TEST(Queue, GoodRowsAmongThousandsOfBadOnesWaitOutNoPauses) {
+  for (const int every : {2, 10}) {
+    Rig rig(5000, 300s);
+    for (int i = 0; i < 5000; ++i) rig.increment(std::to_string(i));
+    for (int i = 0; i < 5000; i += every) rig.bad.insert(std::to_string(i));
+    // Each call takes a millisecond. The halving needs two for each row at most, and retries get
+    // every other turn.
+    rig.run_for(25s);
+    EXPECT_EQ(rig.written.size(), 5000 - (5000 / every));
+  }
+}
+
+TEST(Queue, ARowIsGivenUpAfterItsTimeAndTriedGently) {
+  for (const std::string bad : {"0", "5", "9"}) {
+    Rig rig(5000, 300s);
+    rig.bad = {bad};
+    rig.keep_busy(295s);
+    EXPECT_TRUE(rig.poisoned.empty());
+    EXPECT_LT(rig.calls, 295 + 60);
+    rig.keep_busy(45s);
+    EXPECT_EQ(rig.poisoned.size(), 1);
+  }
+}
+
+TEST(Queue, AnOutageDoesNotCountTowardsGivingUp) {
+  Rig rig(5000, 300s);
+  rig.bad = {"3"};
+  rig.keep_busy(100s);
+  rig.down = true;
+  rig.keep_busy(1h);
+  rig.down = false;
+  rig.keep_busy(100s);
+  rig.bad.clear();
+  rig.run_for(40s);
+  EXPECT_EQ(rig.written, rig.given);
+}
+
+TEST(Queue, ASinkThatFlapsForAnHourPoisonsNothing) {
+  for (unsigned seed = 1; seed <= 20; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    std::mt19937 random(seed);
+    Rig rig(1 + (random() % 40), 300s);
+    for (const Time end = rig.now + 1h; rig.now < end; rig.down = !rig.down) {
+      for (int i = 0; i < 3; ++i) rig.increment(std::to_string(random() % 500));
+      rig.run_for(1ms * (random() % (rig.down ? seed * 1000 : 2000)));
+    }
+    rig.down = false;
+    rig.run_for(60s);
+    EXPECT_TRUE(rig.poisoned.empty());
+    EXPECT_EQ(rig.written, rig.given);
+  }
+}
+
+TEST(Queue, AFlushGivesItsVerdictAtOnce) {
+  Rig rig(5000, 300s);
+  rig.bad = {"3"};
+  rig.keep_busy(1s);
+  rig.run_for(100s);
+  const auto flushed = rig.queue.flush(rig.now);
+  rig.run_for(10ms);
+  EXPECT_EQ(rig.poisoned, (Sums{{"3", 1}}));
+  EXPECT_TRUE(flushed->wait(0s));
 }
 
 }  // namespace

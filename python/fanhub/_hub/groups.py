@@ -20,6 +20,7 @@ class Groups(HubBase):
         since: Since = None,
         claim_after: float = 60.0,
         max_attempts: int = 10,
+        give_up_after: float = 300.0,
         batch: bool | int = False,
     ) -> Worker:
         """Shares the whole stream among the group's members. Each entry is handled at least once.
@@ -30,11 +31,12 @@ class Groups(HubBase):
             handler: Called with each event, `def` or `async def`; with `batch`, with lists.
             since: Where a new group starts, as for `subscribe`. The default is the end.
             claim_after: Seconds after which others take over what a dead member held.
-            max_attempts: An entry that fails this often, while others succeed, is moved to the
-                stream `<stream>:dead:<group>`.
+            max_attempts: An entry that fails this often while others succeed, or ends its process
+                this often, is moved to the stream `<stream>:dead:<group>`.
+            give_up_after: Seconds for which it must also have failed while others succeed.
         """
-        job = Job(group, since, claim_after)
-        return run(workers.consume(self, self._life, job, handler, max_attempts, batch))
+        job = Job(group, since, claim_after, max_attempts)
+        return run(workers.consume(self, self._life, job, handler, give_up_after, batch))
 
     async def consume_async(
         self,
@@ -44,16 +46,19 @@ class Groups(HubBase):
         since: Since = None,
         claim_after: float = 60.0,
         max_attempts: int = 10,
+        give_up_after: float = 300.0,
         batch: bool | int = False,
     ) -> Worker:
         """As `consume`, without blocking the event loop."""
-        job = Job(group, since, claim_after)
-        return await run_async(workers.consume(self, self._life, job, handler, max_attempts, batch))
+        job = Job(group, since, claim_after, max_attempts)
+        return await run_async(
+            workers.consume(self, self._life, job, handler, give_up_after, batch)
+        )
 
     def pipe(
         self,
         queue: DeferredQueue,
-        key: str | Iterable[str] = ("DeviceId", "Name"),
+        key: str | Iterable[str] | None = None,
         *,
         group: str,
         since: Since = None,
@@ -62,15 +67,16 @@ class Groups(HubBase):
         """Puts each entry into the queue, natively, and acknowledges it once it is written.
 
         Batches are `{tuple of the key's fields: Event}`; for a single str, the field's value is
-        the key. So that an old value never follows a newer one, one of the group's members works
-        at a time. Another takes over `claim_after` seconds after it dies.
+        the key. The default is the hub's `topic_field` and "Name". So that an old value never
+        follows a newer one, one of the group's members works at a time. Another takes over
+        `claim_after` seconds after it dies.
         """
         return run(workers.pipe(self, self._life, Job(group, since, claim_after), queue, key))
 
     async def pipe_async(
         self,
         queue: DeferredQueue,
-        key: str | Iterable[str] = ("DeviceId", "Name"),
+        key: str | Iterable[str] | None = None,
         *,
         group: str,
         since: Since = None,

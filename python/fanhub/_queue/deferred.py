@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from fanhub import _checks, _core, _exit, _html, _sigterm
-from fanhub._callbacks import describe
+from fanhub._callbacks import describe, is_interrupt
 from fanhub._errors import ClosedError, DeadlockError, FlushError, InvalidTypeError, QueueFull
 from fanhub._logs import log
 from fanhub._queue.borrowers import Borrowers
@@ -55,8 +55,9 @@ class DeferredQueue(_core.QueueBase):
         batch_size: The most items in one call of `finish`.
         max_entities: With this many keys queued, new ones wait for room.
         wait_for_busy: Seconds that a borrow may hold up a write before that is logged.
-        error: Called as `error(batch, exception)` with a row that fails while others succeed.
-            Without it, such a row stays queued, and is logged.
+        give_up_after: Seconds for which a row must fail, while others succeed, to be poison.
+        error: Called as `error(batch, exception)` with a row that is poison. Without it, such a
+            row stays queued, and is logged.
         on_retry: Called with the exception of each failed batch.
         overflow: Called with the number of keys when a new one finds the queue full.
         name: For logs and spans.
@@ -72,6 +73,7 @@ class DeferredQueue(_core.QueueBase):
         batch_size: int = 5000,
         max_entities: int = 10_000_000,
         wait_for_busy: float = 3.0,
+        give_up_after: float = 300.0,
         error: Callable[[dict[Any, Any], BaseException], object] | None = None,
         on_retry: Callable[[BaseException], object] | None = None,
         overflow: Callable[[int], object] | None = None,
@@ -97,6 +99,7 @@ class DeferredQueue(_core.QueueBase):
             "batch_size": _checks.integer("batch_size", batch_size, 1),
             "max_keys": _checks.integer("max_entities", max_entities, 1),
             "wait_for_busy": self._wait_for_busy,
+            "give_up_after": _checks.duration("give_up_after", give_up_after, 0),
         }
         self._borrowers = Borrowers()
         self._feeders: weakref.WeakSet[Feeder] = weakref.WeakSet()
@@ -219,6 +222,8 @@ class DeferredQueue(_core.QueueBase):
     def flush(self, timeout: float = 30.0) -> None:
         """Writes all that is queued now. From within `finish`, this is only a `trigger`.
 
+        It does not wait for a pipe's rows that fail while others succeed.
+
         Raises:
             FlushError: Some of it could not be written in time. That stays queued.
         """
@@ -233,7 +238,8 @@ class DeferredQueue(_core.QueueBase):
         """Takes no more, and writes what is left. Closing again does nothing.
 
         Raises:
-            FlushError: Some of it could not be written in time. It is tried no more.
+            FlushError: Some of it could not be written in time. It is tried no more. A pipe's
+                rows are not counted, since they stay pending in Redis.
         """
         if not self._closed:
             self._refuse_on_loop("close")
@@ -285,7 +291,7 @@ class DeferredQueue(_core.QueueBase):
             core.trigger()
             return
         flushed = yield from self._await_flush(deadline, "flush" if blocking else None)
-        if not flushed and (error := self._unwritten()):
+        if not flushed and (error := self._unwritten(piped=True)):
             raise error
 
     def _await_flush(self, deadline: float, blocking_call: str | None) -> Steps[bool]:
@@ -310,7 +316,7 @@ class DeferredQueue(_core.QueueBase):
             return
         if was_closed:
             yield self._done, deadline
-            if not self._done.wait(0) and (error := self._unwritten()):
+            if not self._done.wait(0) and (error := self._unwritten(piped=False)):
                 raise error
             return
         writer, feeders = self._writer, list(self._feeders)
@@ -321,15 +327,16 @@ class DeferredQueue(_core.QueueBase):
                 yield from feeder.pause()
             self._sealed = True
             self._core.seal(min(self._wait_for_busy, timeout / 2))
-            # `finish` and `error` may queue more.
-            while len(self._core) and time.monotonic() < deadline:
-                if not (yield from self._await_flush(deadline, "close" if blocking else None)):
-                    break
+            more = len(self._core) > 0
+            while more and time.monotonic() < deadline:
+                flushed = yield from self._await_flush(deadline, "close" if blocking else None)
+                # `finish` and `error` may queue more.
+                more = flushed and bool(self._core.contents(False))
         except BaseException:
             # Interrupted. Whoever closes next, or the exit, carries on.
             self._closed = False
             raise
-        error = self._unwritten()
+        error = self._unwritten(piped=False)
         writer.stop()
         writer.sink = lambda: None
         try:
@@ -341,8 +348,8 @@ class DeferredQueue(_core.QueueBase):
         if error:
             raise error
 
-    def _unwritten(self) -> FlushError | None:
-        rows = self._core.contents()
+    def _unwritten(self, *, piped: bool) -> FlushError | None:
+        rows = self._core.contents(piped)
         if not rows:
             return None
         items: dict[Any, Any] = {}
@@ -398,7 +405,14 @@ class DeferredQueue(_core.QueueBase):
         if (room := core.room()).wait(0):
             return
         if self._overflow is not None:
-            self._overflow(len(core))
+            try:
+                self._overflow(len(core))
+            except BaseException as error:
+                if is_interrupt(error):
+                    raise
+                self._writer.logs.write(
+                    logging.ERROR, "overflow", f"{self.name}: overflow raised", error
+                )
         self._writer.logs.write(logging.WARNING, "full", f"{self.name} is full")
         core.trigger()
         if blocking:

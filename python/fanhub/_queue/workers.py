@@ -1,6 +1,7 @@
 """`Hub.consume` and `Hub.pipe`. In both, the core reads a group into a queue, and acknowledges
 what leaves it; a worker has a private queue in which every entry is its own key."""
 
+import asyncio
 import contextlib
 import dataclasses
 import inspect
@@ -12,9 +13,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from fanhub import _checks, _core, _notebook
+from fanhub._callbacks import is_for_task
 from fanhub._closing import Closing
 from fanhub._engine import Engine
-from fanhub._errors import ClosedError, InvalidValueError
+from fanhub._errors import ClosedError, DeadlockError, InvalidValueError
 from fanhub._lifecycle import Lifecycle
 from fanhub._queue.deferred import DeferredQueue
 from fanhub._queue.writer import Hooks, Partial, Writer
@@ -25,6 +27,10 @@ from fanhub._waiting import Steps, Turn, answer, run, run_async, running_loop, t
 _CLOSE_SECONDS = 5.0
 # A handler that turns slow reports this often, so that its work is acknowledged as it goes.
 _TURN_SECONDS = 0.1
+# The deliveries that an entry may end a pipe's process on. Each costs the wait for a lease.
+_PIPE_ATTEMPTS = 5
+# The core takes an empty name for the topic.
+_DEFAULT_KEY = ["", "Name"]
 
 
 @dataclasses.dataclass
@@ -32,6 +38,7 @@ class Job:
     group: str
     since: Since
     claim_after: float
+    max_attempts: int = _PIPE_ATTEMPTS
 
 
 class Member:
@@ -47,6 +54,7 @@ class Member:
         self._writer = writer
         self._sink = sink  # The writer holds it only weakly.
         self._closing = False
+        self._last_stats: _core.Outcome | None = None
 
     def hire(self, job: Job, key_fields: list[str], bare_key: bool) -> Steps[None]:
         self._keeper.add(self)
@@ -65,6 +73,7 @@ class Member:
                 member=f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}",
                 since=since_text(job.since),
                 claim_after_ms=round(claim_after * 1000),
+                max_attempts=job.max_attempts,
                 key_fields=key_fields,
                 bare_key=bare_key,
             )
@@ -72,6 +81,22 @@ class Member:
         except BaseException:
             next(self.dismiss(), None)
             raise
+
+    def stats(self) -> Steps[dict[str, Any]]:
+        if self._last_stats is None:
+            stats: dict[str, Any] = yield from answer(self.engine.core.work_stats(self.token))
+        # If it was dismissed meanwhile, the core may have forgotten it.
+        if self._last_stats is not None:
+            stats = yield from answer(self._last_stats)
+        return stats
+
+    def redrive(self, force: bool, *, blocking: bool) -> Steps[int]:
+        if self._writer.is_caller():
+            raise DeadlockError("redrive would wait for the very call that it is made from")
+        if blocking and self._writer.needs_this_loop():
+            raise DeadlockError("redrive would block the loop that writes; await redrive_async")
+        given: int = yield from answer(self.engine.core.redrive(self.token, bool(force)))
+        return given
 
     def pause(self) -> Steps[None]:
         with contextlib.suppress(ClosedError):
@@ -98,8 +123,8 @@ class Member:
         if isinstance(self._sink, _Consumer):
             self._writer.stop()
             self._sink.stop()
-        dismissed = self.engine.core.dismiss(self.token)
-        yield dismissed, time.monotonic() + _CLOSE_SECONDS
+        self._last_stats = self._last_stats or self.engine.core.dismiss(self.token)
+        yield self._last_stats, time.monotonic() + _CLOSE_SECONDS
 
 
 class Worker(Closing):
@@ -118,17 +143,31 @@ class Worker(Closing):
     def __repr__(self) -> str:
         return f"<fanhub.Worker of group {self.group!r}>"
 
-    def stats(self) -> dict[str, int]:
+    def stats(self) -> dict[str, Any]:
         """`active`: streams that it reads, 0 while a pipe stands by. `pending`: entries in hand.
-        `acknowledged`, `claimed`, `dead`, `gaps`: totals."""
-        return run(self._stats())
+        `acknowledged`, `claimed`, `dead`, `gaps`: totals. `error`: why it is stuck, or None."""
+        return run(self._member.stats())
 
-    async def stats_async(self) -> dict[str, int]:
+    async def stats_async(self) -> dict[str, Any]:
         """As `stats`, without blocking the event loop."""
-        return await run_async(self._stats())
+        return await run_async(self._member.stats())
 
-    def _stats(self) -> Steps[dict[str, int]]:
-        return answer(self._member.engine.core.work_stats(self._member.token))
+    def redrive(self, *, force: bool = False) -> int:
+        """Gives the group's dead letters to this member, and returns how many once they are queued.
+
+        Each is removed when it has been handled, and stays if it fails again. No other group or
+        subscriber sees them. A pipe must hold its lease, and drops those whose key has a newer
+        entry.
+
+        Args:
+            force: A pipe also writes those whose newer entries, if any, have left the stream.
+                That may put an old value over a newer one.
+        """
+        return run(self._member.redrive(force, blocking=True))
+
+    async def redrive_async(self, *, force: bool = False) -> int:
+        """As `redrive`, without blocking the event loop."""
+        return await run_async(self._member.redrive(force, blocking=False))
 
     def _close(self, *, blocking: bool) -> Steps[None]:
         return self._member.close(blocking=blocking)
@@ -171,13 +210,15 @@ class _Consumer:
         first: Awaitable[object],
         errors: dict[int, BaseException],
     ) -> None:
-        turn = Turn()
+        turn, task = Turn(), asyncio.current_task()
         for index in range(start, len(events)):
             try:
                 result = first if index == start else self._handler(events[index])
                 if inspect.isawaitable(result):
                     await result
-            except Exception as error:
+            except BaseException as error:
+                if is_for_task(error, task):
+                    raise
                 errors[index] = error
             if turn.over():
                 await turn.rest()
@@ -191,12 +232,13 @@ def consume(
     life: Lifecycle,
     job: Job,
     handler: Callable[[Any], object],
-    max_attempts: int,
+    give_up_after: float,
     batch: bool | int,
 ) -> Steps[Worker]:
     if not callable(handler):
         raise _checks.wrong_type("handler", "a function", handler)
-    attempts = _checks.integer("max_attempts", max_attempts, 1, 1_000_000)
+    job.max_attempts = _checks.integer("max_attempts", job.max_attempts, 1, 1_000_000)
+    give_up_after = _checks.duration("give_up_after", give_up_after, 0)
     size = _checks.batch_size(batch)
     engine = yield from life.start()
     core = _core.Queue(
@@ -204,7 +246,8 @@ def consume(
         batch_size=size or _checks.DEFAULT_BATCH,
         max_keys=2**62,
         wait_for_busy=0,
-        attempts=attempts,
+        attempts=job.max_attempts,
+        give_up_after=give_up_after,
     )
     sink = _Consumer(handler, size > 0, job.group)
     writer = Writer(sink, keyed=False)
@@ -217,11 +260,11 @@ def consume(
 
 
 def pipe(
-    hub: object, life: Lifecycle, job: Job, queue: DeferredQueue, key: str | Iterable[str]
+    hub: object, life: Lifecycle, job: Job, queue: DeferredQueue, key: str | Iterable[str] | None
 ) -> Steps[Worker]:
     if not isinstance(queue, DeferredQueue):
         raise _checks.wrong_type("queue", "a DeferredQueue", queue)
-    fields = _checks.texts("key", key)
+    fields = _DEFAULT_KEY if key is None else _checks.texts("key", key)
     if not fields:
         raise InvalidValueError("key must name at least one field")
     engine = yield from life.start()

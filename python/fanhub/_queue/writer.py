@@ -107,6 +107,8 @@ class Writer:
                 if not busy:
                     self._core.wait(min(idle, _LONGEST_WAIT))
         self._core.clear()
+        # Its traceback holds the batch that failed.
+        self.last_error = None
 
     def _step(self, sink: Sink) -> bool:
         hooks = sink._hooks
