@@ -84,7 +84,8 @@ def test_the_postgresql_example(redis, spawn, cleanup):
     url = cleanup.enter_context(postgresql())
     publish_readings(redis)
     environment = os.environ | {"REDIS_URL": redis.url, "DATABASE_URL": url}
-    process = spawn(python(blocks("docs/groups.md", "python")[2]), env=environment)
+    source = blocks("docs/groups.md", "python")[2].replace("period=1", "period=1, give_up_after=1")
+    process = spawn(python(source), env=environment)
 
     async def rows():
         database = await asyncpg.connect(url)

@@ -360,7 +360,9 @@ def test_while_nothing_fits_nothing_is_acknowledged(redis, connect, pipe, caplog
     if misspelt == "key":
         worker = pipe(len, key="Devcie", since="0")
     else:
-        worker = connect(topic_field="Devcie").consume(len, group="g", since="0")
+        misled = connect(topic_field="Devcie")
+        worker = misled.consume(len, group="g", since="0")
+        until(lambda: "Devcie" in (misled.stats()["error"] or ""))
     error = until(lambda: worker.stats()["error"])
     assert '"Devcie"; its fields are ["Id", "DeviceId", "Value"]' in error
     until(lambda: error in caplog.text)

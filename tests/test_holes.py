@@ -4,7 +4,7 @@ import os
 
 import fanhub
 import pytest
-from support import PATIENCE, ids, take
+from support import PATIENCE, ids, take, until
 from support.redis_server import STREAM
 
 pytestmark = pytest.mark.redis8
@@ -60,3 +60,14 @@ def test_holes_among_what_was_read_are_no_gap(redis, connect):
     written += redis.write(1)
     assert ids(take(live, 41)) == ids(take(hub.subscribe(7, since=position), 41)) == written
     assert hub.history(since=position)["Id"].to_pylist() == written
+
+
+def test_a_group_is_told_of_no_gap_for_what_it_has_acknowledged(redis, hub):
+    seen = []
+    worker = hub.consume(seen.append, group="g")
+    written = redis.write(100)
+    until(lambda: worker.stats()["acknowledged"] == 100)
+    trim_acked(redis, range(1), 100)
+    written += redis.write(5)
+    until(lambda: worker.stats()["acknowledged"] == 105)
+    assert (sorted(ids(seen)), worker.stats()["gaps"], hub.stats()["gaps"]) == (written, 0, 0)

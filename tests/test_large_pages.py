@@ -1,5 +1,6 @@
 """Small entries that turn large, which Redis must buffer whole before it sends any."""
 
+import fanhub
 import pytest
 from support import ids, take, until
 from support.client import get
@@ -57,3 +58,17 @@ def test_catching_up_that_is_stuck_shows_until_it_moves(redis, connect):
     limit_replies(redis, "0")
     assert ids(take(subscription, 11)) == written[10:]
     assert (hub.stats()["error"], get(server.port, "/healthz")[0]) == (None, 200)
+
+
+@pytest.mark.parametrize("kind", ["consume", "pipe"])
+def test_a_group_gets_past_a_page_that_redis_refuses(redis, hub, kind):
+    limit_replies(redis, "3mb")
+    written = redis.write(20_000) + add_large(redis, 30) + redis.write(20_000)
+    seen = set()
+    if kind == "consume":
+        worker = hub.consume(lambda e: seen.add(e["Id"]), group="g", since="0", claim_after=1)
+    else:
+        queue = fanhub.DeferredQueue(seen.update, period=0.05)
+        worker = hub.pipe(queue, "Id", group="g", since="0")
+    until(lambda: seen == set(written))
+    assert worker.stats()["dead"] == 0

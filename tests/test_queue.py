@@ -1,6 +1,5 @@
 import asyncio
 import collections
-import concurrent.futures
 import contextlib
 import decimal
 import gc
@@ -163,7 +162,7 @@ def test_values_are_released_after_a_close_that_fails(down):
         logging.disable(logging.NOTSET)
 
 
-@pytest.mark.parametrize("hook", ["finish", "async finish", "error", "on_retry", "overflow"])
+@pytest.mark.parametrize("hook", ["finish", "async finish", "error", "on_retry"])
 @pytest.mark.parametrize(
     "error", [SystemExit, KeyboardInterrupt, asyncio.CancelledError, GeneratorExit, BaseException]
 )
@@ -178,25 +177,19 @@ def test_whatever_a_hook_raises_loses_no_row(sink, hook, error):
     def finish(batch):
         if hook.endswith("finish"):
             raise_once()
-        elif hook != "overflow" and 0 in batch and not raised:
+        elif 0 in batch and not raised:
             raise OSError("refused")
         sink(batch)
 
     async def coroutine(batch):
         finish(batch)
 
-    def fill():
-        with DeferredQueue(coroutine if hook == "async finish" else finish, **options) as queue:
-            for key in range(10):
-                queue.put(key, key)
-            with contextlib.suppress(FlushError):
-                queue.flush()
-
     options = {} if hook.endswith("finish") else {hook: raise_once}
-    options["max_entities"] = 5 if hook == "overflow" else 100
-    # On the main thread, a KeyboardInterrupt from `overflow` would be taken for Ctrl-C.
-    with concurrent.futures.ThreadPoolExecutor() as pool:
-        pool.submit(fill).result()
+    with DeferredQueue(coroutine if hook == "async finish" else finish, **options) as queue:
+        for key in range(10):
+            queue.put(key, key)
+        with contextlib.suppress(FlushError):
+            queue.flush()
     assert (sorted(sink.rows()), raised) == ([(key, key) for key in range(10)], [1])
 
 
@@ -390,6 +383,14 @@ def test_a_full_queue_flushes_and_at_last_refuses(sink, monkeypatch):
         queue.put(29, "known keys do not wait")
         sink.down = False
     assert dict(sink.rows()) == {key: key for key in range(29)} | {29: "known keys do not wait"}
+
+
+def test_what_overflow_raises_refuses_that_value_alone(sink):
+    with DeferredQueue(sink, max_entities=1, overflow=lambda count: 1 / 0) as queue:
+        queue.put(1, "kept")
+        with pytest.raises(ZeroDivisionError):
+            queue.put(2, "refused")
+    assert sink.rows() == [(1, "kept")]
 
 
 def test_a_coroutine_runs_on_its_loop_and_blocking_there_raises():

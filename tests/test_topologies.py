@@ -1,6 +1,7 @@
 """Every feature on each kind of Redis, all with TLS, a client certificate and an ACL user."""
 
 import contextlib
+import itertools
 
 import fanhub
 import pytest
@@ -157,3 +158,37 @@ def test_a_pipe_hands_its_lease_on(site, connect, cleanup):
     publish(connect(), range(50, 100))
     until(lambda: second.stats()["acknowledged"] == 150)
     assert sorted(latest) == list(range(100))
+
+
+@pytest.mark.parametrize("kind", ["consume", "pipe"])
+def test_dead_letters_of_every_stream_are_redriven(connect, kind):
+    refused, handled = {3}, []
+
+    def handle(event):
+        if event["Id"] in refused:
+            raise ValueError("refused")
+        handled.append(event)
+
+    def finish(batch):
+        for event in sorted(batch.values(), key=lambda event: event["Id"] not in refused):
+            handle(event)
+
+    hub = connect()
+    if kind == "consume":
+        worker = hub.consume(handle, group="g", max_attempts=2, give_up_after=0)
+    else:
+        queue = fanhub.DeferredQueue(finish, period=0.01, give_up_after=0)
+        worker = hub.pipe(queue, ("Id", "Stream"), group="g")
+    numbers = itertools.count()
+
+    def publish_more():
+        number = next(numbers)
+        for stream in STREAMS:
+            hub.publish(7, {"Id": number, "Stream": stream}, stream)
+        return worker.stats()["dead"] == 3
+
+    until(publish_more)
+    refused.clear()
+    assert worker.redrive() == 3
+    until(lambda: sorted(event.stream for event in handled if event["Id"] == 3) == STREAMS)
+    worker.close()

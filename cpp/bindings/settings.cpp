@@ -85,6 +85,7 @@ void register_settings(py::module_& module) {
              self.interest.format = web::write_bare;
              return self;
            })
+      .def_readonly("snapshot", &Subscription::snapshot)
       .def_property_readonly("topics_key", [](const Subscription& self) {
         return py::bytes(self.interest.topics.key());
       });

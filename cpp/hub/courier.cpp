@@ -120,12 +120,9 @@ void Courier::check_key(const Record& record, const char* option,
                         const std::optional<std::string>& field) {
   if (!field || field->empty() || find_any_case(record.fields, *field) != nullptr) return;
   log_.write(Level::warning, option, [&] {
-    std::string names;
-    for (const Field& each : record.fields.first(std::min<std::size_t>(record.fields.size(), 20))) {
-      names += (names.empty() ? "" : ", ") + quote(each.name);
-    }
     return "a record of topic " + quote(record.topic) + " lacks the field in " + option + '=' +
-           quote(*field) + ", so it replaces others that lack it too; its fields are " + names;
+           quote(*field) + ", so it replaces others that lack it too; its fields are " +
+           list_names(record.fields);
   });
 }
 
@@ -252,7 +249,6 @@ bool Courier::warm(std::size_t stream, std::span<const Entry> entries) {
                         .sender = {},
                         .id = entry.id(),
                         .fields = decoder_.fields()};
-    check_key(record, "retain", settings_.retain);
     if (!retained_ || !retained_->keep_older(record)) {
       warn_of_full_cache();
       return false;

@@ -22,15 +22,6 @@ std::string_view unwrap(std::string_view value) {
   return offset <= value.size() ? value.substr(offset) : value;
 }
 
-std::string list_names(std::span<const Field> fields) {
-  constexpr std::size_t most = 20;
-  std::string names;
-  for (const Field& field : fields.first(std::min(fields.size(), most))) {
-    names += (names.empty() ? "" : ", ") + quote(field.name);
-  }
-  return '[' + names + (fields.size() > most ? ", ...]" : "]");
-}
-
 }  // namespace
 
 Decoder::Decoder(Layout layout) : layout_(std::move(layout)), types_(layout_.types) {}

@@ -82,4 +82,13 @@ std::string quote(std::string_view text) {
   return std::string(out.view());
 }
 
+std::string list_names(std::span<const Field> fields) {
+  constexpr std::size_t most = 20;
+  std::string names;
+  for (const Field& field : fields.first(std::min(fields.size(), most))) {
+    names += (names.empty() ? "" : ", ") + quote(field.name);
+  }
+  return '[' + names + (fields.size() > most ? ", ...]" : "]");
+}
+
 }  // namespace fanhub

@@ -16,5 +16,7 @@ void write_json(Bytes& out, std::span<const Field> fields);
 
 /// Users' text for a message or a log line: quoted, escaped and cut short.
 std::string quote(std::string_view text);
+/// The names of a record's first fields, for the same use.
+std::string list_names(std::span<const Field> fields);
 
 }  // namespace fanhub

@@ -164,8 +164,10 @@ std::optional<std::string> Engine::problem() {
 
 Figures Engine::stats() {
   Figures figures = hub_.stats();
-  const auto why = problem();
+  auto why = problem();
   figures["connected"] = !why;
+  // A worker that is stuck is no reason to take the hub's sockets out of service.
+  if (!why) why = crew_.problem();
   figures["error"] = why ? Figures::mapped_type(*why) : std::monostate();
   figures["outages"] = source_ ? source_->live().outages() : 0;
   return figures;

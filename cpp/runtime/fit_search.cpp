@@ -9,7 +9,7 @@ void FitSearch::step(redis::Connection& connection, const Poison& misfit,
                      std::chrono::milliseconds block, const stream::Membership::Done& on_done,
                      stream::Membership::Failure on_error) {
   const auto on_page = [this, misfit, on_done](const Page& page) {
-    size_.observe(page.entries, page.at_end);
+    size_.observe(page, unknown_count);
     after_ = page.entries.empty() ? page.after : page.entries.back().id();
     // The stream has been replaced.
     if (page.info.last < page.after) after_ = EntryId{};

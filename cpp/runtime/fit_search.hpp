@@ -7,7 +7,7 @@
 #include "runtime/key_reader.hpp"
 #include "runtime/ledger.hpp"
 #include "runtime/member_context.hpp"
-#include "stream/pace.hpp"
+#include "stream/page_size.hpp"
 
 namespace fanhub {
 
@@ -20,6 +20,7 @@ class FitSearch {
   /// Looks at one more page after `misfit`.
   void step(redis::Connection& connection, const Poison& misfit, std::chrono::milliseconds block,
             const stream::Membership::Done& on_done, stream::Membership::Failure on_error);
+  void note_failure(const Error& error) { size_.observe(error); }
   /// What is wrong, from the first page that had nothing fitting until something fits.
   [[nodiscard]] std::optional<std::string> problem() const {
     return reader_.fitted() ? std::nullopt : problem_;

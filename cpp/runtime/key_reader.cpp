@@ -88,13 +88,8 @@ Field KeyReader::topic_field() const {
 
 std::string KeyReader::problem() const {
   if (missing_ == nullptr) return decoder_.problem();
-  constexpr std::size_t most = 20;
-  std::string names;
-  for (const Field& field : record_.fields.first(std::min(record_.fields.size(), most))) {
-    names += (names.empty() ? "" : ", ") + quote(field.name);
-  }
-  return "it lacks the key's field " + quote(*missing_) + "; its fields are [" + names +
-         (record_.fields.size() > most ? ", ...]" : "]");
+  return "it lacks the key's field " + quote(*missing_) + "; its fields are " +
+         list_names(record_.fields);
 }
 
 }  // namespace fanhub

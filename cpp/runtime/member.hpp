@@ -19,7 +19,7 @@
 #include "runtime/redrive.hpp"
 #include "runtime/trial_record.hpp"
 #include "stream/membership.hpp"
-#include "stream/pace.hpp"
+#include "stream/page_size.hpp"
 
 namespace fanhub {
 

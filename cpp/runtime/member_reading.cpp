@@ -108,6 +108,8 @@ Membership::Failure Member::retry() {
   return [this](const Error& error) {
     reading_ = false;
     resting_ = true;
+    size_.observe(error);
+    search_.note_failure(error);
     if (!stopped_) warn(error);
   };
 }
@@ -132,7 +134,7 @@ void Member::on_reading(const Membership::Reading& reading, Ledger& ledger) {
     return;
   }
   const Page& page = reading.page;
-  size_.observe(page.entries, page.at_end);
+  size_.observe(page, reading.place->count);
   const bool older_copy =
       progress_.note_read(*reading.place, page, cursor_, connection_.link_number());
   if (older_copy) report(Gap::Cause::reset, page.after);
@@ -213,7 +215,8 @@ void Member::note_gap(const GroupPlace& place, const Page& page) {
   if (from.mark.id != place.id || !from.mark.counted())
     from.mark = {.id = place.id, .count = place.count};
   Verdict verdict = judge(from, page);
-  if (verdict.rewound)
+  // What XTRIM ACKED has removed, this group has acknowledged.
+  if (verdict.rewound || verdict.holes)
     verdict = judge({.mark = {.id = place.id, .basis = Mark::Basis::time}, .excused = from.excused},
                     page);
   cursor_ = verdict.next;

@@ -126,7 +126,7 @@ void Redrive::scan(const std::string& key, EntryId after, std::size_t count,
 }
 
 void Redrive::on_letters(const Page& page) {
-  pass_.letter_size.observe(page.entries, page.at_end);
+  pass_.letter_size.observe(page, unknown_count);
   const EntryId last = pass_.last.value_or(page.info.last);
   pass_.last = last;
   for (const Entry& letter : page.entries) {
@@ -177,7 +177,7 @@ void Redrive::search() {
 }
 
 void Redrive::on_entries(const Page& page) {
-  pass_.entry_size.observe(page.entries, page.at_end);
+  pass_.entry_size.observe(page, unknown_count);
   for (const Entry& entry : page.entries) {
     const EntryId id = entry.id();
     pass_.searched = id;

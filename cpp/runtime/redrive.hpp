@@ -15,7 +15,7 @@
 #include "runtime/ledger.hpp"
 #include "runtime/member_context.hpp"
 #include "runtime/progress.hpp"
-#include "stream/pace.hpp"
+#include "stream/page_size.hpp"
 
 namespace fanhub {
 

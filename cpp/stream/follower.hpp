@@ -11,6 +11,7 @@
 #include "base/log.hpp"
 #include "redis/connection.hpp"
 #include "stream/pace.hpp"
+#include "stream/page_size.hpp"
 #include "stream/pages.hpp"
 #include "stream/patience.hpp"
 

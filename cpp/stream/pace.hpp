@@ -4,8 +4,6 @@
 #include <chrono>
 #include <random>
 
-#include "stream/page_size.hpp"
-
 namespace fanhub::stream {
 
 /// Delays between attempts, which double, and vary so that many processes do not return together.

@@ -10,6 +10,7 @@
 #include "base/log.hpp"
 #include "redis/connection.hpp"
 #include "stream/pace.hpp"
+#include "stream/page_size.hpp"
 #include "stream/pages.hpp"
 #include "stream/tail.hpp"
 

@@ -75,7 +75,7 @@ void PageSize::observe(std::span<const Entry> entries, const StreamInfo& info,
 }
 
 bool PageSize::observe(const Page& page, std::int64_t passed) {
-  if (page.at_end) {
+  if (page.at_end || page.entries.empty()) {
     observe(page.entries, /*at_end=*/true);
     return false;
   }

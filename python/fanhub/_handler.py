@@ -57,7 +57,7 @@ class Handler:
         self._interrupted: list[object] = []
         """The item that was being handled when the user's event loop shut down."""
         self._gap: _core.Gap | None = None
-        """The gap that a task is to tell. It is told again if the task is cancelled meanwhile."""
+        """The gap that a task is to tell, or was telling when the user's event loop shut down."""
         self._loop: asyncio.AbstractEventLoop | None = None
         order.handler = weakref.ref(self)
         keeper.add(self)
@@ -139,8 +139,10 @@ class Handler:
     async def _drain_async(self, turn: Turn) -> None:
         function, task = self.order.function, asyncio.current_task()
         while True:
-            if self._gap:
-                if coroutine := self._tell(self._gap):
+            if gap := self._gap:
+                if not self._repeats_interrupted():
+                    self._gap = None
+                if coroutine := self._tell(gap):
                     await self._await(coroutine)
                 self._gap = None
             again, self._interrupted = self._interrupted, []
@@ -160,9 +162,12 @@ class Handler:
             if self._gap is None:
                 return
 
+    def _repeats_interrupted(self) -> bool:
+        """A bookmark must not pass what was cut short, which comes again on the hub's own loop."""
+        return self._engine.has_bookmark and not self._engine.is_own_loop(self._loop)
+
     def _note_interruption(self, item: object, error: BaseException) -> None:
-        """A bookmark must not pass the item, so there it comes again on the hub's own loop."""
-        if self._engine.has_bookmark and not self._engine.is_own_loop(self._loop):
+        if self._repeats_interrupted():
             self._interrupted = [item]
         elif isinstance(error, asyncio.CancelledError):
             self._engine.handler_errors += 1

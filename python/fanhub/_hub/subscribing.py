@@ -161,6 +161,8 @@ class Subscribing(HubBase):
         subscription._make_readable(batch, on_gap)
         self._life.withdraw_named(request.name)
         yield from answer(engine.core.subscribe(mailbox, request))
+        if request.snapshot:
+            yield from answer(engine.core.await_warm())
         return subscription
 
     def _unsubscribe(self, name: str | Callable[..., object]) -> Steps[bool]:

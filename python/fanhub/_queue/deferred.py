@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from fanhub import _checks, _core, _exit, _html, _sigterm
-from fanhub._callbacks import describe, is_interrupt
+from fanhub._callbacks import describe
 from fanhub._errors import ClosedError, DeadlockError, FlushError, InvalidTypeError, QueueFull
 from fanhub._logs import log
 from fanhub._queue.borrowers import Borrowers
@@ -405,14 +405,7 @@ class DeferredQueue(_core.QueueBase):
         if (room := core.room()).wait(0):
             return
         if self._overflow is not None:
-            try:
-                self._overflow(len(core))
-            except BaseException as error:
-                if is_interrupt(error):
-                    raise
-                self._writer.logs.write(
-                    logging.ERROR, "overflow", f"{self.name}: overflow raised", error
-                )
+            self._overflow(len(core))
         self._writer.logs.write(logging.WARNING, "full", f"{self.name} is full")
         core.trigger()
         if blocking:
