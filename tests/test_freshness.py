@@ -135,3 +135,10 @@ def test_a_snapshot_waits_for_warming_and_misses_nothing_meanwhile(redis, warmin
     events = ids(socket.events(5))
     assert sorted(events) == [-3, -1, *written]
     assert [number for number in events if number >= 0] == written
+
+
+def test_a_key_that_stops_being_a_stream_holds_up_no_snapshot(redis, warming):
+    hub, let_warm = warming
+    redis.client.set("DeviceData", "something else")
+    let_warm()
+    assert ids(take(hub.subscribe(7, snapshot=True), 1)) == [-3]

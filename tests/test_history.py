@@ -311,7 +311,8 @@ def test_cancelling_ends_the_reader(redis, hub):
 
 
 @pytest.mark.unsanitized
-def test_a_long_one_shows_a_bar_and_ctrl_c_stops_it(redis, spawn):
+@pytest.mark.parametrize("read", ["history", "topics"])
+def test_a_long_one_shows_a_bar_and_ctrl_c_stops_it(redis, spawn, read):
     redis.write(1)
     source = """
         import sys, fanhub, redis
@@ -319,12 +320,12 @@ def test_a_long_one_shows_a_bar_and_ctrl_c_stops_it(redis, spawn):
         redis.from_url(sys.argv[1]).client_pause(60_000)
         sys.stderr.isatty = lambda: True
         try:
-            hub.history()
+            getattr(hub, sys.argv[2])()
         except KeyboardInterrupt:
             print("interrupted")
     """
-    process = spawn(python(source, redis.url))
-    assert "history:   0%" in process.stderr.read(20)
+    process = spawn(python(source, redis.url, read))
+    assert f"{read}:   0%" in process.stderr.read(20)
     process.send_signal(signal.SIGINT)
     assert process.stdout.readline() == "interrupted\n"
 
@@ -394,3 +395,11 @@ def test_it_rides_out_loading(start_redis, connect):
         reload.sendall(b"DEBUG RELOAD\r\n")
         until(lambda: refuses(redis))
         assert len(hub.history()) == 100
+
+
+def test_deletions_after_a_position_are_a_warning(redis, hub):
+    position = hub.subscribe(7).position
+    entry_ids = [redis.add({"DeviceId": 7, "Id": number}) for number in range(3)]
+    redis.client.xdel("DeviceData", entry_ids[1])
+    with pytest.warns(fanhub.TableWarning, match="deleted"):
+        assert hub.history(since=position)["Id"].to_pylist() == [0, 2]

@@ -71,3 +71,17 @@ def test_a_group_is_told_of_no_gap_for_what_it_has_acknowledged(redis, hub):
     written += redis.write(5)
     until(lambda: worker.stats()["acknowledged"] == 105)
     assert (sorted(ids(seen)), worker.stats()["gaps"], hub.stats()["gaps"]) == (written, 0, 0)
+
+
+def test_holes_ahead_of_a_reader_without_a_count_are_a_gap(redis, connect):
+    redis.write(10)
+    first = redis.add({"DeviceId": 8})
+    written = redis.write(40_000)
+    gaps = []
+    subscription = connect(max_buffer=10_000).subscribe(7, since=first, on_gap=gaps.append)
+    seen = take(subscription, 1)
+    trim_acked(redis, range(1), 35_000)
+    while seen[-1]["Id"] != written[-1]:
+        seen += take(subscription, 1)
+    assert len(seen) < len(written)
+    assert [gap.reason for gap in gaps] == ["unsure"]

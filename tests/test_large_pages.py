@@ -34,15 +34,48 @@ def test_every_reader_gets_past_a_page_that_redis_refuses(redis, connect, after)
     assert hub.stats()["gaps"] == 0
 
 
-@pytest.mark.parametrize("after", [0, 1000])
-def test_catching_up_evicts_no_key_from_a_full_redis(redis, connect, after):
-    written = redis.write(1000) + add_large(redis, 100) + redis.write(after)
+def fill_memory(redis):
+    """Leaves 25 MB, past which Redis evicts keys."""
     for number in range(100):
         redis.client.set(f"cached:{number}", "v", ex=3600)
     redis.client.config_set("maxmemory-policy", "volatile-lru")
     redis.client.config_set("maxmemory", redis.client.info()["used_memory"] + 25_000_000)
+
+
+@pytest.mark.parametrize(("before", "after"), [(1000, 0), (1000, 1000), (30_000, 1)])
+def test_catching_up_evicts_no_key_from_a_full_redis(redis, connect, before, after):
+    written = redis.write(before) + add_large(redis, 100) + redis.write(after)
+    fill_memory(redis)
     assert ids(take(connect().subscribe(7, since="0"), len(written))) == written
     assert redis.client.info()["evicted_keys"] == 0
+
+
+def test_one_readers_page_size_is_not_used_at_anothers_place(redis, connect):
+    redis.write(30_000)
+    before_large = redis.add({"DeviceId": 8})
+    written = add_large(redis, 100)
+    fill_memory(redis)
+    hub = connect(max_buffer=10_000)
+    with hub.subscribe(7, since="0") as earlier:
+        take(earlier, 1)
+    assert ids(take(hub.subscribe(7, since=before_large), 100)) == written
+    assert redis.client.info()["evicted_keys"] == 0
+
+
+def test_loading_retained_records_evicts_no_key(redis, connect):
+    redis.add({"DeviceId": "silent", "Id": 1})
+    redis.write(20_000)
+    add_large(redis, 100)
+    redis.write(20_000)
+    fill_memory(redis)
+    assert ids(take(connect(retain=True).subscribe("silent", snapshot=True), 1)) == [1]
+    assert redis.client.info()["evicted_keys"] == 0
+
+
+def test_a_hub_that_retains_starts_though_its_first_page_is_refused(redis, connect):
+    limit_replies(redis, "3mb")
+    written = add_large(redis, 30)
+    assert ids(take(connect(retain=True).subscribe(7, snapshot=True), 1)) == written[-1:]
 
 
 def test_catching_up_that_is_stuck_shows_until_it_moves(redis, connect):

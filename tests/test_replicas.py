@@ -21,8 +21,8 @@ def replicate(redis, start_redis):
     return start
 
 
-def late_replica(redis, replicate):
-    redis.write(300)
+def late_replica(redis, replicate, entries=300):
+    redis.write(entries)
     replica = replicate()
     hold_back(redis, replica)
     return replica
@@ -37,8 +37,11 @@ def let_catch_up(replica):
     replica.client.config_set("masterauth", "")
 
 
-def test_a_late_replica_is_waited_for(redis, replicate, relay, connect):
-    replica = late_replica(redis, replicate)
+@pytest.mark.parametrize("has", ["older entries", "an empty stream", "no key"])
+def test_a_late_replica_is_waited_for(redis, replicate, relay, connect, has):
+    if has == "an empty stream":
+        redis.client.xgroup_create(STREAM, "any", mkstream=True)
+    replica = late_replica(redis, replicate, 300 if has == "older entries" else 0)
     hub = connect(relay.url)
     subscription = hub.subscribe(7)
     written = redis.write(50)
@@ -53,21 +56,6 @@ def test_a_late_replica_is_waited_for(redis, replicate, relay, connect):
     assert (stats["gaps"], stats["error"]) == (0, None)
 
 
-def test_a_replica_with_no_data_yet_is_waited_for(redis, start_redis, relay, connect):
-    redis.client.config_set("repl-diskless-sync-delay", 0)
-    replica = start_redis("--replicaof", "127.0.0.1", redis.port, "--masterauth", "wrong")
-    hub = connect(relay.url)
-    subscription = hub.subscribe(7)
-    written = redis.write(50)
-    assert ids(take(subscription, 50)) == written
-
-    relay.switch(replica.port)
-    until(lambda: "is a replica that lacks entries" in (hub.stats()["error"] or ""))
-    written = redis.write(5)
-    let_catch_up(replica)
-    assert ids(take(subscription, 5)) == written
-
-
 def test_a_position_that_is_ahead_of_a_replica_waits_there(redis, replicate, connect):
     replica = late_replica(redis, replicate)
     redis.write(50)
@@ -80,6 +68,18 @@ def test_a_position_that_is_ahead_of_a_replica_waits_there(redis, replicate, con
         assert len(hub.history(since=position)) == 0
     let_catch_up(replica)
     assert ids(take(subscription, 5)) == written
+
+
+def test_a_position_that_waits_learns_of_a_promotion(redis, replicate, connect):
+    replica = late_replica(redis, replicate)
+    redis.write(50)
+    position = connect().subscribe(7).position
+    subscription = connect(replica.url).subscribe(7, since=position)
+    # Two connections greet, and then one asks for the role twice.
+    until(lambda: replica.client.info("commandstats")["cmdstat_hello"]["calls"] > 3)
+    replica.client.replicaof("no", "one")
+    with pytest.raises(fanhub.Gap, match="older copy"):
+        subscription.get(PATIENCE)
 
 
 def test_a_late_replica_that_is_promoted_is_a_gap(redis, replicate, relay, connect):

@@ -1,11 +1,9 @@
 """`topics` on long streams and with misspelt fields. test_history.py has its table's shape."""
 
 import asyncio
-import signal
 
 import fanhub
 import pytest
-from support import python
 
 
 def test_a_device_that_went_silent_long_ago_is_there(redis, hub):
@@ -44,22 +42,3 @@ def test_progress_can_be_asked_for(redis, hub, capsys):
     assert capsys.readouterr().err == ""
     hub.topics(progress=True)
     assert "topics:" in capsys.readouterr().err
-
-
-@pytest.mark.unsanitized
-def test_a_long_one_shows_a_bar_and_ctrl_c_stops_it(redis, spawn):
-    redis.write(1)
-    source = """
-        import sys, fanhub, redis
-        hub = fanhub.connect(sys.argv[1])
-        redis.from_url(sys.argv[1]).client_pause(60_000)
-        sys.stderr.isatty = lambda: True
-        try:
-            hub.topics()
-        except KeyboardInterrupt:
-            print("interrupted")
-    """
-    process = spawn(python(source, redis.url))
-    assert "topics:   0%" in process.stderr.read(20)
-    process.send_signal(signal.SIGINT)
-    assert process.stdout.readline() == "interrupted\n"

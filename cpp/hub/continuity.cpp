@@ -29,12 +29,26 @@ std::optional<Cause> front_loss(const StreamInfo& info, const Mark& mark) {
   return Cause::unsure;
 }
 
+/// Whether entries have left from behind the first since the cursor's last page, and not by XDEL.
+bool has_new_holes(const StreamInfo& info, const Cursor& cursor) {
+  return info.counted() && cursor.removed != unknown_count && info.removed() > cursor.removed &&
+         info.length > 0 && info.first == cursor.first && info.deleted < info.first;
+}
+
 std::optional<Gap> find_gap(const Cursor& cursor, const Page& page) {
   const StreamInfo& info = page.info;
   Gap gap{.stream = page.stream, .since = cursor.mark};
   const bool deleted = info.deleted > std::max(cursor.mark.id, cursor.excused);
   const auto front = front_loss(info, cursor.mark);
-  if (!deleted && !front) return std::nullopt;
+  if (!deleted && !front) {
+    // Without a count, nothing says which side of the cursor such holes are on.
+    if (cursor.mark.counted() || info.last <= cursor.mark.id || !has_new_holes(info, cursor)) {
+      return std::nullopt;
+    }
+    gap.cause = Cause::unsure;
+    gap.until = info.last;
+    return gap;
+  }
   if (front) gap.until = info.length == 0 ? info.last : info.first.previous();
   gap.cause = deleted ? Cause::deleted : *front;
   if (deleted) gap.until = std::max(gap.until, info.deleted);
@@ -109,7 +123,7 @@ Mark restart(const Cursor& cursor, const Page& page) {
 }
 
 Verdict rewind(const Cursor& cursor, const Page& page) {
-  if (page.may_be_late && (!page.info.exists || shares_origin(page.info, cursor))) {
+  if (page.may_be_late && (page.info.length == 0 || shares_origin(page.info, cursor))) {
     return {.gap = std::nullopt, .late = true, .next = cursor};
   }
   const Mark mark = restart(cursor, page);

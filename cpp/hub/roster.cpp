@@ -40,6 +40,11 @@ Subscriber& Roster::add(std::shared_ptr<Sink> sink, Subscription subscription) {
       cursor.mark.count = tracks_[stream].least_count;
       cursor.excused = std::min(live.excused, live.mark.id);
     }
+    if (!cursor.mark.counted()) {
+      // What is removed from now on can be noticed.
+      cursor.first = live.first;
+      cursor.removed = live.removed;
+    }
     place(subscriber, stream, cursor);
   }
   return subscriber;

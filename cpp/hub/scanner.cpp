@@ -42,6 +42,21 @@ void Scanner::note_lateness(std::size_t stream, bool late) {
   log_.write(Level::warning, "late", [&] { return describe_lateness(settings_.streams[stream]); });
 }
 
+// A replica that they wait for may have been promoted, and would then never come as far.
+void Scanner::recheck_late_trails(const Page& page) {
+  constexpr int most_pages = 100;
+  Watch& watch = watches_[page.stream];
+  if (!page.entries.empty() && ++watch.pages_since_check < most_pages) return;
+  watch.pages_since_check = 0;
+  watch.late_trails = false;
+  for (Subscriber* const subscriber : roster_.all()) {
+    const auto trail = subscriber->trails.find(page.stream);
+    if (trail != subscriber->trails.end() && trail->second.confirmed) {
+      roster_.place(*subscriber, page.stream, Cursor(trail->second.cursor));
+    }
+  }
+}
+
 bool Scanner::continues(const Page& page) const {
   const Verdict verdict = judge(roster_.track(page.stream).cursor, page);
   return !verdict.rewound && verdict.next.mark.id == page.reach();
@@ -52,6 +67,8 @@ void Scanner::read_live(const Page& page) {
   Watch& watch = watches_[page.stream];
   if (std::exchange(watch.paused, false)) roster_.demand();
   if (watch.stalls > 0 && !roster_.queue().has_turn(page.stream)) watch.stalls = 0;
+
+  if (watch.late_trails) recheck_late_trails(page);
 
   const Verdict verdict = judge(track.cursor, page);
   note_lateness(page.stream, verdict.late);
@@ -206,6 +223,7 @@ bool Scanner::takes(Trail& trail, const Page& page, bool vouched, std::int64_t b
   }
   if (verdict.late || trail.cursor.mark.id > live.mark.id) {
     trail.confirmed = true;
+    if (verdict.late) watches_[page.stream].late_trails = true;
     roster_.enqueue(trail);
     return false;
   }

@@ -54,12 +54,16 @@ class Scanner {
     std::string why;
     /// The live reader waits for a late replica.
     bool late = false;
+    /// Some trails do, and how many live pages have come since they were checked.
+    bool late_trails = false;
+    int pages_since_check = 0;
     bool exists = true;
     std::uint64_t lag_ms = 0;
   };
 
   void note_existence(std::size_t stream, const StreamInfo& info);
   void note_lateness(std::size_t stream, bool late);
+  void recheck_late_trails(const Page& page);
   void reset(std::size_t stream, const Verdict& verdict);
   void report(const Gap& gap);
   /// The subscribers who take this page. `vouched` says that it is known to have no gap, and `base`

@@ -42,8 +42,11 @@ struct Parser::Callbacks {
     functions.createString = on_text;
     // The size is an int in hiredis 0.14 and a size_t in 1.x.
     functions.createArray = [](const redisReadTask* task, auto size) {
-      // A reply, or one inside EXEC's.
-      if (task->parent == nullptr || task->parent->parent == nullptr) {
+      // A reply, or one inside EXEC's. The arrays inside a longer one are entries.
+      constexpr int longest_transaction = 3;
+      const redisReadTask* const parent = task->parent;
+      if (parent == nullptr ||
+          (parent->parent == nullptr && parent->elements <= longest_transaction)) {
         parser_of(task).kept_bytes_ = 0;
       }
       return add_number(task, Type::array, static_cast<std::int64_t>(size));

@@ -40,7 +40,7 @@ void tally_tail(Excursion& excursion, std::size_t stream, std::size_t most, tabl
   std::function<void()> ask;
   const auto on_replies = [&](redis::Walker replies) {
     if (excursion.ended()) return;
-    const std::span<const Entry> entries = tail.read(replies);
+    const std::span<const Entry> entries = tail.read(replies, /*unhurried=*/false);
     excursion.note_answer();
     // Redis prepares the next page while this one is decoded.
     ask();

@@ -94,9 +94,10 @@ std::span<const Entry> RangeReader::advance(Lane& lane, const Page& page) {
       lane.ended = true;
       return {};
     }
-    // What is added from now on is not in the range, and what was deleted before never was.
+    // What is added from now on is not in the range, and what was deleted before never was. But
+    // whoever gives a position has had the rest of the stream whole, and is told.
     lane.until = std::min(lane.until, page.info.last);
-    lane.cursor.excused = page.info.deleted;
+    if (!lane.cursor.mark.counted()) lane.cursor.excused = page.info.deleted;
   }
   const Verdict verdict = judge(lane.cursor, page);
   if (verdict.holes && verdict.gap) {
@@ -126,6 +127,8 @@ void RangeReader::report(const Lane& lane, const Gap& gap, const StreamInfo& inf
                      "changed while it was read, so the table may lack entries after " +
                          describe(gap.since.id) + ": " + std::string(gap.explanation()) + "; " +
                          oldest);
+  } else if (gap.cause == Gap::Cause::deleted) {
+    excursion_.doubt(lane.stream, "deleted", "lacks entries after since, which have been deleted");
   } else if (gap.cause == Gap::Cause::reset) {
     excursion_.doubt(lane.stream, "reset",
                      "has never been where since says, so it may have been deleted, flushed or "

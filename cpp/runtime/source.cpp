@@ -63,10 +63,17 @@ void Source::warm(Tails tails, int pages, const Promise& promise) {
   }
   redis::Request request;
   tails.front().second.ask(request.commands, entries_per_page_at_start);
-  request.on_error = failing(promise);
+  request.on_error = [this, tails, promise](const Error& error) mutable {
+    if (error.fault() != Fault::connection && !stream::is_temporary(error)) {
+      promise->fail(error);
+      return;
+    }
+    tails.front().second.fail(error);
+    warm(std::move(tails), 0, promise);
+  };
   request.on_replies = [=, this, tails = std::move(tails)](redis::Walker replies) mutable {
     auto& [stream, tail] = tails.front();
-    if (!hub_.warm(stream, tail.read(replies))) tails.clear();
+    if (!hub_.warm(stream, tail.read(replies, /*unhurried=*/true))) tails.clear();
     warm(std::move(tails), pages - 1, promise);
   };
   writer_.send(std::move(request));

@@ -51,6 +51,7 @@ void PageReader::ask() {
   if (closed_) return;
   tails_turn_ = !tails_turn_ && !tails_.empty();
   if (const auto job = tails_turn_ ? std::nullopt : next_job_()) {
+    sizes_[job->stream].move_to(job->after);
     ask(*job);
   } else if (!tails_.empty()) {
     ask_tail();
@@ -94,23 +95,27 @@ void PageReader::ask_tail() {
   job.tail.ask(request.commands, most_entries);
   request.on_replies = [this, place, &job, asked = Clock::now()](redis::Walker replies) {
     const auto answered = Clock::now();
-    const bool wanted = job.on_entries(job.tail.read(replies));
+    const bool wanted = job.on_entries(job.tail.read(replies, /*unhurried=*/true));
     job.failures = 0;
-    if (!wanted || job.tail.done()) {
-      const auto on_done = std::move(job.on_done);
-      tails_.erase(place);
-      on_done();
-    }
+    if (!wanted || job.tail.done()) end_tail(place);
     rest_after(asked, answered);
   };
-  request.on_error = [this, &job](const Error& error) {
+  request.on_error = [this, place, &job](const Error& error) {
     if (closed_) return;
     job.tail.fail(error);
     ++job.failures;
     job.problem = error.what();
+    // The key has become something else, so it has no older entries.
+    if (job.problem.find("WRONGTYPE") != std::string::npos) end_tail(place);
     rest_after(error);
   };
   connection_.send(std::move(request));
+}
+
+void PageReader::end_tail(std::list<TailJob>::iterator job) {
+  const auto on_done = std::move(job->on_done);
+  tails_.erase(job);
+  on_done();
 }
 
 void PageReader::rest_after(Clock::time_point asked, Clock::time_point answered) {

@@ -57,6 +57,7 @@ class PageReader {
   void ask();
   void ask(const Job& job);
   void ask_tail();
+  void end_tail(std::list<TailJob>::iterator job);
   /// `asked` and `answered` are the times of the request that has just been dealt with.
   void rest_after(Clock::time_point asked, Clock::time_point answered);
   void rest_after(const Error& error);

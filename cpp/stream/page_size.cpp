@@ -1,6 +1,7 @@
 #include "stream/page_size.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "redis/request.hpp"
 
@@ -19,17 +20,26 @@ std::size_t reply_bytes(const Entry& entry) {
   return entry.size + (entry.words.size() * word_overhead);
 }
 
-/// Whether the stream takes more blocks than it would if all its entries were like this one.
-bool has_larger_entries(const StreamInfo& info, const Entry& sample) {
+/// Whether the stream takes many more blocks than it would if all its entries were like these.
+bool has_larger_entries(const StreamInfo& info, std::span<const Entry> entries) {
   // Redis's defaults for stream-node-max-bytes and stream-node-max-entries. A block holds the
   // names of its entries once.
-  constexpr std::int64_t block_bytes = 4096;
-  constexpr std::int64_t block_entries = 100;
-  std::size_t bytes = 8;
-  for (std::size_t i = 1; i < sample.words.size(); i += 2) bytes += sample.words[i].size() + 2;
-  const std::int64_t per_block =
-      std::clamp<std::int64_t>(block_bytes / static_cast<std::int64_t>(bytes), 1, block_entries);
-  return info.blocks > (info.length / per_block * 3 / 2) + 4;
+  constexpr double block_bytes = 4096;
+  constexpr double block_entries = 100;
+  constexpr double uncertainty = 1.25;
+  // So few large entries could be in a first page anyway.
+  constexpr double few_blocks = 16;
+  const auto samples = entries.last(std::min<std::size_t>(entries.size(), 16));
+  std::size_t bytes = 0;
+  for (const Entry& entry : samples) {
+    bytes += 8;
+    for (std::size_t i = 1; i < entry.words.size(); i += 2) bytes += entry.words[i].size() + 2;
+  }
+  const double most_bytes =
+      uncertainty * static_cast<double>(bytes) / static_cast<double>(samples.size());
+  const double per_block = std::clamp(std::floor(block_bytes / most_bytes), 1.0, block_entries);
+  return static_cast<double>(info.blocks) >
+         (static_cast<double>(info.length) / per_block) + few_blocks;
 }
 
 /// How many entries follow the page, by its ids if the counts do not tell.
@@ -69,9 +79,16 @@ void PageSize::observe(std::span<const Entry> entries, const StreamInfo& info,
   if (entries.empty()) return;
   const auto ahead = static_cast<std::size_t>(std::max<std::int64_t>(0, outlook.entries));
   std::size_t safe = risked_bytes / std::max<std::size_t>(1, outlook.far_bytes);
-  if (has_larger_entries(info, entries.back())) safe = std::min(safe, fewest);
-  wanted_ = std::min({std::max(wanted_, 2 * ahead), most,
-                      std::max({std::size_t{1}, safe, ahead / cautious_fraction})});
+  std::size_t least = std::max<std::size_t>(1, ahead / cautious_fraction);
+  if (has_larger_entries(info, entries)) {
+    safe = std::min(safe, fewest);
+    if (outlook.unhurried) least = 1;
+  }
+  wanted_ = std::min({std::max(wanted_, 2 * ahead), most, std::max(safe, least)});
+}
+
+void PageSize::move_to(EntryId after) {
+  if (after != reach_) wanted_ = fewest;
 }
 
 bool PageSize::observe(const Page& page, std::int64_t passed) {
@@ -79,6 +96,7 @@ bool PageSize::observe(const Page& page, std::int64_t passed) {
     observe(page.entries, /*at_end=*/true);
     return false;
   }
+  reach_ = page.reach();
   const bool guessed = wanted_ == fewest && page.entries.size() == fewest;
   observe(page.entries, page.info,
           {.entries = entries_after(page, passed), .far_bytes = page.info.last_bytes});

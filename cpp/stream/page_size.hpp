@@ -18,11 +18,15 @@ class PageSize {
     std::int64_t entries = 0;
     /// The size of the one at the far end.
     std::size_t far_bytes = 0;
+    /// Nobody is waiting, so pages may stay small all the way if there are large entries anywhere.
+    bool unhurried = false;
   };
 
   /// `streams` is the number of pages that will be asked for together.
   [[nodiscard]] std::size_t count(std::size_t streams = 1) const;
 
+  /// The next page follows `after`. What the last page showed holds only where that ended.
+  void move_to(EntryId after);
   /// For entries that came without their stream's state.
   void observe(std::span<const Entry> entries, bool at_end);
   void observe(std::span<const Entry> entries, const StreamInfo& info, const Outlook& outlook);
@@ -39,6 +43,7 @@ class PageSize {
 
   std::size_t wanted_ = fewest;
   std::size_t entry_bytes_ = 1;
+  EntryId reach_;
   /// These two fall after a failure. The first recovers quickly, and the second slowly.
   std::size_t ceiling_ = most;
   std::size_t target_bytes_ = most_bytes;

@@ -12,7 +12,7 @@ void Tail::ask(redis::Commands& commands, std::size_t most) const {
                 std::to_string(std::min({size_.count(), left_, most}))});
 }
 
-std::span<const Entry> Tail::read(redis::Walker& replies) {
+std::span<const Entry> Tail::read(redis::Walker& replies, bool unhurried) {
   const StreamInfo info = info_ ? *info_ : read_info(replies, key_);
   entries_.clear();
   read_entries(replies, entries_);
@@ -21,7 +21,9 @@ std::span<const Entry> Tail::read(redis::Walker& replies) {
   left_ -= entries_.size();
   const bool more = !entries_.empty() && entries_.back().id() > info.first;
   from_ = more ? entries_.back().id().previous() : EntryId{};
-  size_.observe(entries_, info, {.entries = info.length - read_, .far_bytes = info.first_bytes});
+  size_.observe(
+      entries_, info,
+      {.entries = info.length - read_, .far_bytes = info.first_bytes, .unhurried = unhurried});
   return entries_;
 }
 
