@@ -464,3 +464,34 @@ def test_the_documented_example(redis):
     for count in (3, 5):
         redis.write(count)
         assert run_script(source) == f"{count} rows since the last run\n"
+
+
+def test_a_run_with_a_misspelt_topic_field_moves_no_place(redis, connect):
+    with connect(group="A") as hub:
+        hub.subscribe(7, len, name="reader")
+    written = redis.write(50)
+    with connect(group="A", topic_field="Devcie") as hub:
+        hub.subscribe(7, len, name="reader")
+        until(lambda: hub.stats()["rejected"] == 50)
+        written += redis.write(5)
+        until(lambda: hub.stats()["rejected"] == 55)
+        assert 'topic_field="Devcie"; its fields are' in hub.stats()["error"]
+    hub = connect(group="A")
+    assert ids(take(hub.subscribe(7, name="reader"), 55)) == written
+    assert hub.stats()["error"] is None
+
+
+@pytest.mark.unsanitized
+def test_closing_in_a_signals_handler_finishes_nothing(redis, connect):
+    connect(group="A").close()
+    written = redis.write(20)
+    source = """
+        import signal, sys, fanhub
+        hub = fanhub.connect(sys.argv[1], group="A")
+        signal.signal(signal.SIGTERM, lambda *_: hub.close() or sys.exit())
+        rows = hub.subscribe(7, name="rows")
+        print(len(rows.table(timeout=20)))
+        signal.raise_signal(signal.SIGTERM)
+    """
+    assert run_script(source, redis.url) == "20\n"
+    assert ids(take(connect(group="A").subscribe(7, name="rows"), 20)) == written

@@ -561,3 +561,20 @@ def test_4_processes_pipe_and_the_holder_is_killed_50_times(redis, hub, spawn, t
         assert dict(database.execute("SELECT * FROM latest")) == expected
         assert database.execute("SELECT * FROM regressions").fetchall() == []
     assert not redis.client.exists(DEAD)
+
+
+def test_a_worker_that_hangs_says_so_and_leaves_new_entries_to_others(redis, hub, caplog, cleanup):
+    release, seen = threading.Event(), []
+    cleanup.callback(release.set)
+    hung = hub.consume(lambda event: release.wait(), group="g", claim_after=0.2)
+    written = redis.write(1)
+    error = until(lambda: hung.stats()["error"])
+    assert "has not returned within claim_after" in error
+    until(lambda: error in caplog.text)
+    assert hub.stats()["error"] == error
+
+    hub.consume(seen.append, group="g", claim_after=0.2)
+    written += redis.write(100)
+    until(lambda: sorted(set(ids(seen))) == written)
+    release.set()
+    until(lambda: hung.stats()["error"] is None)

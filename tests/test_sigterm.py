@@ -1,5 +1,6 @@
 """SIGTERM, and the end of a process, close what is open."""
 
+import re
 import signal
 import textwrap
 
@@ -41,7 +42,16 @@ def terminate(process):
 
 def outcome(process):
     process.wait(PATIENCE)
-    return process.stdout.read(), process.stderr.read(), process.returncode
+    return in_total(process.stdout.read()), process.stderr.read(), process.returncode
+
+
+def in_total(printed):
+    """An exit may write a queue in two batches, which this adds up."""
+    return re.sub(
+        r"(saved \d+\n)+",
+        lambda run: f"saved {sum(map(int, run[0].split()[1::2]))}\n",
+        printed,
+    )
 
 
 SHAPES = {
@@ -163,7 +173,7 @@ def test_the_programs_own_handler_is_left_alone(order, handler):
         assert signal.getsignal(signal.SIGTERM) is handler and not fanhub._core.sigterm_received()
         hub.dispatch(7, {{"Id": 20}})
     """
-    assert run_script(SERVICE + textwrap.dedent(script)) == "saved 21\n"
+    assert in_total(run_script(SERVICE + textwrap.dedent(script))) == "saved 21\n"
 
 
 def test_a_pipe_writes_acknowledges_and_gives_up_its_lease(redis, spawn):
@@ -242,7 +252,7 @@ def test_a_forked_child_with_nothing_of_its_own_just_ends():
             time.sleep(600)
         print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
     """
-    assert run_script(SERVICE + textwrap.dedent(script)) == "-15\nsaved 20\n"
+    assert in_total(run_script(SERVICE + textwrap.dedent(script))) == "-15\nsaved 20\n"
 
 
 APP = """
@@ -283,7 +293,7 @@ def test_a_server_finishes_its_requests_and_its_lifespan(cleanup, tmp_path, comm
     assert site.get("/slow") == 1
     assert site.process.wait(PATIENCE) == status
     log = site.log()
-    assert "saved 21\n" in log
+    assert "saved 21\n" in in_total(log)
     assert "Application shutdown complete" in log
     assert "Traceback" not in log
 
@@ -317,3 +327,44 @@ def test_at_exit_what_cannot_be_handled_in_time_is_logged(spawn):
     """
     _, errors, status = outcome(spawn(service(script)))
     assert ("had handled all that had arrived" in errors, status) == (True, 0)
+
+
+FINISHES = {
+    "publish": "hub = fanhub.connect('memory://')\n"
+    "def finish(batch): hub.publish(7, {'Id': 1}); save(batch)",
+    "to_thread": "async def finish(batch): await asyncio.to_thread(save, batch)",
+}
+
+
+@pytest.mark.parametrize("ending", ["", "os.kill(os.getpid(), signal.SIGTERM); time.sleep(600)"])
+@pytest.mark.parametrize("finish", FINISHES.values(), ids=FINISHES)
+def test_finish_has_what_it_needs_for_the_last_rows(spawn, finish, ending):
+    source = f"{finish}\nqueue = fanhub.DeferredQueue(finish, period=600)\nqueue.start()\n"
+    source += f"atexit.register(queue.put, 1, 1)\n{ending}"
+    assert outcome(spawn(service(source)))[:2] == ("saved 1\n", "")
+
+
+def test_finish_may_use_the_programs_executor(spawn):
+    source = """
+        import concurrent.futures
+        pool = concurrent.futures.ThreadPoolExecutor()
+        queue = fanhub.DeferredQueue(lambda batch: pool.submit(save, batch).result(), period=600)
+        queue.put(1, 1)
+    """
+    assert outcome(spawn(service(source))) == ("saved 1\n", "", 0)
+
+
+def test_it_is_caught_again_when_the_program_removes_its_handler(spawn):
+    source = """
+        begin()
+        signal.signal(signal.SIGTERM, print)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        def caught():
+            mask = open('/proc/self/status').read().split('SigCgt:')[1].split()[0]
+            return int(mask, 16) >> (signal.SIGTERM - 1) & 1
+        while not caught():
+            time.sleep(0.01)
+        ready()
+        time.sleep(600)
+    """
+    assert terminate(spawn(service(source))) == ("saved 20\n", "", -signal.SIGTERM)

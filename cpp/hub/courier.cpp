@@ -26,7 +26,8 @@ Courier::Courier(const HubSettings& settings, Roster& roster, Log& log)
       roster_(roster),
       log_(log),
       decoder_(settings.layout),
-      staging_(roster.budget()) {
+      staging_(roster.budget()),
+      fits_(settings.streams.size()) {
   if (settings.retain) retained_.emplace(*settings.retain, settings.max_retained);
 }
 
@@ -53,14 +54,17 @@ void Courier::deliver(const Batch& batch, std::span<Subscriber* const> takers) {
 void Courier::stage(const Batch& batch) {
   const std::string& stream = settings_.streams[batch.stream];
   const bool retaining = batch.live && retained_;
+  Fit& fit = fits_[batch.stream];
   std::int64_t count = batch.base;
   for (const Entry& entry : batch.entries) {
     if (count != unknown_count) ++count;
     const auto topic = decoder_.open(entry, stream);
     if (!topic) {
+      if (!fit.seen && !fit.problem) fit.problem = decoder_.problem();
       reject(batch, entry);
       continue;
     }
+    if (!fit.seen) fit = {.seen = true, .problem = {}};
     find_feeds(*topic, batch.stream, entry.id(), !batch.live);
     if (matches_.empty()) {
       counts_.unwatched += batch.live ? 1 : 0;

@@ -45,11 +45,20 @@ class Courier {
     std::int64_t rejected = 0;
     std::int64_t evicted = 0;
   };
+  /// Why the stream's first entry was rejected, while none of its entries has been accepted.
+  [[nodiscard]] const std::optional<std::string>& misfit(std::size_t stream) const {
+    return fits_[stream].problem;
+  }
   void count_unwatched(std::int64_t entries) { counts_.unwatched += entries; }
   [[nodiscard]] const Counts& counts() const { return counts_; }
   [[nodiscard]] std::size_t retained() const { return retained_ ? retained_->size() : 0; }
 
  private:
+  struct Fit {
+    bool seen = false;
+    std::optional<std::string> problem;
+  };
+
   void stage(const Batch& batch);
   void find_feeds(std::string_view topic, std::size_t stream, EntryId id, bool takers_only);
   void give_stem(Feed& feed, std::size_t stream);
@@ -69,6 +78,7 @@ class Courier {
   Staging staging_;
   std::optional<Retained> retained_;
   Counts counts_;
+  std::vector<Fit> fits_;
   std::vector<Feed*> matches_;
   std::vector<const Sink*> deferring_;
   std::size_t deferred_entries_ = 0;

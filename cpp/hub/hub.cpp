@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "record/json_writer.hpp"
+
 namespace fanhub {
 
 Hub::Hub(HubSettings settings, Log& log, std::function<void()> on_demand)
@@ -66,6 +68,16 @@ std::int64_t Hub::entries() {
   std::int64_t entries = 0;
   for (std::size_t i = 0; i < settings_.streams.size(); ++i) entries += roster_.track(i).entries;
   return entries;
+}
+
+std::optional<std::string> Hub::misfit() const {
+  for (std::size_t i = 0; i < settings_.streams.size(); ++i) {
+    if (const auto& why = courier_.misfit(i)) {
+      return "no entry of stream " + quote(settings_.streams[i]) +
+             " fits the hub's options. The first: " + *why;
+    }
+  }
+  return std::nullopt;
 }
 
 Figures Hub::stats() {

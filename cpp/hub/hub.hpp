@@ -53,6 +53,12 @@ class Hub {
   [[nodiscard]] EntryId live_id(std::size_t stream) { return roster_.track(stream).cursor.mark.id; }
   /// Entries that the live reader has read.
   [[nodiscard]] std::int64_t entries();
+  /// Whether every entry of the stream so far has been rejected, so the options may be wrong.
+  [[nodiscard]] bool nothing_fits(std::size_t stream) const {
+    return courier_.misfit(stream).has_value();
+  }
+  /// Says so for the first such stream.
+  [[nodiscard]] std::optional<std::string> misfit() const;
   [[nodiscard]] bool has_subscribers() const { return !roster_.empty(); }
   [[nodiscard]] const HubSettings& settings() const { return settings_; }
   [[nodiscard]] Figures stats();

@@ -125,8 +125,10 @@ void Bookmark::survey() {
   const Position live = hub_.position();
   const bool holds = backlog_ && !followed_ && !serving_();
   for (std::size_t i = 0; i < keepers_.size(); ++i) {
-    keepers_[i].places().move_hub(live[i]);
-    keepers_[i].limit_group(holds ? std::nullopt : std::optional(live[i]));
+    // A run with wrong options must leave the entries to the next.
+    const bool stays = hub_.nothing_fits(i);
+    if (!stays) keepers_[i].places().move_hub(live[i]);
+    keepers_[i].limit_group(holds || stays ? std::nullopt : std::optional(live[i]));
   }
   observe_ended();
   std::erase_if(readers_, [this](const auto& entry) {
@@ -143,7 +145,7 @@ void Bookmark::observe(const Reader& reader, bool leaves) {
   const Position position = mailbox.position(hub_.position(mailbox), /*undone=*/true);
   for (std::size_t i = 0; i < keepers_.size(); ++i) {
     Places& places = keepers_[i].places();
-    places.move(reader.number, position[i]);
+    if (!hub_.nothing_fits(i)) places.move(reader.number, position[i]);
     if (leaves) places.leave(reader.number, mailbox.place_released(), wall_time());
   }
 }

@@ -166,8 +166,9 @@ Figures Engine::stats() {
   Figures figures = hub_.stats();
   auto why = problem();
   figures["connected"] = !why;
-  // A worker that is stuck is no reason to take the hub's sockets out of service.
+  // These are no reason to take the hub's sockets out of service.
   if (!why) why = crew_.problem();
+  if (!why) why = hub_.misfit();
   figures["error"] = why ? Figures::mapped_type(*why) : std::monostate();
   figures["outages"] = source_ ? source_->live().outages() : 0;
   return figures;

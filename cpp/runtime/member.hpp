@@ -48,14 +48,13 @@ class Member {
   /// Adds to the figures of the other streams' members.
   void add_stats(Figures& figures) const;
   /// Why it is stuck, if it is.
-  [[nodiscard]] std::optional<std::string> problem() const {
-    return closed_ ? std::nullopt : search_.problem();
-  }
+  [[nodiscard]] std::optional<std::string> problem() const;
 
  private:
   void tick();
   void renew_lease();
   void keep_entries();
+  void check_for_hang();
   void begin_ledger();
   void extend_ledger(queue::Time until);
   void end_lapsed_ledger(Ledger& ledger);
@@ -130,6 +129,8 @@ class Member {
   /// The last request was a claim that got something.
   bool just_claimed_ = false;
   bool resting_ = false;
+  /// One call of the handler, or one write, has taken longer than `claim_after`.
+  bool hung_ = false;
   bool stopped_ = false;
   bool closed_ = false;
   bool leasing_ = false;

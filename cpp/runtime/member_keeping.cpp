@@ -24,6 +24,7 @@ Member::Member(const Surroundings& around, const Work& work, std::size_t stream)
 void Member::tick() {
   if (closed_) return;
   resting_ = false;
+  check_for_hang();
   if (work_.is_pipe()) {
     renew_lease();
   } else {
@@ -36,6 +37,20 @@ void Member::tick() {
         [this, alive = std::weak_ptr(alive_)] {
           if (!alive.expired()) tick();
         });
+}
+
+void Member::check_for_hang() {
+  const auto now = Clock::now();
+  const bool hung = now - work_.queue->load().busy_since.value_or(now) > work_.claim_after;
+  if (std::exchange(hung_, hung) || !hung) return;
+  context_.log.write(Level::error, "hung", [this] { return problem().value_or(""); });
+}
+
+std::optional<std::string> Member::problem() const {
+  if (closed_) return std::nullopt;
+  if (!hung_) return search_.problem();
+  return context_.name() + " is stuck: its " + (work_.is_pipe() ? "queue's write" : "handler") +
+         " has not returned within claim_after";
 }
 
 void Member::begin_ledger() {
@@ -105,8 +120,7 @@ void Member::keep_entries() {
   keep_at_ = now + (work_.claim_after / 3);
   membership_.remove_idle(context_.writer, 10 * work_.claim_after);
   // A member whose handler hangs is as good as dead.
-  const bool hangs = now - work_.queue->load().busy_since.value_or(now) > work_.claim_after;
-  if (const auto held = ledger_->held(); !held.empty() && !hangs)
+  if (const auto held = ledger_->held(); !held.empty() && !hung_)
     membership_.keep(context_.writer, held);
 }
 
@@ -275,7 +289,7 @@ void Member::add_stats(Figures& figures) const {
   add("dead", dead_);
   add("gaps", gaps_);
   auto& error = figures["error"];
-  if (const auto why = search_.problem()) error = *why;
+  if (const auto why = problem()) error = *why;
 }
 
 }  // namespace fanhub

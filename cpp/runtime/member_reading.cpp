@@ -51,6 +51,8 @@ void Member::stop_reading() {
 
 void Member::step() {
   if (reading_ || resting_ || stopped_ || !ledger_ || !ledger_->valid()) return;
+  // A worker that hangs would only keep entries from the others.
+  if (hung_ && !work_.is_pipe()) return;
   // An acknowledgement that landed between two claims would leave older entries without the newer.
   if (work_.is_pipe() && claim_from_ == EntryId{} && acknowledging_ + unsent_.size() > 0) return;
   const std::size_t count = room();

@@ -8,6 +8,7 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fanhub import _core, _places, _program, _sigterm
@@ -119,30 +120,52 @@ class Engine:
             if not callers:
                 yield self.core.stopped, time.monotonic() + 2 * _GRACE_SECONDS + _STOP_SECONDS
             return
-        self.sealed = True
         try:
-            yield self.core.seal(), FOREVER
-            for member in list(self.members):
-                yield from member.close(blocking=blocking)
-            yield from self._finish_handlers(blocking)
+            yield from self._drain(blocking)
+        finally:  # Even if the caller is interrupted or cancelled, everything ends.
+            self._stop()
+        yield from self._await_stop()
+
+    def close_unattended(self) -> None:
+        """For a hub that is collected."""
+        run(self.close(blocking=True))
+
+    @contextlib.contextmanager
+    def closing_at_exit(self) -> Iterator[None]:
+        """Within this, handlers and workers have finished, and publishing still works."""
+        if self.inherited or self.sealed:
+            self.close_unattended()
+            yield
+            return
+        try:
+            run(self._drain(True))
+            yield
         finally:
-            # Even if the caller is interrupted or cancelled, everything ends.
-            with self._own_loop_lock:
-                self.closed = True
-            for handler in list(self.handlers):
-                handler.mailbox.stop()
-            self.core.close()
-            self.pool.close()
-            if self._own_loop:
-                self._own_loop.close()
-            _sigterm.release(self)
+            self._stop()
+        run(self._await_stop())
+
+    def _drain(self, blocking: bool) -> Steps[None]:
+        self.sealed = True
+        yield self.core.seal(), FOREVER
+        for member in list(self.members):
+            yield from member.close(blocking=blocking)
+        yield from self._finish_handlers(blocking)
+
+    def _stop(self) -> None:
+        with self._own_loop_lock:
+            self.closed = True
+        for handler in list(self.handlers):
+            handler.mailbox.stop()
+        self.core.close()
+        self.pool.close()
+        if self._own_loop:
+            self._own_loop.close()
+        _sigterm.release(self)
+
+    def _await_stop(self) -> Steps[None]:
         yield self.core.stopped, time.monotonic() + _STOP_SECONDS
         self.logs.forward()
         self.publisher.discards.release()
-
-    def close_unattended(self) -> None:
-        """For a hub that is collected, or open at exit."""
-        run(self.close(blocking=True))
 
     def _finish_handlers(self, blocking: bool) -> Steps[None]:
         # A handler that closes the hub cannot be waited for, and wants no more.

@@ -1,6 +1,7 @@
 """Closes what is still open when the process exits."""
 
 import atexit
+import concurrent.futures.thread  # noqa: F401  # Its exit hook must be older than this module's.
 import contextlib
 import os
 import sys
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FLUSH_SECONDS = 5.0
+_EARLY_FLUSH_SECONDS = 2.0
 # multiprocessing closes its own queues at priority 10, and `finish` may write to one.
 _CHILD_EXIT_PRIORITY = 100
 # Standard output may be a pipe that nobody reads.
@@ -82,11 +84,21 @@ def _conclude() -> None:
 
 
 def _close_in_order() -> None:
-    # Hubs first, since their handlers and pipes write to queues.
-    for engine in list(engines):
-        engine.close_unattended()
+    # Hubs stop reading first, since their handlers and pipes write to queues. They and the buses
+    # end last, since handlers and `finish` may publish.
+    with contextlib.ExitStack() as hubs:
+        for engine in list(engines):
+            hubs.enter_context(engine.closing_at_exit())
+        _flush_queues(_FLUSH_SECONDS)
+        while queues:
+            queues.pop()._close_unattended()
+    for bus in list(buses):
+        bus.close_unattended()
+
+
+def _flush_queues(seconds: float) -> None:
     # One queue's `finish` may write to another, even a new one, which must still be open then.
-    deadline = time.monotonic() + _FLUSH_SECONDS
+    deadline = time.monotonic() + seconds
     failed: list[DeferredQueue] = []
     while waiting := [queue for queue in list(queues) if len(queue) and queue not in failed]:
         # Another thread may fill a queue as fast as it is flushed.
@@ -96,11 +108,6 @@ def _close_in_order() -> None:
             waiting[0].flush(left)
         except Error:
             failed.append(waiting[0])
-    while queues:
-        queues.pop()._close_unattended()
-    # Last, since handlers and `finish` may publish.
-    for bus in list(buses):
-        bus.close_unattended()
 
 
 def _close_child() -> None:
@@ -128,3 +135,5 @@ def _forget_parent() -> None:
 
 
 os.register_at_fork(after_in_child=_forget_parent)
+# `finish` may need an executor, and those stop before `atexit`. Only this hook is earlier.
+threading._register_atexit(_flush_queues, _EARLY_FLUSH_SECONDS)  # type: ignore[attr-defined]

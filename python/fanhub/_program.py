@@ -1,10 +1,13 @@
 """Tells whether the program is ending in failure, which `atexit` does not say."""
 
 import dis
+import functools
 import inspect
 import os
+import signal
 import sys
 import threading
+import traceback
 from types import FrameType
 
 from fanhub import _core
@@ -32,10 +35,23 @@ def returned() -> bool:
 
 
 def is_failing() -> bool:
-    """Whether SIGTERM has come, or the caller runs at the exit of a program that has failed."""
+    """Whether SIGTERM has come, or the caller has interrupted the program as a signal's handler,
+    or runs at the exit of a program that has failed."""
     main = threading.main_thread()
     at_exit = threading.current_thread() is main and not main.is_alive()
-    return _core.sigterm_received() or (at_exit and not returned())
+    return _core.sigterm_received() or (at_exit and not returned()) or _in_signal_handler()
+
+
+def _in_signal_handler() -> bool:
+    codes = set()
+    for number in signal.valid_signals():
+        handler: object = signal.getsignal(number)
+        while isinstance(handler, functools.partial):
+            handler = handler.func
+        if callable(handler) and not inspect.isroutine(handler):
+            handler = handler.__call__
+        codes.add(getattr(handler, "__code__", None))
+    return any(frame.f_code in codes for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def _runs_child(frame: FrameType) -> bool:

@@ -79,6 +79,9 @@ def _watch() -> None:
     while not _core.sigterm_received():
         time.sleep(_POLL_SECONDS)
         with _lock:
+            # The program may have removed a handler of its own, as asyncio does when a loop closes.
+            if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+                _take_signal()
             if not _open and not _core.sigterm_received():
                 _stop_watching()
                 if not _core.sigterm_received():

@@ -1,15 +1,20 @@
 """The Python threads that a hub runs users' code on."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import logging
 import threading
 import weakref
 from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 from fanhub import _core
 from fanhub._logs import Logs
 from fanhub._waiting import release_loop, tokens
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _IDLE_SECONDS = 10.0
 
@@ -79,11 +84,34 @@ class Pool:
         self._idle.append(None)
 
 
+class _LastingExecutor(concurrent.futures.ThreadPoolExecutor):
+    """At exit, when executors take no more work, this does it on the caller's thread."""
+
+    def submit(
+        self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> concurrent.futures.Future[T]:
+        if threading.main_thread().is_alive():
+            return super().submit(function, *args, **kwargs)
+        future = concurrent.futures.Future[T]()
+        try:
+            future.set_result(function(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    """A loop on which `to_thread` and name lookups work at exit too."""
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(_LastingExecutor(thread_name_prefix="asyncio"))
+    return loop
+
+
 class OwnLoop:
     """An event loop in a thread, for coroutines that have no other. Only `close` ends it."""
 
     def __init__(self, logs: Logs) -> None:
-        self.loop = asyncio.new_event_loop()
+        self.loop = new_loop()
         self._logs = logs
         self._closed = False
         threading.Thread(target=self._run, name="fanhub-loop", daemon=True).start()

@@ -17,6 +17,7 @@ from typing import Any, Protocol
 from fanhub import _core, _exit, _notebook
 from fanhub._callbacks import describe, error_of
 from fanhub._logs import Logs, log
+from fanhub._threads import new_loop
 from fanhub._waiting import running_loop
 
 _LONGEST_WAIT = 3600.0
@@ -61,7 +62,7 @@ class Writer:
         self._stopped = False
         self._thread: threading.Thread | None = None
         self._current_call = object()
-        self._runner = asyncio.Runner()
+        self._runner = asyncio.Runner(loop_factory=new_loop)
         self._cycle_count = 0
         self._cycle_start = 0.0
 
