@@ -17,7 +17,11 @@ PageReader::PageReader(const Executor& executor, const redis::Address& address,
       timer_(executor) {}
 
 void PageReader::wake() {
-  if (!std::exchange(busy_, true)) rest({});
+  if (std::exchange(busy_, true)) return;
+  if (Clock::now() - idle_since_ > std::chrono::milliseconds(100)) {
+    for (PageSize& size : sizes_) size.forget();
+  }
+  rest({});
 }
 
 void PageReader::add(TailJob job) {
@@ -57,6 +61,7 @@ void PageReader::ask() {
     ask_tail();
   } else {
     busy_ = false;
+    idle_since_ = Clock::now();
   }
 }
 

@@ -72,6 +72,7 @@ class PageReader {
   bool tails_turn_ = false;
   Timer timer_;
   Backoff backoff_;
+  Clock::time_point idle_since_;
   bool busy_ = false;
   bool closed_ = false;
 };

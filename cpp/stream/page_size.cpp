@@ -20,26 +20,31 @@ std::size_t reply_bytes(const Entry& entry) {
   return entry.size + (entry.words.size() * word_overhead);
 }
 
-/// Whether the stream takes many more blocks than it would if all its entries were like these.
-bool has_larger_entries(const StreamInfo& info, std::span<const Entry> entries) {
-  // Redis's defaults for stream-node-max-bytes and stream-node-max-entries. A block holds the
-  // names of its entries once.
+/// About what Redis needs to store one of these entries. A block holds their names once.
+double stored_bytes(std::span<const Entry> entries) {
+  constexpr std::size_t most_samples = 32;
+  const std::size_t stride = 1 + (entries.size() / most_samples);
+  std::size_t bytes = 0;
+  std::size_t samples = 0;
+  for (std::size_t i = 0; i < entries.size(); i += stride, ++samples) {
+    const auto words = entries[i].words;
+    bytes += 8;
+    for (std::size_t value = 1; value < words.size(); value += 2) bytes += words[value].size() + 2;
+  }
+  return static_cast<double>(bytes) / static_cast<double>(samples);
+}
+
+/// Whether so many entries take many more blocks than they would if all had this size.
+bool hides_large_entries(std::int64_t entries, std::int64_t blocks, double entry_bytes) {
+  // Redis's defaults for stream-node-max-bytes and stream-node-max-entries.
   constexpr double block_bytes = 4096;
   constexpr double block_entries = 100;
   constexpr double uncertainty = 1.25;
   // So few large entries could be in a first page anyway.
   constexpr double few_blocks = 16;
-  const auto samples = entries.last(std::min<std::size_t>(entries.size(), 16));
-  std::size_t bytes = 0;
-  for (const Entry& entry : samples) {
-    bytes += 8;
-    for (std::size_t i = 1; i < entry.words.size(); i += 2) bytes += entry.words[i].size() + 2;
-  }
-  const double most_bytes =
-      uncertainty * static_cast<double>(bytes) / static_cast<double>(samples.size());
-  const double per_block = std::clamp(std::floor(block_bytes / most_bytes), 1.0, block_entries);
-  return static_cast<double>(info.blocks) >
-         (static_cast<double>(info.length) / per_block) + few_blocks;
+  const double per_block =
+      std::clamp(std::floor(block_bytes / uncertainty / entry_bytes), 1.0, block_entries);
+  return static_cast<double>(blocks) > (static_cast<double>(entries) / per_block) + few_blocks;
 }
 
 /// How many entries follow the page, by its ids if the counts do not tell.
@@ -80,20 +85,39 @@ void PageSize::observe(std::span<const Entry> entries, const StreamInfo& info,
   const auto ahead = static_cast<std::size_t>(std::max<std::int64_t>(0, outlook.entries));
   std::size_t safe = risked_bytes / std::max<std::size_t>(1, outlook.far_bytes);
   std::size_t least = std::max<std::size_t>(1, ahead / cautious_fraction);
-  if (has_larger_entries(info, entries)) {
+  // One page may be a poor sample, so the earlier ones count too.
+  const double sampled = stored_bytes(entries);
+  stored_bytes_ = stored_bytes_ == 0 ? sampled : ((3 * stored_bytes_) + sampled) / 4;
+  const bool hides =
+      end_ && info.added > end_->added
+          ? hides_large_entries(info.added - end_->added, info.blocks - end_->blocks, stored_bytes_)
+          : hides_large_entries(info.length, info.blocks, stored_bytes_);
+  if (hides) {
     safe = std::min(safe, fewest);
     if (outlook.unhurried) least = 1;
   }
+  cautious_ = safe < most;
   wanted_ = std::min({std::max(wanted_, 2 * ahead), most, std::max(safe, least)});
 }
 
+void PageSize::forget() {
+  wanted_ = fewest;
+  end_.reset();
+}
+
 void PageSize::move_to(EntryId after) {
-  if (after != reach_) wanted_ = fewest;
+  if (after == reach_) return;
+  end_.reset();
+  if (cautious_) wanted_ = fewest;
 }
 
 bool PageSize::observe(const Page& page, std::int64_t passed) {
   if (page.at_end || page.entries.empty()) {
     observe(page.entries, /*at_end=*/true);
+    end_ = {.added = page.info.added, .blocks = page.info.blocks};
+    stored_bytes_ = 0;
+    reach_ = page.info.last;
+    cautious_ = true;
     return false;
   }
   reach_ = page.reach();

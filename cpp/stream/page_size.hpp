@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/error.hpp"
@@ -25,8 +26,11 @@ class PageSize {
   /// `streams` is the number of pages that will be asked for together.
   [[nodiscard]] std::size_t count(std::size_t streams = 1) const;
 
-  /// The next page follows `after`. What the last page showed holds only where that ended.
+  /// The next page follows `after`. If there are large entries anywhere, what the last page showed
+  /// holds only where that ended.
   void move_to(EntryId after);
+  /// Time will pass before the next page, and anything may be added meanwhile.
+  void forget();
   /// For entries that came without their stream's state.
   void observe(std::span<const Entry> entries, bool at_end);
   void observe(std::span<const Entry> entries, const StreamInfo& info, const Outlook& outlook);
@@ -43,7 +47,16 @@ class PageSize {
 
   std::size_t wanted_ = fewest;
   std::size_t entry_bytes_ = 1;
+  double stored_bytes_ = 0;
   EntryId reach_;
+  /// The stream is not known to be free of large entries.
+  bool cautious_ = true;
+  /// The stream's figures when it was last read to its end. Only what has come since is unread.
+  struct End {
+    std::int64_t added;
+    std::int64_t blocks;
+  };
+  std::optional<End> end_;
   /// These two fall after a failure. The first recovers quickly, and the second slowly.
   std::size_t ceiling_ = most;
   std::size_t target_bytes_ = most_bytes;

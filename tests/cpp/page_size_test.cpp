@@ -75,6 +75,25 @@ TEST(PageSize, LargeEntriesInTheMiddleShowInTheBlocks) {
   EXPECT_LE(read_all(runs(1000, 100, 1000), SIZE_MAX).largest_reply, 20 * large);
 }
 
+TEST(PageSize, WhatWasReadBeforeDoesNotSlowABurst) {
+  static constexpr std::array<std::string_view, 2> words{"Value", "21.5"};
+  const std::vector<Entry> entries(16, {.id_text = "2-0", .words = words, .size = small});
+  Page page;
+  page.after = page.info.first = page.info.last = {.ms = 1};
+  page.info.length = page.info.added = page.info.blocks = 5000;
+  page.at_end = true;
+  PageSize size;
+  size.observe(page, 5000);
+
+  page.info.length = page.info.added = 6000;
+  page.info.blocks += 10;
+  page.info.last = {.ms = 3};
+  page.entries = entries;
+  page.at_end = false;
+  size.observe(page, 5000);
+  EXPECT_GE(size.count(), 1000 - 16);
+}
+
 TEST(PageSize, PagesShrinkUntilTheyPass) {
   EXPECT_LT(read_all(runs(30'000, 100, 30'000), large + 100'000, false).pages, 400);
 }
