@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -95,6 +96,20 @@ inline HubSettings settings_for(std::vector<std::string> streams) {
   settings.max_replay = 1'000'000;
   settings.max_buffer = settings.max_buffered = settings.max_retained = std::size_t{1} << 30;
   return settings;
+}
+
+/// Gives the hub's live reader its next page, of at most `count` entries.
+inline void read_live(Hub& hub, const FakeStream& stream, std::size_t index, std::size_t count) {
+  hub.scanner().read_live(stream.read(hub.live_id(index), count, index)->page);
+}
+
+/// Gives the hub the page that it asks for. Returns false if nobody is catching up.
+inline bool catch_up(Hub& hub, std::span<const FakeStream> streams, std::size_t count) {
+  const auto request = hub.scanner().next_request();
+  if (!request) return false;
+  const auto owned = streams[request->stream].read(request->from.mark.id, count, request->stream);
+  hub.scanner().read_requested(*request, owned->page);
+  return true;
 }
 
 inline Subscription subscription_to(std::vector<std::string> topics,
