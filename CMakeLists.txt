@@ -3,6 +3,7 @@ project(fanhub LANGUAGES CXX)
 
 option(FANHUB_DEVELOP "Build the C++ tests and the benchmarks' programs; warnings are errors" OFF)
 option(FANHUB_FUZZ "Build the fuzz targets, which need Clang" OFF)
+option(CMAKE_UNITY_BUILD "Compile each part as one file, so that headers are read once" ON)
 set(FANHUB_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -13,6 +14,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # Setting this at all keeps pybind11 from adding link-time optimisation to every rebuild.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
@@ -33,6 +35,8 @@ endfunction()
 
 add_part(base Boost::headers Threads::Threads)
 add_part(record fanhub_base nlohmann_json::nlohmann_json)
+# GCC takes an included file for a header, where a class may have no member of a private type.
+set_source_files_properties(cpp/record/json_reader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_part(table fanhub_record)
 add_part(hub fanhub_record)
 add_part(redis fanhub_base hiredis OpenSSL::SSL)

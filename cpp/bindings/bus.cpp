@@ -12,7 +12,7 @@ namespace {
 using bus::Bus;
 using bus::Order;
 
-bus::Settings make_settings(const py::kwargs& options) {
+bus::Settings make_bus_settings(const py::kwargs& options) {
   bus::Settings settings;
   settings.hosts = options["hosts"].cast<std::vector<std::string>>();
   settings.name = options["name"].cast<std::string>();
@@ -42,7 +42,7 @@ py::object result_of(const Order& order) {
 // NOLINTNEXTLINE(performance-unnecessary-value-param): every submodule is passed so
 void register_bus(py::module_ module) {
   py::class_<bus::Settings>(module, "Settings")
-      .def(py::init(&make_settings))
+      .def(py::init(&make_bus_settings))
       .def_readonly("name", &bus::Settings::name)
       .def_readonly("root", &bus::Settings::root);
   py::class_<Order>(module, "Order")

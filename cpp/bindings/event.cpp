@@ -159,7 +159,7 @@ int clear(PyObject* self) {
   return 0;
 }
 
-void deallocate(PyObject* self) {
+void deallocate_event(PyObject* self) {
   PyTypeObject* const type = Py_TYPE(self);
   const bool collectable = event_of(self).collectable;
   if (collectable) PyObject_GC_UnTrack(self);
@@ -268,7 +268,7 @@ void register_event(py::module_& module) {
       slot(Py_tp_doc, doc.data()),
       slot(Py_tp_getset, properties.data()),
       slot(Py_tp_methods, methods.data()),
-      slot(Py_tp_dealloc, deallocate),
+      slot(Py_tp_dealloc, deallocate_event),
       slot(Py_tp_traverse, traverse),
       slot(Py_tp_clear, clear),
       slot(Py_tp_is_gc, is_collectable),

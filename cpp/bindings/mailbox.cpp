@@ -64,7 +64,7 @@ PyObject* next(PyObject* self) {
   return guarded([self] { return read(state_of(self)); });
 }
 
-void deallocate(PyObject* self) {
+void deallocate_reader(PyObject* self) {
   PyTypeObject* const type = Py_TYPE(self);
   std::destroy_at(&state_of(self));
   PyObject_Free(self);
@@ -87,7 +87,7 @@ std::optional<std::string> id_text(EntryId id) {
 
 void register_mailbox(py::module_& module) {
   std::array slots{slot(Py_tp_iter, PyObject_SelfIter), slot(Py_tp_iternext, next),
-                   slot(Py_tp_dealloc, deallocate), PyType_Slot{}};
+                   slot(Py_tp_dealloc, deallocate_reader), PyType_Slot{}};
   PyType_Spec spec{"fanhub._core.Reader", sizeof(Reader), 0, Py_TPFLAGS_DEFAULT, slots.data()};
   reader_type = add_type(module, "Reader", spec);
 

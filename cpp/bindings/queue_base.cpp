@@ -179,7 +179,7 @@ PyObject* create(PyTypeObject* type, PyObject* /*arguments*/, PyObject* /*keywor
   return self;
 }
 
-void deallocate(PyObject* self) {
+void deallocate_queue(PyObject* self) {
   PyTypeObject* const type = Py_TYPE(self);
   std::destroy_at(&slot_of(self));
   type->tp_free(self);
@@ -201,7 +201,7 @@ void register_queue_base(py::module_& module) {
       PyMethodDef{"_attach", attach, METH_O, nullptr},
       PyMethodDef{},
   };
-  std::array slots{slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate),
+  std::array slots{slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate_queue),
                    slot(Py_tp_methods, methods.data()), PyType_Slot{}};
   PyType_Spec spec{"fanhub._core.QueueBase", sizeof(QueueBase), 0,
                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};

@@ -12,7 +12,6 @@ using redis::Credentials;
 using redis::Node;
 using redis::Sentinel;
 using redis::Tls;
-using Text = std::string;
 
 Address make_address(std::vector<Node> nodes, Credentials credentials, int database, double timeout,
                      std::optional<Tls> tls, std::optional<Sentinel> sentinel) {
@@ -29,15 +28,17 @@ Address make_address(std::vector<Node> nodes, Credentials credentials, int datab
 // NOLINTNEXTLINE(performance-unnecessary-value-param): every submodule is passed so
 void register_redis(py::module_ module) {
   py::class_<Node>(module, "Node")
-      .def(py::init<Text, std::uint16_t, Text>(), "host"_a, "port"_a, "path"_a);
+      .def(py::init<std::string, std::uint16_t, std::string>(), "host"_a, "port"_a, "path"_a);
   py::class_<Credentials>(module, "Credentials")
-      .def(py::init<std::optional<Text>, std::optional<Text>>(), "username"_a, "password"_a);
+      .def(py::init<std::optional<std::string>, std::optional<std::string>>(), "username"_a,
+           "password"_a);
   py::class_<Tls>(module, "Tls")
-      .def(py::init<bool, bool, Text, Text, Text, Text, Text, Text, Text>(), py::kw_only(),
-           "check_chain"_a, "check_name"_a, "server_name"_a, "ca_file"_a, "ca_folder"_a,
-           "ca_text"_a, "certificate_file"_a, "key_file"_a, "key_password"_a);
+      .def(py::init<bool, bool, std::string, std::string, std::string, std::string, std::string,
+                    std::string, std::string>(),
+           py::kw_only(), "check_chain"_a, "check_name"_a, "server_name"_a, "ca_file"_a,
+           "ca_folder"_a, "ca_text"_a, "certificate_file"_a, "key_file"_a, "key_password"_a);
   py::class_<Sentinel>(module, "Sentinel")
-      .def(py::init<Text, Credentials>(), "service"_a, "credentials"_a);
+      .def(py::init<std::string, Credentials>(), "service"_a, "credentials"_a);
   py::class_<Address>(module, "Address")
       .def(py::init(&make_address), py::kw_only(), "nodes"_a, "credentials"_a, "database"_a,
            "timeout"_a, "tls"_a, "sentinel"_a)

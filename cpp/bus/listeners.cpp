@@ -16,7 +16,7 @@ Error duplicate(const std::string& id) {
   return {Fault::invalid_value, "the request id '" + id + "' already has a listener"};
 }
 
-Error closed() { return {Fault::closed, "the bus closed before a reply came"}; }
+Error closed_before_reply() { return {Fault::closed, "the bus closed before a reply came"}; }
 
 template <class Map>
 auto values_of(Map& map) {
@@ -77,7 +77,7 @@ void Listeners::cancel(const Order& order) {
 
 void Listeners::close() {
   for (Request* request : values_of(requests_)) {
-    drop_successor(*request, closed());
+    drop_successor(*request, closed_before_reply());
     withdraw(*request, Motive::close);
   }
 }
@@ -263,7 +263,7 @@ void Listeners::arm(Request& request) {
 
 void Listeners::end_withdrawn(Request& request) {
   if (request.motive == Motive::close) {
-    fail(request, closed());
+    fail(request, closed_before_reply());
     return;
   }
   retire(request);

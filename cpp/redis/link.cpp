@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t read_size = std::size_t{128} << 10;
 constexpr std::size_t write_size = std::size_t{256} << 10;
-constexpr std::chrono::duration<double> watch_period(0.25);
+constexpr std::chrono::duration<double> silence_check_period(0.25);
 
 bool refused_as_a_replica(Walker replies, std::size_t count) {
   if (!replies.has_error()) return false;
@@ -180,9 +180,9 @@ class Link::State : public std::enable_shared_from_this<State> {
   }
 
   void watch() {
-    after(timer_, watch_period, [this, self = shared_from_this()] {
+    after(timer_, silence_check_period, [this, self = shared_from_this()] {
       if (ended_) return;
-      silence_ = requests_.empty() ? decltype(silence_){} : silence_ + watch_period;
+      silence_ = requests_.empty() ? decltype(silence_){} : silence_ + silence_check_period;
       if (!requests_.empty() && silence_ > address_.timeout + requests_.front()->blocks) {
         lose("it did not answer in time");
       } else {

@@ -6,7 +6,7 @@
 namespace fanhub {
 namespace {
 
-using Kind = place_format::Name::Kind;
+using NameKind = place_format::Name::Kind;
 using Reason = Places::Removal::Reason;
 
 constexpr std::chrono::seconds heartbeat_period(1);
@@ -31,7 +31,7 @@ std::size_t Places::read_heartbeats(const Values& values, Time now) {
   std::size_t unreadable = 0;
   for (const auto& [text, value] : values) {
     const auto name = place_format::parse_name(text);
-    if (!name || name->kind != Kind::heartbeat || name->hub == options_.hub) continue;
+    if (!name || name->kind != NameKind::heartbeat || name->hub == options_.hub) continue;
     const auto heartbeat = place_format::parse_heartbeat(value, options_.stream);
     if (!heartbeat) {
       ++unreadable;
@@ -55,7 +55,7 @@ std::size_t Places::read_others(const Values& values, Time now) {
   for (const auto& [text, value] : values) {
     const auto name = place_format::parse_name(text);
     if (!name) ++unreadable;
-    if (!name || name->kind != Kind::reader || name->hub == options_.hub) continue;
+    if (!name || name->kind != NameKind::reader || name->hub == options_.hub) continue;
     const auto reader = place_format::parse_reader(value, options_.stream);
     if (!reader) {
       ++unreadable;
@@ -82,7 +82,7 @@ std::size_t Places::read_others(const Values& values, Time now) {
   }
   for (const auto& [text, value] : values) {
     const auto name = place_format::parse_name(text);
-    if (name && name->kind == Kind::cover && name->hub != options_.hub &&
+    if (name && name->kind == NameKind::cover && name->hub != options_.hub &&
         !valid_covers.contains(text)) {
       unused_.emplace(text);
     }

@@ -8,7 +8,7 @@
 namespace fanhub::table {
 namespace {
 
-constexpr std::size_t most_bytes = std::size_t{256} << 20;
+constexpr std::size_t most_kept_bytes = std::size_t{256} << 20;
 constexpr std::size_t spare_bytes = std::size_t{16} << 20;
 constexpr std::size_t most_losses = 64;
 
@@ -78,7 +78,7 @@ Table Window::table(Moment span, std::size_t most_rows) {
     table.doubts.push_back(
         "the window lacks its oldest rows, which it has dropped: it keeps the longest span that "
         "has been asked for, in at most max_rows=" +
-        std::to_string(most_rows_) + " and " + std::to_string(most_bytes >> 20) + " MiB");
+        std::to_string(most_rows_) + " and " + std::to_string(most_kept_bytes >> 20) + " MiB");
   }
   return table;
 }
@@ -134,10 +134,10 @@ std::vector<bool> Window::choose_kept(const std::vector<Moment>& ages) const {
     }
   };
   // In this order, so that one stream's distant past cannot crowd out another's recent records.
-  keep_newest(most_rows_, most_bytes, [&](std::size_t i) { return ages[i] <= span_; });
-  keep_newest(most_rows_, most_bytes,
+  keep_newest(most_rows_, most_kept_bytes, [&](std::size_t i) { return ages[i] <= span_; });
+  keep_newest(most_rows_, most_kept_bytes,
               [&](std::size_t i) { return rows_[i].arrival >= evicted_at_ - backfill_; });
-  keep_newest(rows_.size(), std::min(most_bytes, bytes + spare_bytes),
+  keep_newest(rows_.size(), std::min(most_kept_bytes, bytes + spare_bytes),
               [](std::size_t) { return true; });
   return kept;
 }

@@ -17,8 +17,8 @@ using namespace std::chrono_literals;
 using Pending = stream::Membership::Pending;
 
 /// All that a crash loses.
-struct Process {
-  Process(bool is_pipe, const HubSettings& settings, queue::Time now)
+struct MemberProcess {
+  MemberProcess(bool is_pipe, const HubSettings& settings, queue::Time now)
       : work(make_work(is_pipe)),
         reader(work, settings, 0, KeyReader::Source::group),
         ledger(is_pipe ? Ledger::Mode::in_order : Ledger::Mode::any_order, [] {}) {
@@ -106,11 +106,11 @@ class GroupModel {
 
   Written& written(EntryId id) { return written_.at(id.ms - 1); }
 
-  void restart() { process_ = std::make_unique<Process>(is_pipe_, settings_, now_); }
+  void restart() { process_ = std::make_unique<MemberProcess>(is_pipe_, settings_, now_); }
 
   /// Claims all that is pending, the first time, and then reads new entries.
   void read() {
-    Process& process = *process_;
+    MemberProcess& process = *process_;
     if (is_pipe_ && process.ledger.suspects() > 0) return;
     const bool claims = !std::exchange(process.has_claimed, true);
     const auto page =
@@ -159,7 +159,7 @@ class GroupModel {
 
   /// Records trials, writes dead letters and acknowledges.
   void report() {
-    Process& process = *process_;
+    MemberProcess& process = *process_;
     for (const TrialNote& note : process.ledger.collect(process.poison)) {
       if (pending_.contains(note.id)) pending_[note.id] = note.during.value_or(note.before).count;
     }
@@ -193,7 +193,7 @@ class GroupModel {
   bool is_pipe_;
   HubSettings settings_ = settings_for({"one"});
   queue::Time now_;
-  std::unique_ptr<Process> process_;
+  std::unique_ptr<MemberProcess> process_;
   bool down_ = false;
   bool had_outage_ = false;
 
