@@ -33,10 +33,14 @@ function(add_part name)
   target_link_libraries(fanhub_${name} PUBLIC ${ARGN})
 endfunction()
 
+# Every entry passes through these. GCC inlines less in a large file, so each is compiled alone.
+set_source_files_properties(
+  cpp/redis/parser.cpp cpp/redis/replies.cpp cpp/stream/pages.cpp cpp/record/decoder.cpp
+  cpp/record/json_reader.cpp cpp/record/json_writer.cpp cpp/hub/courier.cpp cpp/hub/staging.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_part(base Boost::headers Threads::Threads)
 add_part(record fanhub_base nlohmann_json::nlohmann_json)
-# GCC takes an included file for a header, where a class may have no member of a private type.
-set_source_files_properties(cpp/record/json_reader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_part(table fanhub_record)
 add_part(hub fanhub_record)
 add_part(redis fanhub_base hiredis OpenSSL::SSL)
