@@ -368,3 +368,15 @@ def test_it_is_caught_again_when_the_program_removes_its_handler(spawn):
         time.sleep(600)
     """
     assert terminate(spawn(service(source))) == ("saved 20\n", "", -signal.SIGTERM)
+
+
+def test_it_does_not_interrupt_the_flush_that_begins_an_exit(spawn):
+    source = """
+        def finish(batch):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+            time.sleep(0.3)
+            save(batch)
+        queue = fanhub.DeferredQueue(finish, period=600)
+        queue.put(1, 1)
+    """
+    assert outcome(spawn(service(source))) == ("saved 1\n", "", -signal.SIGTERM)

@@ -8,8 +8,10 @@ or may wait for threads that never end. The process then ends by the signal, as 
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
+import traceback
 
 from fanhub import _core, _exit
 from fanhub._callbacks import Terminated
@@ -61,7 +63,7 @@ def _unwind(*_: object) -> None:
     _core.note_sigterm()
     if not _watching:
         _core.die_of_sigterm()
-    if _unwinding or _exit.begun or not threading.main_thread().is_alive():
+    if _unwinding or _exit.begun or _main_has_returned():
         return
     _unwinding = True
     if loop := running_loop():
@@ -69,6 +71,15 @@ def _unwind(*_: object) -> None:
         loop.call_soon_threadsafe(_terminate)
     else:
         _terminate()
+
+
+def _main_has_returned() -> bool:
+    """The main thread counts as alive while `threading` runs its exit hooks."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return not threading.main_thread().is_alive() or any(
+        frame.f_globals is vars(threading) and frame.f_code.co_name == "_shutdown"
+        for frame in frames
+    )
 
 
 def _terminate() -> None:
