@@ -5,40 +5,10 @@
 
 #include "redis/cluster.hpp"
 #include "redis/findings.hpp"
+#include "redis/greeting.hpp"
 #include "redis/sentinels.hpp"
 
 namespace fanhub::redis {
-namespace {
-
-struct Greeting {
-  std::string_view mode = "standalone";
-  std::string_view role = "master";
-};
-
-/// Reads the reply to HELLO, which needs no permission from Redis 6.2 on.
-Greeting read_greeting(Walker reply) {
-  Greeting greeting;
-  if (const auto error = reply.error()) {
-    // A proxy may lack the command.
-    for (const std::string_view start : {"ERR unknown", "ERR unsupported", "NOPERM"}) {
-      if (error->starts_with(start)) return greeting;
-    }
-    throw refusal(*error);
-  }
-  for (std::size_t pairs = reply.array() / 2; pairs > 0; --pairs) {
-    const std::string_view name = reply.text();
-    if (name == "mode") {
-      greeting.mode = reply.text();
-    } else if (name == "role") {
-      greeting.role = reply.text();
-    } else {
-      reply.skip();
-    }
-  }
-  return greeting;
-}
-
-}  // namespace
 
 Connection::Connection(const Executor& executor, Address address)
     : executor_(executor),

@@ -54,8 +54,7 @@ void Follower::probe(std::function<void(std::span<const Page>)> on_pages,
   pages_.ask(request.commands, wants);
   request.on_error = [this, on_pages, on_error](const Error& error) {
     if (const auto delay = is_temporary(error) ? patience_.after(error) : std::nullopt) {
-      log_.write(Level::warning, "outage",
-                 [&] { return std::string(error.what()) + "; retrying"; });
+      warn_of_outage(error);
       after(timer_, *delay, [this, on_pages, on_error] { probe(on_pages, on_error); });
     } else {
       on_error(error);
@@ -238,6 +237,10 @@ void Follower::note_misfit(State& state, const Error& error) {
   state.active = false;
   if (std::exchange(state.misfit, error.what())) return;
   ++outages_;
+  warn_of_outage(error);
+}
+
+void Follower::warn_of_outage(const Error& error) {
   log_.write(Level::warning, "outage", [&] { return std::string(error.what()) + "; retrying"; });
 }
 
@@ -254,7 +257,7 @@ void Follower::retry(const Error& error) {
   if (!client_.position) return;
   if (!outage_) {
     ++outages_;
-    log_.write(Level::warning, "outage", [&] { return std::string(error.what()) + "; retrying"; });
+    warn_of_outage(error);
   }
   outage_ = error.what();
   for (State& state : states_) state.size.observe(error);

@@ -81,6 +81,7 @@ class Follower {
   /// Appends the streams that woke the blocking read. Returns false if that did not wait.
   bool read_woken(redis::Walker& replies, std::vector<std::size_t>& stirred);
   void note_misfit(State& state, const Error& error);
+  void warn_of_outage(const Error& error);
   void note_counters(const StreamInfo& info);
   void retry(const Error& error);
 

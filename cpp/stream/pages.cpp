@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "record/json_writer.hpp"
+#include "redis/greeting.hpp"
 
 namespace fanhub::stream {
 namespace {
@@ -23,14 +24,8 @@ Error not_a_stream(std::string_view key) {
 /// Reads the reply to HELLO, which a proxy may refuse.
 bool read_is_replica(redis::Walker& replies) {
   if (replies.error()) return false;
-  bool replica = false;
-  for (std::size_t pairs = replies.array() / 2; pairs > 0; --pairs) {
-    if (replies.text() == "role") {
-      replica = replies.text() != "master";
-    } else {
-      replies.skip();
-    }
-  }
+  const bool replica = redis::read_greeting(replies).role != "master";
+  replies.skip();
   return replica;
 }
 
