@@ -21,7 +21,7 @@ void register_queue(py::module_& module);
 void register_queue_base(py::module_& module);
 void register_runtime(py::module_& module);
 void register_handover(py::module_& module);
-void register_site(py::module_& module);
+void register_server(py::module_& module);
 void register_redis(py::module_ module);
 void register_tables(py::module_ module);
 void register_bus(py::module_ module);

@@ -10,7 +10,7 @@ namespace fanhub::bindings {
 namespace {
 
 using bus::Bus;
-using bus::Order;
+using bus::PendingReply;
 
 bus::Settings make_bus_settings(const py::kwargs& options) {
   bus::Settings settings;
@@ -31,8 +31,8 @@ bus::Settings make_bus_settings(const py::kwargs& options) {
 }
 
 /// As `ending.result()`, but a reply is bytes.
-py::object result_of(const Order& order) {
-  const Outcome::Value& value = order.ending->result();
+py::object result_of(const PendingReply& pending) {
+  const Future::Value& value = pending.ending->result();
   if (const auto* reply = std::get_if<std::string>(&value)) return py::bytes(*reply);
   return py::cast(value);
 }
@@ -45,9 +45,9 @@ void register_bus(py::module_ module) {
       .def(py::init(&make_bus_settings))
       .def_readonly("name", &bus::Settings::name)
       .def_readonly("root", &bus::Settings::root);
-  py::class_<Order>(module, "Order")
-      .def_readonly("armed", &Order::armed)
-      .def_readonly("ending", &Order::ending)
+  py::class_<PendingReply>(module, "PendingReply")
+      .def_readonly("armed", &PendingReply::armed)
+      .def_readonly("ending", &PendingReply::ending)
       .def("result", &result_of);
   py::class_<Bus>(module, "Bus")
       .def(py::init<bus::Settings, std::optional<redis::Address>, std::shared_ptr<Log>>())

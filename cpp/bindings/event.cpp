@@ -8,6 +8,7 @@
 #include "bindings/values.hpp"
 #include "record/json_writer.hpp"
 #include "record/packed.hpp"
+#include "record/quote.hpp"
 #include "record/types.hpp"
 
 namespace fanhub::bindings {

@@ -6,54 +6,52 @@
 namespace fanhub::bindings {
 namespace {
 
-using web::Controls;
-
 /// Python's end of a socket that it has handed to the core.
-class Link {
+class AdoptedSocket {
  public:
-  explicit Link(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+  explicit AdoptedSocket(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
 
-  [[nodiscard]] std::shared_ptr<web::Conversation> news() const { return conversation_; }
+  [[nodiscard]] std::shared_ptr<AppChannel> channel() const { return app_channel_; }
 
   /// A str or bytes for a message, a Gap, (code, reason) at the end, or None.
   py::object take() {
     bool wants_room = false;
-    const auto news = conversation_->take(wants_room);
-    if (wants_room) control(&Controls::read_on);
-    if (!news) return py::none();
-    if (const auto* const message = std::get_if<web::Message>(&*news)) {
+    const auto item = app_channel_->take(wants_room);
+    if (wants_room) control(&AppControls::read_on);
+    if (!item) return py::none();
+    if (const auto* const message = std::get_if<Message>(&*item)) {
       return message->binary ? py::bytes(message->bytes) : lossy_text(message->bytes);
     }
-    if (const auto* const gap = std::get_if<Gap>(&*news)) return py::cast(*gap);
-    const auto& goodbye = std::get<web::Goodbye>(*news);
-    return py::make_tuple(goodbye.code, lossy_text(goodbye.reason));
+    if (const auto* const gap = std::get_if<Gap>(&*item)) return py::cast(*gap);
+    const auto& close_frame = std::get<CloseFrame>(*item);
+    return py::make_tuple(close_frame.code, lossy_text(close_frame.reason));
   }
 
-  Runtime::Answer send(std::string bytes, bool binary) {
+  FuturePtr send(std::string bytes, bool binary) {
     return runtime_->control(
-        conversation_, [message = web::Message{.bytes = std::move(bytes), .binary = binary}](
-                           Controls& socket, const Promise& sent) { socket.send(message, sent); });
+        app_channel_,
+        [message = Message{.bytes = std::move(bytes), .binary = binary}](
+            AppControls& socket, const Promise& sent) { socket.send(message, sent); });
   }
 
   void close(std::uint16_t code, std::string reason) {
-    control([goodbye = web::Goodbye{.code = code, .reason = std::move(reason)}](Controls& socket) {
-      socket.close(goodbye);
-    });
+    control([close_frame = CloseFrame{.code = code, .reason = std::move(reason)}](
+                AppControls& socket) { socket.close(close_frame); });
   }
 
-  void control(std::function<void(Controls&)> action) {
-    runtime_->control(conversation_, [action = std::move(action)](
-                                         Controls& socket, const Promise&) { action(socket); });
+  void control(std::function<void(AppControls&)> action) {
+    runtime_->control(app_channel_, [action = std::move(action)](
+                                        AppControls& socket, const Promise&) { action(socket); });
   }
 
  private:
   std::shared_ptr<Runtime> runtime_;
-  std::shared_ptr<web::Conversation> conversation_ = make_fork_safe<web::Conversation>();
+  std::shared_ptr<AppChannel> app_channel_ = make_fork_safe<AppChannel>();
 };
 
-Runtime::Answer adopt(Runtime& runtime, std::int64_t server, int descriptor,
-                      decltype(web::Upgrade::purpose) purpose, const py::kwargs& options) {
-  web::Upgrade upgrade;
+FuturePtr adopt(Runtime& runtime, std::int64_t server, int descriptor,
+                decltype(Upgrade::purpose) purpose, const py::kwargs& options) {
+  Upgrade upgrade;
   upgrade.purpose = std::move(purpose);
   upgrade.key = options["key"].cast<std::string>();
   upgrade.version = options["version"].cast<std::string>();
@@ -62,8 +60,8 @@ Runtime::Answer adopt(Runtime& runtime, std::int64_t server, int descriptor,
   if (const auto seconds = options["lifetime"].cast<std::optional<double>>()) {
     upgrade.lifetime = Seconds(*seconds);
   }
-  if (const auto* const link = options["link"].cast<const Link*>()) {
-    upgrade.conversation = link->news();
+  if (const auto* const adopted_socket = options["adopted_socket"].cast<const AdoptedSocket*>()) {
+    upgrade.app_channel = adopted_socket->channel();
     upgrade.max_message_bytes = options["max_message_bytes"].cast<std::size_t>();
   }
   return runtime.adopt(server, Descriptor(descriptor), std::move(upgrade));
@@ -72,16 +70,17 @@ Runtime::Answer adopt(Runtime& runtime, std::int64_t server, int descriptor,
 }  // namespace
 
 void register_handover(py::module_& module) {
-  const py::class_<web::Conversation, Signal, std::shared_ptr<web::Conversation>> news(module,
-                                                                                       "News");
-  py::class_<Link>(module, "Link")
+  const py::class_<AppChannel, Signal, std::shared_ptr<AppChannel>> item(module, "AppChannel");
+  py::class_<AdoptedSocket>(module, "AdoptedSocket")
       .def(py::init<std::shared_ptr<Runtime>>())
-      .def_property_readonly("news", &Link::news)
-      .def("take", &Link::take)
-      .def("send", &Link::send)
-      .def("close", &Link::close)
-      .def("leave", [](Link& link) { link.control(&Controls::leave); })
-      .def("pass_gap", [](Link& link) { link.control(&Controls::pass_gap); });
+      .def_property_readonly("channel", &AdoptedSocket::channel)
+      .def("take", &AdoptedSocket::take)
+      .def("send", &AdoptedSocket::send)
+      .def("close", &AdoptedSocket::close)
+      .def("leave",
+           [](AdoptedSocket& adopted_socket) { adopted_socket.control(&AppControls::leave); })
+      .def("pass_gap",
+           [](AdoptedSocket& adopted_socket) { adopted_socket.control(&AppControls::pass_gap); });
   module.def("adopt", &adopt);
 }
 

@@ -7,7 +7,7 @@
 
 #include "bindings/event.hpp"
 #include "bindings/values.hpp"
-#include "runtime/bookmark.hpp"
+#include "bookmark/bookmark.hpp"
 #include "runtime/runtime.hpp"
 
 namespace fanhub::bindings {
@@ -34,12 +34,13 @@ PyTypeObject* reader_type = nullptr;
 
 Reader::State& state_of(PyObject* self) { return reinterpret_cast<Reader*>(self)->state; }
 
-py::object make_item(const Reader::State& state, const Run& run, std::size_t index) {
-  const std::size_t begin = run.offset(index);
-  const std::string_view bytes = run.bytes.view().substr(begin, run.items[index].end - begin);
+py::object make_item(const Reader::State& state, const EncodedBatch& batch, std::size_t index) {
+  const std::size_t begin = batch.offset(index);
+  const std::string_view bytes = batch.bytes.view().substr(begin, batch.items[index].end - begin);
   if (state.text) return to_python(bytes);
-  return make_event(
-      bytes, run.contexts.empty() ? nullptr : static_cast<PyObject*>(run.contexts[index].get()));
+  return make_event(bytes, batch.contexts.empty()
+                               ? nullptr
+                               : static_cast<PyObject*>(batch.contexts[index].get()));
 }
 
 /// Null when there is nothing.
@@ -47,14 +48,14 @@ py::object read(const Reader::State& state) {
   if (state.works) state.mailbox->begin_work();
   if (state.batch == 0) {
     const auto slice = state.mailbox->take(1);
-    return slice ? make_item(state, *slice->run, slice->first) : py::object();
+    return slice ? make_item(state, *slice->batch, slice->first) : py::object();
   }
   py::list items;
   while (items.size() < state.batch) {
     const auto slice = state.mailbox->take(state.batch - items.size());
     if (!slice) break;
     for (std::size_t i = slice->first; i < slice->last; ++i) {
-      items.append(make_item(state, *slice->run, i));
+      items.append(make_item(state, *slice->batch, i));
     }
   }
   return items.empty() ? py::object() : std::move(items);

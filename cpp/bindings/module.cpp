@@ -15,7 +15,7 @@ PYBIND11_MODULE(_core, module) {
   register_queue_base(module);
   register_runtime(module);
   register_handover(module);
-  register_site(module);
+  register_server(module);
   register_tables(module.def_submodule("tables"));
   register_bus(module.def_submodule("bus"));
 }

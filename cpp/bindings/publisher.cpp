@@ -18,7 +18,7 @@ class Discards final : public Signal {
   void add(PyObject* object) {
     Lock held = lock();
     objects_.push_back(object);
-    announce(std::move(held));
+    wake_waiters(std::move(held));
   }
 
   void release() {
@@ -35,31 +35,30 @@ class Discards final : public Signal {
 };
 
 /// Sends Python's records into a runtime. Reading a record may run Python code, and so let another
-/// thread in; the shared composer is used only after that, with the GIL held throughout.
+/// thread in; the shared encoder is used only after that, with the GIL held throughout.
 class Publisher {
  public:
   explicit Publisher(std::shared_ptr<Runtime> runtime)
-      : runtime_(std::move(runtime)), composer_(runtime_->settings()) {}
+      : runtime_(std::move(runtime)), encoder_(runtime_->settings()) {}
 
-  void add(Draft& draft, py::handle record, std::optional<std::string_view> stream) {
+  void add(PublishBatch& batch, py::handle record, std::optional<std::string_view> stream) {
     FieldReader reader;
-    composer_.add(draft, std::nullopt, reader.record(record), stream);
+    encoder_.add(batch, std::nullopt, reader.record(record), stream);
   }
 
   /// Returns null if there is nothing for Redis to answer.
-  Runtime::Answer send(Draft& draft) {
-    if (draft.commands.count() > 0) return runtime_->publish(std::move(draft.commands));
-    runtime_->dispatch(draft.parcel);
+  FuturePtr send(PublishBatch& batch) {
+    if (batch.commands.count() > 0) return runtime_->publish(std::move(batch.commands));
+    runtime_->dispatch(batch.local_batch);
     return nullptr;
   }
 
-  Runtime::Answer publish(py::handle topic, py::handle data,
-                          std::optional<std::string_view> stream) {
+  FuturePtr publish(py::handle topic, py::handle data, std::optional<std::string_view> stream) {
     FieldReader reader;
     const Field name = reader.topic(topic);
-    Draft draft;
-    composer_.add(draft, name, reader.record(data), stream);
-    return send(draft);
+    PublishBatch batch;
+    encoder_.add(batch, name, reader.record(data), stream);
+    return send(batch);
   }
 
   /// Does nothing, and returns nothing, if the inbox is full.
@@ -68,33 +67,33 @@ class Publisher {
     if (!inbox_->wait({})) return std::nullopt;
     FieldReader reader;
     const std::string_view name = reader.topic(topic).value;
-    Parcel& parcel = composer_.parcel(name, reader.record(data), sender.value_or(""));
-    const std::size_t reached = runtime_->reach(name, parcel.sender);
+    LocalBatch& local_batch = encoder_.local_batch(name, reader.record(data), sender.value_or(""));
+    const std::size_t reached = runtime_->count_subscribers(name, local_batch.sender);
     if (reached == 0 && !runtime_->settings().hub.retain) return 0;
-    if (!context.is_none()) parcel.contexts.front() = keep(context);
-    runtime_->dispatch(parcel);
-    parcel.contexts.clear();
+    if (!context.is_none()) local_batch.contexts.front() = keep(context);
+    runtime_->dispatch(local_batch);
+    local_batch.contexts.clear();
     return reached;
   }
 
-  [[nodiscard]] std::size_t reach(py::handle topic) const {
+  [[nodiscard]] std::size_t count_subscribers(py::handle topic) const {
     FieldReader reader;
-    return runtime_->reach(reader.topic(topic).value, {});
+    return runtime_->count_subscribers(reader.topic(topic).value, {});
   }
 
   [[nodiscard]] std::shared_ptr<Discards> discards() const { return discards_; }
 
  private:
   [[nodiscard]] Context keep(py::handle object) const {
-    return {object.inc_ref().ptr(), [discards = discards_, born = Birthplace()](PyObject* kept) {
-              if (born.here()) discards->add(kept);
+    return {object.inc_ref().ptr(), [discards = discards_, born = ForkGuard()](PyObject* kept) {
+              if (born.same_process()) discards->add(kept);
             }};
   }
 
   std::shared_ptr<Runtime> runtime_;
   std::shared_ptr<Inbox> inbox_ = runtime_->inbox();
   std::shared_ptr<Discards> discards_ = make_fork_safe<Discards>();
-  Composer composer_;
+  PublishEncoder encoder_;
 };
 
 }  // namespace
@@ -102,16 +101,18 @@ class Publisher {
 void register_publisher(py::module_& module) {
   py::class_<Discards, Signal, std::shared_ptr<Discards>>(module, "Discards")
       .def("release", &Discards::release);
-  py::class_<Draft>(module, "Draft").def(py::init()).def("__len__", [](const Draft& draft) {
-    return draft.commands.count() + draft.parcel.contexts.size();
-  });
+  py::class_<PublishBatch>(module, "PublishBatch")
+      .def(py::init())
+      .def("__len__", [](const PublishBatch& batch) {
+        return batch.commands.count() + batch.local_batch.contexts.size();
+      });
   py::class_<Publisher>(module, "Publisher")
       .def(py::init<std::shared_ptr<Runtime>>())
       .def("add", &Publisher::add)
       .def("send", &Publisher::send)
       .def("publish", &Publisher::publish)
       .def("dispatch", &Publisher::dispatch)
-      .def("reach", &Publisher::reach)
+      .def("count_subscribers", &Publisher::count_subscribers)
       .def_property_readonly("discards", &Publisher::discards);
 }
 

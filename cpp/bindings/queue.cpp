@@ -31,7 +31,7 @@ std::shared_ptr<Queue> make_queue(double period, std::size_t batch_size, std::si
 /// A dict, or without `keyed` a list of the values; None if no batch is due.
 py::object next_batch(Queue& queue, bool keyed) {
   // What is in a batch stays where it is until the writer has reported.
-  std::vector<std::pair<std::string_view, Snapshot>> rows;
+  std::vector<std::pair<std::string_view, ValueCopy>> rows;
   const auto show = [&](std::string_view key, const queue::Value& value, queue::Origin) {
     rows.emplace_back(key, value);
   };
@@ -48,7 +48,7 @@ py::object next_batch(Queue& queue, bool keyed) {
 
 /// (key, value, whether it is a sum) for each value. A group's are left out unless `deliveries`.
 py::list contents(const Queue& queue, bool deliveries) {
-  std::vector<std::tuple<std::string, Snapshot, bool>> rows;
+  std::vector<std::tuple<std::string, ValueCopy, bool>> rows;
   queue.for_each([&](std::string_view key, const queue::Value& value, queue::Origin origin) {
     if (!deliveries && queue::delivery_in(value) != nullptr) return;
     std::get<1>(rows.emplace_back(key, value, origin == queue::Origin::sum)).detach();
@@ -112,9 +112,9 @@ void register_queue(py::module_& module) {
       .def("succeeded", [](Queue& self, const std::vector<std::size_t>& failed,
                            std::size_t untried) { self.succeeded(now(), failed, untried); })
       .def("failed", [](Queue& self) { return self.failed(now()); })
-      .def("sentence",
+      .def("resolve_poison",
            [](Queue& self, bool reported, const std::string& reason) {
-             return self.sentence(reported, reason, now());
+             return self.resolve_poison(reported, reason, now());
            })
       .def("stats", &Queue::stats)
       .def("__len__", [](const Queue& self) { return self.load().keys; });

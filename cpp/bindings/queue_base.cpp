@@ -93,7 +93,7 @@ void add_in_python(PyObject* self, std::string_view key, PyObject* by) {
                 std::string("by must be a number, not ") + Py_TYPE(by)->tp_name);
   }
   for (;;) {
-    std::optional<Snapshot> seen;
+    std::optional<ValueCopy> seen;
     const auto look = [&](const queue::Value& value) {
       seen.emplace(value).detach();
       return false;
@@ -135,7 +135,7 @@ py::object increment(PyObject* self, PyObject* name, PyObject* by) {
 py::object lend(PyObject* self, PyObject* name, PyObject* value) {
   const Key key(name);
   Offer offer(value);
-  std::optional<Snapshot> seen;
+  std::optional<ValueCopy> seen;
   std::shared_ptr<queue::Loan> loan;
   const auto show = [&](const queue::Value& lent) { seen.emplace(lent).detach(); };
   offer.taken_if(admitted(

@@ -79,7 +79,7 @@ void write_key(Bytes& out, PyObject* key, int depth) {
 
 py::object key_to_python(std::string_view key) { return take_key(key); }
 
-Snapshot::Snapshot(const queue::Value& value) {
+ValueCopy::ValueCopy(const queue::Value& value) {
   if (const auto* const handle = std::get_if<queue::Handle>(&value)) {
     copy_ = py::reinterpret_borrow<py::object>(static_cast<PyObject*>(*handle));
   } else if (const auto* const whole = std::get_if<std::int64_t>(&value)) {
@@ -91,11 +91,11 @@ Snapshot::Snapshot(const queue::Value& value) {
   }
 }
 
-void Snapshot::detach() {
+void ValueCopy::detach() {
   if (const auto* const view = std::get_if<std::string_view>(&copy_)) copy_ = std::string(*view);
 }
 
-py::object Snapshot::to_python() const {
+py::object ValueCopy::to_python() const {
   if (const auto* const object = std::get_if<py::object>(&copy_)) return *object;
   if (const auto* const view = std::get_if<std::string_view>(&copy_))
     return make_event(*view, nullptr);
@@ -106,8 +106,8 @@ py::object Snapshot::to_python() const {
   return {};
 }
 
-bool Snapshot::matches(const queue::Value& value) const {
-  const Snapshot other(value);
+bool ValueCopy::matches(const queue::Value& value) const {
+  const ValueCopy other(value);
   if (copy_.index() != other.copy_.index()) return false;
   if (const auto* const object = std::get_if<py::object>(&copy_)) {
     return object->is(std::get<py::object>(other.copy_));

@@ -14,10 +14,10 @@ py::object key_to_python(std::string_view key);
 
 /// A queue's value, copied under the queue's lock, where no Python object may be made: that could
 /// run the collector, and through it any code.
-class Snapshot {
+class ValueCopy {
  public:
   /// A delivery's bytes are not copied, so it must stay in the queue while this is used.
-  explicit Snapshot(const queue::Value& value);
+  explicit ValueCopy(const queue::Value& value);
   [[nodiscard]] py::object to_python() const;
   /// Whether the value is still the one that this was taken of.
   [[nodiscard]] bool matches(const queue::Value& value) const;

@@ -3,30 +3,30 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.hpp"
-#include "runtime/crew.hpp"
+#include "groups/consumers.hpp"
 
 namespace fanhub::bindings {
 
 namespace {
 
-Runtime::Answer hire(Runtime& runtime, std::int64_t id, const py::kwargs& options) {
-  Work work;
-  work.queue = options["queue"].cast<std::shared_ptr<queue::Queue>>();
-  work.group = options["group"].cast<std::string>();
-  work.member = options["member"].cast<std::string>();
-  work.claim_after = std::chrono::milliseconds(options["claim_after_ms"].cast<std::int64_t>());
-  work.max_attempts = options["max_attempts"].cast<int>();
-  work.key_fields = options["key_fields"].cast<std::vector<std::string>>();
-  work.bare_key = options["bare_key"].cast<bool>();
+FuturePtr start_consumer(Runtime& runtime, std::int64_t id, const py::kwargs& options) {
+  ConsumerOptions consumer;
+  consumer.queue = options["queue"].cast<std::shared_ptr<queue::Queue>>();
+  consumer.group = options["group"].cast<std::string>();
+  consumer.name = options["name"].cast<std::string>();
+  consumer.claim_after = std::chrono::milliseconds(options["claim_after_ms"].cast<std::int64_t>());
+  consumer.max_attempts = options["max_attempts"].cast<int>();
+  consumer.key_fields = options["key_fields"].cast<std::vector<std::string>>();
+  consumer.bare_key = options["bare_key"].cast<bool>();
   if (const auto since = options["since"].cast<std::optional<std::string>>()) {
-    work.since = runtime.settings().hub.parse_start(*since);
+    consumer.since = runtime.settings().hub.parse_start(*since);
   }
-  return runtime.hire(id, std::move(work));
+  return runtime.start_consumer(id, std::move(consumer));
 }
 
-Runtime::Answer redrive(Runtime& runtime, std::int64_t id, bool force) {
-  return runtime.with_crew(
-      [=](Crew& crew, const Promise& promise) { crew.redrive(id, force, promise); });
+FuturePtr redrive(Runtime& runtime, std::int64_t id, bool force) {
+  return runtime.with_consumers(
+      [=](Consumers& consumers, const Promise& promise) { consumers.redrive(id, force, promise); });
 }
 
 }  // namespace
@@ -54,11 +54,11 @@ void register_runtime(py::module_& module) {
            })
       .def("pull_relay", &Runtime::pull_relay)
       .def("close_relay", &Runtime::close_relay)
-      .def("hire", &hire)
+      .def("start_consumer", &start_consumer)
       .def("stop_reading", &Runtime::stop_reading)
-      .def("dismiss", &Runtime::dismiss)
+      .def("stop_consumer", &Runtime::stop_consumer)
       .def("redrive", &redrive)
-      .def("work_stats", &Runtime::work_stats)
+      .def("consumer_stats", &Runtime::consumer_stats)
       .def("close_server", &Runtime::close_server)
       .def_property_readonly("stopped", &Runtime::stopped)
       .def_property_readonly("inbox", &Runtime::inbox);

@@ -2,8 +2,8 @@
 
 #include "bindings/options.hpp"
 #include "bindings/values.hpp"
+#include "protocol/messages.hpp"
 #include "record/packed.hpp"
-#include "web/messages.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -26,8 +26,8 @@ Settings make_settings(const py::kwargs& options) {
   read(settings.maxlen, "maxlen");
   read(settings.origins, "origins");
   read(settings.hosts, "hosts");
-  settings.timeouts = web::Timeouts::from_ping(
-      std::chrono::duration<double>(options["ping_interval"].cast<double>()));
+  settings.timeouts =
+      Timeouts::from_ping(std::chrono::duration<double>(options["ping_interval"].cast<double>()));
   HubSettings& hub = settings.hub;
   read(hub.streams, "streams");
   read(hub.layout.topic_field, "topic_field");
@@ -43,22 +43,22 @@ Settings make_settings(const py::kwargs& options) {
   return settings;
 }
 
-Subscription make_subscription(const Settings& settings, const py::list& topics,
-                               std::vector<std::string> prefixes, const Text& name,
-                               const Text& since, bool snapshot, Text latest) {
+SubscriptionSpec make_spec(const Settings& settings, const py::list& topics,
+                           std::vector<std::string> prefixes, const Text& name, const Text& since,
+                           bool snapshot, Text latest) {
   std::vector<std::string> exact;
   FieldReader reader;
   for (const py::handle topic : topics) exact.emplace_back(reader.topic(topic).value);
-  Subscription subscription;
-  subscription.interest = {.topics = Selector(std::move(exact), std::move(prefixes)),
-                           .format = pack,
-                           .latest = std::move(latest)};
-  subscription.name = name.value_or("");
-  subscription.since_text = since.value_or("");
-  if (since) subscription.since = settings.hub.parse_start(*since);
-  subscription.snapshot = snapshot;
-  settings.hub.validate(subscription);
-  return subscription;
+  SubscriptionSpec spec;
+  spec.feed_key = {.topics = Selector(std::move(exact), std::move(prefixes)),
+                   .format = pack,
+                   .latest = std::move(latest)};
+  spec.name = name.value_or("");
+  spec.since_text = since.value_or("");
+  if (since) spec.since = settings.hub.parse_start(*since);
+  spec.snapshot = snapshot;
+  settings.hub.validate(spec);
+  return spec;
 }
 
 }  // namespace
@@ -71,23 +71,23 @@ void register_settings(py::module_& module) {
                              [](const Settings& self) { return self.timeouts.peer.count(); })
       .def_readonly("group", &Settings::group)
       .def_property_readonly("streams", [](const Settings& self) { return self.hub.streams; });
-  py::class_<Subscription>(module, "Request")
-      .def(py::init(&make_subscription), py::arg("settings"), py::kw_only(), py::arg("topics"),
+  py::class_<SubscriptionSpec>(module, "SubscriptionSpec")
+      .def(py::init(&make_spec), py::arg("settings"), py::kw_only(), py::arg("topics"),
            py::arg("prefixes"), py::arg("name"), py::arg("since"), py::arg("snapshot"),
            py::arg("latest"))
       .def_property_readonly("name",
-                             [](const Subscription& self) {
+                             [](const SubscriptionSpec& self) {
                                return self.name.empty() ? std::nullopt : std::optional(self.name);
                              })
       .def("as_json_text",
-           [](Subscription self) {
+           [](SubscriptionSpec self) {
              self.remote = true;
-             self.interest.format = web::write_bare;
+             self.feed_key.format = write_bare;
              return self;
            })
-      .def_readonly("snapshot", &Subscription::snapshot)
-      .def_property_readonly("topics_key", [](const Subscription& self) {
-        return py::bytes(self.interest.topics.key());
+      .def_readonly("snapshot", &SubscriptionSpec::snapshot)
+      .def_property_readonly("topics_key", [](const SubscriptionSpec& self) {
+        return py::bytes(self.feed_key.topics.key());
       });
 }
 

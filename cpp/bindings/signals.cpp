@@ -1,10 +1,10 @@
 #include <pybind11/stl.h>
 
-#include "base/log.hpp"
-#include "base/outcome.hpp"
-#include "base/sigterm.hpp"
 #include "bindings/bindings.hpp"
 #include "hub/inbox.hpp"
+#include "os/sigterm.hpp"
+#include "sync/future.hpp"
+#include "sync/log.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -33,25 +33,25 @@ using Shared = py::class_<Class, Base..., std::shared_ptr<Class>>;
 }  // namespace
 
 void register_signals(py::module_& module) {
-  const Shared<Bell> bell(module, "Bell");
-  Shared<PoolBell, Bell>(module, "PoolBell")
-      .def(py::init(&make_fork_safe<PoolBell>))
-      .def("pop", &PoolBell::pop)
-      .def("wait", &wait_without_gil<PoolBell>)
-      .def("close", &PoolBell::close);
-  Shared<LoopBell, Bell>(module, "LoopBell")
-      .def(py::init(&make_fork_safe<LoopBell>))
-      .def("take", &LoopBell::take)
-      .def("fileno", &LoopBell::descriptor);
+  const Shared<Notifier> notifier(module, "Notifier");
+  Shared<PoolNotifier, Notifier>(module, "PoolNotifier")
+      .def(py::init(&make_fork_safe<PoolNotifier>))
+      .def("pop", &PoolNotifier::pop)
+      .def("wait", &wait_without_gil<PoolNotifier>)
+      .def("close", &PoolNotifier::close);
+  Shared<LoopNotifier, Notifier>(module, "LoopNotifier")
+      .def(py::init(&make_fork_safe<LoopNotifier>))
+      .def("take", &LoopNotifier::take)
+      .def("fileno", &LoopNotifier::descriptor);
 
   Shared<Signal>(module, "Signal")
       .def("wait", &wait_without_gil<Signal>)
       .def("watch", &Signal::watch)
       .def("unwatch", &Signal::unwatch);
-  Shared<Outcome, Signal>(module, "Outcome")
-      .def(py::init(&make_fork_safe<Outcome>))
-      .def("succeed", [](Outcome& outcome) { outcome.succeed(); })
-      .def("result", &Outcome::result);
+  Shared<Future, Signal>(module, "Future")
+      .def(py::init(&make_fork_safe<Future>))
+      .def("succeed", [](Future& future) { future.succeed(); })
+      .def("result", &Future::result);
   Shared<Inbox, Signal>(module, "Inbox").def("settled", &Inbox::settled);
   Shared<Log, Signal>(module, "Log")
       .def(py::init(&make_fork_safe<Log>))

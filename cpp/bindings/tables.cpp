@@ -2,7 +2,7 @@
 
 #include <pybind11/stl.h>
 
-#include "runtime/history.hpp"
+#include "history/history.hpp"
 #include "table/window.hpp"
 
 namespace fanhub::bindings {
@@ -10,7 +10,7 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-Query make_query(const Settings& settings, const Subscription& request, const Text& since,
+Query make_query(const Settings& settings, const SubscriptionSpec& spec, const Text& since,
                  const Text& until, std::size_t limit) {
   // A hub without Redis has no streams, but times mean the same to it.
   HubSettings hub = settings.hub;
@@ -18,10 +18,8 @@ Query make_query(const Settings& settings, const Subscription& request, const Te
   const auto parse = [&](const Text& text) {
     return text ? hub.parse_start(*text) : Start(hub.streams.size());
   };
-  return {.topics = request.interest.topics,
-          .since = parse(since),
-          .until = parse(until),
-          .limit = limit};
+  return {
+      .topics = spec.feed_key.topics, .since = parse(since), .until = parse(until), .limit = limit};
 }
 
 /// The same topics, with no range and another limit.
@@ -38,9 +36,9 @@ void recall(table::Window& window, const Query& query, table::Collector& collect
     const std::optional<Mark> since = query.since.front();
     const std::optional<Mark> until = query.until.front();
     std::size_t left = query.limit;
-    window.each([&](const Record& record, table::Moment time, std::size_t newer) {
+    window.each([&](const Record& record, Timestamp time, std::size_t newer) {
       if (tail && newer >= query.limit) return;
-      const EntryId id{.ms = static_cast<std::uint64_t>(time / table::millisecond)};
+      const EntryId id{.ms = static_cast<std::uint64_t>(time / millisecond)};
       const bool inside = (!since || id > since->id) && (!until || id <= until->id);
       if (left == 0 || !inside || !query.topics.matches(record.topic)) return;
       collector.add(record);
@@ -49,11 +47,11 @@ void recall(table::Window& window, const Query& query, table::Collector& collect
   });
 }
 
-std::shared_ptr<Reading> finished_reading(table::Table table) {
-  auto reading = make_fork_safe<Reading>();
-  reading->deliver(std::move(table));
-  reading->finish(nullptr);
-  return reading;
+std::shared_ptr<TableChannel> channel_of(table::Table table) {
+  auto channel = make_fork_safe<TableChannel>();
+  channel->deliver(std::move(table));
+  channel->finish(nullptr);
+  return channel;
 }
 
 /// Whether one position is at or past another, in every stream.
@@ -70,16 +68,20 @@ void register_tables(py::module_ module) {
   register_collectors(module);
 
   py::class_<Query>(module, "Query").def(py::init(&make_query)).def("unbounded", &unbounded);
-  py::class_<Reading, Signal, std::shared_ptr<Reading>>(module, "Reading")
-      .def(py::init(&finished_reading))
-      .def("take", &Reading::take)
-      .def("cancel", &Reading::cancel)
+  py::class_<TableChannel, Signal, std::shared_ptr<TableChannel>>(module, "TableChannel")
+      .def(py::init(&channel_of))
+      .def("take", &TableChannel::take)
+      .def("cancel", &TableChannel::cancel)
       .def_property_readonly("entries",
-                             [](const Reading& self) { return self.entries_read.load(); })
-      .def_property_readonly("share", [](const Reading& self) { return self.share_read.load(); });
-  module.def("read_history", &read_history);
+                             [](const TableChannel& self) { return self.entries_read.load(); })
+      .def_property_readonly("share",
+                             [](const TableChannel& self) { return self.share_read.load(); });
+  module.def("read_history", [](const Settings& settings, const Query& query,
+                                std::optional<std::size_t> batch_rows) {
+    return read_history({settings.address.value(), settings.hub}, query, batch_rows);
+  });
   module.def("read_topics", [](const Settings& settings, const Query& query, const Text& by) {
-    return read_topics(settings, query.topics, by, query.limit);
+    return read_topics({settings.address.value(), settings.hub}, query.topics, by, query.limit);
   });
   module.def("recall", &recall);
   module.def("reaches", &reaches);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "bindings/bindings.hpp"
+#include "runtime/settings.hpp"
 
 namespace fanhub::bindings {
 

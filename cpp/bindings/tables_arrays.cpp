@@ -4,10 +4,10 @@
 #include <tuple>
 
 #include "bindings/tables.hpp"
-#include "runtime/composer.hpp"
+#include "record/timestamp.hpp"
+#include "runtime/publish_encoder.hpp"
 #include "table/arrow.hpp"
 #include "table/column.hpp"
-#include "table/moment.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -53,12 +53,12 @@ struct Imported {
 std::shared_ptr<Array> parse_times(py::handle array) {
   const Imported texts(array);
   return without_gil([&] {
-    Column times("time", Type::moment);
+    Column times("time", Type::timestamp);
     Arena arena;
     for (std::size_t row = 0; row < texts.cells.size(); ++row) {
       arena.clear();
-      const auto stamp = parse_stamp(texts.cells.text(row, arena).value_or(""));
-      if (stamp) times.put_word(row, stamp->moment);
+      const auto stamp = parse_time(texts.cells.text(row, arena).value_or(""));
+      if (stamp) times.put_word(row, stamp->timestamp);
     }
     return times.take(texts.cells.size());
   });
@@ -72,7 +72,7 @@ class Recording {
   /// `topics` is None if the fields hold them.
   Recording(const Settings& settings, const std::vector<Given>& columns, py::handle topics,
             std::optional<std::string> stream)
-      : composer_(settings), stream_(std::move(stream)) {
+      : encoder_(settings), stream_(std::move(stream)) {
     for (const auto& [name, kind, array] : columns) {
       columns_.push_back({.name = name, .kind = kind, .values = Imported(array)});
     }
@@ -80,14 +80,14 @@ class Recording {
   }
 
   /// Adds rows from `first` on, and stops early if they are large. Returns the next row.
-  std::size_t compose(Draft& draft, std::size_t first, std::size_t end) {
+  std::size_t compose(PublishBatch& batch, std::size_t first, std::size_t end) {
     constexpr std::size_t most_bytes = std::size_t{1} << 20;
     return without_gil([&] {
       std::size_t row = first;
       while (row < end &&
-             draft.commands.bytes().size() + draft.parcel.records.size() < most_bytes) {
+             batch.commands.bytes().size() + batch.local_batch.records.size() < most_bytes) {
         try {
-          add(draft, row);
+          add(batch, row);
         } catch (const Error& error) {
           throw Error(error.fault(), "row " + std::to_string(row) + ": " + error.what());
         }
@@ -98,28 +98,28 @@ class Recording {
   }
 
  private:
-  struct Source {
+  struct FieldColumn {
     std::string name;
     Kind kind;
     Imported values;
   };
 
-  void add(Draft& draft, std::size_t row) {
+  void add(PublishBatch& batch, std::size_t row) {
     arena_.clear();
     fields_.clear();
-    for (const Source& column : columns_) {
+    for (const FieldColumn& column : columns_) {
       if (const auto text = column.values.cells.text(row, arena_)) {
         fields_.push_back({.name = column.name, .value = *text, .kind = column.kind});
       }
     }
     std::optional<Field> topic;
     if (topics_) topic = Field{.name = {}, .value = topics_->cells.text(row, arena_).value_or("")};
-    composer_.add(draft, topic, fields_, stream_);
+    encoder_.add(batch, topic, fields_, stream_);
   }
 
-  Composer composer_;
+  PublishEncoder encoder_;
   std::optional<std::string> stream_;
-  std::vector<Source> columns_;
+  std::vector<FieldColumn> columns_;
   std::optional<Imported> topics_;
   Arena arena_;
   std::vector<Field> fields_;
@@ -135,10 +135,10 @@ void register_arrays(py::module_& module) {
   py::class_<Table>(module, "Table")
       .def_readonly("own", &Table::own)
       .def_readonly("fields", &Table::fields)
-      .def_property_readonly("doubts", [](const Table& self) {
-        py::list doubts;
-        for (const std::string& doubt : self.doubts) doubts.append(lossy_text(doubt));
-        return doubts;
+      .def_property_readonly("warnings", [](const Table& self) {
+        py::list warnings;
+        for (const std::string& text : self.warnings) warnings.append(lossy_text(text));
+        return warnings;
       });
 
   py::native_enum<Kind>(module, "Kind", "enum.Enum")

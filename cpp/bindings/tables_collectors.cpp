@@ -1,11 +1,11 @@
 #include <pybind11/stl.h>
 
 #include "bindings/tables.hpp"
+#include "history/history.hpp"
 #include "hub/mailbox.hpp"
 #include "record/packed.hpp"
-#include "runtime/history.hpp"
-#include "table/plot.hpp"
-#include "table/tally.hpp"
+#include "table/chart/downsampler.hpp"
+#include "table/topic_summary.hpp"
 #include "table/window.hpp"
 
 namespace fanhub::bindings {
@@ -37,7 +37,7 @@ std::pair<std::size_t, bool> drain(Collector& collector, Mailbox& mailbox) {
       if (!slice) break;
       for (std::size_t i = slice->first; i < slice->last; ++i) {
         collector.add(
-            Packed(slice->run->bytes.view().data() + slice->run->offset(i)).unpack(fields));
+            Packed(slice->batch->bytes.view().data() + slice->batch->offset(i)).unpack(fields));
       }
       count += slice->size();
     }
@@ -45,29 +45,29 @@ std::pair<std::size_t, bool> drain(Collector& collector, Mailbox& mailbox) {
   });
 }
 
-py::tuple draw(Plot& plot, std::optional<std::pair<Moment, Moment>> range) {
+py::tuple draw(Downsampler& chart, std::optional<std::pair<Timestamp, Timestamp>> range) {
   const View view = range ? View{.from = range->first, .to = range->second} : View{};
-  const Drawing drawing = locked(plot, [&] { return plot.draw(view); });
+  const ChartData data = locked(chart, [&] { return chart.draw(view); });
   const auto bytes_of = [](const std::vector<double>& numbers) {
     return py::bytes(reinterpret_cast<const char*>(numbers.data()),
                      numbers.size() * sizeof(double));
   };
   py::list traces;
-  for (const Drawing::Trace& trace : drawing.traces) {
+  for (const ChartData::Trace& trace : data.traces) {
     traces.append(py::make_tuple(
         py::make_tuple(lossy_text(trace.topic), lossy_text(trace.name), lossy_text(trace.field)),
         bytes_of(trace.points.times), bytes_of(trace.points.values)));
   }
-  return py::make_tuple(traces, drawing.gaps, drawing.crowded);
+  return py::make_tuple(traces, data.gaps, data.crowded);
 }
 
-std::shared_ptr<Plot> make_plot(const Settings& settings, Moment span, Text by,
-                                std::vector<std::string> values, Text time) {
-  return make_fork_safe<Plot>(PlotOptions{.span = span,
-                                          .by = std::move(by),
-                                          .values = std::move(values),
-                                          .time = std::move(time),
-                                          .topic_field = settings.hub.layout.topic_field});
+std::shared_ptr<Downsampler> make_downsampler(const Settings& settings, Timestamp span, Text by,
+                                              std::vector<std::string> values, Text time) {
+  return make_fork_safe<Downsampler>(ChartOptions{.span = span,
+                                                  .by = std::move(by),
+                                                  .values = std::move(values),
+                                                  .time = std::move(time),
+                                                  .topic_field = settings.hub.layout.topic_field});
 }
 
 template <class Class>
@@ -80,34 +80,36 @@ void register_collectors(py::module_& module) {
   py::class_<Collector, std::shared_ptr<Collector>>(module, "Collector")
       .def("drain", &drain)
       .def("full", [](Collector& self) { return locked(self, [&] { return self.full(); }); });
-  Derived<Builder>(module, "Builder")
+  Derived<TableBuilder>(module, "TableBuilder")
       .def(py::init([](const Settings& settings, std::size_t most_rows) {
-        return make_fork_safe<Builder>(shape_of(settings), most_rows);
+        return make_fork_safe<TableBuilder>(table_options_of(settings.hub), most_rows);
       }))
-      .def("rows", [](Builder& self) { return locked(self, [&] { return self.rows(); }); })
-      .def("table", [](Builder& self) { return locked(self, [&] { return self.take(); }); });
-  Derived<Tally>(module, "Tally")
+      .def("rows", [](TableBuilder& self) { return locked(self, [&] { return self.rows(); }); })
+      .def("table", [](TableBuilder& self) { return locked(self, [&] { return self.take(); }); });
+  Derived<TopicSummary>(module, "TopicSummary")
       .def(py::init([](const Settings& settings, const Text& by) {
-        return make_fork_safe<Tally>(shape_of(settings), by);
+        return make_fork_safe<TopicSummary>(table_options_of(settings.hub), by);
       }))
-      .def("table", [](Tally& self) { return locked(self, [&] { return self.table(); }); });
+      .def("table", [](TopicSummary& self) { return locked(self, [&] { return self.table(); }); });
   Derived<Window>(module, "Window")
-      .def(py::init(
-          [](const Settings& settings) { return make_fork_safe<Window>(shape_of(settings)); }))
-      .def("resize", [](Window& self, Moment span,
+      .def(py::init([](const Settings& settings) {
+        return make_fork_safe<Window>(table_options_of(settings.hub));
+      }))
+      .def("resize", [](Window& self, Timestamp span,
                         std::size_t rows) { locked(self, [&] { self.resize(span, rows); }); })
-      .def("table", [](Window& self, Moment span, std::size_t rows) {
+      .def("table", [](Window& self, Timestamp span, std::size_t rows) {
         return locked(self, [&] { return self.table(span, rows); });
       });
-  Derived<Plot>(module, "Plot")
-      .def(py::init(&make_plot))
-      .def("add_gap", [](Plot& self) { locked(self, [&] { self.add_gap(); }); })
-      .def("age", [](Plot& self) { return locked(self, [&] { return self.age(); }); })
+  Derived<Downsampler>(module, "Downsampler")
+      .def(py::init(&make_downsampler))
+      .def("add_gap", [](Downsampler& self) { locked(self, [&] { self.add_gap(); }); })
+      .def("age", [](Downsampler& self) { return locked(self, [&] { return self.age(); }); })
       .def("has_records",
-           [](Plot& self) { return locked(self, [&] { return self.has_records(); }); })
+           [](Downsampler& self) { return locked(self, [&] { return self.has_records(); }); })
       .def("has_fields",
-           [](Plot& self) { return locked(self, [&] { return self.check().passed(); }); })
-      .def("doubts", [](Plot& self) { return locked(self, [&] { return self.check().doubts(); }); })
+           [](Downsampler& self) { return locked(self, [&] { return self.check().passed(); }); })
+      .def("warnings",
+           [](Downsampler& self) { return locked(self, [&] { return self.check().warnings(); }); })
       .def("draw", &draw);
 }
 

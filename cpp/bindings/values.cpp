@@ -6,7 +6,6 @@
 
 #include "base/text.hpp"
 #include "record/json_mend.hpp"
-#include "record/json_writer.hpp"
 #include "record/types.hpp"
 
 namespace fanhub::bindings {

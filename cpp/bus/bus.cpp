@@ -2,47 +2,47 @@
 
 #include <utility>
 
-#include "base/thread.hpp"
-#include "bus/station.hpp"
+#include "bus/bus_core.hpp"
+#include "os/thread.hpp"
 
 namespace fanhub::bus {
 
 Bus::Bus(Settings settings, const std::optional<redis::Address>& redis, std::shared_ptr<Log> log)
-    : station_(make_fork_safe<Station>(std::move(settings), redis, std::move(log))) {
-  run_without_signals([station = station_] { station->run(); });
+    : core_(make_fork_safe<BusCore>(std::move(settings), redis, std::move(log))) {
+  run_without_signals([core = core_] { core->run(); });
 }
 
 Bus::~Bus() {
-  if (birthplace_.here()) station_->close();
+  if (fork_guard_.same_process()) core_->close();
 }
 
-Station& Bus::station() {
-  birthplace_.require_here();
-  return *station_;
+BusCore& Bus::core() {
+  fork_guard_.require_same_process();
+  return *core_;
 }
 
-Answer Bus::open() { return station().open(); }
+FuturePtr Bus::open() { return core().open(); }
 
-Order Bus::listen(std::string id, Seconds timeout) {
-  Order order{.id = std::move(id),
-              .deadline = Clock::now() + std::chrono::ceil<Clock::duration>(timeout),
-              .timeout = timeout,
-              .armed = make_fork_safe<Outcome>(),
-              .ending = make_fork_safe<Outcome>()};
-  station().listen(order);
-  return order;
+PendingReply Bus::listen(std::string id, Seconds timeout) {
+  PendingReply pending{.id = std::move(id),
+                       .deadline = Clock::now() + std::chrono::ceil<Clock::duration>(timeout),
+                       .timeout = timeout,
+                       .armed = make_fork_safe<Future>(),
+                       .ending = make_fork_safe<Future>()};
+  core().listen(pending);
+  return pending;
 }
 
-void Bus::cancel(const Order& order) { station().cancel(order); }
+void Bus::cancel(const PendingReply& pending) { core().cancel(pending); }
 
-Answer Bus::publish(std::string id, std::string reply) {
-  Answer answer = make_fork_safe<Outcome>();
-  station().publish({.id = std::move(id), .reply = std::move(reply), .answer = answer});
+FuturePtr Bus::publish(std::string id, std::string reply) {
+  FuturePtr answer = make_fork_safe<Future>();
+  core().publish({.id = std::move(id), .reply = std::move(reply), .answer = answer});
   return answer;
 }
 
-Figures Bus::stats() { return station().stats(); }
+Stats Bus::stats() { return core().stats(); }
 
-Answer Bus::close() { return station().close(); }
+FuturePtr Bus::close() { return core().close(); }
 
 }  // namespace fanhub::bus

@@ -4,14 +4,14 @@
 #include <optional>
 #include <string>
 
-#include "base/log.hpp"
 #include "bus/calls.hpp"
 #include "bus/settings.hpp"
 #include "redis/address.hpp"
+#include "sync/log.hpp"
 
 namespace fanhub::bus {
 
-class Station;
+class BusCore;
 
 /// The entrance to a running bus. Thread-safe; no call blocks, and each throws in a forked child.
 class Bus {
@@ -22,19 +22,19 @@ class Bus {
   Bus& operator=(const Bus&) = delete;
 
   /// Ready once there is a session and the root exists. Fails after the session timeout.
-  Answer open();
-  Order listen(std::string id, Seconds timeout);
-  void cancel(const Order& order);
-  Answer publish(std::string id, std::string reply);
-  Figures stats();
+  FuturePtr open();
+  PendingReply listen(std::string id, Seconds timeout);
+  void cancel(const PendingReply& pending);
+  FuturePtr publish(std::string id, std::string reply);
+  Stats stats();
   /// Ready once every request has ended and the session is closed.
-  Answer close();
+  FuturePtr close();
 
  private:
-  Station& station();
+  BusCore& core();
 
-  Birthplace birthplace_;
-  std::shared_ptr<Station> station_;
+  ForkGuard fork_guard_;
+  std::shared_ptr<BusCore> core_;
 };
 
 }  // namespace fanhub::bus

@@ -6,22 +6,21 @@
 #include <string>
 #include <string_view>
 
-#include "base/outcome.hpp"
+#include "sync/future.hpp"
 
 namespace fanhub::bus {
 
-using Answer = std::shared_ptr<Outcome>;
 using Time = std::chrono::steady_clock::time_point;
 
-/// One wish for a reply.
-struct Order {
+/// A listener as its caller sees it: the id that it waits on, and two futures.
+struct PendingReply {
   std::string id;
   Time deadline;
   Seconds timeout{};
-  /// Ready once it can be published to.
-  Answer armed;
+  /// Ready once the node exists in ZooKeeper, so that a reply can be published.
+  FuturePtr armed;
   /// The reply as a string, false for a timeout, nothing if it was cancelled, or an error.
-  Answer ending;
+  FuturePtr ending;
 };
 
 /// All that the bus asks of ZooKeeper. Each is about one request's node, except the first.
@@ -65,17 +64,17 @@ inline Error refusal(const Result& result, const std::string& action) {
   return {Fault::bus, "ZooKeeper refused to " + action + ": " + std::string(result.text)};
 }
 
-/// The servers, as the state machines see them. None of these calls back before it returns.
-class Servers {
+/// ZooKeeper and Redis, as the state machines see them. None of these calls back before it returns.
+class Backend {
  public:
-  virtual ~Servers() = default;
+  virtual ~Backend() = default;
 
   /// Calls wait in the state machines while this is false, where they are known to be unsent.
   [[nodiscard]] virtual bool connected() const = 0;
   /// Each call gets a result, unless the session ends first. Those of writes come in order.
   virtual void send(Call call, const std::string& id, std::string_view data) = 0;
   /// False if there are no flags. Otherwise `Listeners::on_flag` follows, with the same order.
-  virtual bool raise_flag(const Order& order, bool replace) = 0;
+  virtual bool raise_flag(const PendingReply& pending, bool replace) = 0;
   /// Without `remove`, the flag is left to another listener.
   virtual void lower_flag(const std::string& id, bool remove) = 0;
 };

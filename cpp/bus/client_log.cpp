@@ -10,7 +10,7 @@ namespace fanhub::bus {
 namespace {
 
 struct Offers {
-  Birthplace birthplace;
+  ForkGuard fork_guard;
   std::mutex mutex;
   std::vector<const ClientLog*> logs;
 };
@@ -19,7 +19,7 @@ struct Offers {
 Offers& offers() {
   static std::atomic<Offers*> current;
   Offers* seen = current;
-  if (seen != nullptr && seen->birthplace.here()) return *seen;
+  if (seen != nullptr && seen->fork_guard.same_process()) return *seen;
   auto fresh = std::make_unique<Offers>();
   return current.compare_exchange_strong(seen, fresh.get()) ? *fresh.release() : *seen;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/log.hpp"
+#include "sync/log.hpp"
 
 namespace fanhub::bus {
 

@@ -8,7 +8,7 @@ namespace {
 
 // Time is counted in ticks, so a pause of this process is not taken for Redis's.
 constexpr Seconds tick_period(0.05);
-constexpr int ticks_of_patience = 5;
+constexpr int ticks_of_retry_deadline = 5;
 constexpr int ticks_between_probes = 10;
 
 }  // namespace
@@ -72,11 +72,11 @@ void Flags::send() {
   ticks_ = 0;
   connection_.send(
       {.commands = std::exchange(next_, {}),
-       .on_replies = [this](redis::Walker replies) { on_replies(replies); },
+       .on_replies = [this](redis::ReplyReader replies) { on_replies(replies); },
        .on_error = [this](const Error& error) { on_trouble(Health::down, error.what()); }});
 }
 
-void Flags::on_replies(redis::Walker replies) {
+void Flags::on_replies(redis::ReplyReader replies) {
   for (Then& then : callers_) {
     bool no = false;
     if (replies.at(redis::Replies::Type::integer)) {
@@ -121,7 +121,7 @@ void Flags::tick() {
   if (callers_.empty() && ticks_ >= ticks_between_probes) {
     next_.add({"EXISTS", key_of({})});
     next_callers_.emplace_back();
-  } else if (!callers_.empty() && ticks_ > ticks_of_patience && health_ == Health::good) {
+  } else if (!callers_.empty() && ticks_ > ticks_of_retry_deadline && health_ == Health::good) {
     on_trouble(Health::silent, "Redis is slow to answer");
   }
   send();

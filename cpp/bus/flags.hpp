@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "base/asio.hpp"
-#include "base/log.hpp"
 #include "base/text_map.hpp"
 #include "bus/settings.hpp"
+#include "os/asio.hpp"
 #include "redis/connection.hpp"
+#include "sync/log.hpp"
 
 namespace fanhub::bus {
 
@@ -44,7 +44,7 @@ class Flags {
   void set(const std::string& key, Clock::time_point expiry, bool replace, Then then);
   void ask(std::initializer_list<std::string_view> words, Then then);
   void send();
-  void on_replies(redis::Walker replies);
+  void on_replies(redis::ReplyReader replies);
   void on_trouble(Health health, const std::string& problem);
   void keep_ticking();
   void tick();

@@ -28,78 +28,79 @@ auto values_of(Map& map) {
 
 }  // namespace
 
-void Listeners::add(Order order) {
-  const auto found = requests_.find(order.id);
-  Request* const earlier = found == requests_.end() ? nullptr : &found->second;
+void Listeners::add(PendingReply pending) {
+  const auto found = requests_.find(pending.id);
+  Listener* const earlier = found == requests_.end() ? nullptr : &found->second;
   if (earlier != nullptr) {
-    const bool leaving = earlier->stage == Stage::clearing || earlier->motive == Motive::cancel;
-    if (!leaving || earlier->successor) throw duplicate(order.id);
+    const bool leaving =
+        earlier->stage == Stage::clearing || earlier->withdraw_reason == WithdrawReason::cancel;
+    if (!leaving || earlier->successor) throw duplicate(pending.id);
   }
   if (pending_ >= settings_.max_listeners) {
     throw Error(Fault::bus, "too many listeners: " + std::to_string(pending_) +
                                 " are waiting, which is `max_listeners`");
   }
-  if (earlier == nullptr && weight_ + weight_of(order.id) > max_weight) {
+  if (earlier == nullptr && weight_ + weight_of(pending.id) > max_weight) {
     throw Error(Fault::bus, "too many listeners: the paths of these " +
                                 std::to_string(requests_.size()) +
                                 " fill a ZooKeeper session; use shorter ids or another Bus");
   }
   ++pending_;
   if (earlier != nullptr) {
-    earlier->successor = std::make_unique<Order>(std::move(order));
+    earlier->successor = std::make_unique<PendingReply>(std::move(pending));
   } else {
-    begin(std::move(order));
+    begin(std::move(pending));
   }
 }
 
-void Listeners::begin(Order order) {
-  weight_ += weight_of(order.id);
-  Request& request = requests_[order.id];
-  request.timer = deadlines_.emplace(order.deadline, &request);
-  request.order = std::move(order);
+void Listeners::begin(PendingReply pending) {
+  weight_ += weight_of(pending.id);
+  Listener& request = requests_[pending.id];
+  request.timer = deadlines_.emplace(pending.deadline, &request);
+  request.pending = std::move(pending);
   advance(request);
 }
 
-void Listeners::cancel(const Order& order) {
-  const auto found = requests_.find(order.id);
+void Listeners::cancel(const PendingReply& pending) {
+  const auto found = requests_.find(pending.id);
   if (found == requests_.end()) return;
-  Request& request = found->second;
-  if (request.order.ending == order.ending) {
-    withdraw(request, Motive::cancel);
-  } else if (request.successor && request.successor->ending == order.ending) {
+  Listener& request = found->second;
+  if (request.pending.ending == pending.ending) {
+    withdraw(request, WithdrawReason::cancel);
+  } else if (request.successor && request.successor->ending == pending.ending) {
     request.successor.reset();
     --pending_;
     ++cancelled_;
-    order.armed->succeed();
-    order.ending->succeed();
+    pending.armed->succeed();
+    pending.ending->succeed();
   }
 }
 
 void Listeners::close() {
-  for (Request* request : values_of(requests_)) {
+  for (Listener* request : values_of(requests_)) {
     drop_successor(*request, closed_before_reply());
-    withdraw(*request, Motive::close);
+    withdraw(*request, WithdrawReason::close);
   }
 }
 
 void Listeners::expire(Time now) {
   while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
-    Request& request = *deadlines_.begin()->second;
+    Listener& request = *deadlines_.begin()->second;
     deadlines_.erase(deadlines_.begin());
     request.timer.reset();
-    withdraw(request, Motive::timeout);
+    withdraw(request, WithdrawReason::timeout);
   }
 }
 
-void Listeners::withdraw(Request& request, Motive motive) {
+void Listeners::withdraw(Listener& request, WithdrawReason withdraw_reason) {
   if (request.stage == Stage::clearing) return;
-  if (request.motive == Motive::none) request.motive = motive;
+  if (request.withdraw_reason == WithdrawReason::none) request.withdraw_reason = withdraw_reason;
   if (request.stage != Stage::creating || request.busy || request.doubtful) {
     advance(request);
     return;
   }
   // It has waited for a connection, and has no node.
-  if (motive == Motive::timeout) {
+  if (withdraw_reason == WithdrawReason::timeout) {
     fail(request, Error(Fault::connection, "cannot connect to ZooKeeper at " + settings_.name));
   } else {
     end_withdrawn(request);
@@ -107,8 +108,8 @@ void Listeners::withdraw(Request& request, Motive motive) {
   remove(request);
 }
 
-void Listeners::advance(Request& request) {
-  if (request.busy || !servers_.connected()) return;
+void Listeners::advance(Listener& request) {
+  if (request.busy || !backend_.connected()) return;
   Call call{};
   if (std::exchange(request.stale, false)) {
     call = Call::read;
@@ -116,7 +117,7 @@ void Listeners::advance(Request& request) {
     call = Call::create;
   } else if (request.stage == Stage::clearing) {
     call = Call::clear;
-  } else if (request.motive != Motive::none) {
+  } else if (request.withdraw_reason != WithdrawReason::none) {
     call = Call::withdraw;
   } else if (!request.watched) {
     call = Call::watch;
@@ -124,7 +125,7 @@ void Listeners::advance(Request& request) {
     return;
   }
   request.busy = true;
-  servers_.send(call, request.order.id, {});
+  backend_.send(call, request.pending.id, {});
   // The flag is set meanwhile, but not over another's, since the id may prove to be taken.
   if (call == Call::create && request.flag == Flag::none) raise_flag(request, false);
 }
@@ -134,7 +135,7 @@ void Listeners::on_result(const std::string& id, const Result& result) {
     root_denied_ = result.status == Status::denied;
     return;
   }
-  Request& request = requests_.at(id);
+  Listener& request = requests_.at(id);
   request.busy = false;
   bool finished = false;
   if (result.status == Status::lost) {
@@ -154,7 +155,7 @@ void Listeners::on_result(const std::string& id, const Result& result) {
   }
 }
 
-bool Listeners::after_creating(Request& request, const Result& result) {
+bool Listeners::after_creating(Listener& request, const Result& result) {
   const bool created = result.call == Call::create;
   if (result.status == Status::ok && (created || result.ours)) {
     arm(request);
@@ -166,13 +167,13 @@ bool Listeners::after_creating(Request& request, const Result& result) {
   }
   if (result.status == Status::missing && !created) return false;
   if (result.status == Status::missing && request.roots_made++ < max_roots_made) {
-    if (servers_.connected()) servers_.send(Call::make_root, {}, {});
+    if (backend_.connected()) backend_.send(Call::make_root, {}, {});
     return false;
   }
   if (result.status == Status::ok || result.status == Status::exists) {
     request.flag = Flag::none;
-    servers_.lower_flag(request.order.id, false);
-    fail(request, duplicate(request.order.id));
+    backend_.lower_flag(request.pending.id, false);
+    fail(request, duplicate(request.pending.id));
   } else if (result.status == Status::missing && root_denied_) {
     fail(request, refusal({.status = Status::denied}, "create " + settings_.root));
   } else {
@@ -181,7 +182,7 @@ bool Listeners::after_creating(Request& request, const Result& result) {
   return true;
 }
 
-bool Listeners::after_waiting(Request& request, const Result& result) {
+bool Listeners::after_waiting(Listener& request, const Result& result) {
   const bool withdrawal = result.call == Call::withdraw;
   if (result.status == Status::changed) {
     request.stale = true;
@@ -192,7 +193,7 @@ bool Listeners::after_waiting(Request& request, const Result& result) {
     return withdrawal;
   }
   if (!result.ours) {
-    if (request.motive == Motive::none) {
+    if (request.withdraw_reason == WithdrawReason::none) {
       fail(request, Error(Fault::bus, "another client deleted the node " + path_of(request)));
     } else {
       end_withdrawn(request);
@@ -202,8 +203,8 @@ bool Listeners::after_waiting(Request& request, const Result& result) {
   if (result.replied) {
     ++replies_;
     retire(request);
-    request.order.armed->succeed();
-    request.order.ending->succeed(std::string(result.text));
+    request.pending.armed->succeed();
+    request.pending.ending->succeed(std::string(result.text));
   } else if (result.call == Call::watch) {
     request.watched = true;
   }
@@ -227,7 +228,7 @@ void Listeners::on_connected() {
 }
 
 void Listeners::on_session_end(const Error& error, const std::optional<Error>& unarmed) {
-  for (Request* request : values_of(requests_)) {
+  for (Listener* request : values_of(requests_)) {
     if (unarmed) drop_successor(*request, *unarmed);
     if (request->stage == Stage::creating && !unarmed) {
       request->busy = request->stale = request->doubtful = false;
@@ -242,65 +243,65 @@ void Listeners::on_session_end(const Error& error, const std::optional<Error>& u
   }
 }
 
-void Listeners::raise_flag(Request& request, bool replace) {
-  request.flag = servers_.raise_flag(request.order, replace) ? Flag::asked : Flag::settled;
+void Listeners::raise_flag(Listener& request, bool replace) {
+  request.flag = backend_.raise_flag(request.pending, replace) ? Flag::asked : Flag::settled;
 }
 
-void Listeners::on_flag(const Order& order, bool in_the_way) {
-  const auto found = requests_.find(order.id);
-  if (found == requests_.end() || found->second.order.armed != order.armed) return;
-  Request& request = found->second;
+void Listeners::on_flag(const PendingReply& pending, bool in_the_way) {
+  const auto found = requests_.find(pending.id);
+  if (found == requests_.end() || found->second.pending.armed != pending.armed) return;
+  Listener& request = found->second;
   request.flag = in_the_way ? Flag::in_the_way : Flag::settled;
   if (request.stage == Stage::waiting) arm(request);
 }
 
-void Listeners::arm(Request& request) {
+void Listeners::arm(Listener& request) {
   request.stage = Stage::waiting;
   // The node is ours, so that flag is a dead listener's, and may expire too soon.
   if (request.flag == Flag::in_the_way) raise_flag(request, true);
-  if (request.flag == Flag::settled) request.order.armed->succeed();
+  if (request.flag == Flag::settled) request.pending.armed->succeed();
 }
 
-void Listeners::end_withdrawn(Request& request) {
-  if (request.motive == Motive::close) {
+void Listeners::end_withdrawn(Listener& request) {
+  if (request.withdraw_reason == WithdrawReason::close) {
     fail(request, closed_before_reply());
     return;
   }
   retire(request);
-  request.order.armed->succeed();
-  if (request.motive == Motive::timeout) {
+  request.pending.armed->succeed();
+  if (request.withdraw_reason == WithdrawReason::timeout) {
     ++timeouts_;
-    request.order.ending->succeed(false);
+    request.pending.ending->succeed(false);
   } else {
     ++cancelled_;
-    request.order.ending->succeed();
+    request.pending.ending->succeed();
   }
 }
 
-void Listeners::fail(Request& request, const Error& error) {
+void Listeners::fail(Listener& request, const Error& error) {
   ++failed_;
   retire(request);
-  request.order.armed->fail(error);
-  request.order.ending->fail(error);
+  request.pending.armed->fail(error);
+  request.pending.ending->fail(error);
 }
 
-void Listeners::retire(Request& request) {
-  if (request.flag != Flag::none) servers_.lower_flag(request.order.id, true);
+void Listeners::retire(Listener& request) {
+  if (request.flag != Flag::none) backend_.lower_flag(request.pending.id, true);
   if (const auto timer = std::exchange(request.timer, std::nullopt)) deadlines_.erase(*timer);
   request.stage = Stage::clearing;
   request.stale = false;
   --pending_;
 }
 
-void Listeners::remove(Request& request) {
-  const std::unique_ptr<Order> successor = std::move(request.successor);
-  weight_ -= weight_of(request.order.id);
-  requests_.erase(requests_.find(request.order.id));
+void Listeners::remove(Listener& request) {
+  const std::unique_ptr<PendingReply> successor = std::move(request.successor);
+  weight_ -= weight_of(request.pending.id);
+  requests_.erase(requests_.find(request.pending.id));
   if (successor) begin(std::move(*successor));
 }
 
-void Listeners::drop_successor(Request& request, const Error& error) {
-  if (const std::unique_ptr<Order> successor = std::move(request.successor)) {
+void Listeners::drop_successor(Listener& request, const Error& error) {
+  if (const std::unique_ptr<PendingReply> successor = std::move(request.successor)) {
     --pending_;
     ++failed_;
     successor->armed->fail(error);
@@ -313,16 +314,16 @@ std::optional<Time> Listeners::next_deadline() const {
   return deadlines_.begin()->first;
 }
 
-void Listeners::report(Figures& figures) const {
-  figures["listeners"] = static_cast<std::int64_t>(pending_);
-  figures["replies"] = replies_;
-  figures["timeouts"] = timeouts_;
-  figures["cancelled"] = cancelled_;
-  figures["failed"] = failed_;
+void Listeners::report(Stats& stats) const {
+  stats["listeners"] = static_cast<std::int64_t>(pending_);
+  stats["replies"] = replies_;
+  stats["timeouts"] = timeouts_;
+  stats["cancelled"] = cancelled_;
+  stats["failed"] = failed_;
 }
 
-std::string Listeners::path_of(const Request& request) const {
-  return settings_.root + '/' + request.order.id;
+std::string Listeners::path_of(const Listener& request) const {
+  return settings_.root + '/' + request.pending.id;
 }
 
 std::size_t Listeners::weight_of(const std::string& id) const {

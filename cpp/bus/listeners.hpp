@@ -19,11 +19,11 @@ namespace fanhub::bus {
 /// version 0, a publisher or our own withdrawal, has won.
 class Listeners {
  public:
-  Listeners(const Settings& settings, Servers& servers) : settings_(settings), servers_(servers) {}
+  Listeners(const Settings& settings, Backend& backend) : settings_(settings), backend_(backend) {}
 
   /// Throws for an id that is in use here, or when there is no room.
-  void add(Order order);
-  void cancel(const Order& order);
+  void add(PendingReply pending);
+  void cancel(const PendingReply& pending);
   /// Withdraws every request. Those that no reply reaches first fail with Fault::closed.
   void close();
   void expire(Time now);
@@ -31,7 +31,7 @@ class Listeners {
   void on_result(const std::string& id, const Result& result);
   void on_change(const std::string& id);
   /// `in_the_way` says that the flag was not set, because there is one already.
-  void on_flag(const Order& order, bool in_the_way);
+  void on_flag(const PendingReply& pending, bool in_the_way);
   void on_connected();
   /// The session is gone, with its nodes and calls. Requests that were armed fail with `error`.
   /// The others fail with `unarmed` if it is given, and otherwise wait for the next session.
@@ -40,24 +40,24 @@ class Listeners {
   [[nodiscard]] std::optional<Time> next_deadline() const;
   /// No request is left, nor any node to remove.
   [[nodiscard]] bool idle() const { return requests_.empty(); }
-  void report(Figures& figures) const;
+  void report(Stats& stats) const;
 
  private:
   enum class Stage : std::uint8_t { creating, waiting, clearing };
-  enum class Motive : std::uint8_t { none, timeout, cancel, close };
+  enum class WithdrawReason : std::uint8_t { none, timeout, cancel, close };
   enum class Flag : std::uint8_t { none, asked, in_the_way, settled };
-  struct Request;
-  using Deadlines = std::multimap<Time, Request*>;
+  struct Listener;
+  using Deadlines = std::multimap<Time, Listener*>;
 
   /// Has at most one call under way.
-  struct Request {
-    Order order;
+  struct Listener {
+    PendingReply pending;
     std::optional<Deadlines::iterator> timer;
     /// The same id again, which must wait until this one's node has gone.
-    std::unique_ptr<Order> successor;
+    std::unique_ptr<PendingReply> successor;
     Stage stage = Stage::creating;
     /// Why it is to be withdrawn.
-    Motive motive = Motive::none;
+    WithdrawReason withdraw_reason = WithdrawReason::none;
     Flag flag = Flag::none;
     bool busy = false;
     /// The node must be read before anything else is done.
@@ -68,27 +68,27 @@ class Listeners {
     int roots_made = 0;
   };
 
-  void begin(Order order);
-  void withdraw(Request& request, Motive motive);
-  void advance(Request& request);
+  void begin(PendingReply pending);
+  void withdraw(Listener& request, WithdrawReason withdraw_reason);
+  void advance(Listener& request);
   // Each returns whether the request is finished with.
-  bool after_creating(Request& request, const Result& result);
-  bool after_waiting(Request& request, const Result& result);
+  bool after_creating(Listener& request, const Result& result);
+  bool after_waiting(Listener& request, const Result& result);
   static bool after_clearing(const Result& result);
 
-  void raise_flag(Request& request, bool replace);
-  void arm(Request& request);
-  void end_withdrawn(Request& request);
-  void fail(Request& request, const Error& error);
-  void retire(Request& request);
-  void remove(Request& request);
-  void drop_successor(Request& request, const Error& error);
-  [[nodiscard]] std::string path_of(const Request& request) const;
+  void raise_flag(Listener& request, bool replace);
+  void arm(Listener& request);
+  void end_withdrawn(Listener& request);
+  void fail(Listener& request, const Error& error);
+  void retire(Listener& request);
+  void remove(Listener& request);
+  void drop_successor(Listener& request, const Error& error);
+  [[nodiscard]] std::string path_of(const Listener& request) const;
   [[nodiscard]] std::size_t weight_of(const std::string& id) const;
 
   const Settings& settings_;
-  Servers& servers_;
-  std::unordered_map<std::string, Request> requests_;
+  Backend& backend_;
+  std::unordered_map<std::string, Listener> requests_;
   Deadlines deadlines_;
   std::size_t pending_ = 0;
   std::size_t weight_ = 0;

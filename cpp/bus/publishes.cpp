@@ -5,15 +5,15 @@
 namespace fanhub::bus {
 
 void Publishes::add(Publish publish) {
-  if (!servers_.connected()) {
+  if (!backend_.connected()) {
     held_.push_back(std::move(publish));
     return;
   }
   const Publish& sent = sent_.emplace_back(std::move(publish));
-  servers_.send(Call::set, sent.id, sent.reply);
+  backend_.send(Call::set, sent.id, sent.reply);
 }
 
-void Publishes::turn_away(const Publish& publish) {
+void Publishes::reject(const Publish& publish) {
   ++unclaimed_;
   publish.answer->succeed(false);
 }
@@ -29,7 +29,7 @@ void Publishes::on_result(const Result& result) {
   } else if (publish.doubtful) {
     end_in_doubt(publish);
   } else if (result.status == Status::missing || result.status == Status::changed) {
-    turn_away(publish);
+    reject(publish);
   } else {
     publish.answer->fail(refusal(result, "write to " + settings_.root + '/' + publish.id));
   }
@@ -67,10 +67,10 @@ void Publishes::end_in_doubt(const Publish& publish) {
                                                          "' may or may not have been delivered"));
 }
 
-void Publishes::report(Figures& figures) const {
-  figures["published"] = taken_;
-  figures["unclaimed"] = unclaimed_;
-  figures["unknown"] = unknown_;
+void Publishes::report(Stats& stats) const {
+  stats["published"] = taken_;
+  stats["unclaimed"] = unclaimed_;
+  stats["unknown"] = unknown_;
 }
 
 }  // namespace fanhub::bus

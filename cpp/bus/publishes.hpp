@@ -14,7 +14,7 @@ struct Publish {
   std::string id;
   std::string reply;
   /// Whether a listener took it.
-  Answer answer;
+  FuturePtr answer;
   /// It was sent once, and the answer was lost.
   bool doubtful = false;
 };
@@ -25,11 +25,11 @@ struct Publish {
 /// version 0, and if it succeeds the doubt is gone.
 class Publishes {
  public:
-  Publishes(const Settings& settings, Servers& servers) : settings_(settings), servers_(servers) {}
+  Publishes(const Settings& settings, Backend& backend) : settings_(settings), backend_(backend) {}
 
   void add(Publish publish);
   /// For one that a missing flag has stopped.
-  void turn_away(const Publish& publish);
+  void reject(const Publish& publish);
 
   void on_result(const Result& result);
   void on_connected();
@@ -37,14 +37,14 @@ class Publishes {
   void on_session_end(const std::optional<Error>& error);
 
   [[nodiscard]] bool idle() const { return held_.empty() && sent_.empty(); }
-  void report(Figures& figures) const;
+  void report(Stats& stats) const;
 
  private:
   void retry(Publish publish);
   void end_in_doubt(const Publish& publish);
 
   const Settings& settings_;
-  Servers& servers_;
+  Backend& backend_;
   std::deque<Publish> held_;
   std::deque<Publish> sent_;
   std::int64_t taken_ = 0;

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "base/bell.hpp"
+#include "sync/notifier.hpp"
 
 namespace fanhub::bus {
 
 /// One entry of a node's ACL.
-struct Grant {
+struct AclEntry {
   std::string scheme;
   std::string id;
   int permissions = 0;
@@ -25,7 +25,7 @@ struct Settings {
   std::string root;
   /// user:password.
   std::optional<std::string> digest;
-  std::vector<Grant> acl;
+  std::vector<AclEntry> acl;
   Seconds session_timeout{};
   std::size_t max_listeners = 0;
   /// A flag's key is the id between these.

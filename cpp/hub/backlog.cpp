@@ -8,9 +8,9 @@
 namespace fanhub {
 namespace {
 
-// Roughly what a list node and an index entry take, beside the run that they point to.
+// Roughly what a list node and an index entry take, beside the batch that they point to.
 constexpr std::size_t item_cost = 128;
-// The rest of a begun record is copied, up to this size, so that its whole run can go.
+// The rest of a begun record is copied, up to this size, so that its whole batch can go.
 constexpr std::size_t max_copied_rest = std::size_t{16} << 10;
 
 std::size_t weight_of(const Slice& slice) { return slice.bytes().size() + item_cost; }
@@ -36,7 +36,7 @@ bool Backlog::progressed() {
 void Backlog::put(std::span<const Slice> slices) {
   for (const Slice& slice : slices) {
     weight_ += weight_of(slice);
-    const std::string_view key = slice.run->key;
+    const std::string_view key = slice.batch->key;
     auto older = key.empty() ? decltype(by_key_)::node_type() : by_key_.extract(key);
     if (older) {
       weight_ -= weight_of(std::get<Slice>(*older.mapped()));
@@ -71,13 +71,13 @@ Backlog::Shed Backlog::shed() {
   by_key_.clear();
   for (const Item& item : std::exchange(items_, {})) {
     if (const auto* const slice = std::get_if<Slice>(&item)) {
-      const Run& run = *slice->run;
-      if (run.stream == no_stream) {
+      const EncodedBatch& batch = *slice->batch;
+      if (batch.stream == no_stream) {
         shed.gaps += put(Gap{}) ? 1 : 0;
-      } else if (!run.key.empty()) {
-        shed.gaps += put(Gap{.stream = run.stream, .since = slice->start()}) ? 1 : 0;
+      } else if (!batch.key.empty()) {
+        shed.gaps += put(Gap{.stream = batch.stream, .since = slice->start()}) ? 1 : 0;
       } else {
-        shed.rewinds.try_emplace(run.stream, slice->start());
+        shed.rewinds.try_emplace(batch.stream, slice->start());
       }
       continue;
     }
@@ -94,7 +94,7 @@ Backlog::Shed Backlog::shed() {
     put(gap);
   }
   if (begun() && rest_.size() <= max_copied_rest && rest_.size() < rest_owner_->bytes.size()) {
-    auto copy = std::make_shared<Run>(rest_owner_->charge.budget());
+    auto copy = std::make_shared<EncodedBatch>(rest_owner_->charge.budget());
     copy->bytes = Bytes(rest_.size());
     copy->bytes.append(rest_);
     rest_ = copy->bytes.view();
@@ -106,20 +106,20 @@ Backlog::Shed Backlog::shed() {
   return shed;
 }
 
-std::optional<std::uint64_t> Backlog::oldest_run() const {
+std::optional<std::uint64_t> Backlog::oldest_batch() const {
   // A copied rest has no serial, and is too small to count.
   if (begun() && rest_owner_->serial != 0) return rest_owner_->serial;
   for (const Item& item : items_) {
-    if (const auto* const slice = std::get_if<Slice>(&item)) return slice->run->serial;
+    if (const auto* const slice = std::get_if<Slice>(&item)) return slice->batch->serial;
   }
   return std::nullopt;
 }
 
-std::optional<std::pair<std::uint64_t, std::uint64_t>> Backlog::waiting_runs() const {
+std::optional<std::pair<std::uint64_t, std::uint64_t>> Backlog::waiting_batches() const {
   std::optional<std::pair<std::uint64_t, std::uint64_t>> range;
   for (const Item& item : items_) {
     if (const auto* const slice = std::get_if<Slice>(&item)) {
-      const std::uint64_t serial = slice->run->serial;
+      const std::uint64_t serial = slice->batch->serial;
       const auto [first, last] = range.value_or(std::pair(serial, serial));
       range = {std::min(first, serial), std::max(last, serial)};
     }
@@ -133,12 +133,12 @@ void Backlog::hold_back(Position& position) const {
   for (const Item& item : items_) {
     if (settled.size() == position.size()) break;
     const auto* const slice = std::get_if<Slice>(&item);
-    const std::size_t stream = slice != nullptr ? slice->run->stream : std::get<Gap>(item).stream;
+    const std::size_t stream = slice != nullptr ? slice->batch->stream : std::get<Gap>(item).stream;
     if (stream == no_stream || settled.contains(stream)) continue;
     const Mark mark = slice != nullptr ? slice->start() : std::get<Gap>(item).since;
     if (seen.insert(stream).second || mark.id < position[stream].id) position[stream] = mark;
     // Only records kept for `latest` can be followed by earlier ones.
-    if (slice == nullptr || slice->run->key.empty()) settled.insert(stream);
+    if (slice == nullptr || slice->batch->key.empty()) settled.insert(stream);
   }
 }
 
@@ -200,16 +200,16 @@ void Backlog::consume(std::size_t bytes) {
       pop_front();
       continue;
     }
-    const Run& run = *front.run;
-    const std::size_t stop = run.offset(front.first) + std::exchange(bytes, 0);
-    const auto cut = std::ranges::lower_bound(run.items, stop, {}, &Run::Item::end);
-    rest_ = run.bytes.view().substr(stop, cut->end - stop);
-    rest_owner_ = front.run;
-    const auto next = static_cast<std::size_t>(cut - run.items.begin()) + 1;
+    const EncodedBatch& batch = *front.batch;
+    const std::size_t stop = batch.offset(front.first) + std::exchange(bytes, 0);
+    const auto cut = std::ranges::lower_bound(batch.items, stop, {}, &EncodedBatch::Item::end);
+    rest_ = batch.bytes.view().substr(stop, cut->end - stop);
+    rest_owner_ = front.batch;
+    const auto next = static_cast<std::size_t>(cut - batch.items.begin()) + 1;
     if (next == front.last) {
       pop_front();
     } else {
-      weight_ -= run.offset(next) - run.offset(std::exchange(front.first, next));
+      weight_ -= batch.offset(next) - batch.offset(std::exchange(front.first, next));
     }
   }
   if (!begun()) rest_owner_.reset();
@@ -217,7 +217,7 @@ void Backlog::consume(std::size_t bytes) {
 
 void Backlog::pop_front() {
   const auto& front = std::get<Slice>(items_.front());
-  if (const auto keyed = by_key_.find(front.run->key);
+  if (const auto keyed = by_key_.find(front.batch->key);
       keyed != by_key_.end() && keyed->second == items_.begin()) {
     by_key_.erase(keyed);
   }
@@ -231,7 +231,7 @@ void Backlog::pop_front() {
 void Backlog::sort_round() {
   if (left_in_round_ > 0 || by_key_.size() != items_.size()) return;
   items_.sort([](const Item& a, const Item& b) {
-    return std::get<Slice>(a).run->serial < std::get<Slice>(b).run->serial;
+    return std::get<Slice>(a).batch->serial < std::get<Slice>(b).batch->serial;
   });
   left_in_round_ = items_.size();
 }

@@ -11,7 +11,7 @@
 #include <unordered_map>
 #include <variant>
 
-#include "hub/run.hpp"
+#include "hub/encoded_batch.hpp"
 
 namespace fanhub {
 
@@ -19,7 +19,7 @@ namespace fanhub {
 /// Mailboxes consume it by the record, sockets by the byte. Not thread-safe.
 class Backlog {
  public:
-  /// It takes whole runs, so it can pass `limit` by one of them.
+  /// It takes whole batches, so it can pass `limit` by one of them.
   void open(std::shared_ptr<Budget> budget, std::size_t limit);
 
   // For the hub.
@@ -40,10 +40,10 @@ class Backlog {
   };
   /// Gives up every record, and has no room until the consumer shows life.
   Shed shed();
-  /// The serial of the oldest run that this keeps alive.
-  [[nodiscard]] std::optional<std::uint64_t> oldest_run() const;
-  /// The serials of the first and the last run of those that wait, if any does.
-  [[nodiscard]] std::optional<std::pair<std::uint64_t, std::uint64_t>> waiting_runs() const;
+  /// The serial of the oldest batch that this keeps alive.
+  [[nodiscard]] std::optional<std::uint64_t> oldest_batch() const;
+  /// The serials of the first and the last batch of those that wait, if any does.
+  [[nodiscard]] std::optional<std::pair<std::uint64_t, std::uint64_t>> waiting_batches() const;
   /// Moves `position` back to before everything that waits here.
   void hold_back(Position& position) const;
   /// Forgets everything but the rest of a begun record.
@@ -82,7 +82,7 @@ class Backlog {
   std::size_t limit_ = 0;
   std::optional<Charge> charge_;
 
-  std::shared_ptr<const Run> rest_owner_;
+  std::shared_ptr<const EncodedBatch> rest_owner_;
   std::string_view rest_;
 
   /// For `latest`: the items after the last gap, by key. A newer record takes the older one's

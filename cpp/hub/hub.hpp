@@ -4,11 +4,11 @@
 #include <memory>
 #include <string_view>
 
-#include "base/outcome.hpp"
-#include "hub/courier.hpp"
-#include "hub/roster.hpp"
+#include "hub/distributor.hpp"
 #include "hub/scanner.hpp"
 #include "hub/settings.hpp"
+#include "hub/subscriber_registry.hpp"
+#include "sync/future.hpp"
 
 namespace fanhub {
 
@@ -20,53 +20,56 @@ class Hub {
   Hub(HubSettings settings, Log& log, std::function<void()> on_demand);
 
   /// Thread-safe.
-  [[nodiscard]] std::size_t reach(std::string_view topic, std::string_view sender) const {
-    return roster_.router().reach(topic, sender);
+  [[nodiscard]] std::size_t count_subscribers(std::string_view topic,
+                                              std::string_view sender) const {
+    return registry_.router().count_subscribers(topic, sender);
   }
 
   /// Replaces any subscription with the same name.
-  void subscribe(std::shared_ptr<Sink> sink, Subscription subscription);
-  /// These four ignore what is not subscribed. A new interest applies from where the sink stands.
-  void retune(const Sink& sink, Interest interest);
+  void subscribe(std::shared_ptr<Sink> sink, SubscriptionSpec spec);
+  /// These four ignore what is not subscribed. A new feed key applies from where the sink stands.
+  void change_feed(const Sink& sink, FeedKey feed_key);
   void unsubscribe(const Sink& sink);
   bool unsubscribe(std::string_view name);
   void resume(const Sink& sink);
   /// Ends every subscription.
   void close();
 
-  void dispatch(const Parcel& parcel) { courier_.deliver(parcel); }
+  void dispatch(const LocalBatch& local_batch) { distributor_.deliver(local_batch); }
   /// Between these two, subscribers that want a snapshot wait where they subscribed.
   void begin_warming() { warming_ = true; }
   void end_warming();
   [[nodiscard]] bool awaits_snapshot(const Sink& sink);
   bool warm(std::size_t stream, std::span<const Entry> entries) {
-    return courier_.warm(stream, entries);
+    return distributor_.warm(stream, entries);
   }
   Scanner& scanner() { return scanner_; }
 
   /// How far the live reader has scanned.
-  [[nodiscard]] Position position() const { return roster_.position(nullptr); }
+  [[nodiscard]] Position position() const { return registry_.position(nullptr); }
   /// How far the hub has scanned for this sink. Its backlog is not accounted for.
   [[nodiscard]] Position position(const Sink& sink) {
-    return roster_.position(roster_.find(&sink));
+    return registry_.position(registry_.find(&sink));
   }
-  [[nodiscard]] EntryId live_id(std::size_t stream) { return roster_.track(stream).cursor.mark.id; }
+  [[nodiscard]] EntryId live_id(std::size_t stream) {
+    return registry_.live_state(stream).cursor.mark.id;
+  }
   /// Entries that the live reader has read.
   [[nodiscard]] std::int64_t entries();
   /// Whether every entry of the stream so far has been rejected, so the options may be wrong.
   [[nodiscard]] bool nothing_fits(std::size_t stream) const {
-    return courier_.misfit(stream).has_value();
+    return distributor_.misfit(stream).has_value();
   }
   /// Says so for the first such stream.
   [[nodiscard]] std::optional<std::string> misfit() const;
-  [[nodiscard]] bool has_subscribers() const { return !roster_.empty(); }
+  [[nodiscard]] bool has_subscribers() const { return !registry_.empty(); }
   [[nodiscard]] const HubSettings& settings() const { return settings_; }
-  [[nodiscard]] Figures stats();
+  [[nodiscard]] Stats stats();
 
  private:
   HubSettings settings_;
-  Roster roster_;
-  Courier courier_;
+  SubscriberRegistry registry_;
+  Distributor distributor_;
   Scanner scanner_;
   bool warming_ = false;
 };

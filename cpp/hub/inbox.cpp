@@ -4,26 +4,27 @@
 
 namespace fanhub {
 
-bool Inbox::add(const Parcel& parcel) {
+bool Inbox::add(const LocalBatch& local_batch) {
   const Lock held = lock();
-  const bool first = parcels_.empty();
-  if (first || parcels_.back().sender != parcel.sender) {
-    parcels_.emplace_back().sender = parcel.sender;
+  const bool first = local_batches_.empty();
+  if (first || local_batches_.back().sender != local_batch.sender) {
+    local_batches_.emplace_back().sender = local_batch.sender;
   }
-  Parcel& last = parcels_.back();
-  last.records.append(parcel.records.view());
-  last.contexts.insert(last.contexts.end(), parcel.contexts.begin(), parcel.contexts.end());
-  bytes_ += parcel.records.size();
+  LocalBatch& last = local_batches_.back();
+  last.records.append(local_batch.records.view());
+  last.contexts.insert(last.contexts.end(), local_batch.contexts.begin(),
+                       local_batch.contexts.end());
+  bytes_ += local_batch.records.size();
   return first;
 }
 
-std::vector<Parcel> Inbox::take() {
+std::vector<LocalBatch> Inbox::take() {
   Lock held = lock();
-  std::vector<Parcel> parcels = std::exchange(parcels_, {});
+  std::vector<LocalBatch> local_batches = std::exchange(local_batches_, {});
   bytes_ = 0;
   delivering_ = true;
-  announce(std::move(held));
-  return parcels;
+  wake_waiters(std::move(held));
+  return local_batches;
 }
 
 void Inbox::delivered() {
@@ -33,7 +34,7 @@ void Inbox::delivered() {
 
 bool Inbox::settled() const {
   const Lock held = lock();
-  return parcels_.empty() && !delivering_;
+  return local_batches_.empty() && !delivering_;
 }
 
 bool Inbox::ready() const {

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "base/signal.hpp"
-#include "hub/parcel.hpp"
+#include "hub/local_batch.hpp"
+#include "sync/signal.hpp"
 
 namespace fanhub {
 
@@ -13,9 +13,9 @@ namespace fanhub {
 class Inbox final : public Signal {
  public:
   /// Returns true if the I/O thread must be told to `take`.
-  bool add(const Parcel& parcel);
-  std::vector<Parcel> take();
-  /// The parcels that were last taken have been delivered.
+  bool add(const LocalBatch& local_batch);
+  std::vector<LocalBatch> take();
+  /// The local batches that were last taken have been delivered.
   void delivered();
   /// Whether everything that was added has been delivered.
   [[nodiscard]] bool settled() const;
@@ -23,7 +23,7 @@ class Inbox final : public Signal {
  private:
   [[nodiscard]] bool ready() const override;
 
-  std::vector<Parcel> parcels_;
+  std::vector<LocalBatch> local_batches_;
   std::size_t bytes_ = 0;
   bool delivering_ = false;
 };

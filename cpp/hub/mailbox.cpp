@@ -10,24 +10,24 @@ bool Mailbox::offer(std::span<const Slice> slices) {
   if (!backlog_.has_room()) return false;
   const bool was_ready = ready();
   backlog_.put(slices);
-  if (!was_ready) announce(std::move(held));
+  if (!was_ready) wake_waiters(std::move(held));
   return true;
 }
 
 void Mailbox::edit(const std::function<void(Backlog&)>& change) {
   Lock held = lock();
   change(backlog_);
-  announce(std::move(held));
+  wake_waiters(std::move(held));
 }
 
-void Mailbox::end(Ending why, const Position& scanned) {
+void Mailbox::end(EndReason why, const Position& scanned) {
   Lock held = lock();
   ended_ = true;
   last_position_ = scanned;
   // When the hub closes, what has arrived can still be taken.
-  if (why == Ending::unsubscribed) stopped_ = true;
+  if (why == EndReason::unsubscribed) stopped_ = true;
   release_if_done();
-  announce(std::move(held));
+  wake_waiters(std::move(held));
   if (on_end_) on_end_();
 }
 
@@ -36,9 +36,9 @@ std::optional<Slice> Mailbox::take(std::size_t most) {
   if (stopped_) return std::nullopt;
   std::optional<Slice> slice = backlog_.take(most);
   if (slice && worker_) {
-    note_taken({.stream = slice->run->stream,
+    note_taken({.stream = slice->batch->stream,
                 .mark = slice->start(),
-                .in_order = slice->run->key.empty()});
+                .in_order = slice->batch->key.empty()});
   }
   const bool resume = backlog_.progressed();
   held.unlock();
@@ -53,9 +53,9 @@ std::optional<Gap> Mailbox::take_gap() {
   return gap;
 }
 
-void Mailbox::note_taken(const Work& work) {
+void Mailbox::note_taken(const InProgress& work) {
   if (work.stream == no_stream) return;
-  const auto first = std::ranges::find(in_hand_, work.stream, &Work::stream);
+  const auto first = std::ranges::find(in_hand_, work.stream, &InProgress::stream);
   if (first == in_hand_.end()) {
     in_hand_.push_back(work);
   } else if (!first->in_order && work.mark.id < first->mark.id) {
@@ -98,7 +98,7 @@ bool Mailbox::stop() {
   Lock held = lock();
   const bool left = !std::exchange(stopped_, true) && !backlog_.empty();
   release_if_done();
-  announce(std::move(held));
+  wake_waiters(std::move(held));
   return left;
 }
 

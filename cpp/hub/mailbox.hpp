@@ -8,8 +8,8 @@
 #include <thread>
 #include <vector>
 
-#include "base/signal.hpp"
 #include "hub/sink.hpp"
+#include "sync/signal.hpp"
 
 namespace fanhub {
 
@@ -27,7 +27,7 @@ class Mailbox final : public Sink, public Signal {
 
   bool offer(std::span<const Slice> slices) override;
   void edit(const std::function<void(Backlog&)>& change) override;
-  void end(Ending why, const Position& scanned) override;
+  void end(EndReason why, const Position& scanned) override;
 
   /// Up to `most` records, unless a gap comes first.
   std::optional<Slice> take(std::size_t most);
@@ -58,7 +58,7 @@ class Mailbox final : public Sink, public Signal {
 
  private:
   /// Where a stream stood when the work in hand was taken.
-  struct Work {
+  struct InProgress {
     std::size_t stream;
     Mark mark;
     /// With `latest`, older records may still wait.
@@ -70,13 +70,13 @@ class Mailbox final : public Sink, public Signal {
     return stopped_ || ended_ || !backlog_.empty() || backlog_.parked();
   }
   void release_if_done();
-  void note_taken(const Work& work);
+  void note_taken(const InProgress& work);
 
   Backlog backlog_;
   std::function<void()> on_room_;
   std::function<void()> on_end_;
   std::string identity_;
-  std::vector<Work> in_hand_;
+  std::vector<InProgress> in_hand_;
   /// Empty until `begin_work` is called.
   std::optional<std::thread::id> worker_;
   Position last_position_;

@@ -3,24 +3,24 @@
 #include <algorithm>
 #include <vector>
 
-#include "hub/staging.hpp"
+#include "hub/batch_encoder.hpp"
 #include "record/packed.hpp"
 
 namespace fanhub {
 
 std::size_t Retained::keep(const Record& record) {
-  auto slot = find(record);
-  if (slot == by_age_.end()) {
-    slot = insert(by_age_.end(), record);
+  auto item = find(record);
+  if (item == by_age_.end()) {
+    item = insert(by_age_.end(), record);
   } else {
-    by_age_.splice(by_age_.end(), by_age_, slot);
+    by_age_.splice(by_age_.end(), by_age_, item);
   }
-  fill(*slot, record, ++newest_);
+  fill(*item, record, ++newest_);
 
   std::size_t evicted = 0;
   for (; used_ > limit_; ++evicted) {
     overflowed_ = true;
-    const Slot& oldest = by_age_.front();
+    const Item& oldest = by_age_.front();
     used_ -= cost(oldest);
     by_key_.erase(oldest.key);
     by_topic_.erase(oldest.by_topic);
@@ -31,63 +31,63 @@ std::size_t Retained::keep(const Record& record) {
 
 bool Retained::keep_older(const Record& record) {
   if (overflowed_ || used_ >= limit_) return false;
-  const auto slot = find(record);
-  if (slot == by_age_.end()) {
+  const auto item = find(record);
+  if (item == by_age_.end()) {
     fill(*insert(by_age_.begin(), record), record, --oldest_);
-  } else if (slot->order < 0 && record.id > Packed(slot->packed.data()).id()) {
-    fill(*slot, record, --oldest_);
+  } else if (item->order < 0 && record.id > Packed(item->packed.data()).id()) {
+    fill(*item, record, --oldest_);
   }
   return true;
 }
 
 void Retained::for_each(const Selector& topics, std::int64_t serial,
                         const std::function<void(const Record&)>& visit) const {
-  std::vector<const Slot*> slots;
+  std::vector<const Item*> items;
   for (const std::string& topic : topics.exact()) {
     for (auto [at, end] = by_topic_.equal_range(topic); at != end; ++at)
-      slots.push_back(at->second);
+      items.push_back(at->second);
   }
   for (const std::string& prefix : topics.prefixes()) {
     for (auto at = by_topic_.lower_bound(prefix);
          at != by_topic_.end() && at->first.starts_with(prefix); ++at) {
-      slots.push_back(at->second);
+      items.push_back(at->second);
     }
   }
-  std::erase_if(slots, [serial](const Slot* slot) { return slot->order > serial; });
-  std::ranges::sort(slots, {}, &Slot::order);
+  std::erase_if(items, [serial](const Item* item) { return item->order > serial; });
+  std::ranges::sort(items, {}, &Item::order);
   std::vector<Field> fields;
-  for (const Slot* const slot : slots) visit(Packed(slot->packed.data()).unpack(fields));
+  for (const Item* const item : items) visit(Packed(item->packed.data()).unpack(fields));
 }
 
-Retained::Slots::iterator Retained::find(const Record& record) {
+Retained::Items::iterator Retained::find(const Record& record) {
   scratch_.clear();
   write_key(scratch_, record, field_);
   const auto found = by_key_.find(scratch_.view());
   return found == by_key_.end() ? by_age_.end() : found->second;
 }
 
-Retained::Slots::iterator Retained::insert(Slots::iterator before, const Record& record) {
-  const auto slot = by_age_.emplace(before);
-  slot->key = scratch_.view();
-  slot->by_topic = by_topic_.emplace(record.topic, &*slot);
-  by_key_.emplace(slot->key, slot);
-  used_ += cost(*slot);
-  return slot;
+Retained::Items::iterator Retained::insert(Items::iterator before, const Record& record) {
+  const auto item = by_age_.emplace(before);
+  item->key = scratch_.view();
+  item->by_topic = by_topic_.emplace(record.topic, &*item);
+  by_key_.emplace(item->key, item);
+  used_ += cost(*item);
+  return item;
 }
 
-void Retained::fill(Slot& slot, const Record& record, std::int64_t order) {
+void Retained::fill(Item& item, const Record& record, std::int64_t order) {
   scratch_.clear();
   pack(scratch_, record);
-  used_ -= cost(slot);
-  slot.packed = scratch_.view();
-  if (slot.packed.capacity() > 2 * slot.packed.size()) slot.packed.shrink_to_fit();
-  slot.order = order;
-  used_ += cost(slot);
+  used_ -= cost(item);
+  item.packed = scratch_.view();
+  if (item.packed.capacity() > 2 * item.packed.size()) item.packed.shrink_to_fit();
+  item.order = order;
+  used_ += cost(item);
 }
 
-std::size_t Retained::cost(const Slot& slot) {
+std::size_t Retained::cost(const Item& item) {
   constexpr std::size_t nodes = 256;
-  return nodes + (2 * slot.key.size()) + slot.packed.capacity();
+  return nodes + (2 * item.key.size()) + item.packed.capacity();
 }
 
 }  // namespace fanhub

@@ -10,7 +10,7 @@
 
 #include "base/bytes.hpp"
 #include "base/text_map.hpp"
-#include "hub/selector.hpp"
+#include "position/selector.hpp"
 #include "record/record.hpp"
 
 namespace fanhub {
@@ -34,10 +34,10 @@ class Retained {
   [[nodiscard]] std::size_t size() const { return by_age_.size(); }
 
  private:
-  struct Slot;
-  using Slots = std::list<Slot>;
-  using ByTopic = std::multimap<std::string, const Slot*, std::less<>>;
-  struct Slot {
+  struct Item;
+  using Items = std::list<Item>;
+  using ByTopic = std::multimap<std::string, const Item*, std::less<>>;
+  struct Item {
     std::string key;
     std::string packed;
     std::int64_t order = 0;
@@ -45,10 +45,10 @@ class Retained {
   };
 
   /// Leaves the record's key in `scratch_`.
-  Slots::iterator find(const Record& record);
-  Slots::iterator insert(Slots::iterator before, const Record& record);
-  void fill(Slot& slot, const Record& record, std::int64_t order);
-  static std::size_t cost(const Slot& slot);
+  Items::iterator find(const Record& record);
+  Items::iterator insert(Items::iterator before, const Record& record);
+  void fill(Item& item, const Record& record, std::int64_t order);
+  static std::size_t cost(const Item& item);
 
   std::string field_;
   std::size_t limit_;
@@ -57,8 +57,8 @@ class Retained {
   bool overflowed_ = false;
   std::int64_t newest_ = 0;
   std::int64_t oldest_ = 0;
-  Slots by_age_;
-  boost::unordered_flat_map<std::string_view, Slots::iterator, TextHash> by_key_;
+  Items by_age_;
+  boost::unordered_flat_map<std::string_view, Items::iterator, TextHash> by_key_;
   ByTopic by_topic_;
   Bytes scratch_;
 };

@@ -4,9 +4,9 @@
 
 namespace fanhub {
 
-void Router::add(Subscriber& subscriber, Interest interest) {
+void Router::add(Subscriber& subscriber, FeedKey feed_key) {
   const std::scoped_lock lock(mutex_);
-  list(subscriber, std::move(interest));
+  list(subscriber, std::move(feed_key));
 }
 
 void Router::remove(Subscriber& subscriber) {
@@ -14,25 +14,25 @@ void Router::remove(Subscriber& subscriber) {
   unlist(subscriber);
 }
 
-void Router::move(Subscriber& subscriber, Interest interest) {
+void Router::move(Subscriber& subscriber, FeedKey feed_key) {
   const std::scoped_lock lock(mutex_);
   unlist(subscriber);
-  list(subscriber, std::move(interest));
+  list(subscriber, std::move(feed_key));
 }
 
-void Router::list(Subscriber& subscriber, Interest interest) {
-  const auto [place, is_new] = feeds_.try_emplace(std::move(interest));
+void Router::list(Subscriber& subscriber, FeedKey feed_key) {
+  const auto [place, is_new] = feeds_.try_emplace(std::move(feed_key));
   Feed& feed = place->second;
   if (is_new) {
-    feed.interest = &place->first;
-    for (const std::string& topic : feed.interest->topics.exact()) exact_[topic].push_back(&feed);
-    for (const std::string& prefix : feed.interest->topics.prefixes()) {
+    feed.feed_key = &place->first;
+    for (const std::string& topic : feed.feed_key->topics.exact()) exact_[topic].push_back(&feed);
+    for (const std::string& prefix : feed.feed_key->topics.prefixes()) {
       prefixes_[prefix].push_back(&feed);
       ++prefix_lengths_[prefix.size()];
     }
   }
   subscriber.feed = &feed;
-  subscriber.seat = feed.members.size();
+  subscriber.index_in_feed = feed.members.size();
   feed.members.push_back(&subscriber);
   if (!subscriber.name.empty()) names_[subscriber.name] = &subscriber;
 }
@@ -40,8 +40,8 @@ void Router::list(Subscriber& subscriber, Interest interest) {
 void Router::unlist(Subscriber& subscriber) {
   if (named(subscriber.name) == &subscriber) names_.erase(subscriber.name);
   Feed& feed = *subscriber.feed;
-  feed.members[subscriber.seat] = feed.members.back();
-  feed.members.back()->seat = subscriber.seat;
+  feed.members[subscriber.index_in_feed] = feed.members.back();
+  feed.members.back()->index_in_feed = subscriber.index_in_feed;
   feed.members.pop_back();
   if (!feed.members.empty()) return;
 
@@ -50,15 +50,15 @@ void Router::unlist(Subscriber& subscriber) {
     std::erase(found->second, &feed);
     if (found->second.empty()) index.erase(found);
   };
-  for (const std::string& topic : feed.interest->topics.exact()) erase(exact_, topic);
-  for (const std::string& prefix : feed.interest->topics.prefixes()) {
+  for (const std::string& topic : feed.feed_key->topics.exact()) erase(exact_, topic);
+  for (const std::string& prefix : feed.feed_key->topics.prefixes()) {
     erase(prefixes_, prefix);
     if (--prefix_lengths_[prefix.size()] == 0) prefix_lengths_.erase(prefix.size());
   }
-  feeds_.erase(feeds_.find(*feed.interest));
+  feeds_.erase(feeds_.find(*feed.feed_key));
 }
 
-std::size_t Router::reach(std::string_view topic, std::string_view sender) const {
+std::size_t Router::count_subscribers(std::string_view topic, std::string_view sender) const {
   const std::scoped_lock lock(mutex_);
   const Subscriber* const skipped = named(sender);
   std::size_t count = 0;

@@ -12,13 +12,13 @@
 namespace fanhub {
 
 /// Finds the feeds that want a topic. A topic is here only while it has subscribers.
-/// Only `reach` may be called from other threads.
+/// Only `count_subscribers` may be called from other threads.
 class Router {
  public:
-  void add(Subscriber& subscriber, Interest interest);
+  void add(Subscriber& subscriber, FeedKey feed_key);
   void remove(Subscriber& subscriber);
-  /// Both in one step, so that `reach` never misses a topic that the subscriber keeps.
-  void move(Subscriber& subscriber, Interest interest);
+  /// Both in one step, so that `count_subscribers` never misses a topic that the subscriber keeps.
+  void move(Subscriber& subscriber, FeedKey feed_key);
 
   /// Visits each feed that wants the topic, once.
   template <class Visit>
@@ -36,7 +36,8 @@ class Router {
   }
 
   /// How many subscribers want the topic, leaving out the one named `sender`.
-  [[nodiscard]] std::size_t reach(std::string_view topic, std::string_view sender) const;
+  [[nodiscard]] std::size_t count_subscribers(std::string_view topic,
+                                              std::string_view sender) const;
   [[nodiscard]] Subscriber* named(std::string_view name) const;
   /// Exact topics and prefixes.
   [[nodiscard]] std::size_t topic_count() const { return exact_.size() + prefixes_.size(); }
@@ -44,12 +45,12 @@ class Router {
  private:
   using Index = TextMap<std::vector<Feed*>>;
 
-  void list(Subscriber& subscriber, Interest interest);
+  void list(Subscriber& subscriber, FeedKey feed_key);
   void unlist(Subscriber& subscriber);
 
   // Taken to change anything, and by other threads to read. The owning thread reads without it.
   mutable std::mutex mutex_;
-  std::map<Interest, Feed> feeds_;
+  std::map<FeedKey, Feed> feeds_;
   Index exact_;
   Index prefixes_;
   /// How many prefixes have each length.

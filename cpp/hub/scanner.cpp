@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "record/json_writer.hpp"
+#include "record/quote.hpp"
 
 namespace fanhub {
 namespace {
@@ -15,22 +15,24 @@ std::string describe_lateness(std::string_view stream) {
 
 }  // namespace
 
-Scanner::Scanner(const HubSettings& settings, Roster& roster, Courier& courier, Log& log)
+Scanner::Scanner(const HubSettings& settings, SubscriberRegistry& registry,
+                 Distributor& distributor, Log& log)
     : settings_(settings),
-      roster_(roster),
-      courier_(courier),
+      registry_(registry),
+      distributor_(distributor),
       log_(log),
-      watches_(settings.streams.size()) {}
+      states_(settings.streams.size()) {}
 
 void Scanner::begin(std::size_t stream, const StreamInfo& info) {
-  roster_.track(stream) = {.cursor = Cursor::at({.id = info.last, .count = info.added}, info),
-                           .start = info.last,
-                           .least_count = std::max<std::int64_t>(info.added, 0)};
+  registry_.live_state(stream) = {
+      .cursor = Cursor::at({.id = info.last, .count = info.added}, info),
+      .start = info.last,
+      .least_count = std::max<std::int64_t>(info.added, 0)};
   note_existence(stream, info);
 }
 
 void Scanner::note_existence(std::size_t stream, const StreamInfo& info) {
-  if (std::exchange(watches_[stream].exists, info.exists) && !info.exists) {
+  if (std::exchange(states_[stream].exists, info.exists) && !info.exists) {
     log_.write(Level::warning, "absent", [&] {
       return "stream " + quote(settings_.streams[stream]) + " does not exist; waiting for it";
     });
@@ -38,106 +40,108 @@ void Scanner::note_existence(std::size_t stream, const StreamInfo& info) {
 }
 
 void Scanner::note_lateness(std::size_t stream, bool late) {
-  if (std::exchange(watches_[stream].late, late) || !late) return;
+  if (std::exchange(states_[stream].late, late) || !late) return;
   log_.write(Level::warning, "late", [&] { return describe_lateness(settings_.streams[stream]); });
 }
 
 // A replica that they wait for may have been promoted, and would then never come as far.
-void Scanner::recheck_late_trails(const Page& page) {
+void Scanner::recheck_late_catch_ups(const Page& page) {
   constexpr int most_pages = 100;
-  Watch& watch = watches_[page.stream];
-  if (!page.entries.empty() && ++watch.pages_since_check < most_pages) return;
-  watch.pages_since_check = 0;
-  watch.late_trails = false;
-  for (Subscriber* const subscriber : roster_.all()) {
-    const auto trail = subscriber->trails.find(page.stream);
-    if (trail != subscriber->trails.end() && trail->second.confirmed) {
-      roster_.place(*subscriber, page.stream, Cursor(trail->second.cursor));
+  StreamState& state = states_[page.stream];
+  if (!page.entries.empty() && ++state.pages_since_check < most_pages) return;
+  state.pages_since_check = 0;
+  state.late_catch_ups = false;
+  for (Subscriber* const subscriber : registry_.all()) {
+    const auto catch_up = subscriber->catch_ups.find(page.stream);
+    if (catch_up != subscriber->catch_ups.end() && catch_up->second.confirmed) {
+      registry_.place(*subscriber, page.stream, Cursor(catch_up->second.cursor));
     }
   }
 }
 
 bool Scanner::continues(const Page& page) const {
-  const Verdict verdict = judge(roster_.track(page.stream).cursor, page);
-  return !verdict.rewound && verdict.next.mark.id == page.reach();
+  const Continuity continuity = check_continuity(registry_.live_state(page.stream).cursor, page);
+  return !continuity.rewound && continuity.next.mark.id == page.scanned_through();
 }
 
 void Scanner::read_live(const Page& page) {
-  Track& track = roster_.track(page.stream);
-  Watch& watch = watches_[page.stream];
-  if (std::exchange(watch.paused, false)) roster_.demand();
-  if (watch.stalls > 0 && !roster_.queue().has_turn(page.stream)) watch.stalls = 0;
+  LiveState& live_state = registry_.live_state(page.stream);
+  StreamState& state = states_[page.stream];
+  if (std::exchange(state.paused, false)) registry_.demand();
+  if (state.stalls > 0 && !registry_.queue().has_turn(page.stream)) state.stalls = 0;
 
-  if (watch.late_trails) recheck_late_trails(page);
+  if (state.late_catch_ups) recheck_late_catch_ups(page);
 
-  const Verdict verdict = judge(track.cursor, page);
-  note_lateness(page.stream, verdict.late);
-  if (verdict.late) return;
+  const Continuity continuity = check_continuity(live_state.cursor, page);
+  note_lateness(page.stream, continuity.late);
+  if (continuity.late) return;
   note_existence(page.stream, page.info);
-  if (verdict.rewound) {
-    reset(page.stream, verdict);
+  if (continuity.rewound) {
+    reset(page.stream, continuity);
     return;
   }
-  if (verdict.gap) {
-    report(*verdict.gap);
-    for (Subscriber* const subscriber : roster_.all()) {
-      if (!subscriber->trails.contains(page.stream)) roster_.tell(*subscriber, *verdict.gap);
+  if (continuity.gap) {
+    report(*continuity.gap);
+    for (Subscriber* const subscriber : registry_.all()) {
+      if (!subscriber->catch_ups.contains(page.stream))
+        registry_.tell(*subscriber, *continuity.gap);
     }
   }
-  track.cursor = verdict.next;
-  track.entries += std::ssize(page.entries);
-  track.least_count = track.cursor.mark.counted() ? track.cursor.mark.count
-                                                  : track.least_count + std::ssize(page.entries);
-  watch.lag_ms = page.info.last.ms - page.reach().ms;
-  courier_.deliver({.stream = page.stream,
-                    .entries = page.entries,
-                    .base = verdict.base,
-                    .live = true,
-                    .more = !page.at_end},
-                   find_takers(page, !verdict.gap, verdict.base));
+  live_state.cursor = continuity.next;
+  live_state.entries += std::ssize(page.entries);
+  live_state.least_count = live_state.cursor.mark.counted()
+                               ? live_state.cursor.mark.count
+                               : live_state.least_count + std::ssize(page.entries);
+  state.lag_ms = page.info.last.ms - page.scanned_through().ms;
+  distributor_.deliver({.stream = page.stream,
+                        .entries = page.entries,
+                        .base = continuity.base,
+                        .live = true,
+                        .more = !page.at_end},
+                       find_catching_up(page, !continuity.gap, continuity.base));
 }
 
 void Scanner::skim(const Page& page) {
-  Track& track = roster_.track(page.stream);
+  LiveState& live_state = registry_.live_state(page.stream);
   if (page.at_end || !continues(page)) {
     read_live(page);
     return;
   }
-  const std::int64_t passed = page.info.added - track.least_count;
-  track.cursor = Cursor::at({.id = page.info.last, .count = page.info.added}, page.info);
-  track.least_count = page.info.added;
-  track.entries += passed;
-  courier_.count_unwatched(passed);
-  watches_[page.stream].lag_ms = 0;
+  const std::int64_t passed = page.info.added - live_state.least_count;
+  live_state.cursor = Cursor::at({.id = page.info.last, .count = page.info.added}, page.info);
+  live_state.least_count = page.info.added;
+  live_state.entries += passed;
+  distributor_.count_unwatched(passed);
+  states_[page.stream].lag_ms = 0;
   note_existence(page.stream, page.info);
 }
 
-void Scanner::reset(std::size_t stream, const Verdict& verdict) {
-  Track& track = roster_.track(stream);
-  Gap gap = verdict.gap.value_or(Gap{});
+void Scanner::reset(std::size_t stream, const Continuity& continuity) {
+  LiveState& live_state = registry_.live_state(stream);
+  Gap gap = continuity.gap.value_or(Gap{});
   report(gap);
-  ++watches_[stream].epoch;
-  const Mark before = std::exchange(track.cursor, verdict.next).mark;
-  track.least_count = 0;
-  track.start = std::min(track.start, verdict.next.mark.id);
+  ++states_[stream].epoch;
+  const Mark before = std::exchange(live_state.cursor, continuity.next).mark;
+  live_state.least_count = 0;
+  live_state.start = std::min(live_state.start, continuity.next.mark.id);
 
-  for (Subscriber* const subscriber : roster_.all()) {
-    const auto trail = subscriber->trails.find(stream);
-    if (trail == subscriber->trails.end()) {
+  for (Subscriber* const subscriber : registry_.all()) {
+    const auto catch_up = subscriber->catch_ups.find(stream);
+    if (catch_up == subscriber->catch_ups.end()) {
       gap.since = before;
-      roster_.tell(*subscriber, gap);
+      registry_.tell(*subscriber, gap);
       continue;
     }
-    Cursor cursor = trail->second.cursor;
+    Cursor cursor = catch_up->second.cursor;
     gap.since = cursor.mark;
-    roster_.tell(*subscriber, gap);
+    registry_.tell(*subscriber, gap);
     if (cursor.mark.basis == Mark::Basis::time) {
-      roster_.place(*subscriber, stream, cursor);
-    } else if (cursor.mark.id >= verdict.next.mark.id) {
-      roster_.rejoin(*subscriber, stream);
+      registry_.place(*subscriber, stream, cursor);
+    } else if (cursor.mark.id >= continuity.next.mark.id) {
+      registry_.rejoin(*subscriber, stream);
     } else {
       cursor.mark.count = unknown_count;
-      roster_.place(*subscriber, stream, cursor);
+      registry_.place(*subscriber, stream, cursor);
     }
   }
 }
@@ -150,18 +154,18 @@ void Scanner::report(const Gap& gap) {
 }
 
 std::optional<PageRequest> Scanner::next_request() {
-  const Trail* const trail =
-      roster_.queue().next([this](std::size_t stream) { return !watches_[stream].paused; });
-  if (trail == nullptr) return std::nullopt;
-  return PageRequest{.stream = trail->stream,
-                     .from = trail->cursor,
-                     .live = roster_.track(trail->stream).cursor,
-                     .epoch = watches_[trail->stream].epoch};
+  const CatchUp* const catch_up =
+      registry_.queue().next([this](std::size_t stream) { return !states_[stream].paused; });
+  if (catch_up == nullptr) return std::nullopt;
+  return PageRequest{.stream = catch_up->stream,
+                     .from = catch_up->cursor,
+                     .live = registry_.live_state(catch_up->stream).cursor,
+                     .epoch = states_[catch_up->stream].epoch};
 }
 
 void Scanner::read_requested(const PageRequest& request, const Page& page) {
-  Watch& watch = watches_[page.stream];
-  if (request.epoch != watch.epoch) return;
+  StreamState& state = states_[page.stream];
+  if (request.epoch != state.epoch) return;
   // Another replica than the live reader's may be later than that, and right as far as it goes.
   const bool ends_early = page.info.last < request.live.mark.id;
   const bool usable = ends_early ? shares_origin(page.info, request.live) &&
@@ -171,99 +175,100 @@ void Scanner::read_requested(const PageRequest& request, const Page& page) {
     stall(page.stream, "Redis lacks entries that the live reader has had");
     return;
   }
-  watch.stalls = 0;
-  const Mark live = roster_.track(page.stream).cursor.mark;
-  const std::int64_t base = judge(request.from, page, live).base;
-  const std::vector<Subscriber*> takers = find_takers(page, false, base);
-  if (takers.empty()) return;
-  courier_.deliver({.stream = page.stream,
-                    .entries = page.entries.first(page.count_through(live.id)),
-                    .base = base,
-                    .live = false},
-                   takers);
+  state.stalls = 0;
+  const Mark live = registry_.live_state(page.stream).cursor.mark;
+  const std::int64_t base = check_continuity(request.from, page, live).base;
+  const std::vector<Subscriber*> catching_up = find_catching_up(page, false, base);
+  if (catching_up.empty()) return;
+  distributor_.deliver({.stream = page.stream,
+                        .entries = page.entries.first(page.count_through(live.id)),
+                        .base = base,
+                        .live = false},
+                       catching_up);
 }
 
 void Scanner::stall(std::size_t stream, std::string why) {
-  Watch& watch = watches_[stream];
-  watch.paused = true;
-  ++watch.stalls;
-  watch.why = std::move(why);
+  StreamState& state = states_[stream];
+  state.paused = true;
+  ++state.stalls;
+  state.why = std::move(why);
 }
 
 std::optional<std::string> Scanner::problem() const {
-  for (std::size_t stream = 0; stream < watches_.size(); ++stream) {
-    const Watch& watch = watches_[stream];
-    if (watch.late) return describe_lateness(settings_.streams[stream]);
-    if (watch.stalls > 1) {
-      return "cannot catch up in stream " + quote(settings_.streams[stream]) + ": " + watch.why;
+  for (std::size_t stream = 0; stream < states_.size(); ++stream) {
+    const StreamState& state = states_[stream];
+    if (state.late) return describe_lateness(settings_.streams[stream]);
+    if (state.stalls > 1) {
+      return "cannot catch up in stream " + quote(settings_.streams[stream]) + ": " + state.why;
     }
   }
   return std::nullopt;
 }
 
-std::vector<Subscriber*> Scanner::find_takers(const Page& page, bool vouched, std::int64_t base) {
-  std::vector<Subscriber*> takers;
-  for (Trail* const trail :
-       roster_.queue().take(page.stream, page.after, std::max(page.after, page.reach()))) {
-    Subscriber* const subscriber = trail->subscriber;
-    if (takes(*trail, page, vouched, base)) takers.push_back(subscriber);
+std::vector<Subscriber*> Scanner::find_catching_up(const Page& page, bool continuous,
+                                                   std::int64_t base) {
+  std::vector<Subscriber*> catching_up;
+  for (CatchUp* const catch_up : registry_.queue().take(
+           page.stream, page.after, std::max(page.after, page.scanned_through()))) {
+    Subscriber* const subscriber = catch_up->subscriber;
+    if (takes(*catch_up, page, continuous, base)) catching_up.push_back(subscriber);
   }
-  return takers;
+  return catching_up;
 }
 
-bool Scanner::takes(Trail& trail, const Page& page, bool vouched, std::int64_t base) {
-  Subscriber& subscriber = *trail.subscriber;
-  const Cursor& live = roster_.track(page.stream).cursor;
-  const Verdict verdict = judge(trail.cursor, page, live.mark);
+bool Scanner::takes(CatchUp& catch_up, const Page& page, bool continuous, std::int64_t base) {
+  Subscriber& subscriber = *catch_up.subscriber;
+  const Cursor& live = registry_.live_state(page.stream).cursor;
+  const Continuity continuity = check_continuity(catch_up.cursor, page, live.mark);
 
-  if (verdict.rewound && verdict.gap) {
-    roster_.tell(subscriber, *verdict.gap);
-    roster_.place(subscriber, page.stream, verdict.next);
+  if (continuity.rewound && continuity.gap) {
+    registry_.tell(subscriber, *continuity.gap);
+    registry_.place(subscriber, page.stream, continuity.next);
     return false;
   }
-  if (verdict.late || trail.cursor.mark.id > live.mark.id) {
-    trail.confirmed = true;
-    if (verdict.late) watches_[page.stream].late_trails = true;
-    roster_.enqueue(trail);
+  if (continuity.late || catch_up.cursor.mark.id > live.mark.id) {
+    catch_up.confirmed = true;
+    if (continuity.late) states_[page.stream].late_catch_ups = true;
+    registry_.enqueue(catch_up);
     return false;
   }
   // Records that were counted from another's base would hide this subscriber's holes from it.
-  if (base > verdict.base && verdict.base != unknown_count) {
-    roster_.enqueue(trail);
+  if (base > continuity.base && continuity.base != unknown_count) {
+    registry_.enqueue(catch_up);
     return false;
   }
   const auto unseen = std::ssize(page.entries) -
-                      static_cast<std::int64_t>(page.count_through(trail.cursor.mark.id));
-  if (too_far(trail, verdict.next, unseen)) {
-    roster_.tell(subscriber, {.cause = Gap::Cause::too_far,
-                              .stream = page.stream,
-                              .since = trail.cursor.mark,
-                              .until = live.mark.id});
-    roster_.rejoin(subscriber, page.stream);
+                      static_cast<std::int64_t>(page.count_through(catch_up.cursor.mark.id));
+  if (too_far(catch_up, continuity.next, unseen)) {
+    registry_.tell(subscriber, {.cause = Gap::Cause::too_far,
+                                .stream = page.stream,
+                                .since = catch_up.cursor.mark,
+                                .until = live.mark.id});
+    registry_.rejoin(subscriber, page.stream);
     return false;
   }
-  trail.scanned += unseen;
-  trail.taking = verdict.next;
-  if (verdict.gap && !(vouched && verdict.gap->cause == Gap::Cause::unsure)) {
-    roster_.tell(subscriber, *verdict.gap);
+  catch_up.scanned += unseen;
+  catch_up.after_page = continuity.next;
+  if (continuity.gap && !(continuous && continuity.gap->cause == Gap::Cause::unsure)) {
+    registry_.tell(subscriber, *continuity.gap);
   }
   return true;
 }
 
-bool Scanner::too_far(const Trail& trail, const Cursor& next, std::int64_t ahead) const {
-  if (!trail.subscriber->remote) return false;
-  const Track& track = roster_.track(trail.stream);
-  const Mark& live = track.cursor.mark;
+bool Scanner::too_far(const CatchUp& catch_up, const Cursor& next, std::int64_t ahead) const {
+  if (!catch_up.subscriber->remote) return false;
+  const LiveState& live_state = registry_.live_state(catch_up.stream);
+  const Mark& live = live_state.cursor.mark;
   // Without counts, the distance shows only as it is covered.
   const std::int64_t distance = live.counted() && next.mark.counted()
                                     ? live.count - next.mark.count + ahead
-                                    : trail.scanned + ahead - track.entries;
+                                    : catch_up.scanned + ahead - live_state.entries;
   return distance > settings_.max_replay;
 }
 
 std::int64_t Scanner::lag_ms() const {
   std::uint64_t lag = 0;
-  for (const Watch& watch : watches_) lag = std::max(lag, watch.lag_ms);
+  for (const StreamState& state : states_) lag = std::max(lag, state.lag_ms);
   return static_cast<std::int64_t>(
       std::min<std::uint64_t>(lag, std::numeric_limits<std::int64_t>::max()));
 }

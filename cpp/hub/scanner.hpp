@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "hub/courier.hpp"
-#include "hub/roster.hpp"
+#include "hub/distributor.hpp"
+#include "hub/subscriber_registry.hpp"
 
 namespace fanhub {
 
@@ -20,11 +20,12 @@ struct PageRequest {
   std::uint64_t epoch = 0;
 };
 
-/// Moves the live reader and the trails through their streams, page by page, and finds the gaps.
-/// No trail passes the live reader, and one that reaches it rejoins in the same step.
+/// Moves the live reader and the catch-ups through their streams, page by page, and finds the gaps.
+/// No catch-up passes the live reader, and one that reaches it rejoins in the same step.
 class Scanner {
  public:
-  Scanner(const HubSettings& settings, Roster& roster, Courier& courier, Log& log);
+  Scanner(const HubSettings& settings, SubscriberRegistry& registry, Distributor& distributor,
+          Log& log);
 
   /// Puts the live reader at the end of the stream.
   void begin(std::size_t stream, const StreamInfo& info);
@@ -45,7 +46,7 @@ class Scanner {
   [[nodiscard]] std::int64_t lag_ms() const;
 
  private:
-  struct Watch {
+  struct StreamState {
     /// Counts resets. A page from before one is worthless.
     std::uint64_t epoch = 0;
     bool paused = false;
@@ -54,8 +55,8 @@ class Scanner {
     std::string why;
     /// The live reader waits for a late replica.
     bool late = false;
-    /// Some trails do, and how many live pages have come since they were checked.
-    bool late_trails = false;
+    /// Some catch-ups do, and how many live pages have come since they were checked.
+    bool late_catch_ups = false;
     int pages_since_check = 0;
     bool exists = true;
     std::uint64_t lag_ms = 0;
@@ -63,20 +64,20 @@ class Scanner {
 
   void note_existence(std::size_t stream, const StreamInfo& info);
   void note_lateness(std::size_t stream, bool late);
-  void recheck_late_trails(const Page& page);
-  void reset(std::size_t stream, const Verdict& verdict);
+  void recheck_late_catch_ups(const Page& page);
+  void reset(std::size_t stream, const Continuity& continuity);
   void report(const Gap& gap);
-  /// The subscribers who take this page. `vouched` says that it is known to have no gap, and `base`
-  /// is what its records will be counted from.
-  std::vector<Subscriber*> find_takers(const Page& page, bool vouched, std::int64_t base);
-  bool takes(Trail& trail, const Page& page, bool vouched, std::int64_t base);
-  [[nodiscard]] bool too_far(const Trail& trail, const Cursor& next, std::int64_t ahead) const;
+  /// The subscribers who take this page. `continuous` says that it is known to have no gap, and
+  /// `base` is what its records will be counted from.
+  std::vector<Subscriber*> find_catching_up(const Page& page, bool continuous, std::int64_t base);
+  bool takes(CatchUp& catch_up, const Page& page, bool continuous, std::int64_t base);
+  [[nodiscard]] bool too_far(const CatchUp& catch_up, const Cursor& next, std::int64_t ahead) const;
 
   const HubSettings& settings_;
-  Roster& roster_;
-  Courier& courier_;
+  SubscriberRegistry& registry_;
+  Distributor& distributor_;
   Log& log_;
-  std::vector<Watch> watches_;
+  std::vector<StreamState> states_;
 };
 
 }  // namespace fanhub

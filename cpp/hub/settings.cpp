@@ -12,10 +12,10 @@ Start HubSettings::parse_start(std::string_view since) const {
   return parse_since(since, streams, static_cast<std::uint64_t>(now.count()));
 }
 
-void HubSettings::validate(const Subscription& subscription) const {
-  if (!subscription.snapshot) return;
+void HubSettings::validate(const SubscriptionSpec& spec) const {
+  if (!spec.snapshot) return;
   if (!retain) throw Error(Fault::invalid_value, "a snapshot needs a hub made with retain");
-  if (!subscription.since.empty()) {
+  if (!spec.since.empty()) {
     throw Error(Fault::invalid_value, "a snapshot starts from now, so it cannot go with since");
   }
 }

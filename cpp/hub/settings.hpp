@@ -27,7 +27,7 @@ struct HubSettings {
   /// Reads `since` as `parse_since` does, by the system clock.
   [[nodiscard]] Start parse_start(std::string_view since) const;
   /// Throws if such a hub cannot serve the subscription.
-  void validate(const Subscription& subscription) const;
+  void validate(const SubscriptionSpec& spec) const;
 };
 
 }  // namespace fanhub

@@ -8,7 +8,7 @@
 
 namespace fanhub {
 
-enum class Ending : std::uint8_t { unsubscribed, hub_closed };
+enum class EndReason : std::uint8_t { unsubscribed, hub_closed };
 
 /// Where a subscriber's records go: a mailbox or a socket. The hub calls it on the I/O thread.
 /// During these calls a sink may call `Hub::resume`, and nothing else of the hub's.
@@ -28,7 +28,7 @@ class Sink {
   /// It has caught up in a stream.
   virtual void rejoined() {}
   /// The last call. The hub had scanned through `scanned` for this sink.
-  virtual void end(Ending why, const Position& scanned) = 0;
+  virtual void end(EndReason why, const Position& scanned) = 0;
 };
 
 }  // namespace fanhub

@@ -10,40 +10,40 @@
 #include <string>
 #include <vector>
 
-#include "hub/continuity.hpp"
 #include "hub/format.hpp"
-#include "hub/selector.hpp"
 #include "hub/sink.hpp"
+#include "position/continuity.hpp"
+#include "position/selector.hpp"
 
 namespace fanhub {
 
 /// Records that a socket already gets through another of its subscribers.
-struct Claim {
+struct Exclusion {
   Selector topics;
   /// For each stream, the id after which it gets them.
   std::vector<EntryId> from;
   /// It has had their retained records.
   bool snapshot = false;
 
-  auto operator<=>(const Claim&) const = default;
+  auto operator<=>(const Exclusion&) const = default;
 };
 
 /// What decides the bytes that a subscriber gets.
-struct Interest {
+struct FeedKey {
   Selector topics;
   Format format;
   /// Keep only the newest record per topic and value of this field; if it is empty, per topic.
   std::optional<std::string> latest;
   /// Records of the topics that are left out.
-  std::vector<Claim> claimed{};
-  /// Set by the roster if the bytes depend on where one subscriber stands in other streams.
+  std::vector<Exclusion> exclusions{};
+  /// Set by the registry if the bytes depend on where one subscriber stands in other streams.
   const Sink* owner = nullptr;
 
-  auto operator<=>(const Interest&) const = default;
+  auto operator<=>(const FeedKey&) const = default;
 };
 
-struct Subscription {
-  Interest interest;
+struct SubscriptionSpec {
+  FeedKey feed_key;
   /// If not empty, unique in the hub.
   std::string name;
   /// Empty for "from now".
@@ -59,35 +59,35 @@ struct Subscription {
 
 struct Subscriber;
 
-/// The subscribers with one interest. Each batch is put together once for all of them.
+/// The subscribers with one feed key. Each batch is put together once for all of them.
 struct Feed {
-  const Interest* interest = nullptr;
+  const FeedKey* feed_key = nullptr;
   std::vector<Subscriber*> members;
 
   // Only while a batch is being routed:
   /// Which of the staged records belong here.
   std::vector<std::uint32_t> picks;
   /// What its records' positions start with; null if they get none.
-  const std::string* stem = nullptr;
+  const std::string* prefix = nullptr;
   /// The members who are catching up through this batch.
-  std::vector<Subscriber*> takers;
+  std::vector<Subscriber*> catching_up;
 };
 
 /// A subscriber's own place in a stream in which it is not live.
-struct Trail {
+struct CatchUp {
   Subscriber* subscriber = nullptr;
   std::size_t stream = 0;
   Cursor cursor;
   /// Where it will stand after the batch that it is being given.
-  std::optional<Cursor> taking;
+  std::optional<Cursor> after_page;
   /// The cursor is ahead of the live reader and Redis has confirmed it, so it need only wait.
   bool confirmed = false;
-  /// Entries scanned, less those that the live reader had passed when the trail began.
+  /// Entries scanned, less those that the live reader had passed when the catch-up began.
   std::int64_t scanned = 0;
 
-  // Its places in a TrailQueue.
-  std::optional<std::multimap<EntryId, Trail*>::iterator> by_place;
-  std::optional<std::list<Trail*>::iterator> by_turn;
+  // Its places in a CatchUpQueue.
+  std::optional<std::multimap<EntryId, CatchUp*>::iterator> by_place;
+  std::optional<std::list<CatchUp*>::iterator> by_turn;
 };
 
 struct Subscriber {
@@ -100,9 +100,9 @@ struct Subscriber {
   std::optional<std::int64_t> awaits_snapshot;
   Feed* feed = nullptr;
   /// Its index in the feed's members.
-  std::size_t seat = 0;
+  std::size_t index_in_feed = 0;
   /// By stream. It is live in the others.
-  std::map<std::size_t, Trail> trails;
+  std::map<std::size_t, CatchUp> catch_ups;
 };
 
 }  // namespace fanhub

@@ -37,15 +37,15 @@ struct Failing {
   /// Its next try, if it has a time of its own.
   std::optional<Time> due{};
   /// Flushes up to this one, in the queue's own count, do not wait for it.
-  std::uint64_t excused_from = 0;
+  std::uint64_t skipped_by_flush = 0;
 };
 
-struct Cell;
+struct KeyState;
 
 /// A value that takes no more changes, on its way to being written.
 struct Item {
   /// Null once the item has left the queue.
-  Cell* cell = nullptr;
+  KeyState* key_state = nullptr;
   Value value;
   /// When the value was first queued, in the queue's own count.
   std::uint64_t stamp = 0;
@@ -54,16 +54,18 @@ struct Item {
   /// The key's next item.
   std::shared_ptr<Item> next;
 
-  enum class State : std::uint8_t { waiting, flying, failed, condemned } state = State::waiting;
+  enum class State : std::uint8_t { waiting, writing, failed, poisoned } state = State::waiting;
   std::unique_ptr<Failing> failing;
 
-  [[nodiscard]] std::uint64_t excused_from() const { return failing ? failing->excused_from : 0; }
+  [[nodiscard]] std::uint64_t skipped_by_flush() const {
+    return failing ? failing->skipped_by_flush : 0;
+  }
 };
 
 using ItemPtr = std::shared_ptr<Item>;
 
 /// All that is queued under one key: its items, oldest first, then one value that is still open.
-struct Cell
+struct KeyState
     : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
   std::string key;
   Value open;
@@ -76,7 +78,7 @@ struct Cell
 };
 
 /// Items that are written together.
-struct Lot {
+struct Batch {
   std::vector<ItemPtr> items;
   int failures = 0;
   bool on_trial = false;

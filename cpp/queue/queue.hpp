@@ -11,11 +11,11 @@
 #include <utility>
 #include <vector>
 
-#include "base/outcome.hpp"
-#include "base/signal.hpp"
+#include "queue/retry_policy.hpp"
 #include "queue/store.hpp"
-#include "queue/triage.hpp"
 #include "queue/trial.hpp"
+#include "sync/future.hpp"
+#include "sync/signal.hpp"
 
 namespace fanhub::queue {
 
@@ -25,7 +25,7 @@ struct Options {
   std::size_t batch_size = 0;
   std::size_t max_keys = 0;
   Duration wait_for_busy{};
-  /// As for Triage.
+  /// As for RetryPolicy.
   int attempts = 2;
   Duration give_up_after{};
 };
@@ -71,9 +71,9 @@ class Queue final : public Signal {
   /// Answered with true when all that is queued now has left, or with false when that cannot be.
   /// Meanwhile attempts alone decide which of the caller's values are poison. It does not wait for
   /// a delivery that fails while others succeed.
-  std::shared_ptr<Outcome> flush(Time now);
+  std::shared_ptr<Future> flush(Time now);
   /// Answered when a new key may fit.
-  std::shared_ptr<Outcome> room();
+  std::shared_ptr<Future> room();
   using Show = std::function<void(std::string_view key, const Value& value, Origin origin)>;
   /// Shows every value, under the lock. Each key's are in order.
   void for_each(const Show& show) const;
@@ -92,10 +92,10 @@ class Queue final : public Signal {
   /// Ends the batch. If its items were tried one by one, `failed` lists those that failed, and the
   /// last `untried` ones come again.
   void succeeded(Time now, std::span<const std::size_t> failed = {}, std::size_t untried = 0);
-  /// Ends the batch, unless it is poison; then this returns true, and `sentence` must follow.
+  /// Ends the batch, unless it is poison; then this returns true, and `resolve_poison` must follow.
   bool failed(Time now);
   /// Poison leaves if it was `reported`, or if its source can take it. Returns whether it did.
-  bool sentence(bool reported, const std::string& reason, Time now);
+  bool resolve_poison(bool reported, const std::string& reason, Time now);
 
   struct Load {
     bool open;
@@ -108,11 +108,11 @@ class Queue final : public Signal {
     std::optional<Time> busy_since;
   };
   [[nodiscard]] Load load() const;
-  [[nodiscard]] Figures stats() const;
+  [[nodiscard]] Stats stats() const;
 
  private:
   struct Flush {
-    std::weak_ptr<Outcome> answer;
+    std::weak_ptr<Future> answer;
     std::uint64_t number;
     std::uint64_t boundary;
     std::size_t left;
@@ -120,22 +120,22 @@ class Queue final : public Signal {
 
   [[nodiscard]] bool ready() const override { return wake_; }
   void wake(Lock held);
-  Cell* admit(std::string_view key, bool force);
-  Cell* writable(std::string_view key, bool force);
-  Value replace(Cell& cell, Value value);
+  KeyState* admit(std::string_view key, bool force);
+  KeyState* writable(std::string_view key, bool force);
+  Value replace(KeyState& key_state, Value value);
   void discard(Value value);
-  void supersede(Cell& cell);
-  void on_leave(std::uint64_t stamp, std::uint64_t excused_from);
+  void supersede(KeyState& key_state);
+  void on_leave(std::uint64_t stamp, std::uint64_t skipped_by_flush);
   void answer_waiters(bool stuck);
-  std::optional<Lot> choose(Time now);
+  std::optional<Batch> choose(Time now);
   [[nodiscard]] bool stuck(Time now);
   [[nodiscard]] bool patient(const Item& item) const;
   void fail(const ItemPtr& item, bool alone);
-  Lot land(Time now, std::size_t untried = 0);
+  Batch end_batch(Time now, std::size_t untried = 0);
 
   Options options_;
   Store store_;
-  Triage triage_;
+  RetryPolicy retry_policy_;
   Trial trial_;
   bool open_ = false;
   bool wake_ = false;
@@ -149,12 +149,12 @@ class Queue final : public Signal {
   Time look_at_;
   bool fresh_first_ = false;
   std::vector<ItemPtr> untried_;
-  std::optional<Lot> flying_;
-  Time flying_since_;
+  std::optional<Batch> writing_;
+  Time writing_since_;
 
   std::vector<Flush> flushes_;
   std::uint64_t flush_count_ = 0;
-  std::weak_ptr<Outcome> room_;
+  std::weak_ptr<Future> room_;
   std::vector<Handle> discards_;
 
   Duration per_item_{};

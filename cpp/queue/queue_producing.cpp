@@ -28,79 +28,82 @@ bool holds(const Value& value, Handle handle) {
 
 }  // namespace
 
-Cell* Queue::admit(std::string_view key, bool force) {
+KeyState* Queue::admit(std::string_view key, bool force) {
   if (!open_ && !force) return nullptr;
-  if (Cell* const cell = store_.find(key)) return cell;
+  if (KeyState* const key_state = store_.find(key)) return key_state;
   return force || store_.key_count() < options_.max_keys ? &store_.add(key) : nullptr;
 }
 
 // What is borrowed is not overwritten: it is written first, and the new value after it.
-Cell* Queue::writable(std::string_view key, bool force) {
-  Cell* const cell = admit(key, force);
-  if (cell != nullptr && cell->loan) store_.recall(*cell, Time::clock::now());
-  return cell;
+KeyState* Queue::writable(std::string_view key, bool force) {
+  KeyState* const key_state = admit(key, force);
+  if (key_state != nullptr && key_state->loan) store_.recall(*key_state, Time::clock::now());
+  return key_state;
 }
 
-Value Queue::replace(Cell& cell, Value value) {
-  Value displaced = store_.put(cell, std::move(value));
-  if (cell.items) supersede(cell);
+Value Queue::replace(KeyState& key_state, Value value) {
+  Value displaced = store_.put(key_state, std::move(value));
+  if (key_state.items) supersede(key_state);
   return displaced;
 }
 
-void Queue::supersede(Cell& cell) {
-  const ItemPtr item = cell.items;
-  Value old = store_.supersede(cell);
+void Queue::supersede(KeyState& key_state) {
+  const ItemPtr item = key_state.items;
+  Value old = store_.supersede(key_state);
   if (std::holds_alternative<std::monostate>(old)) return;
-  if (item->failing) triage_.renew(item);
+  if (item->failing) retry_policy_.renew(item);
   discard(std::move(old));
 }
 
 Queue::Result Queue::put(std::string_view key, Handle& value, bool force) {
   const Lock held = lock();
-  Cell* const cell = admit(key, force);
-  if (cell == nullptr) return Result::refused;
-  if (cell->loan && !holds(cell->open, value)) store_.recall(*cell, Time::clock::now());
-  if (auto* const old = std::get_if<Handle>(&cell->open); old != nullptr && !cell->items) {
+  KeyState* const key_state = admit(key, force);
+  if (key_state == nullptr) return Result::refused;
+  if (key_state->loan && !holds(key_state->open, value))
+    store_.recall(*key_state, Time::clock::now());
+  if (auto* const old = std::get_if<Handle>(&key_state->open);
+      old != nullptr && !key_state->items) {
     std::swap(*old, value);
-    cell->origin = Origin::put;
+    key_state->origin = Origin::put;
   } else {
-    discard(replace(*cell, std::exchange(value, nullptr)));
+    discard(replace(*key_state, std::exchange(value, nullptr)));
   }
   return Result::stored;
 }
 
 Queue::Result Queue::try_add(std::string_view key, Handle value, bool force) {
   const Lock held = lock();
-  Cell* const cell = admit(key, force);
-  if (cell == nullptr) return Result::refused;
-  if (cell->has_open()) return Result::unchanged;
-  store_.open(*cell, value, Origin::other);
+  KeyState* const key_state = admit(key, force);
+  if (key_state == nullptr) return Result::refused;
+  if (key_state->has_open()) return Result::unchanged;
+  store_.open(*key_state, value, Origin::other);
   return Result::stored;
 }
 
 Queue::Result Queue::increment(std::string_view key, const Value& by, bool force) {
   const Lock held = lock();
-  Cell* const cell = writable(key, force);
-  if (cell == nullptr) return Result::refused;
-  if (cell->has_open()) return add_to(cell->open, by) ? Result::stored : Result::not_a_number;
-  store_.open(*cell, std::int64_t{0}, Origin::sum);
-  add_to(cell->open, by);
+  KeyState* const key_state = writable(key, force);
+  if (key_state == nullptr) return Result::refused;
+  if (key_state->has_open())
+    return add_to(key_state->open, by) ? Result::stored : Result::not_a_number;
+  store_.open(*key_state, std::int64_t{0}, Origin::sum);
+  add_to(key_state->open, by);
   return Result::stored;
 }
 
 Queue::Result Queue::replace_if(std::string_view key, const std::function<bool(const Value&)>& make,
                                 Handle value, bool force) {
   const Lock held = lock();
-  Cell* const known = store_.find(key);
+  KeyState* const known = store_.find(key);
   if (known != nullptr && known->loan) store_.recall(*known, Time::clock::now());
   static const Value nothing;
   if (!make(known != nullptr ? known->open : nothing)) return Result::unchanged;
-  Cell* const cell = admit(key, force);
-  if (cell == nullptr) return Result::refused;
-  if (cell->has_open()) {
-    discard(std::exchange(cell->open, value));
+  KeyState* const key_state = admit(key, force);
+  if (key_state == nullptr) return Result::refused;
+  if (key_state->has_open()) {
+    discard(std::exchange(key_state->open, value));
   } else {
-    store_.open(*cell, value, Origin::sum);
+    store_.open(*key_state, value, Origin::sum);
   }
   return Result::stored;
 }
@@ -109,15 +112,15 @@ Queue::Result Queue::lend(std::string_view key, Handle value,
                           const std::function<void(const Value&)>& show,
                           std::shared_ptr<Loan>& loan, bool force) {
   const Lock held = lock();
-  Cell* const cell = value != nullptr ? admit(key, force) : store_.find(key);
-  if ((!open_ && !force) || (cell == nullptr && value != nullptr)) return Result::refused;
-  const bool found = cell != nullptr && cell->has_open();
+  KeyState* const key_state = value != nullptr ? admit(key, force) : store_.find(key);
+  if ((!open_ && !force) || (key_state == nullptr && value != nullptr)) return Result::refused;
+  const bool found = key_state != nullptr && key_state->has_open();
   if (!found && value == nullptr) return Result::unchanged;
-  if (!found) store_.open(*cell, value, Origin::other);
-  if (!cell->loan) cell->loan = std::make_shared<Loan>();
-  loan = cell->loan;
+  if (!found) store_.open(*key_state, value, Origin::other);
+  if (!key_state->loan) key_state->loan = std::make_shared<Loan>();
+  loan = key_state->loan;
   ++loan->borrowers;
-  show(cell->open);
+  show(key_state->open);
   return found ? Result::unchanged : Result::stored;
 }
 
@@ -128,8 +131,9 @@ void Queue::give_back(Loan& loan) {
 
 bool Queue::try_remove(std::string_view key) {
   Lock held = lock();
-  Cell* const cell = store_.find(key);
-  std::vector<Value> values = cell != nullptr ? store_.remove(*cell) : std::vector<Value>();
+  KeyState* const key_state = store_.find(key);
+  std::vector<Value> values =
+      key_state != nullptr ? store_.remove(*key_state) : std::vector<Value>();
   for (Value& value : values) discard(std::move(value));
   answer_waiters(false);
   return !values.empty();
@@ -159,11 +163,11 @@ void Queue::clear() {
   const Lock held = lock();
   // A flush must not take the values that leave here for written.
   answer_waiters(true);
-  if (const auto lot = trial_.take()) {
-    for (const ItemPtr& item : lot->items) item->state = Item::State::waiting;
+  if (const auto batch = trial_.take()) {
+    for (const ItemPtr& item : batch->items) item->state = Item::State::waiting;
   }
-  for (Cell* const cell : store_.cells()) {
-    for (Value& value : store_.remove(*cell)) {
+  for (KeyState* const key_state : store_.key_states()) {
+    for (Value& value : store_.remove(*key_state)) {
       if (delivery_in(value) == nullptr) discard(std::move(value));
     }
   }

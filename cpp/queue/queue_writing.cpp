@@ -14,11 +14,11 @@ constexpr std::chrono::milliseconds hold_check(50);
 Queue::Queue(const Options& options)
     : options_(options),
       store_(std::bind_front(&Queue::on_leave, this)),
-      triage_(options.attempts, options.give_up_after) {}
+      retry_policy_(options.attempts, options.give_up_after) {}
 
 void Queue::wake(Lock held) {
   wake_ = true;
-  announce(std::move(held));
+  wake_waiters(std::move(held));
 }
 
 void Queue::open(Time now) {
@@ -41,8 +41,8 @@ void Queue::trigger() {
   wake(std::move(held));
 }
 
-std::shared_ptr<Outcome> Queue::flush(Time now) {
-  auto answer = make_fork_safe<Outcome>();
+std::shared_ptr<Future> Queue::flush(Time now) {
+  auto answer = make_fork_safe<Future>();
   Lock held = lock();
   flushes_.push_back({.answer = answer,
                       .number = ++flush_count_,
@@ -51,22 +51,22 @@ std::shared_ptr<Outcome> Queue::flush(Time now) {
   answer_waiters(false);
   triggered_ = true;
   fresh_at_ = now;
-  triage_.hurry(now);
+  retry_policy_.hurry(now);
   wake(std::move(held));
   return answer;
 }
 
-std::shared_ptr<Outcome> Queue::room() {
+std::shared_ptr<Future> Queue::room() {
   const Lock held = lock();
   auto answer = room_.lock();
-  if (!answer) room_ = answer = make_fork_safe<Outcome>();
+  if (!answer) room_ = answer = make_fork_safe<Future>();
   answer_waiters(false);
   return answer;
 }
 
-void Queue::on_leave(std::uint64_t stamp, std::uint64_t excused_from) {
+void Queue::on_leave(std::uint64_t stamp, std::uint64_t skipped_by_flush) {
   for (Flush& flush : flushes_) {
-    if (stamp <= flush.boundary && flush.number > excused_from) --flush.left;
+    if (stamp <= flush.boundary && flush.number > skipped_by_flush) --flush.left;
   }
 }
 
@@ -83,11 +83,11 @@ void Queue::answer_waiters(bool stuck) {
 
 void Queue::for_each(const Show& show) const {
   const Lock held = lock();
-  for (const Cell* const cell : store_.cells()) {
-    for (const Item* item = cell->items.get(); item != nullptr; item = item->next.get()) {
-      show(cell->key, item->value, item->origin);
+  for (const KeyState* const key_state : store_.key_states()) {
+    for (const Item* item = key_state->items.get(); item != nullptr; item = item->next.get()) {
+      show(key_state->key, item->value, item->origin);
     }
-    if (cell->has_open()) show(cell->key, cell->open, cell->origin);
+    if (key_state->has_open()) show(key_state->key, key_state->open, key_state->origin);
   }
 }
 
@@ -107,11 +107,11 @@ bool Queue::next(Time now, const Show& show) {
       look_at_ = now + hold_check;
       return false;
     }
-    std::optional<Lot> lot = choose(now);
-    if (!lot) break;
+    std::optional<Batch> batch = choose(now);
+    if (!batch) break;
     bool suspects = false;
-    std::erase_if(lot->items, [&](const ItemPtr& item) {
-      item->state = State::flying;
+    std::erase_if(batch->items, [&](const ItemPtr& item) {
+      item->state = State::writing;
       const Delivery* const delivery = delivery_in(item->value);
       if (delivery == nullptr) return false;
       if (!delivery->current()) {
@@ -121,37 +121,38 @@ bool Queue::next(Time now, const Show& show) {
       suspects = suspects || delivery->suspicion != Delivery::Suspicion::none;
       return false;
     });
-    if (lot->items.empty()) continue;
-    if (suspects && !lot->on_trial) {
-      trial_.begin(std::move(*lot));
+    if (batch->items.empty()) continue;
+    if (suspects && !batch->on_trial) {
+      trial_.begin(std::move(*batch));
       continue;
     }
-    for (const ItemPtr& item : lot->items) show(item->cell->key, item->value, item->origin);
-    flying_ = std::move(lot);
-    flying_since_ = now;
+    for (const ItemPtr& item : batch->items) show(item->key_state->key, item->value, item->origin);
+    writing_ = std::move(batch);
+    writing_since_ = now;
     return true;
   }
 
-  look_at_ = std::min(periodic ? cycle_at_ : Time::max(), triage_.due().value_or(Time::max()));
+  look_at_ =
+      std::min(periodic ? cycle_at_ : Time::max(), retry_policy_.due().value_or(Time::max()));
   if (now < fresh_at_) look_at_ = std::min(look_at_, fresh_at_);
   answer_waiters(stuck(now));
   return false;
 }
 
 // New values and retries take turns, so that neither can hold up the other.
-std::optional<Lot> Queue::choose(Time now) {
-  if (auto lot = trial_.take()) return lot;
+std::optional<Batch> Queue::choose(Time now) {
+  if (auto batch = trial_.take()) return batch;
   fresh_first_ = !fresh_first_;
   for (const bool fresh : {fresh_first_, !fresh_first_}) {
     if (!fresh) {
-      if (auto lot = triage_.next(now)) return lot;
+      if (auto batch = retry_policy_.next(now)) return batch;
     } else if (now >= fresh_at_) {
-      std::erase_if(untried_, [](const ItemPtr& item) { return item->cell == nullptr; });
-      Lot lot{.items = untried_.empty()
-                           ? store_.take(boundary_, options_.batch_size, now, now >= force_at_)
-                           : std::exchange(untried_, {})};
-      Trial::set_apart(lot, untried_);
-      if (!lot.items.empty()) return lot;
+      std::erase_if(untried_, [](const ItemPtr& item) { return item->key_state == nullptr; });
+      Batch batch{.items = untried_.empty()
+                               ? store_.take(boundary_, options_.batch_size, now, now >= force_at_)
+                               : std::exchange(untried_, {})};
+      Trial::set_apart(batch, untried_);
+      if (!batch.items.empty()) return batch;
     }
   }
   return std::nullopt;
@@ -159,7 +160,8 @@ std::optional<Lot> Queue::choose(Time now) {
 
 // Whether all that is left is poison, or borrowed for too long. Also brings `look_at_` forward.
 bool Queue::stuck(Time now) {
-  bool stuck = !flushes_.empty() && now >= fresh_at_ && triage_.hopeless(flush_count_);
+  bool stuck =
+      !flushes_.empty() && now >= fresh_at_ && retry_policy_.only_poison_left(flush_count_);
   const bool closing = force_at_ != Time::max();
   for (const Store::Recall& recall : store_.recalls()) {
     const Time overdue_at = recall.since + options_.wait_for_busy;
@@ -183,30 +185,30 @@ std::vector<std::string> Queue::take_overdue(Time now) {
   for (Store::Recall& recall : store_.recalls()) {
     const Item& item = *recall.item;
     const bool late = now >= std::min(recall.since + options_.wait_for_busy, force_at_);
-    if (late && item.cell != nullptr && item.loan->borrowers > 0 &&
+    if (late && item.key_state != nullptr && item.loan->borrowers > 0 &&
         !std::exchange(recall.reported, true)) {
-      keys.push_back(item.cell->key);
+      keys.push_back(item.key_state->key);
     }
   }
   return keys;
 }
 
-Lot Queue::land(Time now, std::size_t untried) {
-  Lot lot = std::exchange(flying_, std::nullopt).value_or(Lot{});
-  trial_.end(lot);
-  for (const ItemPtr& item : std::span(lot.items).last(untried)) {
+Batch Queue::end_batch(Time now, std::size_t untried) {
+  Batch batch = std::exchange(writing_, std::nullopt).value_or(Batch{});
+  trial_.end(batch);
+  for (const ItemPtr& item : std::span(batch.items).last(untried)) {
     item->state = State::waiting;
     untried_.push_back(item);
   }
-  lot.items.resize(lot.items.size() - untried);
-  per_item_ = (now - flying_since_) / std::max<std::ptrdiff_t>(1, std::ssize(lot.items));
-  return lot;
+  batch.items.resize(batch.items.size() - untried);
+  per_item_ = (now - writing_since_) / std::max<std::ptrdiff_t>(1, std::ssize(batch.items));
+  return batch;
 }
 
 // Whether there is the time and the room to go on trying an item.
 bool Queue::patient(const Item& item) const {
   const bool full = store_.key_count() >= options_.max_keys;
-  if (full && triage_.failing() >= options_.max_keys / 2) return false;
+  if (full && retry_policy_.failing() >= options_.max_keys / 2) return false;
   if (const Delivery* const delivery = delivery_in(item.value)) return delivery->may_wait();
   return std::ranges::all_of(flushes_, [](const Flush& flush) { return flush.answer.expired(); });
 }
@@ -219,69 +221,69 @@ void Queue::fail(const ItemPtr& item, bool alone) {
     store_.remove(*item);
     return;
   }
-  supersede(*item->cell);
+  supersede(*item->key_state);
   // A newer value that has taken its place is still to be tried.
-  if (delivery != nullptr && Triage::aging(*item) && item->failing->count > 0) {
-    on_leave(item->stamp, std::exchange(item->failing->excused_from, flush_count_));
+  if (delivery != nullptr && RetryPolicy::aging(*item) && item->failing->count > 0) {
+    on_leave(item->stamp, std::exchange(item->failing->skipped_by_flush, flush_count_));
   }
 }
 
 void Queue::succeeded(Time now, std::span<const std::size_t> failed, std::size_t untried) {
   const Lock held = lock();
-  const Lot lot = land(now, untried);
+  const Batch batch = end_batch(now, untried);
   failures_ += std::ssize(failed);
-  written_ += std::ssize(lot.items) - std::ssize(failed);
+  written_ += std::ssize(batch.items) - std::ssize(failed);
   ++batches_;
   bool after_success = false;
-  for (std::size_t i = 0; i < lot.items.size(); ++i) {
+  for (std::size_t i = 0; i < batch.items.size(); ++i) {
     const bool success = failed.empty() || failed.front() != i;
     if (success) {
-      if (!after_success) triage_.succeeded(now);
-      discard(store_.remove(*lot.items[i]));
+      if (!after_success) retry_policy_.succeeded(now);
+      discard(store_.remove(*batch.items[i]));
     } else {
       failed = failed.subspan(1);
-      triage_.failed({.items = {lot.items[i]}}, now, /*patient=*/true);
-      fail(lot.items[i], /*alone=*/true);
+      retry_policy_.failed({.items = {batch.items[i]}}, now, /*patient=*/true);
+      fail(batch.items[i], /*alone=*/true);
     }
     after_success = success;
     if (success) fresh_at_ = now;
   }
-  if (fresh_at_ != now) fresh_at_ = now + triage_.delay();
+  if (fresh_at_ != now) fresh_at_ = now + retry_policy_.delay();
   answer_waiters(false);
 }
 
 bool Queue::failed(Time now) {
   const Lock held = lock();
   const Duration per_item = per_item_;
-  const bool trial = flying_ && flying_->on_trial;
-  Lot lot = land(now);
+  const bool trial = writing_ && writing_->on_trial;
+  Batch batch = end_batch(now);
   // A slow retry of a bad item must not make a member take less work at a time.
-  if (lot.failures > 0) per_item_ = per_item;
+  if (batch.failures > 0) per_item_ = per_item;
   ++failures_;
-  if (!triage_.failed(lot, now, patient(*lot.items.front()))) {
-    flying_ = std::move(lot);
+  if (!retry_policy_.failed(batch, now, patient(*batch.items.front()))) {
+    writing_ = std::move(batch);
     return true;
   }
-  for (const ItemPtr& item : lot.items) fail(item, lot.items.size() == 1);
+  for (const ItemPtr& item : batch.items) fail(item, batch.items.size() == 1);
   // What was set apart from one batch gets one pause in all, as the batch would.
-  if (lot.failures == 0 && (!trial || untried_.empty())) fresh_at_ = now + triage_.delay();
+  if (batch.failures == 0 && (!trial || untried_.empty())) fresh_at_ = now + retry_policy_.delay();
   answer_waiters(false);
   return false;
 }
 
-bool Queue::sentence(bool reported, const std::string& reason, Time now) {
+bool Queue::resolve_poison(bool reported, const std::string& reason, Time now) {
   const Lock held = lock();
-  const ItemPtr item = std::exchange(flying_, std::nullopt).value_or(Lot{}).items.at(0);
+  const ItemPtr item = std::exchange(writing_, std::nullopt).value_or(Batch{}).items.at(0);
   Delivery* const delivery = delivery_in(item->value);
   if (delivery != nullptr) {
-    delivery->bury(reason);
+    delivery->dead_letter(reason);
     store_.remove(*item);
   } else if (reported) {
     discard(store_.remove(*item));
   } else {
-    item->state = State::condemned;
-    triage_.condemn(item, now);
-    supersede(*item->cell);
+    item->state = State::poisoned;
+    retry_policy_.keep_poison(item, now);
+    supersede(*item->key_state);
   }
   const bool left = reported || delivery != nullptr;
   poisoned_ += left ? 1 : 0;
@@ -296,10 +298,10 @@ Queue::Load Queue::load() const {
           .keys = store_.key_count(),
           .untried = store_.open_count() + untried_.size(),
           .per_item = per_item_,
-          .busy_since = flying_ ? std::optional(flying_since_) : std::nullopt};
+          .busy_since = writing_ ? std::optional(writing_since_) : std::nullopt};
 }
 
-Figures Queue::stats() const {
+Stats Queue::stats() const {
   const Lock held = lock();
   const auto speed = per_item_.count() > 0 ? std::chrono::seconds(1) / per_item_ : 0;
   return {{"count", static_cast<std::int64_t>(store_.key_count())},

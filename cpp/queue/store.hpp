@@ -18,26 +18,28 @@ namespace fanhub::queue {
 class Store {
  public:
   /// Hears of each value that leaves.
-  using OnLeave = std::function<void(std::uint64_t stamp, std::uint64_t excused_from)>;
+  using OnLeave = std::function<void(std::uint64_t stamp, std::uint64_t skipped_by_flush)>;
   explicit Store(OnLeave on_leave) : on_leave_(std::move(on_leave)) {}
 
-  [[nodiscard]] Cell* find(std::string_view key) const {
-    const auto found = cells_.find(Lookup{.key = key, .hash = std::hash<std::string_view>()(key)});
-    return found == cells_.end() ? nullptr : found->cell.get();
+  [[nodiscard]] KeyState* find(std::string_view key) const {
+    const auto found =
+        key_states_.find(Lookup{.key = key, .hash = std::hash<std::string_view>()(key)});
+    return found == key_states_.end() ? nullptr : found->key_state.get();
   }
-  Cell& add(std::string_view key);
+  KeyState& add(std::string_view key);
 
-  /// Gives a cell that has none an open value.
-  void open(Cell& cell, Value value, Origin origin);
+  /// Gives a key state that has none an open value.
+  void open(KeyState& key_state, Value value, Origin origin);
   /// Returns the open value that it replaces, if there is one.
-  Value put(Cell& cell, Value value);
+  Value put(KeyState& key_state, Value value);
   /// If the open value is borrowed, it becomes an item, to be written when it has been returned.
-  void recall(Cell& cell, Time now);
-  /// If the cell has just a failed item and then a `put`, returns the item's value, now replaced.
-  Value supersede(Cell& cell);
+  void recall(KeyState& key_state, Time now);
+  /// If the key state has just a failed item and then a `put`, returns the item's value, now
+  /// replaced.
+  Value supersede(KeyState& key_state);
   Value remove(Item& item);
   /// Removes all of a key's values that are not being written.
-  std::vector<Value> remove(Cell& cell);
+  std::vector<Value> remove(KeyState& key_state);
 
   /// Up to `most` items, of values with a stamp up to `boundary`, one per key at most.
   /// With `force`, borrowed ones too.
@@ -54,38 +56,42 @@ class Store {
   }
   /// Values that have not been tried yet, borrowed ones apart.
   [[nodiscard]] std::size_t open_count() const { return open_count_; }
-  [[nodiscard]] std::size_t key_count() const { return cells_.size(); }
+  [[nodiscard]] std::size_t key_count() const { return key_states_.size(); }
   [[nodiscard]] std::size_t value_count() const { return value_count_; }
   [[nodiscard]] std::uint64_t stamp() const { return stamp_; }
-  [[nodiscard]] std::vector<Cell*> cells() const;
+  [[nodiscard]] std::vector<KeyState*> key_states() const;
 
  private:
   struct Lookup {
     std::string_view key;
     std::size_t hash;
   };
-  /// With the hash beside it, growing the table touches no cell.
-  struct Slot {
-    std::unique_ptr<Cell> cell;
+  /// With the hash beside it, growing the table touches no key state.
+  struct HashedState {
+    std::unique_ptr<KeyState> key_state;
     std::size_t hash;
   };
   struct Compare {
     using is_transparent = void;
     using is_avalanching = std::true_type;
     std::size_t operator()(const auto& either) const { return either.hash; }
-    bool operator()(const Lookup& a, const Slot& b) const { return a.key == b.cell->key; }
-    bool operator()(const Slot& a, const Slot& b) const { return a.cell == b.cell; }
+    bool operator()(const Lookup& a, const HashedState& b) const {
+      return a.key == b.key_state->key;
+    }
+    bool operator()(const HashedState& a, const HashedState& b) const {
+      return a.key_state == b.key_state;
+    }
   };
 
-  ItemPtr seal(Cell& cell);
-  Value close(Cell& cell);
+  ItemPtr seal(KeyState& key_state);
+  Value close(KeyState& key_state);
   Value unlink(Item& item);
-  void tidy(Cell& cell);
+  void tidy(KeyState& key_state);
 
   OnLeave on_leave_;
-  boost::unordered_flat_set<Slot, Compare, Compare> cells_;
+  boost::unordered_flat_set<HashedState, Compare, Compare> key_states_;
   /// Cells with an open value that may be next. One with items is dropped from here when reached.
-  boost::intrusive::list<Cell, boost::intrusive::constant_time_size<false>> ready_;
+  boost::intrusive::list<KeyState, boost::intrusive::constant_time_size<false>> ready_;
   std::list<Recall> recalls_;
   std::uint64_t stamp_ = 0;
   std::uint64_t boundary_ = 0;

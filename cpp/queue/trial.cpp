@@ -20,34 +20,34 @@ bool is_suspect(const ItemPtr& item) { return suspicion_of(item) != Suspicion::n
 
 }  // namespace
 
-void Trial::set_apart(Lot& lot, std::vector<ItemPtr>& rest) {
-  const auto first = std::ranges::find_if(lot.items, is_suspect);
-  if (first == lot.items.end()) return;
+void Trial::set_apart(Batch& batch, std::vector<ItemPtr>& rest) {
+  const auto first = std::ranges::find_if(batch.items, is_suspect);
+  if (first == batch.items.end()) return;
   const Suspicion suspicion = suspicion_of(*first);
   const std::size_t most = suspicion == Suspicion::alone ? 1 : most_together;
-  for (ItemPtr& item : std::exchange(lot.items, {})) {
-    const bool tried = lot.items.size() < most && suspicion_of(item) == suspicion;
-    (tried ? lot.items : rest).push_back(std::move(item));
+  for (ItemPtr& item : std::exchange(batch.items, {})) {
+    const bool tried = batch.items.size() < most && suspicion_of(item) == suspicion;
+    (tried ? batch.items : rest).push_back(std::move(item));
   }
 }
 
-void Trial::begin(Lot lot) {
+void Trial::begin(Batch batch) {
   const Delivery::Hold hold = std::make_shared<bool>();
   hold_ = hold;
-  for (const ItemPtr& item : lot.items) {
-    if (is_suspect(item)) delivery_in(item->value)->begin_trial(lot.items.size() == 1, hold);
+  for (const ItemPtr& item : batch.items) {
+    if (is_suspect(item)) delivery_in(item->value)->begin_trial(batch.items.size() == 1, hold);
   }
-  lot.on_trial = true;
-  lot_ = std::move(lot);
+  batch.on_trial = true;
+  batch_ = std::move(batch);
 }
 
-std::optional<Lot> Trial::take() { return std::exchange(lot_, std::nullopt); }
+std::optional<Batch> Trial::take() { return std::exchange(batch_, std::nullopt); }
 
-void Trial::end(Lot& lot) {
-  if (!std::exchange(lot.on_trial, false)) return;
+void Trial::end(Batch& batch) {
+  if (!std::exchange(batch.on_trial, false)) return;
   const Delivery::Hold hold = std::make_shared<bool>();
   hold_ = hold;
-  for (const ItemPtr& item : lot.items) {
+  for (const ItemPtr& item : batch.items) {
     if (is_suspect(item)) delivery_in(item->value)->end_trial(hold);
   }
 }

@@ -13,19 +13,19 @@ namespace fanhub::queue {
 /// behind names what the process died of.
 class Trial {
  public:
-  /// If the lot has suspects, leaves in it only those to try first, and moves all else to `rest`.
-  static void set_apart(Lot& lot, std::vector<ItemPtr>& rest);
+  /// If the batch has suspects, leaves in it only those to try first, and moves all else to `rest`.
+  static void set_apart(Batch& batch, std::vector<ItemPtr>& rest);
 
   /// Whether a source has yet to record something. Until it has, nothing may be written.
   [[nodiscard]] bool recording() const { return !hold_.expired(); }
-  /// Keeps the lot for `take`.
-  void begin(Lot lot);
-  std::optional<Lot> take();
-  /// For a lot that the process has survived. It does nothing unless the lot is on trial.
-  void end(Lot& lot);
+  /// Keeps the batch for `take`.
+  void begin(Batch batch);
+  std::optional<Batch> take();
+  /// For a batch that the process has survived. It does nothing unless the batch is on trial.
+  void end(Batch& batch);
 
  private:
-  std::optional<Lot> lot_;
+  std::optional<Batch> batch_;
   std::weak_ptr<void> hold_;
 };
 

@@ -22,7 +22,7 @@ class Delivery {
   /// It was written, superseded or removed.
   virtual void done() = 0;
   /// It is poison.
-  virtual void bury(const std::string& reason) = 0;
+  virtual void dead_letter(const std::string& reason) = 0;
   /// It has failed alone, and may stay queued for long.
   virtual void failed() = 0;
   /// False while the source has so many that fail that it has no room for others.

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "record/json_writer.hpp"
+#include "record/quote.hpp"
 
 namespace fanhub {
 namespace {

@@ -86,7 +86,7 @@ struct Page {
   bool may_be_late = false;
 
   /// How far the page accounts for the stream.
-  [[nodiscard]] EntryId reach() const { return at_end ? info.last : entries.back().id(); }
+  [[nodiscard]] EntryId scanned_through() const { return at_end ? info.last : entries.back().id(); }
   /// How many of the entries are at or before `id`.
   [[nodiscard]] std::size_t count_through(EntryId id) const;
 };

@@ -14,9 +14,4 @@ void write_json_string(Bytes& out, std::string_view text);
 /// Appends a strict JSON object with the fields in their order.
 void write_json(Bytes& out, std::span<const Field> fields);
 
-/// Users' text for a message or a log line: quoted, escaped and cut short.
-std::string quote(std::string_view text);
-/// The names of a record's first fields, for the same use.
-std::string list_names(std::span<const Field> fields);
-
 }  // namespace fanhub

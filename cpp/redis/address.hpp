@@ -45,8 +45,8 @@ struct Sentinel {
   Credentials credentials;
 };
 
-class Findings;
-std::shared_ptr<Findings> make_findings();
+class DiscoveryCache;
+std::shared_ptr<DiscoveryCache> make_discovery_cache();
 
 /// How to reach one Redis, whether that is a server, a master that Sentinels name, or a Cluster.
 struct Address {
@@ -59,7 +59,7 @@ struct Address {
   std::optional<Tls> tls{};
   std::optional<Sentinel> sentinel{};
   /// Shared by all copies.
-  std::shared_ptr<Findings> findings = make_findings();
+  std::shared_ptr<DiscoveryCache> discovery_cache = make_discovery_cache();
 
   /// For messages: it has no secret.
   [[nodiscard]] std::string name() const;

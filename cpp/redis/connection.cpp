@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "redis/cluster.hpp"
-#include "redis/findings.hpp"
-#include "redis/greeting.hpp"
+#include "redis/cluster/cluster.hpp"
+#include "redis/discovery_cache.hpp"
+#include "redis/hello.hpp"
 #include "redis/sentinels.hpp"
 
 namespace fanhub::redis {
@@ -13,7 +13,7 @@ namespace fanhub::redis {
 Connection::Connection(const Executor& executor, Address address)
     : executor_(executor),
       address_(std::move(address)),
-      canvass_(std::make_unique<Canvass>(executor, address_)) {
+      probe_(std::make_unique<NodeProbe>(executor, address_)) {
   if (address_.sentinel) {
     sentinels_ = std::make_unique<Sentinels>(executor, address_, *address_.sentinel);
   }
@@ -34,7 +34,7 @@ void Connection::send(Request request) {
 
 void Connection::close() {
   const Unanswered closed(Fault::closed, "the hub is closed");
-  canvass_->stop();
+  probe_->stop();
   if (sentinels_) sentinels_->stop();
   fail_waiting(closed);
   if (cluster_) cluster_->fail(closed);
@@ -53,7 +53,7 @@ void Connection::locate() {
   if (sentinels_) {
     ask_sentinels({}, std::nullopt);
   } else {
-    greet(address_.findings->nodes(address_.nodes),
+    greet(address_.discovery_cache->nodes(address_.nodes),
           [this](const Error& error) { fail_waiting(error); });
   }
 }
@@ -64,7 +64,7 @@ void Connection::ask_sentinels(const std::vector<Node>& refuted, const std::opti
     std::vector<Node> tried = refuted;
     tried.push_back(master);
     greet({master}, [this, tried, why](const Error& error) {
-      sentinels_->doubt();
+      sentinels_->demote();
       // A start has only one attempt. Later ones are repeated, and then begin with another
       // Sentinel.
       if (links_ == 0 && tried.size() < address_.nodes.size()) {
@@ -79,29 +79,29 @@ void Connection::ask_sentinels(const std::vector<Node>& refuted, const std::opti
 }
 
 void Connection::greet(std::vector<Node> nodes, std::function<void(const Error&)> on_error) {
-  canvass_->ask(std::move(nodes),
-                {.command = {"HELLO", "2"},
-                 .on_reply = [this](Walker reply, const Node& node) { on_greeting(reply, node); },
-                 .on_error = std::move(on_error)});
+  probe_->ask(std::move(nodes),
+              {.command = {"HELLO", "2"},
+               .on_reply = [this](ReplyReader reply, const Node& node) { on_hello(reply, node); },
+               .on_error = std::move(on_error)});
 }
 
-void Connection::on_greeting(Walker reply, const Node& node) {
-  const Greeting greeting = read_greeting(reply);
+void Connection::on_hello(ReplyReader reply, const Node& node) {
+  const HelloReply hello = read_hello(reply);
   const std::string it = "Redis at " + node.name();
-  if (greeting.mode == "sentinel") {
+  if (hello.mode == "sentinel") {
     throw Error(Fault::connection, it + " is a Sentinel; write redis+sentinel://host:port/name");
   }
-  if (sentinels_ && greeting.role != "master") {
+  if (sentinels_ && hello.role != "master") {
     throw Error(Fault::connection, it + ", which Sentinel named, is not a master");
   }
-  if (greeting.mode == "cluster") {
-    canvass_->stop();
+  if (hello.mode == "cluster") {
+    probe_->stop();
     cluster_ = std::make_unique<Cluster>(executor_, address_);
   } else if (!sentinels_ && node != address_.nodes.front()) {
     // It may be a replica, which would refuse every write.
     throw Error(Fault::connection, it + " cannot stand in, as it is not in a Cluster");
   } else {
-    link_ = canvass_->take_link();
+    link_ = probe_->take_link();
     ++links_;
     if (sentinels_) sentinels_->watch([this](const Node& master) { on_master(master); });
   }

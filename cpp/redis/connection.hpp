@@ -6,13 +6,13 @@
 #include <optional>
 #include <vector>
 
-#include "base/asio.hpp"
+#include "os/asio.hpp"
 #include "redis/address.hpp"
 #include "redis/request.hpp"
 
 namespace fanhub::redis {
 
-class Canvass;
+class NodeProbe;
 class Cluster;
 class Link;
 class Sentinels;
@@ -42,13 +42,13 @@ class Connection {
   /// `refuted` are those that other Sentinels have named in vain, and `why` is the first's fault.
   void ask_sentinels(const std::vector<Node>& refuted, const std::optional<Error>& why);
   void greet(std::vector<Node> nodes, std::function<void(const Error&)> on_error);
-  void on_greeting(Walker reply, const Node& node);
+  void on_hello(ReplyReader reply, const Node& node);
   void on_master(const Node& master);
   void fail_waiting(const Error& error);
 
   Executor executor_;
   Address address_;
-  std::unique_ptr<Canvass> canvass_;
+  std::unique_ptr<NodeProbe> probe_;
   std::unique_ptr<Sentinels> sentinels_;
   /// One of these is where requests go.
   std::unique_ptr<Link> link_;

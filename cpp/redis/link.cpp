@@ -3,7 +3,7 @@
 #include <deque>
 #include <utility>
 
-#include "redis/findings.hpp"
+#include "redis/discovery_cache.hpp"
 #include "redis/parser.hpp"
 #include "redis/transport.hpp"
 
@@ -14,7 +14,7 @@ constexpr std::size_t read_size = std::size_t{128} << 10;
 constexpr std::size_t write_size = std::size_t{256} << 10;
 constexpr std::chrono::duration<double> silence_check_period(0.25);
 
-bool refused_as_a_replica(Walker replies, std::size_t count) {
+bool refused_as_a_replica(ReplyReader replies, std::size_t count) {
   if (!replies.has_error()) return false;
   for (; count > 0; --count) {
     const auto error = replies.error();
@@ -72,7 +72,7 @@ class Link::State : public std::enable_shared_from_this<State> {
 
   void fail(const Error& error) {
     // Redis's certificate or ours may have been replaced.
-    if (!heard_ && transport_.reached()) address_.findings->forget_tls_context();
+    if (!heard_ && transport_.reached()) address_.discovery_cache->forget_tls_context();
     for (const auto& request : stop()) request->on_error(error);
   }
 
@@ -92,7 +92,7 @@ class Link::State : public std::enable_shared_from_this<State> {
     if (address_.database != 0) login->commands.add({"SELECT", std::to_string(address_.database)});
     const std::size_t count = login->commands.count();
     // Requests are held back until now, so that none can reach the wrong database.
-    login->on_replies = [this, count](Walker replies) {
+    login->on_replies = [this, count](ReplyReader replies) {
       for (std::size_t i = 0; i < count; ++i) replies.text();
       proceed();
     };
@@ -171,10 +171,10 @@ class Link::State : public std::enable_shared_from_this<State> {
       const std::shared_ptr<Request> request = std::move(requests_.front());
       requests_.pop_front();
       // Where a name or a proxy follows the master, only a new link reaches the new one.
-      demoted_ = refused_as_a_replica(Walker(parser_.replies()), replies_) || demoted_;
+      demoted_ = refused_as_a_replica(ReplyReader(parser_.replies()), replies_) || demoted_;
       if (demoted_ && requests_.empty()) stop();
       replies_ = 0;
-      request->answer(Walker(parser_.replies()));
+      request->answer(ReplyReader(parser_.replies()));
       parser_.replies().clear();
     }
   }
@@ -193,7 +193,7 @@ class Link::State : public std::enable_shared_from_this<State> {
 
   void lose(std::string problem) {
     // A server that refuses a client, being full or in protected mode, says why and hangs up.
-    if (const auto farewell = Walker(parser_.replies()).error()) {
+    if (const auto farewell = ReplyReader(parser_.replies()).error()) {
       problem = refusal(*farewell).what();
     } else if (!heard_ && transport_.reached() && node_.path.empty()) {
       problem += address_.tls ? "; it may have no TLS, or need a certificate (ssl_certfile)"

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/asio.hpp"
+#include "os/asio.hpp"
 #include "redis/address.hpp"
 #include "redis/request.hpp"
 

@@ -29,25 +29,25 @@ Error refusal(std::string_view message) {
   return {access ? Fault::access : Fault::redis, "Redis answered: " + std::string(message)};
 }
 
-Walker Walker::at_end_of(const Replies& replies) {
-  Walker walker(replies);
-  walker.type_ = replies.types.size();
-  walker.text_ = replies.texts.size();
-  walker.number_ = replies.numbers.size();
-  return walker;
+ReplyReader ReplyReader::at_end_of(const Replies& replies) {
+  ReplyReader reader(replies);
+  reader.type_ = replies.types.size();
+  reader.text_ = replies.texts.size();
+  reader.number_ = replies.numbers.size();
+  return reader;
 }
 
-bool Walker::has_error() const {
+bool ReplyReader::has_error() const {
   const auto& types = replies_->types;
   return !types.empty() &&
          std::memchr(types.data(), static_cast<int>(Type::error), types.size()) != nullptr;
 }
 
-bool Walker::at(Type type) const {
+bool ReplyReader::at(Type type) const {
   return type_ < replies_->types.size() && replies_->types[type_] == type;
 }
 
-void Walker::expect(Type type) {
+void ReplyReader::expect(Type type) {
   if (at(type)) [[likely]] {
     ++type_;
     return;
@@ -56,7 +56,7 @@ void Walker::expect(Type type) {
   throw Error(Fault::redis, unexpected);
 }
 
-std::size_t Walker::array() {
+std::size_t ReplyReader::array() {
   if (at(Type::nil)) {
     ++type_;
     return 0;
@@ -65,23 +65,23 @@ std::size_t Walker::array() {
   return static_cast<std::size_t>(replies_->numbers[number_++]);
 }
 
-std::string_view Walker::text() {
+std::string_view ReplyReader::text() {
   expect(Type::text);
   return replies_->texts[text_++];
 }
 
-std::int64_t Walker::integer() {
+std::int64_t ReplyReader::integer() {
   expect(Type::integer);
   return replies_->numbers[number_++];
 }
 
-std::optional<std::string_view> Walker::error() {
+std::optional<std::string_view> ReplyReader::error() {
   if (!at(Type::error)) return std::nullopt;
   ++type_;
   return replies_->texts[text_++];
 }
 
-void Walker::skip() {
+void ReplyReader::skip() {
   for (std::size_t left = 1; left > 0 && type_ < replies_->types.size(); --left) {
     const Type type = replies_->types[type_++];
     if (type == Type::array) left += static_cast<std::size_t>(replies_->numbers[number_]);
@@ -93,15 +93,15 @@ void Walker::skip() {
   }
 }
 
-void Walker::copy_to(Replies& out) {
-  Walker from = *this;
+void ReplyReader::copy_to(Replies& out) {
+  ReplyReader from = *this;
   skip();
   while (from.type_ < type_) out.types.push_back(replies_->types[from.type_++]);
   while (from.text_ < text_) out.texts.push_back(out.arena.keep(replies_->texts[from.text_++]));
   while (from.number_ < number_) out.numbers.push_back(replies_->numbers[from.number_++]);
 }
 
-Walker::Words Walker::words() {
+ReplyReader::Words ReplyReader::words() {
   const std::size_t count = array();
   const std::size_t first = text_;
   Words result;

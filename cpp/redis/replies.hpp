@@ -36,11 +36,11 @@ Error refusal(std::string_view message);
 
 /// Reads replies front to back. Each call moves past what it returns, and throws if it finds
 /// something else there: Redis's own error, if that is what it is.
-class Walker {
+class ReplyReader {
  public:
-  explicit Walker(const Replies& replies) : replies_(&replies) {}
+  explicit ReplyReader(const Replies& replies) : replies_(&replies) {}
   /// Stands where the next value will be added.
-  static Walker at_end_of(const Replies& replies);
+  static ReplyReader at_end_of(const Replies& replies);
 
   /// Whether there is an error anywhere, behind or ahead.
   [[nodiscard]] bool has_error() const;

@@ -18,7 +18,7 @@ class Unanswered : public Error {
 struct Request {
   Commands commands;
   /// Gets the replies to all of the commands. An Error that it throws goes to `on_error`.
-  std::function<void(Walker replies)> on_replies;
+  std::function<void(ReplyReader replies)> on_replies;
   std::function<void(const Error& error)> on_error;
   /// How long Redis is asked to block, which is added to the timeout.
   std::chrono::duration<double> blocks{};
@@ -26,7 +26,7 @@ struct Request {
   /// that key. None of them may be part of a transaction.
   bool ordered = false;
 
-  void answer(Walker replies) const {
+  void answer(ReplyReader replies) const {
     try {
       on_replies(replies);
     } catch (const Error& error) {

@@ -19,12 +19,12 @@ Address own_address(Address address, const Sentinel& sentinel) {
 
 Sentinels::Sentinels(const Executor& executor, const Address& address, const Sentinel& sentinel)
     : service_(sentinel.service),
-      canvass_(executor, own_address(address, sentinel)),
+      probe_(executor, own_address(address, sentinel)),
       timer_(executor) {}
 
 void Sentinels::find(OnMaster on_master, std::function<void(const Error&)> on_error) {
   watcher_.reset();
-  if (canvass_.busy()) canvass_.stop();
+  if (probe_.busy()) probe_.stop();
   ask(std::move(on_master), [on_error = std::move(on_error)](const Error& error) {
     const std::string_view advice =
         error.fault() == Fault::access ? " (see sentinel_username and sentinel_password)" : "";
@@ -40,18 +40,19 @@ void Sentinels::watch(const OnMaster& on_master) {
     if (!watcher) return;
     watch(*watcher);
     // While no Sentinel answers, the master that is known stays.
-    if (!canvass_.busy()) ask(*watcher, [](const Error&) {});
+    if (!probe_.busy()) ask(*watcher, [](const Error&) {});
   });
 }
 
 void Sentinels::stop() {
   watcher_.reset();
   timer_.cancel();
-  canvass_.stop();
+  probe_.stop();
 }
 
 void Sentinels::ask(OnMaster on_master, std::function<void(const Error&)> on_error) {
-  const auto on_reply = [this, on_master = std::move(on_master)](Walker reply, const Node& node) {
+  const auto on_reply = [this, on_master = std::move(on_master)](ReplyReader reply,
+                                                                 const Node& node) {
     if (reply.array() != 2) {
       throw Error(Fault::redis, node.name() + " knows no master called \"" + service_ + '"');
     }
@@ -59,9 +60,9 @@ void Sentinels::ask(OnMaster on_master, std::function<void(const Error&)> on_err
     master.port = parse_number<std::uint16_t>(reply.text()).value_or(0);
     on_master(master);
   };
-  canvass_.ask({.command = {"SENTINEL", "get-master-addr-by-name", service_},
-                .on_reply = on_reply,
-                .on_error = std::move(on_error)});
+  probe_.ask({.command = {"SENTINEL", "get-master-addr-by-name", service_},
+              .on_reply = on_reply,
+              .on_error = std::move(on_error)});
 }
 
 }  // namespace fanhub::redis

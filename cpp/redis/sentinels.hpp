@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "redis/canvass.hpp"
+#include "redis/node_probe.hpp"
 
 namespace fanhub::redis {
 
@@ -20,14 +20,14 @@ class Sentinels {
   /// writes, and losing them, for some seconds or for as long as it is cut off.
   void watch(const OnMaster& on_master);
   /// What was found is no master. The Sentinel that named it may be cut off, so another is next.
-  void doubt() { canvass_.doubt(); }
+  void demote() { probe_.demote(); }
   void stop();
 
  private:
   void ask(OnMaster on_master, std::function<void(const Error&)> on_error);
 
   std::string service_;
-  Canvass canvass_;
+  NodeProbe probe_;
   Timer timer_;
   /// A timer's handler may already be queued when the timer is cancelled.
   std::shared_ptr<OnMaster> watcher_;

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "base/openssl.hpp"
+#include "os/openssl.hpp"
 
 namespace fanhub::redis {
 namespace {
@@ -100,7 +100,8 @@ ssl_st* make_tls_session(const TlsContext& context, const Address& address, cons
   return session;
 }
 
-std::optional<std::string> distrust(ssl_st* session, const Address& address, const Node& node) {
+std::optional<std::string> certificate_problem(ssl_st* session, const Address& address,
+                                               const Node& node) {
   if (!address.tls || !address.tls->check_chain) return std::nullopt;
   if (const long result = SSL_get_verify_result(session); result != X509_V_OK) {
     return "its certificate is not trusted (" + std::string(X509_verify_cert_error_string(result)) +

@@ -21,6 +21,7 @@ ssl_st* make_tls_session(const TlsContext& context, const Address& address, cons
 
 /// Why the certificate that the node has shown is not to be trusted, if it has shown one and is
 /// not.
-std::optional<std::string> distrust(ssl_st* session, const Address& address, const Node& node);
+std::optional<std::string> certificate_problem(ssl_st* session, const Address& address,
+                                               const Node& node);
 
 }  // namespace fanhub::redis

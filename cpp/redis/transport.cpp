@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "redis/findings.hpp"
+#include "redis/discovery_cache.hpp"
 
 namespace fanhub::redis {
 
@@ -17,7 +17,7 @@ struct Transport::Parts {
   explicit Parts(const Executor& executor) : resolver(executor), socket(executor) {}
 
   asio::ip::basic_resolver<asio::ip::tcp, Executor> resolver;
-  std::deque<Protocol::endpoint> endpoints;
+  std::deque<SocketProtocol::endpoint> endpoints;
   Socket socket;
   std::optional<asio::ssl::stream<Socket&>> tls;
 };
@@ -54,7 +54,7 @@ void Transport::connect(OnOpen on_open, const std::string& last_problem) {
     return;
   }
   Socket& socket = parts_->socket;
-  const Protocol::endpoint endpoint = parts_->endpoints.front();
+  const SocketProtocol::endpoint endpoint = parts_->endpoints.front();
   parts_->endpoints.pop_front();
   hang_up(socket);
   if (const ErrorCode error = open_private(socket, endpoint.protocol())) {
@@ -80,7 +80,7 @@ void Transport::shake_hands(OnOpen on_open) {
   }
   TlsContext context;
   try {
-    context = address_.findings->tls_context(*address_.tls);
+    context = address_.discovery_cache->tls_context(*address_.tls);
   } catch (const Error& error) {
     on_open(error.what());
     return;
@@ -88,7 +88,7 @@ void Transport::shake_hands(OnOpen on_open) {
   auto& tls = parts_->tls.emplace(parts_->socket, make_tls_session(context, address_, node_));
   tls.async_handshake(asio::ssl::stream_base::client,
                       [this, &tls, on_open = std::move(on_open)](const ErrorCode& error) {
-                        auto problem = distrust(tls.native_handle(), address_, node_);
+                        auto problem = certificate_problem(tls.native_handle(), address_, node_);
                         if (!problem && error) problem = "TLS failed: " + describe(error);
                         on_open(problem);
                       });

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/asio.hpp"
+#include "os/asio.hpp"
 #include "redis/address.hpp"
 
 namespace fanhub::redis {

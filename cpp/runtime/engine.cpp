@@ -8,12 +8,12 @@ namespace fanhub {
 
 using namespace std::chrono_literals;
 
-Engine::Engine(asio::io_context& io, const Settings& settings, Hub& hub, const web::Guard& guard,
-               Log& log)
+Engine::Engine(asio::io_context& io, const Settings& settings, Hub& hub,
+               const OriginPolicy& origin_policy, Log& log)
     : io_(io),
       settings_(settings),
       hub_(hub),
-      guard_(guard),
+      origin_policy_(origin_policy),
       log_(log),
       relayed_(io.get_executor(), settings.timeouts, log),
       timer_(io.get_executor()) {
@@ -33,7 +33,7 @@ void Engine::open(const Promise& promise) {
 
 void Engine::start() {
   require_unsealed();
-  if (source_) source_->start([this] { return crew_.at_work(); });
+  if (source_) source_->start([this] { return consumers_.any_running(); });
 }
 
 void Engine::seal() {
@@ -46,7 +46,7 @@ void Engine::seal() {
 
 void Engine::close() {
   seal();
-  crew_.dismiss_all();
+  consumers_.stop_all();
   if (source_) source_->finish();
   await_end(Clock::now() + 1s);
 }
@@ -64,15 +64,15 @@ void Engine::require_unsealed() const {
   if (sealed_) throw Error(Fault::closed, "the hub is closed");
 }
 
-void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscription subscription) {
-  if (sealed_) mailbox->end(Ending::hub_closed, hub_.position());
+void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec spec) {
+  if (sealed_) mailbox->end(EndReason::hub_closed, hub_.position());
   require_unsealed();
   // An age counts from now, however long ago a handler was declared.
-  if (!subscription.since_text.empty()) {
-    subscription.since = settings_.hub.parse_start(subscription.since_text);
+  if (!spec.since_text.empty()) {
+    spec.since = settings_.hub.parse_start(spec.since_text);
   }
-  if (source_) source_->follow(mailbox, subscription);
-  hub_.subscribe(mailbox, std::move(subscription));
+  if (source_) source_->follow(mailbox, spec);
+  hub_.subscribe(mailbox, std::move(spec));
 }
 
 void Engine::await_warm(const Promise& promise) {
@@ -87,37 +87,37 @@ void Engine::publish(redis::Commands commands, const Promise& promise) {
   if (source_) stream::write_entries(source_->writer(), std::move(commands), promise);
 }
 
-void Engine::listen(std::int64_t id, Descriptor socket, web::Site site) {
-  server(id).listen(std::move(socket), std::move(site));
+void Engine::listen(std::int64_t id, Descriptor socket, ServerConfig config) {
+  server(id).listen(std::move(socket), std::move(config));
 }
 
-void Engine::admit(std::int64_t id, std::int64_t petition, const std::optional<web::Grant>& grant) {
+void Engine::admit(std::int64_t id, std::int64_t auth_request, const std::optional<Grant>& grant) {
   if (const auto found = servers_.find(id); found != servers_.end()) {
-    found->second->gate()->answer(petition, grant);
+    found->second->pending_auth()->answer(auth_request, grant);
   }
 }
 
-void Engine::adopt(std::int64_t id, Descriptor socket, web::Upgrade upgrade) {
+void Engine::adopt(std::int64_t id, Descriptor socket, Upgrade upgrade) {
   server(id).adopt(std::move(socket), std::move(upgrade));
 }
 
-web::Server& Engine::server(std::int64_t id) {
+Server& Engine::server(std::int64_t id) {
   require_unsealed();
   auto& found = servers_[id];
   if (!found) {
-    found = std::make_shared<web::Server>(io_.get_executor(), hub_, guard_, health_,
-                                          settings_.timeouts, log_);
+    found = std::make_shared<Server>(io_.get_executor(), hub_, origin_policy_, health_,
+                                     settings_.timeouts, log_);
   }
   return *found;
 }
 
-void Engine::open_relay(std::int64_t id, web::Terms terms) {
+void Engine::open_relay(std::int64_t id, ClientPolicy policy) {
   require_unsealed();
-  relays_[id] =
-      std::make_shared<web::Relay>(io_.get_executor(), std::move(terms), hub_, health_, relayed_);
+  relays_[id] = std::make_shared<ProxiedSession>(io_.get_executor(), std::move(policy), hub_,
+                                                 health_, relayed_);
 }
 
-web::Relay& Engine::relay(std::int64_t id) {
+ProxiedSession& Engine::relay(std::int64_t id) {
   const auto found = relays_.find(id);
   if (found == relays_.end()) throw Error(Fault::closed, "the socket is closed");
   return *found->second;
@@ -137,20 +137,20 @@ void Engine::close_server(std::int64_t id, const Promise& promise) {
   });
 }
 
-void Engine::hire(std::int64_t id, const Work& work, std::function<void()> summon,
-                  const Promise& promise) {
+void Engine::start_consumer(std::int64_t id, const ConsumerOptions& options,
+                            std::function<void()> wake, const Promise& promise) {
   require_unsealed();
   if (!source_ || !settings_.address) {
     throw Error(Fault::invalid_value, "consumer groups need Redis, and a memory:// hub has none");
   }
-  crew_.hire(id,
-             {.executor = io_.get_executor(),
-              .settings = settings_,
-              .address = *settings_.address,
-              .writer = source_->writer(),
-              .log = log_,
-              .summon = std::move(summon)},
-             work, promise);
+  consumers_.start_consumer(id,
+                            {.executor = io_.get_executor(),
+                             .settings = settings_.hub,
+                             .address = *settings_.address,
+                             .writer = source_->writer(),
+                             .log = log_,
+                             .wake = std::move(wake)},
+                            options, promise);
 }
 
 void Engine::wake_catch_up() {
@@ -162,16 +162,16 @@ std::optional<std::string> Engine::problem() {
   return source_ ? source_->problem() : std::nullopt;
 }
 
-Figures Engine::stats() {
-  Figures figures = hub_.stats();
+Stats Engine::stats() {
+  Stats stats = hub_.stats();
   auto why = problem();
-  figures["connected"] = !why;
+  stats["connected"] = !why;
   // These are no reason to take the hub's sockets out of service.
-  if (!why) why = crew_.problem();
+  if (!why) why = consumers_.problem();
   if (!why) why = hub_.misfit();
-  figures["error"] = why ? Figures::mapped_type(*why) : std::monostate();
-  figures["outages"] = source_ ? source_->live().outages() : 0;
-  return figures;
+  stats["error"] = why ? Stats::mapped_type(*why) : std::monostate();
+  stats["outages"] = source_ ? source_->live().outages() : 0;
+  return stats;
 }
 
 }  // namespace fanhub

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <utility>
 
-#include "base/thread.hpp"
+#include "os/thread.hpp"
 #include "runtime/engine.hpp"
 
 namespace fanhub {
@@ -17,7 +17,7 @@ namespace fanhub {
 struct Runtime::Shared {
   struct Loop {
     explicit Loop(Shared& shared)
-        : engine(io, shared.settings, shared.hub, shared.guard, *shared.log) {}
+        : engine(io, shared.settings, shared.hub, shared.origin_policy, *shared.log) {}
 
     asio::io_context io{1};
     Engine engine;
@@ -26,14 +26,14 @@ struct Runtime::Shared {
   Shared(Settings given, std::shared_ptr<Log> given_log)
       : settings(std::move(given)),
         log(std::move(given_log)),
-        guard(settings.origins, settings.hosts, *log),
+        origin_policy(settings.origins, settings.hosts, *log),
         hub(settings.hub, *log, [this] { loop->engine.wake_catch_up(); }),
         loop(std::make_unique<Loop>(*this)) {}
 
   /// Has the thread call `task(engine)`. Once the thread has ended, the task is dropped.
   template <class Task>
   void post(Task task) {
-    birthplace.require_here();
+    fork_guard.require_same_process();
     const std::scoped_lock lock(mutex);
     if (!loop) return;
     asio::post(loop->io,
@@ -42,9 +42,9 @@ struct Runtime::Shared {
 
   /// For `task(engine, promise)`, which answers now or later, or throws an Error.
   template <class Task>
-  Answer begin(Task task) {
-    birthplace.require_here();
-    Answer answer = make_fork_safe<Outcome>();
+  FuturePtr begin(Task task) {
+    fork_guard.require_same_process();
+    FuturePtr answer = make_fork_safe<Future>();
     post([task = std::move(task), promise = promise_of(answer, failure)](Engine& engine) mutable {
       try {
         task(engine, promise);
@@ -57,7 +57,7 @@ struct Runtime::Shared {
 
   /// For `task(engine)`, which returns the answer.
   template <class Task>
-  Answer ask(Task task) {
+  FuturePtr ask(Task task) {
     return begin([task = std::move(task)](Engine& engine, const Promise& promise) mutable {
       if constexpr (std::is_void_v<decltype(task(engine))>) {
         task(engine);
@@ -71,7 +71,7 @@ struct Runtime::Shared {
   void run() {
     pthread_setname_np(pthread_self(), "fanhub-io");
     try {
-      const auto work = asio::make_work_guard(loop->io);
+      const auto options = asio::make_work_guard(loop->io);
       loop->io.run();
     } catch (const std::exception& error) {
       // Its state may be inconsistent now, and carrying on could lose records unnoticed.
@@ -90,15 +90,15 @@ struct Runtime::Shared {
     stopped->succeed();
   }
 
-  Birthplace birthplace;
+  ForkGuard fork_guard;
   const Settings settings;
   const std::shared_ptr<Log> log;
-  const web::Guard guard;
+  const OriginPolicy origin_policy;
   Hub hub;
   const std::shared_ptr<Inbox> inbox = make_fork_safe<Inbox>();
-  const Answer stopped = make_fork_safe<Outcome>();
+  const FuturePtr stopped = make_fork_safe<Future>();
   /// It fails if an exception ends the thread, and then `failed` is set.
-  const Answer failure = make_fork_safe<Outcome>();
+  const FuturePtr failure = make_fork_safe<Future>();
   std::atomic<bool> failed = false;
   std::mutex mutex;
   std::unique_ptr<Loop> loop;
@@ -111,62 +111,61 @@ Runtime::Runtime(Settings settings, std::shared_ptr<Log> log)
 }
 
 Runtime::~Runtime() {
-  if (shared_->birthplace.here()) close();
+  if (shared_->fork_guard.same_process()) close();
 }
 
-Runtime::Answer Runtime::open() {
+FuturePtr Runtime::open() {
   return shared_->begin([](Engine& engine, const Promise& promise) { engine.open(promise); });
 }
 
-Runtime::Answer Runtime::start() {
+FuturePtr Runtime::start() {
   return shared_->ask([](Engine& engine) { engine.start(); });
 }
 
-Runtime::Answer Runtime::seal() {
+FuturePtr Runtime::seal() {
   return shared_->ask([](Engine& engine) { engine.seal(); });
 }
 
 void Runtime::close() {
-  shared_->birthplace.require_here();
+  shared_->fork_guard.require_same_process();
   std::call_once(shared_->closing,
                  [this] { shared_->post([](Engine& engine) { engine.close(); }); });
 }
 
-Runtime::Answer Runtime::stopped() const { return shared_->stopped; }
+FuturePtr Runtime::stopped() const { return shared_->stopped; }
 
 void Runtime::throw_if_failed() const {
   if (shared_->failed) std::ignore = shared_->failure->result();
 }
 
-Runtime::Answer Runtime::subscribe(const std::shared_ptr<Mailbox>& mailbox,
-                                   Subscription subscription) {
+FuturePtr Runtime::subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec spec) {
   mailbox->on_room([shared = std::weak_ptr(shared_), weak = std::weak_ptr(mailbox)] {
     if (const auto alive = shared.lock()) {
       alive->post([sink = weak.lock()](Engine& engine) { engine.hub().resume(*sink); });
     }
   });
-  return shared_->ask([mailbox, subscription = std::move(subscription)](Engine& engine) mutable {
-    engine.subscribe(mailbox, std::move(subscription));
+  return shared_->ask([mailbox, spec = std::move(spec)](Engine& engine) mutable {
+    engine.subscribe(mailbox, std::move(spec));
   });
 }
 
-Runtime::Answer Runtime::await_warm() {
+FuturePtr Runtime::await_warm() {
   return shared_->begin([](Engine& engine, const Promise& promise) { engine.await_warm(promise); });
 }
 
-Runtime::Answer Runtime::unsubscribe(const std::shared_ptr<Mailbox>& mailbox) {
+FuturePtr Runtime::unsubscribe(const std::shared_ptr<Mailbox>& mailbox) {
   return shared_->ask([mailbox](Engine& engine) { engine.hub().unsubscribe(*mailbox); });
 }
 
-Runtime::Answer Runtime::unsubscribe(std::string name) {
+FuturePtr Runtime::unsubscribe(std::string name) {
   return shared_->ask(
       [name = std::move(name)](Engine& engine) { return engine.hub().unsubscribe(name); });
 }
 
-Runtime::Answer Runtime::position(const std::shared_ptr<Mailbox>& mailbox) {
+FuturePtr Runtime::position(const std::shared_ptr<Mailbox>& mailbox) {
   const auto& streams = shared_->settings.hub.streams;
   if (const auto known = mailbox->known_position(streams.size())) {
-    Answer answer = make_fork_safe<Outcome>();
+    FuturePtr answer = make_fork_safe<Future>();
     answer->succeed(position_text(*known, streams));
     return answer;
   }
@@ -175,81 +174,81 @@ Runtime::Answer Runtime::position(const std::shared_ptr<Mailbox>& mailbox) {
   });
 }
 
-std::size_t Runtime::reach(std::string_view topic, std::string_view sender) const {
-  shared_->birthplace.require_here();
+std::size_t Runtime::count_subscribers(std::string_view topic, std::string_view sender) const {
+  shared_->fork_guard.require_same_process();
   throw_if_failed();
-  return shared_->hub.reach(topic, sender);
+  return shared_->hub.count_subscribers(topic, sender);
 }
 
-Runtime::Answer Runtime::publish(redis::Commands commands) {
+FuturePtr Runtime::publish(redis::Commands commands) {
   return shared_->begin(
       [commands = std::move(commands)](Engine& engine, const Promise& promise) mutable {
         engine.publish(std::move(commands), promise);
       });
 }
 
-void Runtime::dispatch(const Parcel& parcel) {
+void Runtime::dispatch(const LocalBatch& local_batch) {
   throw_if_failed();
-  if (!shared_->inbox->add(parcel)) return;
+  if (!shared_->inbox->add(local_batch)) return;
   shared_->post([&inbox = *shared_->inbox](Engine& engine) {
-    for (const Parcel& gathered : inbox.take()) engine.hub().dispatch(gathered);
+    for (const LocalBatch& gathered : inbox.take()) engine.hub().dispatch(gathered);
     inbox.delivered();
   });
 }
 
 std::shared_ptr<Inbox> Runtime::inbox() const { return shared_->inbox; }
 
-Runtime::Answer Runtime::sync() {
+FuturePtr Runtime::sync() {
   return shared_->ask([](Engine& /*engine*/) {});
 }
 
-Runtime::Answer Runtime::listen(std::int64_t id, Descriptor socket, web::Site site) {
+FuturePtr Runtime::listen(std::int64_t id, Descriptor socket, ServerConfig config) {
   return shared_->ask(
-      [id, socket = std::move(socket), site = std::move(site)](Engine& engine) mutable {
-        engine.listen(id, std::move(socket), std::move(site));
+      [id, socket = std::move(socket), config = std::move(config)](Engine& engine) mutable {
+        engine.listen(id, std::move(socket), std::move(config));
       });
 }
 
-void Runtime::admit(std::int64_t id, std::int64_t petition, std::optional<web::Grant> grant) {
-  shared_->post([id, petition, grant = std::move(grant)](Engine& engine) {
-    engine.admit(id, petition, grant);
+void Runtime::admit(std::int64_t id, std::int64_t auth_request, std::optional<Grant> grant) {
+  shared_->post([id, auth_request, grant = std::move(grant)](Engine& engine) {
+    engine.admit(id, auth_request, grant);
   });
 }
 
-Runtime::Answer Runtime::close_server(std::int64_t id) {
+FuturePtr Runtime::close_server(std::int64_t id) {
   return shared_->begin(
       [id](Engine& engine, const Promise& promise) { engine.close_server(id, promise); });
 }
 
-Runtime::Answer Runtime::adopt(std::int64_t server, Descriptor socket, web::Upgrade upgrade) {
+FuturePtr Runtime::adopt(std::int64_t server, Descriptor socket, Upgrade upgrade) {
   return shared_->ask(
       [server, socket = std::move(socket), upgrade = std::move(upgrade)](Engine& engine) mutable {
         engine.adopt(server, std::move(socket), std::move(upgrade));
       });
 }
 
-Runtime::Answer Runtime::control(const std::shared_ptr<web::Conversation>& conversation,
-                                 std::function<void(web::Controls&, const Promise&)> action) {
+FuturePtr Runtime::control(const std::shared_ptr<AppChannel>& app_channel,
+                           std::function<void(AppControls&, const Promise&)> action) {
   return shared_->begin(
-      [conversation, action = std::move(action)](Engine& /*engine*/, const Promise& promise) {
-        if (web::Controls* const socket = conversation->controls) {
+      [app_channel, action = std::move(action)](Engine& /*engine*/, const Promise& promise) {
+        if (AppControls* const socket = app_channel->controls) {
           socket->contain([&] { action(*socket, promise); });
         }
       });
 }
 
-Runtime::Answer Runtime::open_relay(std::int64_t id, web::Terms terms) {
-  return shared_->ask([id, terms = std::move(terms)](Engine& engine) mutable {
-    engine.open_relay(id, std::move(terms));
+FuturePtr Runtime::open_relay(std::int64_t id, ClientPolicy policy) {
+  return shared_->ask([id, policy = std::move(policy)](Engine& engine) mutable {
+    engine.open_relay(id, std::move(policy));
   });
 }
 
-Runtime::Answer Runtime::tell_relay(std::int64_t id, web::Message message) {
+FuturePtr Runtime::tell_relay(std::int64_t id, Message message) {
   return shared_->ask(
-      [id, message = std::move(message)](Engine& engine) { engine.relay(id).hear(message); });
+      [id, message = std::move(message)](Engine& engine) { engine.relay(id).receive(message); });
 }
 
-Runtime::Answer Runtime::pull_relay(std::int64_t id) {
+FuturePtr Runtime::pull_relay(std::int64_t id) {
   return shared_->begin(
       [id](Engine& engine, const Promise& promise) { engine.relay(id).pull(promise); });
 }
@@ -260,45 +259,46 @@ void Runtime::close_relay(std::int64_t id) {
 
 std::optional<std::string> Runtime::check_origin(std::string_view origin,
                                                  std::string_view host) const {
-  return shared_->guard.check_origin(origin, host);
+  return shared_->origin_policy.check_origin(origin, host);
 }
 
-Runtime::Answer Runtime::hire(std::int64_t id, Work work) {
-  const auto summon = [id, shared = std::weak_ptr(shared_)] {
+FuturePtr Runtime::start_consumer(std::int64_t id, ConsumerOptions options) {
+  const auto wake = [id, shared = std::weak_ptr(shared_)] {
     if (const auto alive = shared.lock()) {
       alive->post([id](Engine& engine) {
-        for (Member& member : engine.crew().members(id)) member.attend();
+        for (GroupConsumer& member : engine.consumers().consumers(id)) member.advance();
       });
     }
   };
   return shared_->begin(
-      [id, summon, work = std::move(work)](Engine& engine, const Promise& promise) {
-        engine.hire(id, work, summon, promise);
+      [id, wake, options = std::move(options)](Engine& engine, const Promise& promise) {
+        engine.start_consumer(id, options, wake, promise);
       });
 }
 
-Runtime::Answer Runtime::stop_reading(std::int64_t id) {
+FuturePtr Runtime::stop_reading(std::int64_t id) {
   return shared_->ask([id](Engine& engine) {
-    for (Member& member : engine.crew().members(id)) member.stop_reading();
+    for (GroupConsumer& member : engine.consumers().consumers(id)) member.stop_reading();
   });
 }
 
-Runtime::Answer Runtime::dismiss(std::int64_t id) {
-  return shared_->begin(
-      [id](Engine& engine, const Promise& promise) { engine.crew().dismiss(id, promise); });
+FuturePtr Runtime::stop_consumer(std::int64_t id) {
+  return shared_->begin([id](Engine& engine, const Promise& promise) {
+    engine.consumers().stop_consumer(id, promise);
+  });
 }
 
-Runtime::Answer Runtime::work_stats(std::int64_t id) {
-  return shared_->ask([id](Engine& engine) { return engine.crew().stats(id); });
+FuturePtr Runtime::consumer_stats(std::int64_t id) {
+  return shared_->ask([id](Engine& engine) { return engine.consumers().stats(id); });
 }
 
-Runtime::Answer Runtime::with_crew(std::function<void(Crew&, const Promise&)> action) {
+FuturePtr Runtime::with_consumers(std::function<void(Consumers&, const Promise&)> action) {
   return shared_->begin([action = std::move(action)](Engine& engine, const Promise& promise) {
-    action(engine.crew(), promise);
+    action(engine.consumers(), promise);
   });
 }
 
-Runtime::Answer Runtime::with_bookmark(std::function<void(Bookmark&, const Promise&)> action) {
+FuturePtr Runtime::with_bookmark(std::function<void(Bookmark&, const Promise&)> action) {
   return shared_->begin([action = std::move(action)](Engine& engine, const Promise& promise) {
     if (Bookmark* const bookmark = engine.bookmark()) {
       action(*bookmark, promise);
@@ -308,7 +308,7 @@ Runtime::Answer Runtime::with_bookmark(std::function<void(Bookmark&, const Promi
   });
 }
 
-Runtime::Answer Runtime::stats() {
+FuturePtr Runtime::stats() {
   return shared_->ask([](Engine& engine) { return engine.stats(); });
 }
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "hub/settings.hpp"
+#include "net/timeouts.hpp"
 #include "redis/address.hpp"
-#include "web/timeouts.hpp"
 
 namespace fanhub {
 
@@ -22,7 +22,7 @@ struct Settings {
   std::optional<std::int64_t> maxlen;
   std::vector<std::string> origins;
   std::vector<std::string> hosts;
-  web::Timeouts timeouts{};
+  Timeouts timeouts{};
 };
 
 }  // namespace fanhub

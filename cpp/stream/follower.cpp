@@ -21,13 +21,13 @@ constexpr std::size_t most_overlap_bytes = std::size_t{1} << 20;
 
 }  // namespace
 
-Follower::Follower(const Surroundings& around, std::span<const std::size_t> own)
-    : connection_(around.executor, around.address),
-      name_(around.address.name()),
-      streams_(around.streams),
-      log_(around.log),
-      pages_(connection_, around.streams),
-      timer_(around.executor) {
+Follower::Follower(const Dependencies& dependencies, std::span<const std::size_t> own)
+    : connection_(dependencies.executor, dependencies.address),
+      name_(dependencies.address.name()),
+      streams_(dependencies.streams),
+      log_(dependencies.log),
+      pages_(connection_, dependencies.streams),
+      timer_(dependencies.executor) {
   for (const std::size_t stream : own) states_.push_back({.stream = stream});
 }
 
@@ -38,32 +38,32 @@ Follower::State& Follower::state_of(std::size_t stream) {
 std::optional<std::string> Follower::outage() const {
   if (outage_) return outage_;
   for (const State& state : states_) {
-    if (state.misfit) return state.misfit;
+    if (state.wrong_type) return state.wrong_type;
   }
   return std::nullopt;
 }
 
 void Follower::probe(std::function<void(std::span<const Page>)> on_pages,
                      std::function<void(const Error&)> on_error) {
-  std::vector<Want> wants;
-  wants.reserve(states_.size());
+  std::vector<PageQuery> queries;
+  queries.reserve(states_.size());
   for (const State& state : states_) {
-    wants.push_back({.stream = state.stream, .after = {}, .count = 1});
+    queries.push_back({.stream = state.stream, .after = {}, .count = 1});
   }
   redis::Request request;
-  pages_.ask(request.commands, wants);
+  pages_.ask(request.commands, queries);
   request.on_error = [this, on_pages, on_error](const Error& error) {
-    if (const auto delay = is_temporary(error) ? patience_.after(error) : std::nullopt) {
+    if (const auto delay = is_temporary(error) ? retry_deadline_.after(error) : std::nullopt) {
       warn_of_outage(error);
       after(timer_, *delay, [this, on_pages, on_error] { probe(on_pages, on_error); });
     } else {
       on_error(error);
     }
   };
-  request.on_replies = [this, wants, on_pages = std::move(on_pages),
-                        on_error = std::move(on_error)](redis::Walker replies) {
-    const auto pages = pages_.read(replies, wants);
-    if (pages.size() < wants.size()) {
+  request.on_replies = [this, queries, on_pages = std::move(on_pages),
+                        on_error = std::move(on_error)](redis::ReplyReader replies) {
+    const auto pages = pages_.read(replies, queries);
+    if (pages.size() < queries.size()) {
       probe(on_pages, on_error);
       return;
     }
@@ -94,29 +94,30 @@ void Follower::ask(std::span<const Page> unrouted) {
   const bool sweep = states_.size() <= few_streams || now >= next_sweep_ || outage_ || owed_;
   if (sweep) next_sweep_ = now + block_time;
   // A key that is no stream would fail the blocking read for the others, if there are any.
-  const bool all_misfits = std::ranges::all_of(states_, [](auto& each) { return !!each.misfit; });
-  std::vector<Want> wants;
+  const bool all_wrong_type =
+      std::ranges::all_of(states_, [](auto& each) { return !!each.wrong_type; });
+  std::vector<PageQuery> queries;
   std::vector<std::string_view> words;
   std::vector<std::string> places;
   for (const State& state : states_) {
     const auto page = std::ranges::lower_bound(unrouted, state.stream, {}, &Page::stream);
     const bool is_unrouted = page != unrouted.end() && page->stream == state.stream;
-    const EntryId place = is_unrouted ? page->reach() : client_.position(state.stream);
+    const EntryId place = is_unrouted ? page->scanned_through() : client_.position(state.stream);
     if (sweep || state.active) {
-      wants.push_back({.stream = state.stream,
-                       .after = place,
-                       .count = 0,
-                       .overlap = place && place == state.newest});
+      queries.push_back({.stream = state.stream,
+                         .after = place,
+                         .count = 0,
+                         .overlap = place && place == state.newest});
     }
-    if (state.misfit && !all_misfits) continue;
+    if (state.wrong_type && !all_wrong_type) continue;
     words.emplace_back(streams_[state.stream]);
     places.push_back(place.text());
   }
   words.insert(words.end(), places.begin(), places.end());
   const auto active = static_cast<std::size_t>(std::ranges::count_if(states_, &State::active));
   const bool skims = client_.skims();
-  for (Want& want : wants) {
-    want.count = skims ? 1 : state_of(want.stream).size.count(std::max<std::size_t>(1, active));
+  for (PageQuery& query : queries) {
+    query.count = skims ? 1 : state_of(query.stream).size.count(std::max<std::size_t>(1, active));
   }
 
   // Redis runs what follows the blocking read as soon as that returns, and answers all at once.
@@ -125,29 +126,30 @@ void Follower::ask(std::span<const Page> unrouted) {
   redis::Request request;
   request.commands.add(
       std::array<std::string_view, 6>{"XREAD", "COUNT", "1", "BLOCK", block, "STREAMS"}, words);
-  pages_.ask(request.commands, wants);
+  pages_.ask(request.commands, queries);
   request.blocks = block_time;
-  request.on_replies = [this, wants = std::move(wants)](redis::Walker replies) {
-    receive(replies, wants);
+  request.on_replies = [this, queries = std::move(queries)](redis::ReplyReader replies) {
+    receive(replies, queries);
   };
   request.on_error = [this](const Error& error) { retry(error); };
   connection_.send(std::move(request));
 }
 
-void Follower::receive(redis::Walker replies, std::span<const Want> wants) {
-  redis::Walker woken = replies;
+void Follower::receive(redis::ReplyReader replies, std::span<const PageQuery> queries) {
+  redis::ReplyReader woken = replies;
   replies.skip();
   const std::span<Page> pages = pages_.read(
-      replies, wants,
-      [this](std::size_t stream, const Error& error) { note_misfit(state_of(stream), error); });
+      replies, queries,
+      [this](std::size_t stream, const Error& error) { note_wrong_type(state_of(stream), error); });
   // Before any page is counted as had, since this throws if the blocking read was refused.
-  std::vector<std::size_t> stirred;
-  const bool waited = read_woken(woken, stirred);
+  std::vector<std::size_t> woken_streams;
+  const bool waited = read_woken(woken, woken_streams);
   for (Page& page : pages) note_page(page);
-  owed_ = std::cmp_less(pages.size(), std::ranges::count_if(wants, [this](const Want& want) {
-                          return !state_of(want.stream).misfit;
-                        }));
-  for (const std::size_t stream : stirred) state_of(stream).active = true;
+  owed_ =
+      std::cmp_less(pages.size(), std::ranges::count_if(queries, [this](const PageQuery& query) {
+                      return !state_of(query.stream).wrong_type;
+                    }));
+  for (const std::size_t stream : woken_streams) state_of(stream).active = true;
   backoff_.reset();
   if (std::exchange(outage_, std::nullopt)) {
     log_.write(Level::warning, "recovered",
@@ -208,12 +210,12 @@ void Follower::note_page(Page& page) {
   } else if (state.passed != unknown_count) {
     state.passed += std::ssize(page.entries);
   }
-  state.misfit.reset();
+  state.wrong_type.reset();
   state.active = !page.entries.empty() || page.info.last < page.after;
   note_counters(page.info);
 }
 
-bool Follower::read_woken(redis::Walker& replies, std::vector<std::size_t>& stirred) {
+bool Follower::read_woken(redis::ReplyReader& replies, std::vector<std::size_t>& woken_streams) {
   if (const auto error = replies.error()) {
     // TRYAGAIN: the slot is moving, and only some of these streams have gone.
     if (!error->starts_with("WRONGTYPE") && !error->starts_with("TRYAGAIN")) {
@@ -227,15 +229,15 @@ bool Follower::read_woken(redis::Walker& replies, std::vector<std::size_t>& stir
     const auto state =
         std::ranges::find(states_, replies.text(),
                           [this](const State& each) -> auto& { return streams_[each.stream]; });
-    if (state != states_.end()) stirred.push_back(state->stream);
+    if (state != states_.end()) woken_streams.push_back(state->stream);
     replies.skip();
   }
   return true;
 }
 
-void Follower::note_misfit(State& state, const Error& error) {
+void Follower::note_wrong_type(State& state, const Error& error) {
   state.active = false;
-  if (std::exchange(state.misfit, error.what())) return;
+  if (std::exchange(state.wrong_type, error.what())) return;
   ++outages_;
   warn_of_outage(error);
 }

@@ -8,12 +8,12 @@
 #include <string>
 #include <vector>
 
-#include "base/log.hpp"
 #include "redis/connection.hpp"
-#include "stream/pace.hpp"
+#include "stream/backoff.hpp"
 #include "stream/page_size.hpp"
 #include "stream/pages.hpp"
-#include "stream/patience.hpp"
+#include "stream/retry_deadline.hpp"
+#include "sync/log.hpp"
 
 namespace fanhub::stream {
 
@@ -23,14 +23,14 @@ class Follower {
   struct Client {
     /// Where to read on from.
     std::function<EntryId(std::size_t stream)> position;
-    /// Whether the position will be the page's `reach` once the page has been passed on.
+    /// Whether the position will be the page's `scanned_through` once the page has been passed on.
     std::function<bool(const Page& page)> continues;
     std::function<void(const Page& page)> on_page;
     /// Whether it is enough for now to know where the streams end. Pages then have one entry.
     std::function<bool()> skims;
   };
 
-  struct Surroundings {
+  struct Dependencies {
     Executor executor;
     redis::Address address;
     std::span<const std::string> streams;
@@ -38,7 +38,7 @@ class Follower {
   };
 
   /// `own` are the numbers of its streams, in ascending order.
-  Follower(const Surroundings& around, std::span<const std::size_t> own);
+  Follower(const Dependencies& dependencies, std::span<const std::size_t> own);
 
   /// Learns the state of its streams. It tries again only while Redis refuses for now.
   void probe(std::function<void(std::span<const Page>)> on_pages,
@@ -69,18 +69,18 @@ class Follower {
     /// It has had entries lately, or is known to have some.
     bool active = true;
     /// Its key has become something other than a stream.
-    std::optional<std::string> misfit{};
+    std::optional<std::string> wrong_type{};
   };
 
   State& state_of(std::size_t stream);
   void ask(std::span<const Page> unrouted);
-  void receive(redis::Walker replies, std::span<const Want> wants);
+  void receive(redis::ReplyReader replies, std::span<const PageQuery> queries);
   /// Whether the server has gone another way than the one that gave the entry before the page.
   static bool has_forked(const State& state, const Page& page);
   void note_page(Page& page);
   /// Appends the streams that woke the blocking read. Returns false if that did not wait.
-  bool read_woken(redis::Walker& replies, std::vector<std::size_t>& stirred);
-  void note_misfit(State& state, const Error& error);
+  bool read_woken(redis::ReplyReader& replies, std::vector<std::size_t>& woken_streams);
+  void note_wrong_type(State& state, const Error& error);
   void warn_of_outage(const Error& error);
   void note_counters(const StreamInfo& info);
   void retry(const Error& error);
@@ -95,7 +95,7 @@ class Follower {
   Clock::time_point next_sweep_;
   Timer timer_;
   Backoff backoff_;
-  Patience patience_;
+  RetryDeadline retry_deadline_;
   /// A page was dropped, and is to be asked for again at once.
   bool owed_ = false;
   std::optional<std::string> outage_;

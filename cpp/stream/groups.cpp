@@ -5,7 +5,7 @@
 
 namespace fanhub::stream {
 
-std::optional<GroupPlace> find_group(redis::Walker& replies, std::string_view group) {
+std::optional<GroupPlace> find_group(redis::ReplyReader& replies, std::string_view group) {
   std::optional<GroupPlace> found;
   const auto error = replies.error();
   if (error && !error->starts_with("ERR no such key")) throw redis::refusal(*error);
@@ -35,7 +35,7 @@ void read_group(redis::Connection& connection, const std::string& key, const std
   redis::Request request;
   request.commands.add({"XINFO", "GROUPS", key});
   request.on_error = std::move(on_error);
-  request.on_replies = [group, on_place = std::move(on_place)](redis::Walker replies) {
+  request.on_replies = [group, on_place = std::move(on_place)](redis::ReplyReader replies) {
     on_place(find_group(replies, group));
   };
   connection.send(std::move(request));
@@ -56,7 +56,7 @@ void write_group(redis::Connection& connection, const std::string& key, const st
   if (move)
     request.commands.add(std::vector<std::string_view>{"XGROUP", "SETID", key, group, id}, counter);
   request.on_error = std::move(on_error);
-  request.on_replies = [move, on_done = std::move(on_done)](redis::Walker replies) {
+  request.on_replies = [move, on_done = std::move(on_done)](redis::ReplyReader replies) {
     const auto error = replies.error();
     if (error && !error->starts_with("BUSYGROUP")) throw redis::refusal(*error);
     if (!error) replies.skip();

@@ -17,7 +17,7 @@ struct GroupPlace {
 };
 
 /// Reads the reply to XINFO GROUPS.
-std::optional<GroupPlace> find_group(redis::Walker& replies, std::string_view group);
+std::optional<GroupPlace> find_group(redis::ReplyReader& replies, std::string_view group);
 
 /// The answer is empty if there is no such group or stream.
 void read_group(redis::Connection& connection, const std::string& key, const std::string& group,

@@ -5,16 +5,16 @@
 #include <utility>
 #include <vector>
 
-#include "redis/slots.hpp"
+#include "redis/cluster/slots.hpp"
 
 namespace fanhub::stream {
 
 LiveReader::LiveReader(const Executor& executor, const redis::Address& address,
                        std::span<const std::string> streams, Log& log)
-    : around_{.executor = executor, .address = address, .streams = streams, .log = log} {
+    : dependencies_{.executor = executor, .address = address, .streams = streams, .log = log} {
   std::vector<std::size_t> all(streams.size());
   std::iota(all.begin(), all.end(), 0);
-  followers_.emplace_back(around_, all);
+  followers_.emplace_back(dependencies_, all);
 }
 
 void LiveReader::probe(std::function<void(std::span<const Page>)> on_pages,
@@ -24,12 +24,12 @@ void LiveReader::probe(std::function<void(std::span<const Page>)> on_pages,
 
 void LiveReader::start(const Client& client) {
   std::map<redis::Slot, std::vector<std::size_t>> slots;
-  for (std::size_t i = 0; i < around_.streams.size(); ++i) {
-    slots[redis::slot_of(around_.streams[i])].push_back(i);
+  for (std::size_t i = 0; i < dependencies_.streams.size(); ++i) {
+    slots[redis::slot_of(dependencies_.streams[i])].push_back(i);
   }
   if (followers_.front().clustered() && slots.size() > followers_.size()) {
     followers_.clear();
-    for (const auto& [slot, streams] : slots) followers_.emplace_back(around_, streams);
+    for (const auto& [slot, streams] : slots) followers_.emplace_back(dependencies_, streams);
   }
   for (Follower& follower : followers_) follower.start(client);
 }

@@ -31,7 +31,7 @@ class LiveReader {
   [[nodiscard]] std::int64_t outages() const;
 
  private:
-  Follower::Surroundings around_;
+  Follower::Dependencies dependencies_;
   std::list<Follower> followers_;
 };
 

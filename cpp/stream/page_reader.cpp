@@ -66,13 +66,13 @@ void PageReader::ask() {
 }
 
 void PageReader::ask(const Job& job) {
-  const std::array wants{
-      Want{.stream = job.stream, .after = job.after, .count = sizes_[job.stream].count()}};
+  const std::array queries{
+      PageQuery{.stream = job.stream, .after = job.after, .count = sizes_[job.stream].count()}};
   redis::Request request;
-  pages_.ask(request.commands, wants);
-  request.on_replies = [this, wants, job, asked = Clock::now()](redis::Walker replies) {
+  pages_.ask(request.commands, queries);
+  request.on_replies = [this, queries, job, asked = Clock::now()](redis::ReplyReader replies) {
     const auto answered = Clock::now();
-    const auto pages = pages_.read(replies, wants);
+    const auto pages = pages_.read(replies, queries);
     // A larger page may reach the stream's end, and then a loss is told before any record.
     if (pages.empty() || sizes_[job.stream].observe(pages.front(), job.passed)) {
       ask(job);
@@ -98,7 +98,7 @@ void PageReader::ask_tail() {
   TailJob& job = *place;
   redis::Request request;
   job.tail.ask(request.commands, most_entries);
-  request.on_replies = [this, place, &job, asked = Clock::now()](redis::Walker replies) {
+  request.on_replies = [this, place, &job, asked = Clock::now()](redis::ReplyReader replies) {
     const auto answered = Clock::now();
     const bool wanted = job.on_entries(job.tail.read(replies, /*unhurried=*/true));
     job.failures = 0;

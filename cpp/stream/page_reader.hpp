@@ -7,12 +7,12 @@
 #include <span>
 #include <string>
 
-#include "base/log.hpp"
 #include "redis/connection.hpp"
-#include "stream/pace.hpp"
+#include "stream/backoff.hpp"
 #include "stream/page_size.hpp"
 #include "stream/pages.hpp"
 #include "stream/tail.hpp"
+#include "sync/log.hpp"
 
 namespace fanhub::stream {
 

@@ -55,7 +55,7 @@ std::int64_t entries_after(const Page& page, std::int64_t passed) {
   if (info.counted() && passed != unknown_count) {
     return std::min(others, info.added - passed - std::ssize(page.entries));
   }
-  const double share = static_cast<double>(info.last.ms - page.reach().ms) /
+  const double share = static_cast<double>(info.last.ms - page.scanned_through().ms) /
                        static_cast<double>(info.last.ms - info.first.ms);
   return static_cast<std::int64_t>(share * static_cast<double>(others));
 }
@@ -106,7 +106,7 @@ void PageSize::forget() {
 }
 
 void PageSize::move_to(EntryId after) {
-  if (after == reach_) return;
+  if (after == scanned_through_) return;
   end_.reset();
   if (cautious_) wanted_ = fewest;
 }
@@ -116,11 +116,11 @@ bool PageSize::observe(const Page& page, std::int64_t passed) {
     observe(page.entries, /*at_end=*/true);
     end_ = {.added = page.info.added, .blocks = page.info.blocks};
     stored_bytes_ = 0;
-    reach_ = page.info.last;
+    scanned_through_ = page.info.last;
     cautious_ = true;
     return false;
   }
-  reach_ = page.reach();
+  scanned_through_ = page.scanned_through();
   const bool guessed = wanted_ == fewest && page.entries.size() == fewest;
   observe(page.entries, page.info,
           {.entries = entries_after(page, passed), .far_bytes = page.info.last_bytes});

@@ -48,10 +48,10 @@ class PageSize {
   std::size_t wanted_ = fewest;
   std::size_t entry_bytes_ = 1;
   double stored_bytes_ = 0;
-  EntryId reach_;
+  EntryId scanned_through_;
   /// The stream is not known to be free of large entries.
   bool cautious_ = true;
-  /// The stream's figures when it was last read to its end. Only what has come since is unread.
+  /// The stream's stats when it was last read to its end. Only what has come since is unread.
   struct End {
     std::int64_t added;
     std::int64_t blocks;

@@ -3,28 +3,28 @@
 #include <boost/container_hash/hash.hpp>
 #include <utility>
 
-#include "record/json_writer.hpp"
-#include "redis/greeting.hpp"
+#include "record/quote.hpp"
+#include "redis/hello.hpp"
 
 namespace fanhub::stream {
 namespace {
 
 using Type = redis::Replies::Type;
 
-EntryId read_id(redis::Walker& replies) {
+EntryId read_id(redis::ReplyReader& replies) {
   return EntryId::parse(replies.text()).value_or(EntryId{});
 }
 
-std::size_t count_of(const Want& want) { return want.count + (want.overlap ? 1 : 0); }
+std::size_t count_of(const PageQuery& query) { return query.count + (query.overlap ? 1 : 0); }
 
 Error not_a_stream(std::string_view key) {
   return {Fault::redis, "the key " + quote(key) + " is not a stream (WRONGTYPE)"};
 }
 
 /// Reads the reply to HELLO, which a proxy may refuse.
-bool read_is_replica(redis::Walker& replies) {
+bool read_is_replica(redis::ReplyReader& replies) {
   if (replies.error()) return false;
-  const bool replica = redis::read_greeting(replies).role != "master";
+  const bool replica = redis::read_hello(replies).role != "master";
   replies.skip();
   return replica;
 }
@@ -40,7 +40,7 @@ std::size_t fingerprint_of(std::span<const std::string_view> words) {
   return hash;
 }
 
-std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out) {
+std::size_t read_entries(redis::ReplyReader& replies, std::vector<Entry>& out) {
   const std::size_t count = replies.array();
   bool cut = false;
   for (std::size_t i = 0; i < count; ++i) {
@@ -53,14 +53,14 @@ std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out) {
   return count;
 }
 
-void Pages::ask(redis::Commands& commands, std::span<const Want> wants) const {
+void Pages::ask(redis::Commands& commands, std::span<const PageQuery> queries) const {
   if (asks_role_) commands.add({"HELLO", "2"});
-  for (const Want& want : wants) {
-    const std::string& key = streams_[want.stream];
+  for (const PageQuery& query : queries) {
+    const std::string& key = streams_[query.stream];
     if (transactions_) commands.add({"MULTI"});
     commands.add({"XINFO", "STREAM", key});
-    commands.add({"XREAD", "COUNT", std::to_string(count_of(want)), "STREAMS", key,
-                  (want.overlap ? want.after.previous() : want.after).text()});
+    commands.add({"XREAD", "COUNT", std::to_string(count_of(query)), "STREAMS", key,
+                  (query.overlap ? query.after.previous() : query.after).text()});
     if (transactions_) {
       commands.add({"EXEC"});
     } else {
@@ -69,7 +69,7 @@ void Pages::ask(redis::Commands& commands, std::span<const Want> wants) const {
   }
 }
 
-bool Pages::enter_transaction(redis::Walker& replies) {
+bool Pages::enter_transaction(redis::ReplyReader& replies) {
   // MULTI's reply, then one for each command that it queued.
   for (int i = 0; i < 3; ++i) {
     const auto refused = replies.error();
@@ -86,23 +86,24 @@ bool Pages::enter_transaction(redis::Walker& replies) {
   return true;
 }
 
-std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants,
-                            const std::function<void(std::size_t, const Error&)>& on_misfit) {
+std::span<Page> Pages::read(redis::ReplyReader& replies, std::span<const PageQuery> queries,
+                            const std::function<void(std::size_t, const Error&)>& on_wrong_type) {
   entries_.clear();
   pages_.clear();
   std::vector<std::pair<std::size_t, std::size_t>> extents;
   const bool knows_role = std::exchange(asks_role_, false);
   const bool replica = knows_role && read_is_replica(replies);
-  for (const Want& want : wants) {
+  for (const PageQuery& query : queries) {
     if (transactions_ && !enter_transaction(replies)) return {};
-    if (on_misfit && redis::Walker(replies).error().value_or("").starts_with("WRONGTYPE")) {
-      on_misfit(want.stream, not_a_stream(streams_[want.stream]));
+    if (on_wrong_type &&
+        redis::ReplyReader(replies).error().value_or("").starts_with("WRONGTYPE")) {
+      on_wrong_type(query.stream, not_a_stream(streams_[query.stream]));
       for (int left = transactions_ ? 2 : 3; left > 0; --left) replies.skip();
       continue;
     }
-    Page page{.stream = want.stream,
-              .after = want.after,
-              .info = read_info(replies, streams_[want.stream]),
+    Page page{.stream = query.stream,
+              .after = query.after,
+              .info = read_info(replies, streams_[query.stream]),
               .entries = {}};
     std::size_t first = entries_.size();
     std::size_t sent = 0;
@@ -112,14 +113,15 @@ std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants,
       sent = read_entries(replies, entries_);
     }
     std::size_t kept = entries_.size() - first;
-    page.at_end = kept == sent && (sent < count_of(want) || entries_.back().id() == page.info.last);
-    if (want.overlap && kept > 0 && entries_[first].id() == want.after) {
+    page.at_end =
+        kept == sent && (sent < count_of(query) || entries_.back().id() == page.info.last);
+    if (query.overlap && kept > 0 && entries_[first].id() == query.after) {
       page.overlap = entries_[first++];
       --kept;
     }
-    if (!transactions_ && read_info(replies, streams_[want.stream]) != page.info) continue;
+    if (!transactions_ && read_info(replies, streams_[query.stream]) != page.info) continue;
     // On a Cluster, only masters are read.
-    if (page.info.last < want.after && !connection_.clustered()) {
+    if (page.info.last < query.after && !connection_.clustered()) {
       asks_role_ = true;
       if (!knows_role) continue;
       page.short_replica = page.may_be_late = replica;
@@ -133,7 +135,7 @@ std::span<Page> Pages::read(redis::Walker& replies, std::span<const Want> wants,
   return pages_;
 }
 
-StreamInfo read_info(redis::Walker& replies, std::string_view key) {
+StreamInfo read_info(redis::ReplyReader& replies, std::string_view key) {
   if (const auto error = replies.error()) {
     if (error->starts_with("ERR no such key")) return {};
     if (!error->starts_with("WRONGTYPE")) throw redis::refusal(*error);

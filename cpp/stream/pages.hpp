@@ -13,7 +13,7 @@
 
 namespace fanhub::stream {
 
-struct Want {
+struct PageQuery {
   std::size_t stream;
   EntryId after;
   std::size_t count;
@@ -26,10 +26,10 @@ std::size_t fingerprint_of(std::span<const std::string_view> words);
 
 /// Appends an array of entries to `out`, stopping at one that did not fit the reply's memory.
 /// Returns how many Redis sent.
-std::size_t read_entries(redis::Walker& replies, std::vector<Entry>& out);
+std::size_t read_entries(redis::ReplyReader& replies, std::vector<Entry>& out);
 
 /// Reads the reply to XINFO STREAM.
-StreamInfo read_info(redis::Walker& replies, std::string_view key);
+StreamInfo read_info(redis::ReplyReader& replies, std::string_view key);
 
 /// Asks Redis for pages and reads its answers. A page must show its entries and its stream's
 /// counters at one instant. MULTI ensures that; where that is refused, to a read-only user or by a
@@ -43,16 +43,16 @@ class Pages {
   Pages(const redis::Connection& connection, std::span<const std::string> streams)
       : connection_(connection), streams_(streams) {}
 
-  void ask(redis::Commands& commands, std::span<const Want> wants) const;
+  void ask(redis::Commands& commands, std::span<const PageQuery> queries) const;
   /// A want may get no page, and must then be asked for again. The pages last until the next
   /// call, and no longer than the replies. A key that is no stream throws, unless there is an
-  /// `on_misfit` to hear of it.
-  std::span<Page> read(redis::Walker& replies, std::span<const Want> wants,
-                       const std::function<void(std::size_t, const Error&)>& on_misfit = {});
+  /// `on_wrong_type` to hear of it.
+  std::span<Page> read(redis::ReplyReader& replies, std::span<const PageQuery> queries,
+                       const std::function<void(std::size_t, const Error&)>& on_wrong_type = {});
 
  private:
   /// Moves to the transaction's results. Returns false if transactions are refused.
-  bool enter_transaction(redis::Walker& replies);
+  bool enter_transaction(redis::ReplyReader& replies);
 
   const redis::Connection& connection_;
   std::span<const std::string> streams_;

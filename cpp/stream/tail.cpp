@@ -12,7 +12,7 @@ void Tail::ask(redis::Commands& commands, std::size_t most) const {
                 std::to_string(std::min({size_.count(), left_, most}))});
 }
 
-std::span<const Entry> Tail::read(redis::Walker& replies, bool unhurried) {
+std::span<const Entry> Tail::read(redis::ReplyReader& replies, bool unhurried) {
   const StreamInfo info = info_ ? *info_ : read_info(replies, key_);
   entries_.clear();
   read_entries(replies, entries_);

@@ -25,7 +25,7 @@ class Tail {
   void ask(redis::Commands& commands, std::size_t most) const;
   /// The entries, newest first. They last until the next call, and no longer than the replies.
   /// `unhurried` is as in PageSize::Outlook.
-  std::span<const Entry> read(redis::Walker& replies, bool unhurried);
+  std::span<const Entry> read(redis::ReplyReader& replies, bool unhurried);
   void fail(const Error& error) { size_.observe(error); }
 
   [[nodiscard]] bool done() const { return !from_ || left_ == 0; }

@@ -21,7 +21,7 @@ void add_entry(redis::Commands& commands, std::string_view key, const Entry& ent
 void write_entries(redis::Connection& connection, redis::Commands commands,
                    const Promise& promise) {
   const std::size_t count = commands.count();
-  const auto on_replies = [promise, count](redis::Walker replies) {
+  const auto on_replies = [promise, count](redis::ReplyReader replies) {
     std::vector<std::string> ids;
     ids.reserve(count);
     std::optional<Error> refusal;

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string_view>
 
-#include "base/outcome.hpp"
 #include "record/entry.hpp"
 #include "redis/commands.hpp"
+#include "sync/future.hpp"
 
 namespace fanhub::redis {
 class Connection;

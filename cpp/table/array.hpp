@@ -85,7 +85,7 @@ enum class Type : std::uint8_t {
   integer,
   natural,  ///< Unsigned, for integers that need all 64 bits.
   real,
-  moment,
+  timestamp,
   text,
   binary,
 };
@@ -112,7 +112,7 @@ struct Table {
   std::vector<std::shared_ptr<Array>> own;
   std::vector<std::shared_ptr<Array>> fields;
   /// What its user must be warned of.
-  std::vector<std::string> doubts;
+  std::vector<std::string> warnings;
 };
 
 }  // namespace fanhub::table

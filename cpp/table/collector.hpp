@@ -6,7 +6,7 @@
 
 namespace fanhub::table {
 
-/// Makes something of records: a table, a tally, a chart's lines.
+/// Makes something of records: a table, a summary, a chart's lines.
 class Collector {
  public:
   virtual ~Collector() = default;

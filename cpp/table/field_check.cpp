@@ -1,6 +1,6 @@
 #include "table/field_check.hpp"
 
-#include "record/json_writer.hpp"
+#include "record/quote.hpp"
 
 namespace fanhub::table {
 namespace {
@@ -27,18 +27,18 @@ void FieldCheck::look_in(std::span<const Field> fields) {
   }
 }
 
-std::vector<std::string> FieldCheck::doubts() const {
+std::vector<std::string> FieldCheck::warnings() const {
   if (names_.empty()) return {};
   std::string list;
   for (const std::string& name : names_) list += (list.empty() ? "" : ", ") + quote(name);
-  std::vector<std::string> doubts;
-  doubts.reserve(unseen_.size());
+  std::vector<std::string> warnings;
+  warnings.reserve(unseen_.size());
   for (const Expected& expected : unseen_) {
-    doubts.push_back(expected.option + '=' + quote(expected.field) +
-                     " names no field of the records, whose fields " +
-                     (names_.size() > most_names ? "include " : "are ") + list);
+    warnings.push_back(expected.option + '=' + quote(expected.field) +
+                       " names no field of the records, whose fields " +
+                       (names_.size() > most_names ? "include " : "are ") + list);
   }
-  return doubts;
+  return warnings;
 }
 
 }  // namespace fanhub::table

@@ -25,7 +25,7 @@ class FieldCheck {
   /// Whether every field has been seen.
   [[nodiscard]] bool passed() const { return unseen_.empty(); }
   /// One for each field that is missing. There are none before the first record.
-  [[nodiscard]] std::vector<std::string> doubts() const;
+  [[nodiscard]] std::vector<std::string> warnings() const;
 
  private:
   struct Expected {

@@ -18,9 +18,9 @@ std::size_t with_slack(std::size_t bytes) { return std::max(bytes, spare_bytes) 
 /// Tells the ages of records that it is shown newest first.
 class Ages {
  public:
-  explicit Ages(Moment present) : present_(present) {}
+  explicit Ages(Timestamp present) : present_(present) {}
 
-  Moment next(std::string_view topic, Moment arrival, Moment time) {
+  Timestamp next(std::string_view topic, Timestamp arrival, Timestamp time) {
     auto clock = clocks_.find(topic);
     if (clock == clocks_.end()) clock = clocks_.emplace(topic, time).first;
     clock->second = std::max(clock->second, time);
@@ -28,21 +28,22 @@ class Ages {
   }
 
  private:
-  Moment present_;
-  TextMap<Moment> clocks_;
+  Timestamp present_;
+  TextMap<Timestamp> clocks_;
 };
 
 }  // namespace
 
-Window::Window(Shape shape) : builder_(std::move(shape), 0), evict_above_(with_slack(0)) {}
+Window::Window(TableOptions options)
+    : builder_(std::move(options), 0), evict_above_(with_slack(0)) {}
 
-void Window::resize(Moment span, std::size_t most_rows) {
+void Window::resize(Timestamp span, std::size_t most_rows) {
   span_ = std::max(span_, span);
   most_rows_ = std::max(most_rows_, most_rows);
 }
 
 void Window::add(const Record& record) {
-  const Moment arrival = arrival_of(record);
+  const Timestamp arrival = arrival_of(record);
   backfill_ = std::max(backfill_, created_ - arrival);
   rows_.push_back(
       {.offset = records_.size(),
@@ -61,7 +62,7 @@ void Window::each(const Visit& visit) {
   }
 }
 
-Table Window::table(Moment span, std::size_t most_rows) {
+Table Window::table(Timestamp span, std::size_t most_rows) {
   // A feed that has slowed down would otherwise hold a burst's memory for long.
   if (records_.size() > with_slack(0) && now() - evicted_at_ > std::max(span_, backfill_)) evict();
 
@@ -72,10 +73,10 @@ Table Window::table(Moment span, std::size_t most_rows) {
   }
   Table table = builder_.take();
   if (rows.size() > most_rows) {
-    table.doubts.push_back("the window lacks its oldest rows: the span has more than max_rows=" +
-                           std::to_string(most_rows));
+    table.warnings.push_back("the window lacks its oldest rows: the span has more than max_rows=" +
+                             std::to_string(most_rows));
   } else if (has_lost_within(span)) {
-    table.doubts.push_back(
+    table.warnings.push_back(
         "the window lacks its oldest rows, which it has dropped: it keeps the longest span that "
         "has been asked for, in at most max_rows=" +
         std::to_string(most_rows_) + " and " + std::to_string(most_kept_bytes >> 20) + " MiB");
@@ -85,8 +86,8 @@ Table Window::table(Moment span, std::size_t most_rows) {
 
 Packed Window::packed(const Row& row) const { return Packed(records_.view().data() + row.offset); }
 
-std::vector<const Window::Row*> Window::select(Moment span, std::size_t most_rows) const {
-  const Moment present = now();
+std::vector<const Window::Row*> Window::select(Timestamp span, std::size_t most_rows) const {
+  const Timestamp present = now();
   Ages ages(present);
   std::vector<const Row*> rows;
   for (const Row& row : std::views::reverse(rows_)) {
@@ -99,14 +100,14 @@ std::vector<const Window::Row*> Window::select(Moment span, std::size_t most_row
 void Window::evict() {
   evicted_at_ = now();
   Ages teller(evicted_at_);
-  std::vector<Moment> ages(rows_.size());
+  std::vector<Timestamp> ages(rows_.size());
   for (std::size_t i = rows_.size(); i-- > 0;) {
     ages[i] = teller.next(packed(rows_[i]).topic(), rows_[i].arrival, rows_[i].time);
   }
   const std::vector<bool> kept = choose_kept(ages);
 
-  Moment least_age = std::numeric_limits<Moment>::max();
-  std::optional<Moment> last_arrival;
+  Timestamp least_age = std::numeric_limits<Timestamp>::max();
+  std::optional<Timestamp> last_arrival;
   for (std::size_t i = 0; i < rows_.size(); ++i) {
     if (kept[i]) continue;
     least_age = std::min(least_age, ages[i]);
@@ -119,7 +120,7 @@ void Window::evict() {
   evict_above_ = with_slack(records_.size());
 }
 
-std::vector<bool> Window::choose_kept(const std::vector<Moment>& ages) const {
+std::vector<bool> Window::choose_kept(const std::vector<Timestamp>& ages) const {
   std::vector<bool> kept(rows_.size());
   std::size_t rows = 0;
   std::size_t bytes = 0;
@@ -162,20 +163,20 @@ void Window::compact(const std::vector<bool>& kept) {
   }
 }
 
-void Window::note_loss(Moment age, Moment arrival) {
+void Window::note_loss(Timestamp age, Timestamp arrival) {
   // Every span that reaches a loss that is older in both ways reaches this one too.
   std::erase_if(losses_,
                 [=](const auto& old) { return old.first >= age && old.second <= arrival; });
   losses_.emplace(age, arrival);
   if (losses_.size() > most_losses) {
     const auto oldest = losses_.extract(std::prev(losses_.end()));
-    Moment& next = losses_.rbegin()->second;
+    Timestamp& next = losses_.rbegin()->second;
     next = std::max(next, oldest.mapped());
   }
 }
 
-bool Window::has_lost_within(Moment span) const {
-  const Moment oldest = now() - span;
+bool Window::has_lost_within(Timestamp span) const {
+  const Timestamp oldest = now() - span;
   return std::ranges::any_of(
       losses_, [=](const auto& loss) { return loss.first <= span && loss.second >= oldest; });
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "record/packed.hpp"
-#include "table/builder.hpp"
+#include "table/table_builder.hpp"
 
 namespace fanhub::table {
 
@@ -20,48 +20,48 @@ namespace fanhub::table {
 class Window final : public Collector {
  public:
   /// Gets a record, its own time, and how many more records will follow.
-  using Visit = std::function<void(const Record&, Moment, std::size_t)>;
+  using Visit = std::function<void(const Record&, Timestamp, std::size_t)>;
 
-  explicit Window(Shape shape);
+  explicit Window(TableOptions options);
 
   /// From now on it keeps at least this much. It never shrinks.
-  void resize(Moment span, std::size_t most_rows);
+  void resize(Timestamp span, std::size_t most_rows);
   void add(const Record& record) override;
   /// Visits the records of the longest span, in order.
   void each(const Visit& visit);
   /// The newest records that are no older than `span`.
-  Table table(Moment span, std::size_t most_rows);
+  Table table(Timestamp span, std::size_t most_rows);
 
  private:
   struct Row {
     std::size_t offset;
-    Moment arrival;
-    Moment time;
+    Timestamp arrival;
+    Timestamp time;
     /// The latest arrival of this row and those before it.
-    Moment high_water;
+    Timestamp high_water;
   };
 
   [[nodiscard]] Packed packed(const Row& row) const;
   /// At most `most_rows` of the span's rows, newest first.
-  [[nodiscard]] std::vector<const Row*> select(Moment span, std::size_t most_rows) const;
+  [[nodiscard]] std::vector<const Row*> select(Timestamp span, std::size_t most_rows) const;
   void evict();
-  [[nodiscard]] std::vector<bool> choose_kept(const std::vector<Moment>& ages) const;
+  [[nodiscard]] std::vector<bool> choose_kept(const std::vector<Timestamp>& ages) const;
   void compact(const std::vector<bool>& kept);
-  void note_loss(Moment age, Moment arrival);
-  [[nodiscard]] bool has_lost_within(Moment span) const;
+  void note_loss(Timestamp age, Timestamp arrival);
+  [[nodiscard]] bool has_lost_within(Timestamp span) const;
 
-  Builder builder_;
-  Moment span_ = 0;
+  TableBuilder builder_;
+  Timestamp span_ = 0;
   std::size_t most_rows_ = 0;
-  const Moment created_ = now();
+  const Timestamp created_ = now();
   /// How long before `created_` the oldest record arrived.
-  Moment backfill_ = 0;
+  Timestamp backfill_ = 0;
   Bytes records_;
   std::deque<Row> rows_;
-  Moment evicted_at_ = created_;
+  Timestamp evicted_at_ = created_;
   std::size_t evict_above_;
   /// For each eviction, the least age and the latest arrival of the rows that it dropped.
-  std::map<Moment, Moment> losses_;
+  std::map<Timestamp, Timestamp> losses_;
 };
 
 }  // namespace fanhub::table

@@ -4,7 +4,7 @@ from collections.abc import Mapping as _Mapping
 
 from fanhub._bus import AsyncReply, Bus, Reply
 from fanhub._core import Event, __version__
-from fanhub._demo import demo, demo_async
+from fanhub._demo.run import demo, demo_async
 from fanhub._errors import (
     AccessError,
     BusError,
@@ -26,14 +26,14 @@ from fanhub._errors import (
     TimedOutError,
     UnknownOutcomeError,
 )
+from fanhub._groups.workers import Worker
 from fanhub._hub import Hub, connect, connect_async
+from fanhub._options.subscription import ALL, Prefix
 from fanhub._queue.deferred import DeferredQueue
-from fanhub._queue.workers import Worker
-from fanhub._request import ALL, Prefix
 from fanhub._server.access import Grant, Request
 from fanhub._server.server import Server
 from fanhub._server.tokens import Jwt
-from fanhub._subscription import Subscription
+from fanhub._subscribe.subscription import Subscription
 from fanhub._tables.chart import Chart
 from fanhub._tables.replay import Replay
 

@@ -112,18 +112,18 @@ inline bool catch_up(Hub& hub, std::span<const FakeStream> streams, std::size_t 
   return true;
 }
 
-inline Subscription subscription_to(std::vector<std::string> topics,
-                                    std::vector<std::string> prefixes = {}) {
-  Subscription subscription;
-  subscription.interest.topics = Selector(std::move(topics), std::move(prefixes));
-  subscription.interest.format = pack;
-  return subscription;
+inline SubscriptionSpec spec_to(std::vector<std::string> topics,
+                                std::vector<std::string> prefixes = {}) {
+  SubscriptionSpec spec;
+  spec.feed_key.topics = Selector(std::move(topics), std::move(prefixes));
+  spec.feed_key.format = pack;
+  return spec;
 }
 
-inline std::shared_ptr<Mailbox> subscribe(Hub& hub, Subscription subscription) {
+inline std::shared_ptr<Mailbox> subscribe(Hub& hub, SubscriptionSpec spec) {
   auto mailbox = std::make_shared<Mailbox>();
   mailbox->on_room([&hub, &sink = *mailbox] { hub.resume(sink); });
-  hub.subscribe(mailbox, std::move(subscription));
+  hub.subscribe(mailbox, std::move(spec));
   return mailbox;
 }
 

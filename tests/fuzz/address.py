@@ -4,9 +4,9 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["fanhub._address", "urllib"]):
+with atheris.instrument_imports(include=["fanhub._options.address", "urllib"]):
     import fanhub
-    from fanhub._address import parse_address
+    from fanhub._options.address import parse_address
 
 
 def fuzz(data):

@@ -8,7 +8,7 @@
 #include "record/decoder.hpp"
 #include "record/json_writer.hpp"
 #include "record/packed.hpp"
-#include "table/moment.hpp"
+#include "record/timestamp.hpp"
 
 using namespace fanhub;
 
@@ -66,5 +66,5 @@ void fuzz(std::string_view input) {
   Bytes again;
   write_json(again, Packed(packed.data()).unpack(fields).fields);
   require(again.view() == json.view());
-  for (const Field& field : fields) table::parse_stamp(field.value);
+  for (const Field& field : fields) fanhub::parse_time(field.value);
 }

@@ -1,6 +1,6 @@
 // Whatever is accepted as `since` has a text that is read back as the same place.
 
-#include "hub/position.hpp"
+#include "position/position.hpp"
 
 #include "base/error.hpp"
 #include "fuzz/fuzz.hpp"

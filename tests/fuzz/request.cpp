@@ -2,23 +2,22 @@
 // catching up, "!" sends what waits, and anything else is a request of the /ws protocol.
 // No record may come twice, and none that the client may not read.
 
-#include "web/request.hpp"
-
 #include <set>
 
 #include "base/error.hpp"
 #include "cpp/fakes.hpp"
 #include "fuzz/fuzz.hpp"
-#include "web/selection.hpp"
+#include "protocol/client_request.hpp"
+#include "protocol/topic_set.hpp"
 
 using namespace fanhub;
 
 namespace {
 
-class Client final : public web::Outlet {
+class Client final : public SubscriptionWriter {
  public:
   Client() { hub_.scanner().begin(0, stream_.info()); }
-  ~Client() override { lanes_.leave(); }
+  ~Client() override { subscriptions_.leave(); }
 
   void add(std::string_view topic) {
     stream_.add({.ms = stream_.size() + 1}, std::string(topic), "v");
@@ -32,27 +31,27 @@ class Client final : public web::Outlet {
   }
 
   void drain() {
-    for (const auto& lane : lanes_.all()) {
-      while (!lane->backlog().empty()) {
-        if (const auto gap = lane->backlog().take_gap()) {
+    for (const auto& subscription : subscriptions_.all()) {
+      while (!subscription->backlog().empty()) {
+        if (const auto gap = subscription->backlog().take_gap()) {
           may_repeat_ = true;
-          selection_.note_gap(*lane, *gap);
+          topic_set_.note_gap(*subscription, *gap);
         }
-        if (const auto slice = lane->backlog().take(1)) check(*slice);
+        if (const auto slice = subscription->backlog().take(1)) check(*slice);
       }
-      lanes_.progressed(*lane);
+      subscriptions_.progressed(*subscription);
     }
-    lanes_.merge();
+    subscriptions_.merge();
   }
 
-  void ask(const web::Request& request) {
-    if (request.op == web::Request::Op::unsubscribe) {
+  void ask(const ClientRequest& request) {
+    if (request.op == ClientRequest::Op::unsubscribe) {
       may_repeat_ = true;
-      selection_.remove(request.keys);
-    } else if (request.op == web::Request::Op::subscribe) {
+      topic_set_.remove(request.keys);
+    } else if (request.op == ClientRequest::Op::subscribe) {
       try {
-        const auto added = selection_.add(request.keys, request.options);
-        if (added.lane != nullptr) lanes_.release(*added.lane);
+        const auto added = topic_set_.add(request.keys, request.options);
+        if (added.subscription != nullptr) subscriptions_.release(*added.subscription);
       } catch (const Error& error) {
         require(error.fault() == Fault::invalid_value);
       }
@@ -61,19 +60,19 @@ class Client final : public web::Outlet {
 
  private:
   std::shared_ptr<void> keep_alive() override { return nullptr; }
-  bool offer(web::Lane& lane, std::span<const Slice> slices) override {
-    const bool room = lane.backlog().has_room();
-    if (room) lane.backlog().put(slices);
+  bool offer(ClientSubscription& subscription, std::span<const Slice> slices) override {
+    const bool room = subscription.backlog().has_room();
+    if (room) subscription.backlog().put(slices);
     return room;
   }
   void wake() override {}
   void drop() override {}
-  void end(Ending /*why*/) override {}
+  void end(EndReason /*why*/) override {}
 
   void check(const Slice& slice) {
     const Packed record(slice.bytes().data());
     require(allowed_.matches(record.topic()));
-    if (slice.run->stream != no_stream) require(seen_.insert(record.id()).second || may_repeat_);
+    if (slice.batch->stream != no_stream) require(seen_.insert(record.id()).second || may_repeat_);
   }
 
   static HubSettings settings() {
@@ -87,8 +86,8 @@ class Client final : public web::Outlet {
   testing::FakeStream stream_;
   Log log_;
   Hub hub_{settings(), log_, [] {}};
-  web::Lanes lanes_{hub_, *this};
-  web::Selection selection_{hub_, lanes_, allowed_, pack};
+  ClientSubscriptions subscriptions_{hub_, *this};
+  TopicSet topic_set_{hub_, subscriptions_, allowed_, pack};
   std::set<EntryId> seen_;
   bool may_repeat_ = false;
 };
@@ -106,7 +105,7 @@ void fuzz(std::string_view input) {
     } else if (line == "!") {
       client.drain();
     } else {
-      client.ask(web::parse_request(line));
+      client.ask(parse_request(line));
     }
   }
   client.drain();

@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from fanhub import _core
+from fanhub._asgi.socket import Message, ServeOptions, call
 from fanhub._asgi.target import shorten_target
-from fanhub._asgi.terms import Message, Terms, call
-from fanhub._engine import Engine
 from fanhub._errors import ClosedError, InvalidValueError
-from fanhub._waiting import answer, ready, run_async
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.waiting import ready, result_of, run_async
 
 EXTENSION = "fanhub.handover"
 
@@ -26,7 +26,7 @@ _STAYS_OPEN = "ws.close() does not close a detached socket; give it a name, and 
 class _Adopted:
     """Stands among uvicorn's connections for all the sockets that it has handed to one hub."""
 
-    engine: Engine
+    engine: HubEngine
     connections: set[Any] = dataclasses.field(compare=False)
 
     @property
@@ -62,17 +62,17 @@ class Handover:
         self._headers = dict(scope["headers"])
         self._receive = receive
         self._send = send
-        self._arranged: tuple[Engine, Terms] | None = None
-        self._link: _core.Link | None = None
-        self._engine: Engine | None = None
+        self._arranged: tuple[HubEngine, ServeOptions] | None = None
+        self._socket: _core.AdoptedSocket | None = None
+        self._engine: HubEngine | None = None
         self._gap_task: asyncio.Task[None] | None = None
         self.taken = False
         self.settled = asyncio.Event()
         """Set once the accept has been dealt with."""
 
     @contextlib.contextmanager
-    def arranged(self, engine: Engine, terms: Terms) -> Iterator[None]:
-        self._arranged, self._engine = (engine, terms), engine
+    def arranged(self, engine: HubEngine, serving: ServeOptions) -> Iterator[None]:
+        self._arranged, self._engine = (engine, serving), engine
         try:
             yield
             if (task := self._gap_task) and task.done() and not task.cancelled():
@@ -84,30 +84,30 @@ class Handover:
             self._arranged = None
             if self._gap_task:
                 self._gap_task.cancel()
-            if self._link:
-                self._link.leave()
+            if self._socket:
+                self._socket.leave()
 
     def finish(self, code: int) -> None:
         """The app has returned. A socket that was not detached ends with it."""
-        if self._link:
-            self._link.close(code, "")
+        if self._socket:
+            self._socket.close(code, "")
 
     async def receive(self) -> Message:
-        if self._link is None:
+        if self._socket is None:
             return await self._receive()
         while True:
-            news = self._link.take()
-            if news is None:
-                await ready(self._link.news)
-            elif isinstance(news, tuple):
-                return {"type": "websocket.disconnect", "code": news[0], "reason": news[1]}
-            elif isinstance(news, _core.Gap):
+            event = self._socket.take()
+            if event is None:
+                await ready(self._socket.channel)
+            elif isinstance(event, tuple):
+                return {"type": "websocket.disconnect", "code": event[0], "reason": event[1]}
+            elif isinstance(event, _core.Gap):
                 # In a task, since `on_gap` may wait for a message from the client.
-                self._gap_task = asyncio.create_task(self._pass_gap(self._link, news))
+                self._gap_task = asyncio.create_task(self._pass_gap(self._socket, event))
             else:
                 return {
                     "type": "websocket.receive",
-                    "text" if isinstance(news, str) else "bytes": news,
+                    "text" if isinstance(event, str) else "bytes": event,
                 }
 
     async def send(self, message: Message) -> None:
@@ -119,32 +119,32 @@ class Handover:
                     self.settled.set()
             else:
                 await self._send(message)
-        elif self._link is None:
+        elif self._socket is None:
             if message["type"] != "websocket.close":
                 raise ConnectionResetError("the socket is detached, or its client has gone")
             if self._engine:
                 self._engine.logs.write(logging.WARNING, "detached", _STAYS_OPEN)
         elif message["type"] == "websocket.close":
             reason = (message.get("reason") or "").encode()[:_MAX_REASON_BYTES]
-            self._link.close(message.get("code", 1000), reason.decode(errors="ignore"))
+            self._socket.close(message.get("code", 1000), reason.decode(errors="ignore"))
         else:
             data = message.get("bytes")
-            sent = self._link.send(message["text"] if data is None else data, data is not None)
+            sent = self._socket.send(message["text"] if data is None else data, data is not None)
             try:
-                await run_async(answer(sent))
+                await run_async(result_of(sent))
             except ClosedError:
                 raise ConnectionResetError("the socket is closed") from None
 
-    async def _pass_gap(self, link: _core.Link, gap: _core.Gap) -> None:
+    async def _pass_gap(self, adopted_socket: _core.AdoptedSocket, gap: _core.Gap) -> None:
         try:
             if self._arranged and (on_gap := self._arranged[1].on_gap):
                 await call(on_gap, self._arranged[0].gap(gap))
         except Exception:
             self.finish(1011)
             raise
-        link.pass_gap()
+        adopted_socket.pass_gap()
 
-    async def _hand_over(self, engine: Engine, terms: Terms, accept: Message) -> None:
+    async def _hand_over(self, engine: HubEngine, serving: ServeOptions, accept: Message) -> None:
         headers = [(bytes(name), bytes(value)) for name, value in accept.get("headers") or ()]
         if accept.get("subprotocol"):
             headers.append((b"Sec-WebSocket-Protocol", accept["subprotocol"].encode()))
@@ -156,21 +156,21 @@ class Handover:
 
         group = _Adopted(engine, self._connections)
         self._connections.add(group)
-        link = None if terms.detach else _core.Link(engine.core)
+        adopted_socket = None if serving.detach else _core.AdoptedSocket(engine.core)
         adopted = _core.adopt(
             engine.core,
             group.token,
             self._transport.get_extra_info("socket").fileno(),
-            terms.purpose,
+            serving.purpose,
             key=self._headers.get(b"sec-websocket-key", b""),
             version=self._headers.get(b"sec-websocket-version", b""),
             headers=headers,
-            lifetime=terms.seconds_left(),
-            link=link,
-            tell_gaps=terms.on_gap is not None,
+            lifetime=serving.seconds_left(),
+            adopted_socket=adopted_socket,
+            tell_gaps=serving.on_gap is not None,
             max_message_bytes=self._max_message_bytes,
         )
         # The core has its own descriptor, so this closes only uvicorn's, and sends nothing.
         self._transport.abort()
-        self._link, self.taken = link, True
-        await run_async(answer(adopted))
+        self._socket, self.taken = adopted_socket, True
+        await run_async(result_of(adopted))

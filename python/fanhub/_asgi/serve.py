@@ -3,10 +3,10 @@
 import logging
 
 from fanhub._asgi.handover import EXTENSION, Handover
-from fanhub._asgi.relay import Relay
-from fanhub._asgi.terms import Terms, WebSocket, hear, is_accepted, unless_gone
-from fanhub._engine import Engine
-from fanhub._logs import log
+from fanhub._asgi.sender import Sender
+from fanhub._asgi.socket import ServeOptions, WebSocket, is_accepted, receive_messages, unless_gone
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.logs import log
 
 _ADVICE = (
     "WebSockets are being fed through ASGI sends. For the native core's speed, run "
@@ -15,8 +15,8 @@ _ADVICE = (
 )
 
 
-async def serve(engine: Engine, websocket: WebSocket, terms: Terms) -> None:
-    if refusal := _refusal(engine, websocket, terms):
+async def serve(engine: HubEngine, websocket: WebSocket, serving: ServeOptions) -> None:
+    if refusal := _refusal(engine, websocket, serving):
         await refuse(websocket, refusal)
         return
 
@@ -25,15 +25,15 @@ async def serve(engine: Engine, websocket: WebSocket, terms: Terms) -> None:
         if not engine.advised_on_speed and not (handover and handover.taken):
             engine.advised_on_speed = True
             log(logging.WARNING, _ADVICE)
-        await Relay(engine, websocket, terms).run()
+        await Sender(engine, websocket, serving).run()
         return
 
-    with handover.arranged(engine, terms):
-        await websocket.accept(terms.subprotocol)
+    with handover.arranged(engine, serving):
+        await websocket.accept(serving.subprotocol)
         # Middleware may pass the accept on in its own time.
         await handover.settled.wait()
-        if not terms.detach:
-            await hear(websocket, terms.on_message)
+        if not serving.detach:
+            await receive_messages(websocket, serving.on_message)
 
 
 async def refuse(websocket: WebSocket, reason: str) -> None:
@@ -42,10 +42,10 @@ async def refuse(websocket: WebSocket, reason: str) -> None:
         await websocket.close(1008, reason)
 
 
-def _refusal(engine: Engine, websocket: WebSocket, terms: Terms) -> str | None:
+def _refusal(engine: HubEngine, websocket: WebSocket, serving: ServeOptions) -> str | None:
     headers = [(name.lower(), value) for name, value in websocket.scope["headers"]]
     host = next((value for name, value in headers if name == b"host"), b"")
     if any(name == b"origin" and engine.core.check_origin(value, host) for name, value in headers):
         return "foreign origin"
-    left = terms.seconds_left()
+    left = serving.seconds_left()
     return "expired" if left is not None and left <= 0 else None

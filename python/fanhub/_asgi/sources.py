@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeAlias
 
 from fanhub import _core
-from fanhub._asgi.terms import Terms, call
-from fanhub._engine import Engine
+from fanhub._asgi.socket import ServeOptions, call
 from fanhub._errors import ClosedError
-from fanhub._waiting import answer, run_async, tokens, watch
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.waiting import result_of, run_async, tokens, watch
 
-Goodbye: TypeAlias = tuple[int, str]
+CloseFrame: TypeAlias = tuple[int, str]
 
 _SHUTDOWN = 1001, "the server is shutting down"
 
@@ -19,31 +19,33 @@ class Source(Protocol):
     @property
     def on_message(self) -> Callable[[Any], object] | None: ...
     async def open(self) -> None: ...
-    async def next(self) -> Iterable[str] | Goodbye:
+    async def next(self) -> Iterable[str] | CloseFrame:
         """Waits for messages, or for the close frame that is due."""
 
     def close(self) -> None: ...
 
 
-def source_for(engine: Engine, terms: Terms) -> Source:
-    if isinstance(terms.purpose, _core.Terms):
-        return _Multiplexed(engine, terms.purpose)
-    return _Bare(engine, terms.purpose, terms)
+def source_for(engine: HubEngine, serving: ServeOptions) -> Source:
+    if isinstance(serving.purpose, _core.ClientPolicy):
+        return _ProtocolSource(engine, serving.purpose)
+    return _RecordSource(engine, serving.purpose, serving)
 
 
-class _Bare:
-    def __init__(self, engine: Engine, request: _core.Request, terms: Terms) -> None:
-        self.on_message = terms.on_message
-        self._on_gap = terms.on_gap
+class _RecordSource:
+    def __init__(
+        self, engine: HubEngine, spec: _core.SubscriptionSpec, serving: ServeOptions
+    ) -> None:
+        self.on_message = serving.on_message
+        self._on_gap = serving.on_gap
         self._engine = engine
-        self._request = request.as_json_text()
+        self._request = spec.as_json_text()
         self._mailbox = _core.Mailbox()
         self._reader = self._mailbox.reader(text=True)
 
     async def open(self) -> None:
-        await run_async(answer(self._engine.core.subscribe(self._mailbox, self._request)))
+        await run_async(result_of(self._engine.core.subscribe(self._mailbox, self._request)))
 
-    async def next(self) -> Iterable[str] | Goodbye:
+    async def next(self) -> Iterable[str] | CloseFrame:
         mailbox = self._mailbox
         if not mailbox.wait(0):
             # If this is cancelled, the mailbox is stopped, which ends the watch.
@@ -60,25 +62,25 @@ class _Bare:
         self._engine.abandon(self._mailbox)
 
 
-class _Multiplexed:
-    def __init__(self, engine: Engine, terms: _core.Terms) -> None:
+class _ProtocolSource:
+    def __init__(self, engine: HubEngine, serving: _core.ClientPolicy) -> None:
         self._core = engine.core
-        self._terms = terms
+        self._serving = serving
         self._token = next(tokens)
 
     async def open(self) -> None:
-        await run_async(answer(self._core.open_relay(self._token, self._terms)))
+        await run_async(result_of(self._core.open_relay(self._token, self._serving)))
 
     async def on_message(self, message: str | bytes) -> None:
         with contextlib.suppress(ClosedError):
-            await run_async(answer(self._core.tell_relay(self._token, message)))
+            await run_async(result_of(self._core.tell_relay(self._token, message)))
 
-    async def next(self) -> Iterable[str] | Goodbye:
+    async def next(self) -> Iterable[str] | CloseFrame:
         try:
-            news = await run_async(answer(self._core.pull_relay(self._token)))
+            event = await run_async(result_of(self._core.pull_relay(self._token)))
         except ClosedError:
             return _SHUTDOWN
-        return news if isinstance(news, list) else (news["code"], news["reason"])
+        return event if isinstance(event, list) else (event["code"], event["reason"])
 
     def close(self) -> None:
         self._core.close_relay(self._token)

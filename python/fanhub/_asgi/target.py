@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from fanhub._asgi.terms import Message
+from fanhub._asgi.socket import Message
 
 _ABSOLUTE = re.compile(rb"(?:https?|wss?)://([^/@]+)(/.*)?", re.IGNORECASE)
 

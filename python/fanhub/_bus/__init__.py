@@ -5,14 +5,14 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from fanhub import _checks
 from fanhub._bus import settings
 from fanhub._bus.lifecycle import Lifecycle
-from fanhub._bus.replies import AsyncReply, Callbacks, Expectation, Reply, Request
+from fanhub._bus.replies import AsyncReply, Callbacks, Expectation, Listener, Reply
 from fanhub._bus.settings import Payload, RequestId
 from fanhub._errors import Error, InvalidValueError
-from fanhub._starting import Starting
-from fanhub._waiting import Steps, answer, run, run_async
+from fanhub._options import checks
+from fanhub._runtime.starting import Starting
+from fanhub._runtime.waiting import Steps, result_of, run, run_async
 
 __all__ = ["AsyncReply", "Bus", "Reply"]
 
@@ -161,18 +161,18 @@ class Bus(Starting):
         """As `stats`, without blocking the event loop."""
         return await run_async(self._stats())
 
-    def _arm(self, request_id: object, timeout: object) -> Steps[Request]:
+    def _arm(self, request_id: object, timeout: object) -> Steps[Listener]:
         name = os.urandom(16).hex() if request_id is None else settings.request_id(request_id)
         seconds = settings.timeout(timeout)
         engine = yield from self._life.start()
-        order = engine.core.listen(name, seconds)
-        request = Request(name, seconds, order, engine, self._binary, self)
+        pending = engine.core.listen(name, seconds)
+        listener = Listener(name, seconds, pending, engine, self._binary, self)
         try:
-            yield from answer(order.armed)
+            yield from result_of(pending.armed)
         except BaseException:  # A caller that is interrupted gets no handle to cancel it with.
-            request.abandon()
+            listener.abandon()
             raise
-        return request
+        return listener
 
     def _add_listener(
         self,
@@ -183,16 +183,16 @@ class Bus(Starting):
         on_error: Callable[[Error], object] | None,
     ) -> Steps[Reply]:
         if not callable(on_message):
-            raise _checks.wrong_type("on_message", "a function", on_message)
-        _checks.function("on_timeout", on_timeout)
-        _checks.function("on_error", on_error)
-        request = yield from self._arm(request_id, timeout)
-        return Reply(request, Callbacks(on_message, on_timeout, on_error))
+            raise checks.wrong_type("on_message", "a function", on_message)
+        checks.function("on_timeout", on_timeout)
+        checks.function("on_error", on_error)
+        listener = yield from self._arm(request_id, timeout)
+        return Reply(listener, Callbacks(on_message, on_timeout, on_error))
 
     def _publish(self, request_id: object, response: object) -> Steps[bool]:
         name, data = settings.request_id(request_id), settings.payload(response)
         engine = yield from self._life.start()
-        taken: bool = yield from answer(engine.core.publish(name, data))
+        taken: bool = yield from result_of(engine.core.publish(name, data))
         return taken
 
     def _stats(self) -> Steps[dict[str, Any]]:

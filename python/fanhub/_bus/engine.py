@@ -11,11 +11,12 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 
-from fanhub import _core, _sigterm
-from fanhub._callbacks import error_of, is_interrupt
-from fanhub._logs import Logs
-from fanhub._threads import OwnLoop, Pool
-from fanhub._waiting import Steps, run, running_loop
+from fanhub import _core
+from fanhub._runtime import sigterm
+from fanhub._runtime.callbacks import error_of, is_interrupt
+from fanhub._runtime.logs import Logs
+from fanhub._runtime.threads import OwnLoop, Pool
+from fanhub._runtime.waiting import Steps, run, running_loop
 
 # On close, callbacks have this long to return.
 _GRACE_SECONDS = 1.0
@@ -41,7 +42,7 @@ class BusEngine:
         """Keeps replies and coroutines until their callbacks return, each with the id of the
         thread, or the task, that runs it."""
         self._closing = False
-        self._work_done = _core.Outcome()
+        self._work_done = _core.Future()
         self._pid = os.getpid()
         self._own_loop: OwnLoop | None = None
         self._on_own_loop: set[object] = set()
@@ -101,7 +102,7 @@ class BusEngine:
                 ).start()
             raise
         self.closed = True
-        _sigterm.release(self)
+        sigterm.release(self)
         self.pool.close()
         self._leave_own_loop(None)
         self.logs.forward()

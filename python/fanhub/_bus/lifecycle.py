@@ -2,10 +2,11 @@
 
 import weakref
 
-from fanhub import _core, _exit, _sigterm, _starting
+from fanhub import _core
 from fanhub._bus.engine import BusEngine
 from fanhub._errors import ClosedError, ConnectError
-from fanhub._waiting import Steps, answer
+from fanhub._runtime import shutdown, sigterm, starting
+from fanhub._runtime.waiting import Steps, result_of
 
 
 class Lifecycle:
@@ -23,19 +24,19 @@ class Lifecycle:
     def start(self) -> Steps[BusEngine]:
         if self.running and not self.running.inherited:
             return self.running
-        with _starting.lock:
+        with starting.lock:
             if self.closed:
                 raise ClosedError("the bus is closed")
             if self._engine is None:
                 self._engine = BusEngine(self.settings, self._redis)
                 self._finalizer = weakref.finalize(self, self._engine.close_unattended)
                 self._finalizer.atexit = False
-                _exit.track(_exit.buses, self._engine)
-                _sigterm.protect(self._engine)
+                shutdown.track(shutdown.buses, self._engine)
+                sigterm.protect(self._engine)
             engine = self._engine
             opening = engine.core.open()
         try:
-            yield from answer(opening)
+            yield from result_of(opening)
         except ConnectError:
             self._forget(engine)
             yield from engine.close()
@@ -43,13 +44,13 @@ class Lifecycle:
         except ClosedError:
             # Another caller's start has just failed, and taken this engine with it.
             return (yield from self.start())
-        with _starting.lock:
+        with starting.lock:
             if self._engine is engine and not self.closed:
                 self.running = engine
         return engine
 
     def close(self) -> Steps[None]:
-        with _starting.lock:
+        with starting.lock:
             self.closed = True
             self.running = None
             engine = self._engine
@@ -58,13 +59,13 @@ class Lifecycle:
 
     def reopen(self) -> None:
         """Lets a closed bus start afresh."""
-        with _starting.lock:
+        with starting.lock:
             if self.closed:
                 self._forget(self._engine)
                 self.closed = False
 
     def _forget(self, engine: BusEngine | None) -> None:
-        with _starting.lock:
+        with starting.lock:
             if self._engine is engine and self._finalizer:
                 self._finalizer.detach()
                 self._engine = self.running = None

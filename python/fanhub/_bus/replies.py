@@ -13,31 +13,31 @@ from typing import Any, Self
 from fanhub import _core
 from fanhub._bus.engine import BusEngine
 from fanhub._errors import ClosedError, Error, TimedOutError
-from fanhub._waiting import FOREVER, Steps, ready, run, run_async, running_loop
+from fanhub._runtime.waiting import FOREVER, Steps, ready, run, run_async, running_loop
 
 # Leaving a block waits this long for ZooKeeper. The node is removed later if that is not enough.
 _LEAVE_SECONDS = 1.0
 
 
 @dataclasses.dataclass(eq=False, slots=True, weakref_slot=True)
-class Request:
+class Listener:
     """A listener in the core."""
 
     id: str
     timeout: float
-    order: _core.bus.Order
+    pending: _core.bus.PendingReply
     engine: BusEngine
     binary: bool
     owner: object
     """Keeps the bus from being collected."""
 
     def ended(self) -> bool:
-        return self.order.ending.wait(0)
+        return self.pending.ending.wait(0)
 
     def ending(self) -> str | bytes | Error | None:
         """The reply, the error, or None if it was cancelled. Only once it has ended."""
         try:
-            reply = self.order.result()
+            reply = self.pending.result()
         except Error as error:
             return error.with_traceback(None)
         if isinstance(reply, bool):
@@ -50,11 +50,11 @@ class Request:
             return reply
 
     def end(self, deadline: float) -> Steps[None]:
-        yield self.order.ending, deadline
+        yield self.pending.ending, deadline
 
     def withdraw(self, patience: float = FOREVER) -> Steps[None]:
         if not self.ended():
-            self.engine.core.cancel(self.order)
+            self.engine.core.cancel(self.pending)
             yield from self.end(time.monotonic() + patience)
 
     def abandon(self) -> None:
@@ -62,9 +62,9 @@ class Request:
         if self.ended():
             self._report_loss()
         else:
-            self.engine.core.cancel(self.order)
+            self.engine.core.cancel(self.pending)
             self.engine.work[self] = None
-            self.engine.pool.when_ready(self.order.ending, self._report_loss)
+            self.engine.pool.when_ready(self.pending.ending, self._report_loss)
 
     def _report_loss(self) -> None:
         if isinstance(self.ending(), str | bytes):
@@ -79,9 +79,9 @@ class Callbacks:
     on_error: Callable[[Error], object] | None
     loop: asyncio.AbstractEventLoop | None = dataclasses.field(default_factory=running_loop)
 
-    def tell(self, request: Request, ending: str | bytes | Error) -> None:
-        engine = request.engine
-        call = functools.partial(engine.call, self.loop, request.owner)
+    def tell(self, listener: Listener, ending: str | bytes | Error) -> None:
+        engine = listener.engine
+        call = functools.partial(engine.call, self.loop, listener.owner)
         if not isinstance(ending, Error):
             call(self.on_message, ending)
         elif self.on_error is not None and not (
@@ -90,7 +90,7 @@ class Callbacks:
             call(self.on_error, ending)
         else:
             if not isinstance(ending, TimedOutError | ClosedError):
-                line = f"the listener for {request.id!r} has ended: {ending}"
+                line = f"the listener for {listener.id!r} has ended: {ending}"
                 engine.logs.write(logging.ERROR, "listener", line)
             if self.on_timeout is not None:
                 call(self.on_timeout)
@@ -106,14 +106,14 @@ class Reply(concurrent.futures.Future[Any]):
         id: What to publish to.
     """
 
-    def __init__(self, request: Request, callbacks: Callbacks | None) -> None:
+    def __init__(self, listener: Listener, callbacks: Callbacks | None) -> None:
         super().__init__()
-        self.id = request.id
-        self._request = request
+        self.id = listener.id
+        self._listener = listener
         self._callbacks = callbacks
         self._claim = threading.Lock()
         self._has_callbacks = callbacks is not None
-        request.engine.work[self] = None
+        listener.engine.work[self] = None
         self._leave_to_pool()
 
     def __repr__(self) -> str:
@@ -128,7 +128,7 @@ class Reply(concurrent.futures.Future[Any]):
 
     def add_done_callback(self, fn: Callable[[Self], object]) -> None:
         self._has_callbacks = True
-        super().add_done_callback(lambda _: self._request.engine.call(None, None, fn, self))
+        super().add_done_callback(lambda _: self._listener.engine.call(None, None, fn, self))
 
     def cancel(self) -> bool:
         """Stops listening. Returns False if a reply, or another ending, came first.
@@ -140,7 +140,7 @@ class Reply(concurrent.futures.Future[Any]):
 
     async def cancel_async(self) -> bool:
         """As `cancel`, without blocking the event loop."""
-        await run_async(self._request.withdraw())
+        await run_async(self._listener.withdraw())
         return self._cancel_unless_beaten()
 
     def __enter__(self) -> Self:
@@ -150,48 +150,48 @@ class Reply(concurrent.futures.Future[Any]):
         self._cancel(_LEAVE_SECONDS)
 
     def _cancel(self, patience: float) -> bool:
-        run(self._request.withdraw(0 if running_loop() else patience))
+        run(self._listener.withdraw(0 if running_loop() else patience))
         return self._cancel_unless_beaten()
 
     def _cancel_unless_beaten(self) -> bool:
-        if self._request.ended() and self._request.ending() is not None:
+        if self._listener.ended() and self._listener.ending() is not None:
             return self.cancelled()
         return super().cancel()
 
     def _leave_to_pool(self) -> None:
-        engine = self._request.engine
-        self._token = engine.pool.when_ready(self._request.order.ending, self._settle)
+        engine = self._listener.engine
+        self._token = engine.pool.when_ready(self._listener.pending.ending, self._settle)
         if engine.closed:
             self._settle()
 
     def _wait(self, timeout: float | None) -> float | None:
         """Waits in the pool's place, which saves waking a thread. Returns what time is left."""
-        request = self._request
+        listener = self._listener
         if self.done():
             return None
         deadline = FOREVER if timeout is None else time.monotonic() + timeout
         try:
-            request.engine.pool.forget(request.order.ending, self._token)
-            run(request.end(deadline))
-            if not request.ended():
+            listener.engine.pool.forget(listener.pending.ending, self._token)
+            run(listener.end(deadline))
+            if not listener.ended():
                 return 0
             if not self._has_callbacks:
                 self._settle()
             return None
         finally:
             # Being done is not enough: one that was cancelled meanwhile has yet to be settled.
-            if not self._claim.locked() and not request.engine.inherited:
+            if not self._claim.locked() and not listener.engine.inherited:
                 self._leave_to_pool()
 
     def _settle(self) -> None:
-        request, engine = self._request, self._request.engine
+        listener, engine = self._listener, self._listener.engine
         if not self._claim.acquire(blocking=False):
             return
         try:
             engine.work[self] = threading.get_ident()
-            ending = request.ending()
+            ending = listener.ending()
             if ending is not None and self._set(ending) and self._callbacks:
-                self._callbacks.tell(request, ending)
+                self._callbacks.tell(listener, ending)
             elif ending is None or self.cancelled():
                 super().cancel()
                 self.set_running_or_notify_cancel()
@@ -224,18 +224,18 @@ class AsyncReply:
         id: What to publish to.
     """
 
-    def __init__(self, request: Request) -> None:
-        self.id = request.id
-        self._request = request
+    def __init__(self, listener: Listener) -> None:
+        self.id = listener.id
+        self._listener = listener
         self._taken = False
 
     def __repr__(self) -> str:
         return f"<fanhub.AsyncReply {self.id!r} ({'done' if self.done() else 'pending'})>"
 
     def __await__(self) -> Generator[Any, None, Any]:
-        yield from ready(self._request.order.ending).__await__()
+        yield from ready(self._listener.pending.ending).__await__()
         self._taken = True
-        ending = self._request.ending()
+        ending = self._listener.ending()
         if ending is None:
             raise ClosedError(f"the listener for {self.id!r} was cancelled")
         if isinstance(ending, Error):
@@ -244,25 +244,25 @@ class AsyncReply:
 
     def done(self) -> bool:
         """Whether awaiting would return or raise at once."""
-        return self._request.ended()
+        return self._listener.ended()
 
     async def cancel_async(self) -> bool:
         """Stops listening. Returns False if a reply, or another ending, came first."""
-        await run_async(self._request.withdraw())
-        return self._request.ending() is None
+        await run_async(self._listener.withdraw())
+        return self._listener.ending() is None
 
     async def _leave(self) -> None:
         if not self._taken:
             try:
-                await run_async(self._request.withdraw(_LEAVE_SECONDS))
+                await run_async(self._listener.withdraw(_LEAVE_SECONDS))
             finally:
-                self._request.abandon()
+                self._listener.abandon()
 
 
 class Expectation:
     """What `expect_async` returns: enter it with `async with`, or await it, for an AsyncReply."""
 
-    def __init__(self, arm: Callable[[], Steps[Request]]) -> None:
+    def __init__(self, arm: Callable[[], Steps[Listener]]) -> None:
         self._arm = arm
 
     def __await__(self) -> Generator[Any, None, AsyncReply]:

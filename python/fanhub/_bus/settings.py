@@ -7,9 +7,10 @@ import uuid
 from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
-from fanhub import _checks, _core
-from fanhub._address import parse_address
+from fanhub import _core
 from fanhub._errors import InvalidValueError
+from fanhub._options import checks
+from fanhub._options.address import parse_address
 
 RequestId = str | bytes | int | uuid.UUID
 Payload = str | bytes | bytearray | memoryview
@@ -39,7 +40,7 @@ def make_settings(
     if zookeeper is None:
         zookeeper = os.environ.get("ZOOKEEPER_HOSTS") or "127.0.0.1:2181"
     servers, chroot = _servers(zookeeper)
-    names = [name for name in f"{chroot}/{_checks.text('root', root)}".split("/") if name]
+    names = [name for name in f"{chroot}/{checks.text('root', root)}".split("/") if name]
     path = "".join(f"/{_node_name('a part of the root', name)}" for name in names)
     if len(path.encode()) > _MAX_ROOT:
         raise InvalidValueError(f"the root is longer than {_MAX_ROOT} bytes")
@@ -52,7 +53,7 @@ def make_settings(
         digest=digest,
         acl=_grants(acl, authenticated=digest is not None),
         session_timeout=_duration("session_timeout", session_timeout, 0.1, 86400),
-        max_listeners=_checks.integer("max_listeners", max_listeners, 1),
+        max_listeners=checks.integer("max_listeners", max_listeners, 1),
         flag_prefix=prefix,
         flag_suffix=suffix,
         trust_flag=bool(trust_flag),
@@ -77,7 +78,7 @@ def request_id(value: object) -> str:
         value = value.decode(errors="surrogateescape")
     elif not isinstance(value, str):
         if isinstance(value, bool) or not isinstance(value, numbers.Integral | uuid.UUID):
-            raise _checks.wrong_type("a request id", "text, an integer or a UUID", value)
+            raise checks.wrong_type("a request id", "text, an integer or a UUID", value)
         value = str(value)
     return _node_name("a request id", value)
 
@@ -91,7 +92,7 @@ def payload(value: object) -> bytes:
     elif isinstance(value, bytes | bytearray | memoryview):
         value = bytes(value)
     else:
-        raise _checks.wrong_type("a reply", "a str or bytes, such as json.dumps gives", value)
+        raise checks.wrong_type("a reply", "a str or bytes, such as json.dumps gives", value)
     if len(value) > MAX_REPLY:
         raise InvalidValueError(
             f"the reply has {len(value):,} bytes, and ZooKeeper takes at most {MAX_REPLY:,}"
@@ -104,7 +105,7 @@ def timeout(value: object) -> float:
 
 
 def _duration(option: str, value: object, least: float, most: float) -> float:
-    seconds = _checks.duration(option, value, least)
+    seconds = checks.duration(option, value, least)
     if seconds > most:
         raise InvalidValueError(f"{option} must be at most {most:,} seconds, not {seconds}")
     return seconds
@@ -123,7 +124,7 @@ def _node_name(what: str, name: str) -> str:
 def _servers(zookeeper: object) -> tuple[list[tuple[str, int]], str]:
     """Also returns the chroot."""
     servers, chroots = [], set()
-    hosts = ",".join(_checks.texts("zookeeper", zookeeper))
+    hosts = ",".join(checks.texts("zookeeper", zookeeper))
     if "@" in hosts:
         raise InvalidValueError("give ZooKeeper's credentials in `auth`, not with its hosts")
     for entry in hosts.split(","):
@@ -156,7 +157,7 @@ def _digest(auth: object) -> bytes | None:
         # kazoo's form is ("digest", "user:password").
         auth = auth[1] if auth[0] == "digest" and ":" in auth[1] else ":".join(auth)
     if not isinstance(auth, str):
-        raise _checks.wrong_type("auth", '"user:password" or a pair', auth)
+        raise checks.wrong_type("auth", '"user:password" or a pair', auth)
     if auth.find(":") < 1:
         raise InvalidValueError('auth must be "user:password"')
     return auth.encode(errors="surrogateescape")
@@ -165,7 +166,7 @@ def _digest(auth: object) -> bytes | None:
 def _grants(acl: object, *, authenticated: bool) -> list[tuple[str, str, int]]:
     default = "auth::cdrwa" if authenticated else "world:anyone:cdrwa"
     grants, granted = [], set[str]()
-    for entry in ",".join(_checks.texts("acl", acl) or [default]).split(","):
+    for entry in ",".join(checks.texts("acl", acl) or [default]).split(","):
         match = re.fullmatch(r"(\w+):(.*):([cdrwa]+)", entry.strip())
         if not match:
             raise InvalidValueError(
@@ -184,7 +185,7 @@ def _grants(acl: object, *, authenticated: bool) -> list[tuple[str, str, int]]:
 
 
 def _flag_key(template: str, root: str) -> tuple[str, str]:
-    parts = _PLACEHOLDER.split(_checks.text("flag_key", template))
+    parts = _PLACEHOLDER.split(checks.text("flag_key", template))
     if len(parts) != 3:
         raise InvalidValueError("flag_key must contain {id} or {path}, once")
     prefix, placeholder, suffix = parts

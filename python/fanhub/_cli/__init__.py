@@ -3,11 +3,11 @@
 import click
 
 import fanhub
-from fanhub._bus.cli import bus
+from fanhub._cli.bus import bus
 from fanhub._cli.common import option, running
 from fanhub._cli.serve import serve
 from fanhub._cli.tail import tail
-from fanhub._demo import run_demo
+from fanhub._demo.run import run_demo
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -12,13 +12,13 @@ import fanhub
 from fanhub import _core
 from fanhub._cli.common import hub_options, option, running
 from fanhub._cli.workers import supervise
+from fanhub._runtime.waiting import run
 from fanhub._server.binding import bind, url_of
-from fanhub._server.server import Seat
-from fanhub._server.site import make_site
-from fanhub._waiting import run
+from fanhub._server.config import make_config
+from fanhub._server.server import WorkerSocket
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_SITE = inspect.signature(make_site).parameters
+_CONFIG = inspect.signature(make_config).parameters
 
 
 def _key_field(_: click.Context, __: click.Parameter, value: str | None) -> str | bool | None:
@@ -46,28 +46,28 @@ def _key_field(_: click.Context, __: click.Parameter, value: str | None) -> str 
 @option("--retain", is_flag=False, flag_value="true", callback=_key_field, metavar="[FIELD]",
         help="Keep the last record per topic, or per topic and FIELD, for snapshots.")  # fmt: skip
 @option("--max-replay", default=1_000_000, help="How many entries a client may be behind.")
-@option("--max-connections", default=_SITE["max_connections"].default, help="For each worker.")
-@option("--max-topics", default=_SITE["max_topics"].default, help="For each connection.")
-@option("--max-request-rate", default=_SITE["max_request_rate"].default, help="A second.")
+@option("--max-connections", default=_CONFIG["max_connections"].default, help="For each worker.")
+@option("--max-topics", default=_CONFIG["max_topics"].default, help="For each connection.")
+@option("--max-request-rate", default=_CONFIG["max_request_rate"].default, help="A second.")
 @option("--ping-interval", default=30.0, help="Seconds.")
 def serve(host: str, port: int, workers: int, **options: Any) -> None:
     """Serves topics at /ws/data/TOPIC, /ws and /sse, and a dashboard at /."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with running():
-        site = make_site(
+        config = make_config(
             authorize=_authorize(**_take(options, "jwt_")),
             tls=_tls(**_take(options, "tls_")),
-            **{name: options.pop(name) for name in _SITE if name in options},
+            **{name: options.pop(name) for name in _CONFIG if name in options},
         )
         hub = fanhub.Hub(**options)
-        sockets = bind(host, port, guarded=site.guarded, count=workers)
-        url = url_of(*sockets[0].getsockname()[:2], secure=site.certificate is not None)
-        board = _core.Board(workers) if workers > 1 else None
+        sockets = bind(host, port, guarded=config.guarded, count=workers)
+        url = url_of(*sockets[0].getsockname()[:2], secure=config.certificate is not None)
+        shared_metrics = _core.SharedMetrics(workers) if workers > 1 else None
 
         def work(worker: int, on_ready: Callable[[], None]) -> None:
             with hub:
-                run(hub._listen_at(site, Seat(sockets[worker], board, worker)))
+                run(hub._listen_at(config, WorkerSocket(sockets[worker], shared_metrics, worker)))
                 on_ready()
                 hub.run()
             raise click.ClickException("the hub has stopped")

@@ -5,12 +5,12 @@ import datetime
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from fanhub import _html, _notebook
 from fanhub._errors import Error
-from fanhub._lifecycle import Lifecycle
-from fanhub._settings import MIB, make_settings
-from fanhub._starting import Starting
-from fanhub._waiting import FOREVER, Steps, answer, run, run_async
+from fanhub._notebook import html, reruns
+from fanhub._options.settings import MIB, make_settings
+from fanhub._runtime.starting import Starting
+from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, run_async
+from fanhub._subscribe.lifecycle import Lifecycle
 
 
 class HubBase(Starting):
@@ -53,7 +53,7 @@ class HubBase(Starting):
             ping_interval=ping_interval,
         )
         self._life: Lifecycle = Lifecycle(self._settings)
-        _notebook.note_hub(self)
+        reruns.note_hub(self)
 
     def __repr__(self) -> str:
         address, streams = self._settings.address, self._settings.streams
@@ -73,7 +73,7 @@ class HubBase(Starting):
         }
         counts = ("rejected", "subscribers", "gaps", "handler_errors")
         facts |= {name.replace("_", " "): stats.get(name) for name in counts}
-        return _html.card("Hub", self._state(), facts)
+        return html.card("Hub", self._state(), facts)
 
     def _state(self) -> str:
         return "closed" if self._life.closed else "running" if self._life.running else "not started"
@@ -123,5 +123,5 @@ class HubBase(Starting):
 
     def _stats(self) -> Steps[dict[str, Any]]:
         engine = yield from self._life.start()
-        stats: dict[str, Any] = yield from answer(engine.core.stats())
+        stats: dict[str, Any] = yield from result_of(engine.core.stats())
         return stats | {"handler_errors": engine.handler_errors}

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from fanhub._groups import workers
+from fanhub._groups.workers import GroupOptions, Worker
 from fanhub._hub.base import HubBase
-from fanhub._queue import workers
+from fanhub._options.subscription import Since
 from fanhub._queue.deferred import DeferredQueue
-from fanhub._queue.workers import Job, Worker
-from fanhub._request import Since
-from fanhub._waiting import run, run_async
+from fanhub._runtime.waiting import run, run_async
 
 
 class Groups(HubBase):
@@ -35,8 +35,8 @@ class Groups(HubBase):
                 this often, is moved to the stream `<stream>:dead:<group>`.
             give_up_after: Seconds for which it must also have failed while others succeed.
         """
-        job = Job(group, since, claim_after, max_attempts)
-        return run(workers.consume(self, self._life, job, handler, give_up_after, batch))
+        options = GroupOptions(group, since, claim_after, max_attempts)
+        return run(workers.consume(self, self._life, options, handler, give_up_after, batch))
 
     async def consume_async(
         self,
@@ -50,9 +50,9 @@ class Groups(HubBase):
         batch: bool | int = False,
     ) -> Worker:
         """As `consume`, without blocking the event loop."""
-        job = Job(group, since, claim_after, max_attempts)
+        options = GroupOptions(group, since, claim_after, max_attempts)
         return await run_async(
-            workers.consume(self, self._life, job, handler, give_up_after, batch)
+            workers.consume(self, self._life, options, handler, give_up_after, batch)
         )
 
     def pipe(
@@ -71,7 +71,9 @@ class Groups(HubBase):
         follows a newer one, one of the group's members works at a time. Another takes over
         `claim_after` seconds after it dies.
         """
-        return run(workers.pipe(self, self._life, Job(group, since, claim_after), queue, key))
+        return run(
+            workers.pipe(self, self._life, GroupOptions(group, since, claim_after), queue, key)
+        )
 
     async def pipe_async(
         self,
@@ -83,5 +85,5 @@ class Groups(HubBase):
         claim_after: float = 60.0,
     ) -> Worker:
         """As `pipe`, without blocking the event loop."""
-        job = Job(group, since, claim_after)
-        return await run_async(workers.pipe(self, self._life, job, queue, key))
+        options = GroupOptions(group, since, claim_after)
+        return await run_async(workers.pipe(self, self._life, options, queue, key))

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from fanhub import _checks, _core
+from fanhub import _core
 from fanhub._core import Event
 from fanhub._errors import Error, InvalidTypeError
 from fanhub._hub.base import HubBase
-from fanhub._request import Topic
-from fanhub._waiting import FOREVER, Steps, answer, run, run_async
+from fanhub._options import checks
+from fanhub._options.subscription import Topic
+from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, run_async
 
 Record: TypeAlias = Mapping[str, Any] | Event
 
@@ -70,33 +71,33 @@ class Publishing(HubBase):
 
     def _publish(self, topic: Topic, data: Record, stream: str | None) -> Steps[str | None]:
         engine = self._life.running or (yield from self._life.start())
-        sent = engine.publisher.publish(topic, data, _checks.optional_text("stream", stream))
+        sent = engine.publisher.publish(topic, data, checks.optional_text("stream", stream))
         if sent is None:
             yield engine.inbox, FOREVER
             return None
-        ids: list[str] = yield from answer(sent)
+        ids: list[str] = yield from result_of(sent)
         return ids[0]
 
     def _publish_many(self, records: Iterable[Record], stream: str | None) -> Steps[list[Any]]:
         if hasattr(records, "__arrow_c_stream__"):
             raise InvalidTypeError("publish_many takes dicts; for a table, use replay(speed=None)")
         if isinstance(records, Mapping | str | bytes) or not isinstance(records, Iterable):
-            raise _checks.wrong_type("records", "an iterable of dicts", records)
-        stream = _checks.optional_text("stream", stream)
+            raise checks.wrong_type("records", "an iterable of dicts", records)
+        stream = checks.optional_text("stream", stream)
         engine = yield from self._life.start()
-        draft = _core.Draft()
+        batch = _core.PublishBatch()
         try:
             for record in records:
-                engine.publisher.add(draft, record, stream)
+                engine.publisher.add(batch, record, stream)
         except Error as error:
-            error.add_note(f"That is record {len(draft)}, counting from 0. Nothing was written.")
+            error.add_note(f"That is record {len(batch)}, counting from 0. Nothing was written.")
             raise
-        count = len(draft)
-        sent = engine.publisher.send(draft)
+        count = len(batch)
+        sent = engine.publisher.send(batch)
         if sent is None:
             yield engine.inbox, FOREVER
             return [None] * count
-        return (yield from answer(sent))  # type: ignore[no-any-return]
+        return (yield from result_of(sent))  # type: ignore[no-any-return]
 
     def _dispatch(
         self, topic: Topic, data: Record, sender: str | None, context: object

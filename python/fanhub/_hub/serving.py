@@ -4,29 +4,30 @@ import functools
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from fanhub import _checks, _core
+from fanhub import _core
 from fanhub._asgi.serve import refuse, serve
-from fanhub._asgi.terms import Expires, Terms, WebSocket, deadline_of
+from fanhub._asgi.socket import Expires, ServeOptions, WebSocket, deadline_of
 from fanhub._hub.subscribing import Options, Subscribing
-from fanhub._request import Topics
+from fanhub._options import checks
+from fanhub._options.subscription import Topics
+from fanhub._runtime.waiting import Steps, result_of, run, run_async
 from fanhub._server.access import allowed_by
+from fanhub._server.authorizer import Authorizer
 from fanhub._server.binding import bind
-from fanhub._server.gatekeeper import Gatekeeper
-from fanhub._server.server import Seat, Server
-from fanhub._server.site import (
+from fanhub._server.config import (
     MAX_REQUEST_RATE,
     MAX_TOPICS,
-    Site,
-    SiteOptions,
+    ServerConfig,
+    ServerOptions,
+    make_config,
     make_limits,
-    make_site,
 )
-from fanhub._waiting import Steps, answer, run, run_async
+from fanhub._server.server import Server, WorkerSocket
 
 
 class Serving(Subscribing):
     def listen(
-        self, host: str = "127.0.0.1", port: int = 8000, **options: Unpack[SiteOptions]
+        self, host: str = "127.0.0.1", port: int = 8000, **options: Unpack[ServerOptions]
     ) -> Server:
         """Starts the native server. With port 0, a free port is chosen.
 
@@ -51,7 +52,7 @@ class Serving(Subscribing):
         return run(self._listen(host, port, options))
 
     async def listen_async(
-        self, host: str = "127.0.0.1", port: int = 8000, **options: Unpack[SiteOptions]
+        self, host: str = "127.0.0.1", port: int = 8000, **options: Unpack[ServerOptions]
     ) -> Server:
         """As `listen`, without blocking the event loop."""
         return await run_async(self._listen(host, port, options))
@@ -85,11 +86,11 @@ class Serving(Subscribing):
             **options: As for `subscribe`. `unsubscribe(name)` closes the socket.
         """
         _check_socket(websocket)
-        request, on_gap = self._request(topics, **options)
-        terms = Terms(request, subprotocol, deadline_of(expires), on_message, on_gap, detach)
+        spec, on_gap = self._request(topics, **options)
+        serving = ServeOptions(spec, subprotocol, deadline_of(expires), on_message, on_gap, detach)
         engine = self._life.running or await run_async(self._life.start())
-        self._life.withdraw_named(request.name)
-        await serve(engine, websocket, terms)
+        self._life.withdraw_named(spec.name)
+        await serve(engine, websocket, serving)
 
     async def serve_protocol(
         self,
@@ -123,27 +124,27 @@ class Serving(Subscribing):
         first = next(iter(websocket.scope.get("subprotocols", [])), "")
         if subprotocol is None and first.lower() == "bearer":
             subprotocol = first
-        purpose = _core.Terms(allowed, limits)
-        terms = Terms(purpose, subprotocol, deadline_of(expires), None, None, detach)
-        await serve(self._life.running or await run_async(self._life.start()), websocket, terms)
+        purpose = _core.ClientPolicy(allowed, limits)
+        serving = ServeOptions(purpose, subprotocol, deadline_of(expires), None, None, detach)
+        await serve(self._life.running or await run_async(self._life.start()), websocket, serving)
 
     @functools.cached_property
-    def _keepers(self) -> set[Gatekeeper]:
+    def _authorizers(self) -> set[Authorizer]:
         return set()
 
-    def _listen(self, host: str, port: int, options: SiteOptions) -> Steps[Server]:
-        site = make_site(**options)
+    def _listen(self, host: str, port: int, options: ServerOptions) -> Steps[Server]:
+        config = make_config(**options)
         yield from self._life.start()
-        with bind(host, port, guarded=site.guarded)[0] as listening:
-            return (yield from self._listen_at(site, Seat(listening)))
+        with bind(host, port, guarded=config.guarded)[0] as listening:
+            return (yield from self._listen_at(config, WorkerSocket(listening)))
 
-    def _listen_at(self, site: Site, seat: Seat) -> Steps[Server]:
+    def _listen_at(self, config: ServerConfig, worker_socket: WorkerSocket) -> Steps[Server]:
         engine = yield from self._life.start()
-        server = Server(self, engine, self._keepers, site, seat)
-        yield from answer(server._opening)
+        server = Server(self, engine, self._authorizers, config, worker_socket)
+        yield from result_of(server._opening)
         return server
 
 
 def _check_socket(websocket: WebSocket) -> None:
     if not hasattr(websocket, "application_state"):
-        raise _checks.wrong_type("the first argument", "a WebSocket", websocket)
+        raise checks.wrong_type("the first argument", "a WebSocket", websocket)

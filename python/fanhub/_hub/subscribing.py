@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-from fanhub import _checks, _core, _places
+from fanhub import _core
 from fanhub._core import Event
 from fanhub._errors import Gap, InvalidTypeError
-from fanhub._handler import Order
 from fanhub._hub.base import HubBase
-from fanhub._request import Since, Topic, Topics, make_request
-from fanhub._subscription import Subscription
-from fanhub._waiting import Steps, answer, run, run_async
+from fanhub._options import checks
+from fanhub._options.subscription import Since, Topic, Topics, make_spec
+from fanhub._runtime.waiting import Steps, result_of, run, run_async
+from fanhub._subscribe import places
+from fanhub._subscribe.handler import HandlerSpec
+from fanhub._subscribe.subscription import Subscription
 
 Function = TypeVar("Function", bound=Callable[[Any], object])
 
@@ -34,12 +36,12 @@ class Subscribing(HubBase):
         This does not start the hub. Redefining a top-level function replaces its handler, so
         running a notebook's cell again leaves one.
         """
-        request, on_gap = self._request(topics, **options)
-        size = _checks.batch_size(batch)
+        spec, on_gap = self._request(topics, **options)
+        size = checks.batch_size(batch)
 
         def declare(function: Function) -> Function:
-            _checks.function("a handler", function)
-            run(self._life.declare(Order(request, function, size, on_gap)))
+            checks.function("a handler", function)
+            run(self._life.declare(HandlerSpec(spec, function, size, on_gap)))
             return function
 
         return declare
@@ -116,7 +118,7 @@ class Subscribing(HubBase):
     def has_subscribers(self, topic: Topic) -> bool:
         """Whether anyone in this process would get a record of the topic."""
         engine = self._life.running or run(self._life.start())
-        return engine.publisher.reach(topic) > 0
+        return engine.publisher.count_subscribers(topic) > 0
 
     def _request(
         self,
@@ -128,14 +130,14 @@ class Subscribing(HubBase):
         latest: str | bool | None = None,
         on_gap: Callable[[Gap], object] | None = None,
         **unknown: object,
-    ) -> tuple[_core.Request, Callable[[Gap], object] | None]:
+    ) -> tuple[_core.SubscriptionSpec, Callable[[Gap], object] | None]:
         if unknown:
             raise InvalidTypeError(f"there is no option {min(unknown)!r}")
-        _checks.function("on_gap", on_gap)
-        request = make_request(
+        checks.function("on_gap", on_gap)
+        spec = make_spec(
             self._settings, topics, name=name, since=since, snapshot=snapshot, latest=latest
         )
-        return request, on_gap
+        return spec, on_gap
 
     def _subscribe(
         self,
@@ -144,26 +146,26 @@ class Subscribing(HubBase):
         batch: bool | int,
         options: Options,
     ) -> Steps[Subscription[Any]]:
-        _checks.function("handler", function)
-        batch = _checks.batch_size(batch)
-        request, on_gap = self._request(topics, **options)
+        checks.function("handler", function)
+        batch = checks.batch_size(batch)
+        spec, on_gap = self._request(topics, **options)
         engine = yield from self._life.start()
-        if function is not None or request.name:
+        if function is not None or spec.name:
             yield from engine.refresh_places()
         if function is not None:
-            order = Order(request, function, batch, on_gap)
-            handler = yield from self._life.add_handler(engine, order)
-            return Subscription(self, engine, handler.mailbox, request.name, topics)
+            declared = HandlerSpec(spec, function, batch, on_gap)
+            handler = yield from self._life.add_handler(engine, declared)
+            return Subscription(self, engine, handler.mailbox, spec.name, topics)
         mailbox = _core.Mailbox()
-        subscription: Subscription[Any] = Subscription(self, engine, mailbox, request.name, topics)
+        subscription: Subscription[Any] = Subscription(self, engine, mailbox, spec.name, topics)
         if engine.has_bookmark:
-            mailbox.identify(_places.identity(request, None))
+            mailbox.identify(places.identity(spec, None))
         subscription._make_readable(batch, on_gap)
-        self._life.withdraw_named(request.name)
-        yield from answer(engine.core.subscribe(mailbox, request))
-        if request.snapshot:
-            yield from answer(engine.core.await_warm())
+        self._life.withdraw_named(spec.name)
+        yield from result_of(engine.core.subscribe(mailbox, spec))
+        if spec.snapshot:
+            yield from result_of(engine.core.await_warm())
         return subscription
 
     def _unsubscribe(self, name: str | Callable[..., object]) -> Steps[bool]:
-        return self._life.unsubscribe(name if callable(name) else _checks.text("name", name))
+        return self._life.unsubscribe(name if callable(name) else checks.text("name", name))

@@ -9,28 +9,30 @@ import operator
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from fanhub import _checks, _core, _notebook
+from fanhub import _core
 from fanhub._core import tables
-from fanhub._engine import Engine
 from fanhub._errors import InvalidValueError
-from fanhub._extras import need
 from fanhub._hub.base import HubBase
-from fanhub._request import (
+from fanhub._notebook import reruns
+from fanhub._options import checks
+from fanhub._options.extras import need
+from fanhub._options.subscription import (
     ALL,
     Since,
     Topic,
     Topics,
-    make_request,
+    make_spec,
     nanoseconds,
     since_text,
     span_of,
 )
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.waiting import Steps, result_of, run, run_async
 from fanhub._tables import recording
 from fanhub._tables.arrow import field_name, natural_order, need_pyarrow, to_arrow
-from fanhub._tables.chart import Chart, Painter
+from fanhub._tables.chart import Chart, ChartRenderer
 from fanhub._tables.replay import Player, Replay
 from fanhub._tables.scan import Scan
-from fanhub._waiting import Steps, answer, run, run_async
 
 if TYPE_CHECKING:
     import pyarrow
@@ -93,7 +95,7 @@ class Tables(HubBase):
 
         From one table to the next, columns may be added or widen, unless `types` declares them.
         """
-        query, rows = self._query(topics, since, until, limit), _checks.integer("rows", rows, 1)
+        query, rows = self._query(topics, since, until, limit), checks.integer("rows", rows, 1)
 
         def batches() -> "Generator[pyarrow.Table, None, None]":
             with contextlib.closing(run(self._scan_history(query, rows, progress))) as scan:
@@ -113,7 +115,7 @@ class Tables(HubBase):
         progress: bool | None = None,
     ) -> "AsyncGenerator[pyarrow.Table, None]":
         """As `history_batches`, for `async for`."""
-        query, rows = self._query(topics, since, until, limit), _checks.integer("rows", rows, 1)
+        query, rows = self._query(topics, since, until, limit), checks.integer("rows", rows, 1)
 
         async def batches() -> "AsyncGenerator[pyarrow.Table, None]":
             scan = await run_async(self._scan_history(query, rows, progress))
@@ -241,49 +243,49 @@ class Tables(HubBase):
         rows = await asyncio.to_thread(recording.prepare, self._settings, table, options)
         return await run_async(self._replay(rows))
 
-    def _past(self, engine: Engine) -> Steps[tables.Window | None]:
+    def _past(self, engine: HubEngine) -> Steps[tables.Window | None]:
         """What stands in for the stream on a hub that has no Redis."""
         yield from ()
         return None
 
-    def _request_for(self, topics: Topics, since: Since = None) -> _core.Request:
-        return make_request(
+    def _spec_for(self, topics: Topics, since: Since = None) -> _core.SubscriptionSpec:
+        return make_spec(
             self._settings, topics, name=None, since=since, snapshot=False, latest=None
         )
 
     def _query(self, topics: Topics, since: Since, until: Since, limit: int | None) -> tables.Query:
         need_pyarrow()
-        query = functools.partial(tables.Query, self._settings, self._request_for(topics))
+        query = functools.partial(tables.Query, self._settings, self._spec_for(topics))
         try:
             end = since_text(until)
             query(None, end, 0)
         except (InvalidValueError, TypeError) as error:
             raise type(error)(str(error).replace("since", "until", 1)) from None
-        most = _NO_LIMIT if limit is None else _checks.integer("limit", limit, 0)
+        most = _NO_LIMIT if limit is None else checks.integer("limit", limit, 0)
         return query(since_text(since), end, most)
 
     def _scan(
         self,
         query: tables.Query,
-        read: Callable[[], tables.Reading],
-        collector: tables.Builder | tables.Tally,
+        read: Callable[[], tables.TableChannel],
+        collector: tables.TableBuilder | tables.TopicSummary,
         progress: bool | None,
     ) -> Steps[Scan]:
         engine = yield from self._life.start()
-        is_tally = isinstance(collector, tables.Tally)
-        label = "topics" if is_tally else "history"
+        is_summary = isinstance(collector, tables.TopicSummary)
+        label = "topics" if is_summary else "history"
         if self._settings.address:
             return Scan(engine, read(), progress, label)
         if (past := (yield from self._past(engine))) is None:
             raise InvalidValueError("this needs Redis: a memory:// hub keeps no history")
-        tables.recall(past, query, collector, is_tally)
-        return Scan(engine, tables.Reading(collector.table()), progress, label)
+        tables.recall(past, query, collector, is_summary)
+        return Scan(engine, tables.TableChannel(collector.table()), progress, label)
 
     def _scan_history(
         self, query: tables.Query, rows: int | None, progress: bool | None
     ) -> Steps[Scan]:
         read = functools.partial(tables.read_history, self._settings, query, rows)
-        return self._scan(query, read, tables.Builder(self._settings, 0), progress)
+        return self._scan(query, read, tables.TableBuilder(self._settings, 0), progress)
 
     def _history(self, query: tables.Query, progress: bool | None) -> "Steps[pyarrow.Table]":
         scan = yield from self._scan_history(query, None, progress)
@@ -292,17 +294,17 @@ class Tables(HubBase):
     def _topics(
         self, topics: Topics, by: str | None, entries: int | None, progress: bool | None
     ) -> "Steps[pyarrow.Table]":
-        by = _checks.optional_text("by", by)
-        most = None if entries is None else _checks.integer("entries", entries, 1)
+        by = checks.optional_text("by", by)
+        most = None if entries is None else checks.integer("entries", entries, 1)
         query = self._query(topics, None, None, most)
-        tally = yield from self._tally(query, by, progress)
-        return _in_order((yield from self._with_columns(tally, query, by)), by)
+        summary = yield from self._summary(query, by, progress)
+        return _in_order((yield from self._with_columns(summary, query, by)), by)
 
-    def _tally(
+    def _summary(
         self, query: tables.Query, by: str | None, progress: bool | None = False
     ) -> Steps[tables.Table]:
         read = functools.partial(tables.read_topics, self._settings, query, by)
-        scan = yield from self._scan(query, read, tables.Tally(self._settings, by), progress)
+        scan = yield from self._scan(query, read, tables.TopicSummary(self._settings, by), progress)
         return (yield from scan.whole())
 
     def _with_columns(
@@ -311,9 +313,9 @@ class Tables(HubBase):
         """An empty table gets the columns of its topics' recent records, or else of any."""
         if _has_rows(table):
             return to_arrow(table)
-        sample = yield from self._tally(query.unbounded(_SAMPLE_ENTRIES), by)
+        sample = yield from self._summary(query.unbounded(_SAMPLE_ENTRIES), by)
         if not _has_rows(sample):
-            sample = yield from self._tally(self._query(ALL, None, None, _SAMPLE_ENTRIES), by)
+            sample = yield from self._summary(self._query(ALL, None, None, _SAMPLE_ENTRIES), by)
         return to_arrow(table, sample)
 
     def _live(
@@ -329,40 +331,40 @@ class Tables(HubBase):
         for module in ("anywidget", "plotly"):
             need(module, "notebook")
         length = span_of(span)
-        if not 0 < _checks.seconds("fps", fps) <= 60:
+        if not 0 < checks.seconds("fps", fps) <= 60:
             raise InvalidValueError(f"fps must be above 0 and at most 60, not {fps}")
-        plot = tables.Plot(
+        plot = tables.Downsampler(
             self._settings,
             nanoseconds(length),
-            _checks.optional_text("by", by),
-            _checks.texts("values", values),
-            _checks.optional_text("time", time),
+            checks.optional_text("by", by),
+            checks.texts("values", values),
+            checks.optional_text("time", time),
         )
-        request = self._request_for(topics, length if self._settings.address else None)
+        spec = self._spec_for(topics, length if self._settings.address else None)
         engine = yield from self._life.start()
         mailbox = _core.Mailbox()
-        painter = Painter(engine, mailbox, plot, fps, dict(layout or {}))
-        for old in _notebook.earlier("chart", painter):
+        renderer = ChartRenderer(engine, mailbox, plot, fps, dict(layout or {}))
+        for old in reruns.earlier("chart", renderer):
             yield from old.close()
             old.widget.close()
         if past := (yield from self._past(engine)):
-            query = tables.Query(self._settings, request, since_text(length), None, _NO_LIMIT)
+            query = tables.Query(self._settings, spec, since_text(length), None, _NO_LIMIT)
             tables.recall(past, query, plot, False)
-        subscribed = engine.core.subscribe(mailbox, request)
+        subscribed = engine.core.subscribe(mailbox, spec)
         try:
-            yield from answer(subscribed)
-            yield from painter.check_fields()
+            yield from result_of(subscribed)
+            yield from renderer.check_fields()
         except BaseException:  # A caller that is interrupted gets no handle to close it with.
             engine.abandon(mailbox)
             raise
         finally:
-            painter.start()
-        return Chart(self, painter)
+            renderer.start()
+        return Chart(self, renderer)
 
     def _replay(self, rows: recording.Recording) -> Steps[Replay]:
         engine = yield from self._life.start()
         player = Player(engine, rows.size, rows.due[-1] if rows.due else 0.0)
-        for old in _notebook.earlier("replay", player):
+        for old in reruns.earlier("replay", player):
             yield from old.close()
         player.start(rows)
         return Replay(self, player)
@@ -376,32 +378,32 @@ def _cut(table: "pyarrow.Table", rows: int) -> "list[pyarrow.Table]":
     return [table.slice(first, rows) for first in range(0, len(table), rows)]
 
 
-def _in_order(tally: "pyarrow.Table", by: str | None) -> "pyarrow.Table":
+def _in_order(summary: "pyarrow.Table", by: str | None) -> "pyarrow.Table":
     """Sorted by topic and name, with those two and the count first."""
-    own = tally.column_names[: tally.column_names.index("count") + 1]
-    fields = tally.column_names[len(own) :]
+    own = summary.column_names[: summary.column_names.index("count") + 1]
+    fields = summary.column_names[len(own) :]
     keys = ["topic", *(n for n in fields if by and field_name(n, own).lower() == by.lower())]
-    order = [
+    declared = [
         [natural_order(part) for part in row]
-        for row in zip(*(tally[key].to_pylist() for key in keys), strict=True)
+        for row in zip(*(summary[key].to_pylist() for key in keys), strict=True)
     ]
-    rows = need_pyarrow().array(sorted(range(len(order)), key=order.__getitem__), "int64")
-    columns = dict.fromkeys([*keys, "count", "time", *tally.column_names])
-    return tally.select([name for name in columns if name != "id"]).take(rows)
+    rows = need_pyarrow().array(sorted(range(len(declared)), key=declared.__getitem__), "int64")
+    columns = dict.fromkeys([*keys, "count", "time", *summary.column_names])
+    return summary.select([name for name in columns if name != "id"]).take(rows)
 
 
 def _replay_options(
     speed: float | None, topic: Any, time: str | None, restamp: bool, stream: str | None
 ) -> recording.Options:
-    factor = math.inf if speed is None else _checks.seconds("speed", speed)
+    factor = math.inf if speed is None else checks.seconds("speed", speed)
     if factor <= 0:
         raise InvalidValueError(f"speed must be above 0, not {speed}; None means no pauses")
     if hasattr(topic, "__index__") and not isinstance(topic, bool):
         topic = str(operator.index(topic))
     return recording.Options(
         speed=factor,
-        topic=topic if isinstance(topic, bytes) else _checks.optional_text("topic", topic),
-        time=_checks.optional_text("time", time),
+        topic=topic if isinstance(topic, bytes) else checks.optional_text("topic", topic),
+        time=checks.optional_text("time", time),
         restamp=bool(restamp),
-        stream=_checks.optional_text("stream", stream),
+        stream=checks.optional_text("stream", stream),
     )

@@ -1,1 +1,1 @@
-"""DeferredQueue, and the consumer groups that feed one."""
+"""DeferredQueue."""

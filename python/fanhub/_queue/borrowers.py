@@ -12,7 +12,7 @@ from typing import Any
 
 from fanhub import _core
 from fanhub._errors import InvalidValueError
-from fanhub._waiting import running_loop
+from fanhub._runtime.waiting import running_loop
 
 
 @dataclasses.dataclass

@@ -12,13 +12,16 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
-from fanhub import _checks, _core, _exit, _html, _sigterm
-from fanhub._callbacks import describe
+from fanhub import _core
 from fanhub._errors import ClosedError, DeadlockError, FlushError, InvalidTypeError, QueueFull
-from fanhub._logs import log
+from fanhub._notebook import html
+from fanhub._options import checks
 from fanhub._queue.borrowers import Borrowers
 from fanhub._queue.writer import Hooks, Writer
-from fanhub._waiting import Steps, run, run_async
+from fanhub._runtime import shutdown, sigterm
+from fanhub._runtime.callbacks import describe
+from fanhub._runtime.logs import log
+from fanhub._runtime.waiting import Steps, run, run_async
 
 T = TypeVar("T")
 Key: TypeAlias = str | int | bytes | tuple[Any, ...]
@@ -38,7 +41,7 @@ class Feeder(Protocol):
     """A pipe. It stops reading before its queue closes, and acknowledges afterwards."""
 
     def pause(self) -> Steps[None]: ...
-    def dismiss(self) -> Steps[None]: ...
+    def stop_consumer(self) -> Steps[None]: ...
 
 
 class DeferredQueue(_core.QueueBase):
@@ -83,23 +86,23 @@ class DeferredQueue(_core.QueueBase):
     ) -> None:
         hooks = {"finish": finish, "error": error, "on_retry": on_retry, "overflow": overflow}
         for option, hook in hooks.items():
-            _checks.function(option, hook)
+            checks.function(option, hook)
         if finish is None and type(self).process is DeferredQueue.process:
             raise InvalidTypeError("give a finish function, or define process in a subclass")
         if tracer is not None and not hasattr(tracer, "start_as_current_span"):
-            raise _checks.wrong_type("tracer", "an OpenTelemetry tracer", tracer)
-        self.name = _checks.optional_text("name", name) or type(self).__name__
+            raise checks.wrong_type("tracer", "an OpenTelemetry tracer", tracer)
+        self.name = checks.optional_text("name", name) or type(self).__name__
         self._finish = finish
         self._overflow = overflow
-        self._wait_for_busy = _checks.duration("wait_for_busy", wait_for_busy, 0)
-        trace_count = _checks.integer("trace_count", trace_count, 0)
+        self._wait_for_busy = checks.duration("wait_for_busy", wait_for_busy, 0)
+        trace_count = checks.integer("trace_count", trace_count, 0)
         self._hooks = Hooks(self.name, error, on_retry, tracer, trace_count)
         self._limits: dict[str, Any] = {
-            "period": _checks.duration("period", period, 0.001),
-            "batch_size": _checks.integer("batch_size", batch_size, 1),
-            "max_keys": _checks.integer("max_entities", max_entities, 1),
+            "period": checks.duration("period", period, 0.001),
+            "batch_size": checks.integer("batch_size", batch_size, 1),
+            "max_keys": checks.integer("max_entities", max_entities, 1),
             "wait_for_busy": self._wait_for_busy,
-            "give_up_after": _checks.duration("give_up_after", give_up_after, 0),
+            "give_up_after": checks.duration("give_up_after", give_up_after, 0),
         }
         self._borrowers = Borrowers()
         self._feeders: weakref.WeakSet[Feeder] = weakref.WeakSet()
@@ -131,7 +134,7 @@ class DeferredQueue(_core.QueueBase):
             "last error": self._writer.last_error and repr(self._writer.last_error),
         }
         state = "closed" if self._closed else "running" if self._pid else "not started"
-        return _html.card("DeferredQueue", state, facts)
+        return html.card("DeferredQueue", state, facts)
 
     def __len__(self) -> int:
         """The number of keys that have something unwritten."""
@@ -285,7 +288,7 @@ class DeferredQueue(_core.QueueBase):
                 log(logging.ERROR, f"{error}; they are lost: {describe(error.items):.2000}")
 
     def _flush(self, timeout: float, *, blocking: bool) -> Steps[None]:
-        deadline = time.monotonic() + _checks.duration("timeout", timeout, 0)
+        deadline = time.monotonic() + checks.duration("timeout", timeout, 0)
         core = self._started()
         if self._writer.is_caller():
             core.trigger()
@@ -305,7 +308,7 @@ class DeferredQueue(_core.QueueBase):
         return flushed.wait(0) and bool(flushed.result())
 
     def _close(self, timeout: float, *, blocking: bool) -> Steps[None]:
-        timeout = _checks.duration("timeout", timeout, 0)
+        timeout = checks.duration("timeout", timeout, 0)
         deadline = time.monotonic() + timeout
         if self._pid == os.getpid() and self._writer.is_caller():
             threading.Thread(target=self._close_unattended, name="fanhub-queue").start()
@@ -341,10 +344,10 @@ class DeferredQueue(_core.QueueBase):
         writer.sink = lambda: None
         try:
             for feeder in feeders:
-                yield from feeder.dismiss()
+                yield from feeder.stop_consumer()
         finally:
             self._done.succeed()
-            _sigterm.release(self)
+            sigterm.release(self)
         if error:
             raise error
 
@@ -378,12 +381,12 @@ class DeferredQueue(_core.QueueBase):
         if self._pid is None:
             with self._lock:
                 if self._pid is None:
-                    self._core, self._done = self._new_core(), _core.Outcome()
+                    self._core, self._done = self._new_core(), _core.Future()
                     self._writer.start(self._core)
                     self._attach(self._core)
                     self._pid = os.getpid()
-                    _exit.track(_exit.queues, self)
-                    _sigterm.protect(self)
+                    shutdown.track(shutdown.queues, self)
+                    sigterm.protect(self)
         return self._core
 
     def _admit(self) -> bool:

@@ -14,11 +14,13 @@ import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
-from fanhub import _core, _exit, _notebook
-from fanhub._callbacks import describe, error_of
-from fanhub._logs import Logs, log
-from fanhub._threads import new_loop
-from fanhub._waiting import running_loop
+from fanhub import _core
+from fanhub._runtime import shutdown
+from fanhub._runtime.callbacks import describe, error_of
+from fanhub._runtime.kernel import Origin
+from fanhub._runtime.logs import Logs, log
+from fanhub._runtime.threads import new_loop
+from fanhub._runtime.waiting import running_loop
 
 _LONGEST_WAIT = 3600.0
 _COLLECTION_WAIT = 0.01
@@ -57,7 +59,7 @@ class Writer:
         self.uses_loop = inspect.iscoroutinefunction(sink.process)
         self.last_error: BaseException | None = None
         self.sink: Callable[[], Sink | None] = weakref.ref(sink)
-        self._origin = _notebook.Origin()
+        self._origin = Origin()
         self._keyed = keyed
         self._stopped = False
         self._thread: threading.Thread | None = None
@@ -73,7 +75,7 @@ class Writer:
             target=self._origin.run, args=(self._run,), name="fanhub-queue", daemon=True
         )
         # From Python 3.12, no thread can be started at exit.
-        with contextlib.suppress(*([RuntimeError] if _exit.begun else [])):
+        with contextlib.suppress(*([RuntimeError] if shutdown.begun else [])):
             thread.start()
             self._thread = thread
         core.open()
@@ -90,7 +92,7 @@ class Writer:
         """Whether a blocking wait here would keep batches from being written."""
         return self.uses_loop and self.loop is not None and self.loop is running_loop()
 
-    def stand_in(self, sink: Sink, flushed: _core.Outcome, deadline: float) -> None:
+    def stand_in(self, sink: Sink, flushed: _core.Future, deadline: float) -> None:
         """At exit there may be no thread. Then the caller writes, until it has its answer."""
         while (self._thread is None or sys.is_finalizing()) and time.monotonic() < deadline:
             if not self._step(sink) and flushed.wait(_COLLECTION_WAIT):
@@ -134,7 +136,7 @@ class Writer:
         except BaseException as error:
             self._note_failure(hooks, error)
             if self._core.failed():
-                self._sentence(hooks, spare, error)
+                self._resolve_poison(hooks, spare, error)
         else:
             self._cycle_count += size
             self._core.succeeded([], 0)
@@ -145,10 +147,10 @@ class Writer:
         self.logs.write(logging.WARNING, "retry", f"{hooks.name} failed, and will retry", error)
         self._call_hook(hooks, "on_retry", error)
 
-    def _sentence(self, hooks: Hooks, batch: Any, error: BaseException) -> None:
+    def _resolve_poison(self, hooks: Hooks, batch: Any, error: BaseException) -> None:
         keys = f"{next(iter(batch))!r:.200}"
         reported = self._call_hook(hooks, "error", batch, error)
-        if not self._core.sentence(reported, describe(error)[:1000].encode(errors="replace")):
+        if not self._core.resolve_poison(reported, describe(error)[:1000].encode(errors="replace")):
             line = f"{hooks.name}: the key {keys} fails while others succeed; it stays queued"
             self.logs.write(logging.ERROR, "poison", line, error)
 

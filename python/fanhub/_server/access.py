@@ -8,9 +8,9 @@ from typing import TypeAlias
 from urllib.parse import parse_qsl, unquote
 
 from fanhub import _core
-from fanhub._asgi.terms import Expires
+from fanhub._asgi.socket import Expires
 from fanhub._errors import InvalidTypeError
-from fanhub._request import Topics, make_request
+from fanhub._options.subscription import Topics, make_spec
 
 
 class Request:
@@ -73,11 +73,11 @@ class Grant:
     expires: Expires = None
 
 
-Verdict: TypeAlias = Topics | Grant | None
-Authorize: TypeAlias = Callable[[Request], Verdict | Awaitable[Verdict]]
+Decision: TypeAlias = Topics | Grant | None
+Authorize: TypeAlias = Callable[[Request], Decision | Awaitable[Decision]]
 
 
-def allowed_by(settings: _core.Settings, topics: Topics | None) -> _core.Request | None:
+def allowed_by(settings: _core.Settings, topics: Topics | None) -> _core.SubscriptionSpec | None:
     """None if the topics are none at all."""
     if topics is True:
         raise InvalidTypeError("True names no topics; to allow every topic, use fanhub.ALL")
@@ -87,4 +87,4 @@ def allowed_by(settings: _core.Settings, topics: Topics | None) -> _core.Request
             return None
     if topics is None or topics is False:
         return None
-    return make_request(settings, topics, name=None, since=None, snapshot=False, latest=None)
+    return make_spec(settings, topics, name=None, since=None, snapshot=False, latest=None)

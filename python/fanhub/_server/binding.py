@@ -4,8 +4,8 @@ import ipaddress
 import os
 import socket
 
-from fanhub import _checks
 from fanhub._errors import InvalidValueError, ListenError
+from fanhub._options import checks
 
 # The kernel lowers this to net.core.somaxconn.
 _BACKLOG = 65535
@@ -18,8 +18,8 @@ def is_loopback(ip: str) -> bool:
 def bind(host: str, port: int, *, guarded: bool, count: int = 1) -> list[socket.socket]:
     """Sockets on one port, among which the kernel shares clients. `guarded` says that the server
     may be reached from other machines."""
-    port = _checks.integer("port", port, 0, 65535)
-    ip = _resolve(_checks.text("host", host or "0.0.0.0"))
+    port = checks.integer("port", port, 0, 65535)
+    ip = _resolve(checks.text("host", host or "0.0.0.0"))
     if not guarded and not is_loopback(ip):
         raise InvalidValueError(
             f"listening on {ip} lets anyone who can reach it read every topic; "

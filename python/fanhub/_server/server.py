@@ -5,21 +5,21 @@ import dataclasses
 import socket
 
 from fanhub import _core
-from fanhub._closing import Closing
-from fanhub._engine import Engine
 from fanhub._errors import ClosedError
+from fanhub._runtime.closing import Closing
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.waiting import Steps, result_of, tokens
+from fanhub._server.authorizer import Authorizer
 from fanhub._server.binding import is_loopback, url_of
-from fanhub._server.gatekeeper import Gatekeeper
-from fanhub._server.site import Site, static_files
-from fanhub._waiting import Steps, answer, tokens
+from fanhub._server.config import ServerConfig, static_files
 
 
 @dataclasses.dataclass(frozen=True)
-class Seat:
+class WorkerSocket:
     """A server's listening socket, and its place among the workers on that port."""
 
     socket: socket.socket
-    board: _core.Board | None = None
+    shared_metrics: _core.SharedMetrics | None = None
     worker: int = 0
 
 
@@ -34,41 +34,46 @@ class Server(Closing):
     """
 
     def __init__(
-        self, hub: object, engine: Engine, keepers: set[Gatekeeper], site: Site, seat: Seat
+        self,
+        hub: object,
+        engine: HubEngine,
+        authorizers: set[Authorizer],
+        config: ServerConfig,
+        worker_socket: WorkerSocket,
     ) -> None:
-        """The hub holds `keepers`, so that they work on if the server is dropped."""
-        self.host: str = seat.socket.getsockname()[0]
-        self.port: int = seat.socket.getsockname()[1]
-        self.url = url_of(self.host, self.port, secure=site.certificate is not None)
+        """The hub holds `authorizers`, so that they work on if the server is dropped."""
+        self.host: str = worker_socket.socket.getsockname()[0]
+        self.port: int = worker_socket.socket.getsockname()[1]
+        self.url = url_of(self.host, self.port, secure=config.certificate is not None)
         self._hub = hub  # Holding a server keeps its hub open.
         self._engine = engine
         self._token = next(tokens)
-        self._keepers = keepers
-        self._keeper: Gatekeeper | None = None
-        if site.authorize is not None:
-            self._keeper = Gatekeeper(engine, self._token, site.authorize)
-            keepers.add(self._keeper)
+        self._authorizers = authorizers
+        self._authorizer: Authorizer | None = None
+        if config.authorize is not None:
+            self._authorizer = Authorizer(engine, self._token, config.authorize)
+            authorizers.add(self._authorizer)
         self._opening = _core.listen(
             engine.core,
             self._token,
-            seat.socket.fileno(),
+            worker_socket.socket.fileno(),
             files=static_files(),
-            is_public=site.guarded,
+            is_public=config.guarded,
             on_loopback=is_loopback(self.host),
-            petitions=self._keeper.petitions if self._keeper else None,
-            certificate=site.certificate,
-            compress=site.compress,
-            max_connections=site.max_connections,
-            limits=site.limits,
-            board=seat.board,
-            worker=seat.worker,
+            auth_requests=self._authorizer.auth_requests if self._authorizer else None,
+            certificate=config.certificate,
+            compress=config.compress,
+            max_connections=config.max_connections,
+            limits=config.limits,
+            shared_metrics=worker_socket.shared_metrics,
+            worker=worker_socket.worker,
         )
 
     def __repr__(self) -> str:
         return f"<fanhub.Server {self.url}>"
 
     def _close(self, *, blocking: bool) -> Steps[None]:
-        self._keepers.discard(self._keeper)
+        self._authorizers.discard(self._authorizer)
         if not self._engine.inherited:
             with contextlib.suppress(ClosedError):
-                yield from answer(self._engine.core.close_server(self._token))
+                yield from result_of(self._engine.core.close_server(self._token))

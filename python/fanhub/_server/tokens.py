@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from fanhub import _checks
 from fanhub._errors import InvalidValueError
-from fanhub._extras import need
-from fanhub._request import ALL, Prefix
+from fanhub._options import checks
+from fanhub._options.extras import need
+from fanhub._options.subscription import ALL, Prefix
 from fanhub._server.access import Grant, Request
 
 # RFC 7518 asks for as many bytes as the hash has. With fewer, one token lets the key be guessed.
@@ -38,8 +38,8 @@ class Jwt:
     ) -> None:
         self._jwt = need("jwt", "jwt")
         if not isinstance(key, str | bytes):
-            raise _checks.wrong_type("the key", "a str or bytes", key)
-        if _checks.text("algorithm", algorithm).lower() == "none":
+            raise checks.wrong_type("the key", "a str or bytes", key)
+        if checks.text("algorithm", algorithm).lower() == "none":
             raise InvalidValueError("the algorithm none would let anyone make a token")
         try:
             prepared = self._jwt.get_algorithm_by_name(algorithm).prepare_key(key)

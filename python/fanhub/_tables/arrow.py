@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fanhub._core import tables
 from fanhub._errors import TableWarning
-from fanhub._extras import need
+from fanhub._options.extras import need
 from fanhub._tables import exact
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def need_pyarrow() -> Any:
 
 
 def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarrow.Table":
-    """Warns of the table's doubts. An empty table may take its fields' columns from a sample."""
+    """Also issues the table's warnings. An empty table may take its fields' columns from a sample."""
     pa = need_pyarrow()
     own = [array.name.decode() for array in table.own]
     columns = {name: pa.array(array) for name, array in zip(own, table.own, strict=True)}
@@ -32,7 +32,7 @@ def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarro
         columns[name] = pa.array(array)[:size]
         if array.wide:
             wide[name] = str(columns[name].type)
-    for doubt in table.doubts:
+    for doubt in table.warnings:
         warn(doubt)
     return pa.table(columns, metadata=exact.metadata(wide))
 

@@ -9,15 +9,16 @@ import threading
 import time
 from typing import Any
 
-from fanhub import _core, _notebook
-from fanhub._closing import Closing
+from fanhub import _core
 from fanhub._core import tables
-from fanhub._engine import Engine
 from fanhub._errors import InvalidValueError
-from fanhub._extras import need
+from fanhub._options.extras import need
+from fanhub._runtime.closing import Closing
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.kernel import Origin
+from fanhub._runtime.waiting import FOREVER, Steps
 from fanhub._tables.arrow import natural_order, warn
 from fanhub._tables.gathering import gather
-from fanhub._waiting import FOREVER, Steps
 
 # A mailbox holds several times this much of a feed of 100,000 records a second.
 _DRAIN_SECONDS = 0.1
@@ -44,14 +45,14 @@ class Line:
     values: bytes
 
 
-class Painter:
+class ChartRenderer:
     """A chart at work. Its thread holds this and never the hub."""
 
     def __init__(
         self,
-        engine: Engine,
+        engine: HubEngine,
         mailbox: _core.Mailbox,
-        plot: tables.Plot,
+        plot: tables.Downsampler,
         fps: float,
         layout: dict[str, Any],
     ) -> None:
@@ -65,8 +66,8 @@ class Painter:
         self.widget = ChartWidget(plot_layout=self.layout.to_plotly_json())
         self.lines: list[Line] = []
         self.gaps: list[float] = []
-        self.done = _core.Outcome()
-        self._stop = _core.Outcome()
+        self.done = _core.Future()
+        self._stop = _core.Future()
         self._started = False
         self._engine = engine
         self._mailbox = mailbox
@@ -96,7 +97,7 @@ class Painter:
             self._last_record = time.monotonic()
 
     def start(self) -> None:
-        origin = _notebook.Origin()
+        origin = Origin()
         threading.Thread(
             target=origin.run, args=(self._run,), name="fanhub-chart", daemon=True
         ).start()
@@ -142,13 +143,13 @@ class Painter:
         return gap is not None
 
     def _warn_when_due(self) -> None:
-        if not self._warned and self._plot.doubts():
+        if not self._warned and self._plot.warnings():
             self._doubted_since = self._doubted_since or time.monotonic()
             if time.monotonic() - self._doubted_since >= _FIELD_SECONDS:
                 self._warn()
 
     def _warn(self) -> None:
-        for doubt in self._plot.doubts():
+        for doubt in self._plot.warnings():
             self._warned = True
             warn(doubt)
 
@@ -182,7 +183,7 @@ class Painter:
 
     def _note(self) -> str:
         silence = None if self._last_record is None else time.monotonic() - self._last_record
-        notes = [f"{doubt}." for doubt in self._plot.doubts()]
+        notes = [f"{doubt}." for doubt in self._plot.warnings()]
         if silence is not None and silence >= _SILENCE_SECONDS:
             notes.append(f"No record for {silence:,.0f} s.")
         elif not self.lines:
@@ -199,35 +200,35 @@ class Chart(Closing):
     """A live chart, from `Hub.live`. A notebook shows it as a widget. It goes on as long as the hub
     even if this is dropped. Closing it leaves its last picture."""
 
-    def __init__(self, hub: object, painter: Painter) -> None:
+    def __init__(self, hub: object, renderer: ChartRenderer) -> None:
         self._hub = hub  # Holding a chart keeps its hub open.
-        self._painter = painter
+        self._renderer = renderer
 
     @property
     def widget(self) -> Any:
         """The ipywidgets widget, to put in a box with others."""
-        return self._painter.widget
+        return self._renderer.widget
 
     @property
     def closed(self) -> bool:
         """Whether it has stopped."""
-        return self._painter.done.wait(0)
+        return self._renderer.done.wait(0)
 
     def figure(self) -> Any:
         """What it shows now, as a plotly Figure to style or save."""
         graph, pandas = (need(name, "notebook") for name in ("plotly.graph_objects", "pandas"))
-        figure = graph.Figure(layout=self._painter.layout)
-        for line in self._painter.lines:
+        figure = graph.Figure(layout=self._renderer.layout)
+        for line in self._renderer.lines:
             times = pandas.to_datetime(array.array("d", line.times).tolist(), unit="ms")
             values = array.array("d", line.values).tolist()
             figure.add_scatter(x=times, y=values, name=_as_text(line.label), mode="lines")
-        for gap in self._painter.gaps:
+        for gap in self._renderer.gaps:
             figure.add_vline(pandas.to_datetime(gap, unit="ms"), line_dash="dot", line_color="red")
         return figure
 
     def __repr__(self) -> str:
         state = "stopped" if self.closed else "live"
-        return f"<fanhub.Chart of {len(self._painter.lines)} lines ({state})>"
+        return f"<fanhub.Chart of {len(self._renderer.lines)} lines ({state})>"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         bundle = self.widget._repr_mimebundle_(**options)
@@ -236,7 +237,7 @@ class Chart(Closing):
         return bundle
 
     def _close(self, *, blocking: bool) -> Steps[None]:
-        return self._painter.close()
+        return self._renderer.close()
 
 
 def _as_text(label: str) -> str:

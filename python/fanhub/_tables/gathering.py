@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from fanhub import _core
 from fanhub._core import tables
-from fanhub._engine import Engine
 from fanhub._errors import ClosedError
-from fanhub._waiting import FOREVER, Steps, answer
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.waiting import FOREVER, Steps, result_of
 
 # Catching up past other topics' records wakes nobody.
 _GLANCE_SECONDS = 0.01
 
 
 def gather(
-    engine: Engine,
+    engine: HubEngine,
     mailbox: _core.Mailbox,
     collector: tables.Collector,
     deadline: float,
@@ -42,10 +42,10 @@ def gather(
         yield mailbox, deadline if goal is None else min(deadline, now + _GLANCE_SECONDS)
 
 
-def position_of(engine: Engine, mailbox: _core.Mailbox) -> Steps[str | None]:
+def position_of(engine: HubEngine, mailbox: _core.Mailbox) -> Steps[str | None]:
     """That of a mailbox that never subscribed is the hub's own."""
     if engine.settings.address:
         with contextlib.suppress(ClosedError):
-            position: str = yield from answer(engine.core.position(mailbox))
+            position: str = yield from result_of(engine.core.position(mailbox))
             return position
     return None

@@ -8,11 +8,12 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fanhub import _checks, _core
+from fanhub import _core
 from fanhub._core import tables
 from fanhub._core.tables import Kind
 from fanhub._errors import InvalidValueError
-from fanhub._extras import need
+from fanhub._options import checks
+from fanhub._options.extras import need
 from fanhub._tables.arrow import field_name, need_pyarrow
 from fanhub._values import to_plain
 
@@ -100,7 +101,7 @@ def _columns(data: Any) -> dict[str, Any]:
         table = pa.RecordBatchReader.from_stream(data).read_all()
         named = list(zip(table.column_names, table.columns, strict=True))
     else:
-        raise _checks.wrong_type("table", "a DataFrame or an Arrow table", data)
+        raise checks.wrong_type("table", "a DataFrame or an Arrow table", data)
     columns = {}
     for name, values in named:
         if name in columns:

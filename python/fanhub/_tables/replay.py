@@ -5,12 +5,14 @@ import logging
 import threading
 import time
 
-from fanhub import _core, _html, _notebook
-from fanhub._closing import Closing
-from fanhub._engine import Engine
+from fanhub import _core
 from fanhub._errors import ClosedError, TimedOutError
+from fanhub._notebook import html
+from fanhub._runtime.closing import Closing
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.kernel import Origin
+from fanhub._runtime.waiting import FOREVER, Steps, deadline_in, result_of, run, run_async
 from fanhub._tables.recording import Recording
-from fanhub._waiting import FOREVER, Steps, answer, deadline_in, run, run_async
 
 _MOST_AT_ONCE = 5000
 # Rows that are due sooner than this go together. The longest is how soon a closed hub is noticed.
@@ -20,19 +22,19 @@ _SHORTEST_WAIT, _LONGEST_WAIT = 0.001, 0.25
 class Player:
     """A replay at work. Its thread holds this and never the hub."""
 
-    def __init__(self, engine: Engine, total: int, seconds: float) -> None:
+    def __init__(self, engine: HubEngine, total: int, seconds: float) -> None:
         self.total = total
         self.seconds = seconds
         self.sent = 0
         self.error: Exception | None = None
-        self.done = _core.Outcome()
+        self.done = _core.Future()
         self._started = False
         self._engine = engine
-        self._stop = _core.Outcome()
+        self._stop = _core.Future()
 
     def start(self, recording: Recording) -> None:
         threading.Thread(
-            target=_notebook.Origin().run,
+            target=Origin().run,
             args=(self._run, recording),
             name="fanhub-replay",
             daemon=True,
@@ -70,10 +72,10 @@ class Player:
                 wait = start + due[end] - now
                 yield self._stop, now + min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT)
                 continue
-            draft = _core.Draft()
-            end = recording.rows.compose(draft, self.sent, end)
-            if written := engine.publisher.send(draft):
-                yield from answer(written)
+            batch = _core.PublishBatch()
+            end = recording.rows.compose(batch, self.sent, end)
+            if written := engine.publisher.send(batch):
+                yield from result_of(written)
             else:
                 yield engine.inbox, FOREVER
             self.sent = end
@@ -126,7 +128,7 @@ class Replay(Closing):
             else None,
             "error": self._player.error,
         }
-        return _html.card("Replay", self._state(), facts)
+        return html.card("Replay", self._state(), facts)
 
     def _state(self) -> str:
         if not self.done:

@@ -6,12 +6,12 @@ import time
 import warnings
 from typing import Any
 
-from fanhub import _notebook
 from fanhub._core import tables
-from fanhub._engine import Engine
 from fanhub._errors import ClosedError
-from fanhub._extras import need
-from fanhub._waiting import Steps
+from fanhub._options.extras import need
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.kernel import in_kernel
+from fanhub._runtime.waiting import Steps
 
 _LONG_SECONDS = 1.0
 _GLANCE_SECONDS = 0.1
@@ -19,7 +19,7 @@ _GLANCE_SECONDS = 0.1
 
 class Scan:
     def __init__(
-        self, engine: Engine, reading: tables.Reading, progress: bool | None, label: str
+        self, engine: HubEngine, reading: tables.TableChannel, progress: bool | None, label: str
     ) -> None:
         self._label = label
         self._engine = engine
@@ -28,7 +28,7 @@ class Scan:
         self._bar_due: float | None = None
         if progress:
             self._bar_due = 0.0
-        elif progress is None and (_notebook.in_kernel() or (sys.stderr and sys.stderr.isatty())):
+        elif progress is None and (in_kernel() or (sys.stderr and sys.stderr.isatty())):
             self._bar_due = time.monotonic() + _LONG_SECONDS
 
     def next(self) -> Steps[tables.Table | None]:

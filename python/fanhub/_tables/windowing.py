@@ -4,14 +4,15 @@ import contextlib
 import dataclasses
 from collections.abc import Callable
 
-from fanhub import _checks, _core
+from fanhub import _core
 from fanhub._core import tables
-from fanhub._engine import Engine
 from fanhub._errors import ClosedError, Gap
-from fanhub._request import nanoseconds, span_of
+from fanhub._options import checks
+from fanhub._options.subscription import nanoseconds, span_of
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.waiting import Steps, deadline_in, result_of
 from fanhub._tables.arrow import need_pyarrow, warn
 from fanhub._tables.gathering import gather
-from fanhub._waiting import Steps, answer, deadline_in
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Extent:
 class Windowing:
     """Moves the records of one mailbox into one window."""
 
-    def __init__(self, engine: Engine, mailbox: _core.Mailbox) -> None:
+    def __init__(self, engine: HubEngine, mailbox: _core.Mailbox) -> None:
         need_pyarrow()
         self._engine = engine
         self._mailbox = mailbox
@@ -41,7 +42,7 @@ class Windowing:
         """Returns an operation that takes what has arrived, and stops early at a gap."""
         deadline = deadline_in(timeout)
         extent = Extent(
-            self._window, nanoseconds(span_of(span)), _checks.integer("max_rows", max_rows, 1)
+            self._window, nanoseconds(span_of(span)), checks.integer("max_rows", max_rows, 1)
         )
         self._window.resize(extent.nanoseconds, extent.max_rows)
         return lambda: self._fill(extent, deadline)
@@ -63,7 +64,7 @@ class Windowing:
     def _outage(self) -> Steps[str | None]:
         if self._engine.settings.address:
             with contextlib.suppress(ClosedError):
-                stats = yield from answer(self._engine.core.stats())
+                stats = yield from result_of(self._engine.core.stats())
                 if not stats["connected"] and not self._engine.sealed:
                     return str(stats["error"])
         return None

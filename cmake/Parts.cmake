@@ -1,0 +1,26 @@
+# add_part(NAME [USES parts...] [LINKS libraries...]) makes a library of the directory cpp/NAME.
+# Configuring fails if one of its files includes a part that it does not use, directly or in turn.
+function(add_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "" "USES;LINKS")
+  set(visible ${name})
+  foreach(used IN LISTS part_USES)
+    list(APPEND visible ${visible_from_${used}})
+    list(APPEND part_LINKS fanhub_${used})
+  endforeach()
+  set(visible_from_${name} ${visible} PARENT_SCOPE)
+
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS cpp/${name}/*.cpp cpp/${name}/*.hpp)
+  list(JOIN visible | pattern)
+  foreach(file IN LISTS files)
+    file(STRINGS ${file} forbidden REGEX "^#include \"")
+    list(FILTER forbidden EXCLUDE REGEX "\"(${pattern})/[^.]")
+    if(forbidden)
+      message(SEND_ERROR "${file} has ${forbidden}, a part that ${name} does not use")
+    endif()
+  endforeach()
+
+  add_library(fanhub_${name} STATIC ${files})
+  set_target_properties(fanhub_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(fanhub_${name} PUBLIC cpp)
+  target_link_libraries(fanhub_${name} PUBLIC ${part_LINKS})
+endfunction()

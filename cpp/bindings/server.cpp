@@ -1,0 +1,65 @@
+#include "bindings/options.hpp"
+#include "runtime/runtime.hpp"
+
+namespace fanhub::bindings {
+namespace {
+
+py::object take_auth_request(AuthRequests& auth_requests) {
+  const auto auth_request = auth_requests.take();
+  if (!auth_request) return py::none();
+  py::list headers;
+  for (const auto& [name, value] : auth_request->headers) {
+    headers.append(py::make_tuple(lossy_text(name), lossy_text(value)));
+  }
+  return py::make_tuple(auth_request->id, lossy_text(auth_request->target), headers,
+                        auth_request->client);
+}
+
+FuturePtr listen(Runtime& runtime, std::int64_t server, int descriptor, const py::kwargs& options) {
+  ServerConfig config;
+  const auto read = reader_of(options);
+  read(config.is_public, "is_public");
+  read(config.on_loopback, "on_loopback");
+  read(config.auth_requests, "auth_requests");
+  read(config.certificate, "certificate");
+  read(config.compress, "compress");
+  read(config.max_connections, "max_connections");
+  read(config.limits, "limits");
+  read(config.shared_metrics, "shared_metrics");
+  read(config.worker, "worker");
+  using Files = std::vector<std::tuple<std::string, std::string, std::string>>;
+  for (auto& [path, type, body] : options["files"].cast<Files>()) {
+    config.files[path] = {.content_type = std::move(type), .body = std::move(body)};
+  }
+  return runtime.listen(server, Descriptor(descriptor), std::move(config));
+}
+
+void admit(Runtime& runtime, std::int64_t server, std::int64_t auth_request,
+           const SubscriptionSpec* allowed, std::optional<double> lifetime) {
+  std::optional<Grant> grant;
+  if (allowed != nullptr) {
+    grant.emplace().topics = allowed->feed_key.topics;
+    if (lifetime) grant->lifetime = Seconds(*lifetime);
+  }
+  runtime.admit(server, auth_request, std::move(grant));
+}
+
+}  // namespace
+
+void register_server(py::module_& module) {
+  py::class_<Limits>(module, "Limits").def(py::init<std::size_t, double>());
+  py::class_<ClientPolicy>(module, "ClientPolicy")
+      .def(py::init([](const SubscriptionSpec& allowed, const Limits& limits) {
+        return ClientPolicy{.allowed = allowed.feed_key.topics, .limits = limits};
+      }));
+  py::class_<Certificate>(module, "Certificate")
+      .def(py::init<std::string, std::string, std::string>());
+  py::class_<SharedMetrics>(module, "SharedMetrics").def(py::init<std::size_t>());
+  py::class_<AuthRequests, Signal, std::shared_ptr<AuthRequests>>(module, "AuthRequests")
+      .def(py::init(&make_fork_safe<AuthRequests>))
+      .def("take", &take_auth_request);
+  module.def("listen", &listen);
+  module.def("admit", &admit);
+}
+
+}  // namespace fanhub::bindings

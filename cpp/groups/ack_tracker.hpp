@@ -1,0 +1,117 @@
+#pragma once
+
+#include <atomic>
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "groups/attempts.hpp"
+#include "queue/item.hpp"
+#include "record/record.hpp"
+
+namespace fanhub {
+
+/// An entry that belongs in the dead letters.
+struct Poison {
+  EntryId id;
+  std::string reason;
+  /// The record as JSON, in case the entry has been trimmed by then.
+  std::string json;
+};
+
+/// A change to a pending entry's delivery count (XCLAIM RETRYCOUNT) that marks the start or the end
+/// of its trial. The queue writes nothing until Redis has it, which `hold` ensures.
+struct TrialNote {
+  EntryId id;
+  /// Its count outside a trial.
+  Attempts before;
+  /// Its count during this one, unless that has ended.
+  std::optional<Attempts> during;
+  queue::Delivery::Hold hold;
+};
+
+/// Which of a group's entries a consumer holds, and which it may acknowledge. It belongs to the I/O
+/// thread. The deliveries that it issues report to it from any thread, and the queue drops them
+/// once it is destroyed.
+class AckTracker {
+ public:
+  /// What a consumer may hold.
+  static constexpr std::size_t max_entries = 200'000;
+  static constexpr std::size_t max_bytes = std::size_t{128} << 20;
+
+  enum class Mode : std::uint8_t {
+    any_order,
+    /// An entry is acknowledged only after all earlier ones, except those that have failed alone
+    /// and are set aside. None of those has a newer value that is written: that would supersede it.
+    in_order,
+    /// In any order, and an entry that fails alone is poison at once.
+    one_try,
+  };
+  struct Hash {
+    std::size_t operator()(EntryId id) const { return (id.ms * 1'000'003) + id.sequence; }
+  };
+  using Ids = boost::unordered_flat_set<EntryId, Hash>;
+
+  /// `on_news` is called, from any thread, when `collect` has something to do.
+  AckTracker(Mode mode, std::function<void()> on_news);
+  AckTracker(const AckTracker&) = delete;
+  AckTracker& operator=(const AckTracker&) = delete;
+  ~AckTracker();
+
+  /// Deliveries are void after this time too.
+  void extend(queue::Time until);
+  [[nodiscard]] bool valid() const;
+
+  [[nodiscard]] bool holds(EntryId id) const { return open_.contains(id); }
+  /// For an entry that it does not hold, in the order in which they were read.
+  void enter(EntryId id, bool settled);
+  using Suspicion = queue::Delivery::Suspicion;
+  std::unique_ptr<queue::Delivery> issue(const Record& record, Attempts attempts = {},
+                                         Suspicion suspicion = Suspicion::none);
+  void settle(EntryId id);
+  /// Applies what the deliveries have reported since the last call. Appends those that are poison
+  /// to `poison`, and returns the starts and ends of trials.
+  std::vector<TrialNote> collect(std::deque<Poison>& poison);
+  /// Appends the entries that may be acknowledged now, and forgets them.
+  void take_settled(std::vector<EntryId>& ids);
+
+  /// In order: the first that `take_settled` has yet to give or set aside.
+  [[nodiscard]] std::optional<EntryId> oldest() const {
+    return order_.empty() ? std::nullopt : std::optional(order_.front());
+  }
+  [[nodiscard]] const Ids& aside() const { return aside_; }
+  [[nodiscard]] std::vector<EntryId> held() const { return {open_.begin(), open_.end()}; }
+  [[nodiscard]] std::size_t unacknowledged() const {
+    return in_order_ ? order_.size() + aside_.size() + returned_.size() : open_.size();
+  }
+  /// Of the records that are still queued.
+  [[nodiscard]] std::size_t bytes() const;
+  /// Deliveries that have failed alone, and are neither done nor poison yet.
+  [[nodiscard]] std::size_t failing() const;
+  /// Suspects that have not been tried yet.
+  [[nodiscard]] std::size_t suspects() const;
+
+ private:
+  struct Shared;
+  class TrackedDelivery;
+
+  bool in_order_;
+  std::shared_ptr<Shared> shared_;
+  Ids open_;
+  /// In order: all that await their turn. Otherwise: those that are settled.
+  std::deque<EntryId> order_;
+  /// In order, an entry that fails is in `failed_` until its turn, then in `aside_` until it is
+  /// settled, and then in `returned_`.
+  Ids failed_;
+  Ids aside_;
+  std::vector<EntryId> returned_;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+#include "groups/consumer_options.hpp"
+#include "groups/group_commands.hpp"
+#include "hub/settings.hpp"
+#include "record/quote.hpp"
+#include "sync/log.hpp"
+
+namespace fanhub {
+
+/// What a hub lends to each consumer.
+struct ConsumerDependencies {
+  Executor executor;
+  const HubSettings& settings;
+  const redis::Address& address;
+  redis::Connection& writer;
+  Log& log;
+  /// Has `GroupConsumer::advance` called on the I/O thread. Thread-safe.
+  std::function<void()> wake;
+};
+
+/// What a consumer shares with its parts.
+struct ConsumerContext : ConsumerDependencies {
+  ConsumerOptions options;
+  std::size_t stream_index;
+  stream::GroupCommands commands;
+
+  [[nodiscard]] std::string name() const { return "group " + quote(options.group); }
+
+  /// For a request that will be made again.
+  void warn(const Error& error) const {
+    log.write(Level::warning, "group", [&] { return name() + ": " + error.what() + "; retrying"; });
+  }
+};
+
+}  // namespace fanhub

@@ -1,0 +1,67 @@
+#include "groups/delivery_builder.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+namespace fanhub {
+namespace {
+
+Attempts attempts_of(EntryId id, DeliveryBuilder::Counts counts) {
+  const auto found = std::ranges::lower_bound(counts, id, {}, &stream::GroupCommands::Pending::id);
+  return {found != counts.end() && found->id == id ? found->deliveries : 1};
+}
+
+}  // namespace
+
+void DeliveryBuilder::add(std::span<const Entry> entries, Counts counts, AckTracker& tracker,
+                          std::deque<Poison>& poison) {
+  const auto gathered_before = std::ssize(gathered_);
+  const auto poison_before = std::ssize(poison);
+  keys_.clear();
+  key_texts_.clear();
+  // Newest first, so that an entry that is superseded is known to be before it is copied.
+  std::vector<std::pair<EntryId, bool>> fates;
+  fates.reserve(entries.size());
+  for (const Entry& entry : std::views::reverse(entries)) {
+    const EntryId id = entry.id();
+    if (tracker.holds(id)) continue;
+    fates.emplace_back(id, add(entry, id, attempts_of(id, counts), tracker, poison));
+  }
+  for (const auto& [id, superseded] : std::views::reverse(fates)) tracker.enter(id, superseded);
+  std::reverse(gathered_.begin() + gathered_before, gathered_.end());
+  std::reverse(poison.begin() + poison_before, poison.end());
+}
+
+bool DeliveryBuilder::add(const Entry& entry, EntryId id, Attempts attempts, AckTracker& tracker,
+                          std::deque<Poison>& poison) {
+  if (!reader_.read(entry, id)) {
+    poison.push_back({.id = id, .reason = reader_.problem(), .json = {}});
+    return false;
+  }
+  if (attempts.spent(options_.max_attempts)) {
+    poison.push_back(
+        {.id = id, .reason = "its process ended or hung while handling it alone", .json = {}});
+    return false;
+  }
+  if (options_.is_pipe()) {
+    if (keys_.contains(reader_.key())) return true;
+    keys_.insert(key_texts_.keep(reader_.key()));
+  }
+  gathered_.emplace_back(reader_.key(),
+                         tracker.issue(reader_.record(), attempts, suspicion(attempts)));
+  return false;
+}
+
+AckTracker::Suspicion DeliveryBuilder::suspicion(Attempts attempts) const {
+  using enum queue::Delivery::Suspicion;
+  if (!attempts.suspect(options_.max_attempts)) return none;
+  // A pipe may hold a hundred times as many entries as a worker.
+  return options_.is_pipe() && !attempts.died_on_trial() ? among_few : alone;
+}
+
+void DeliveryBuilder::hand_over() {
+  if (!gathered_.empty()) options_.queue->put_all(gathered_);
+  gathered_.clear();
+}
+
+}  // namespace fanhub

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/arena.hpp"
+#include "base/text_map.hpp"
+#include "groups/ack_tracker.hpp"
+#include "groups/consumer_options.hpp"
+#include "groups/group_commands.hpp"
+#include "groups/key_reader.hpp"
+
+namespace fanhub {
+
+/// Turns a group's entries into keyed deliveries, and gathers them for the queue.
+class DeliveryBuilder {
+ public:
+  using Counts = std::span<const stream::GroupCommands::Pending>;
+
+  DeliveryBuilder(const ConsumerOptions& options, KeyReader& reader)
+      : options_(options), reader_(reader) {}
+
+  /// Entries that do not fit, or whose attempts are spent, are poison from the start. Of those
+  /// with one key only the last is queued: the others are superseded at once. New entries have no
+  /// `counts`.
+  void add(std::span<const Entry> entries, Counts counts, AckTracker& tracker,
+           std::deque<Poison>& poison);
+  /// Puts what has gathered into the queue in one step, so that none of it is written early.
+  void hand_over();
+  void clear() { gathered_.clear(); }
+
+ private:
+  /// Returns whether the entry needs nothing more done than to be acknowledged in its turn.
+  bool add(const Entry& entry, EntryId id, Attempts attempts, AckTracker& tracker,
+           std::deque<Poison>& poison);
+  [[nodiscard]] AckTracker::Suspicion suspicion(Attempts attempts) const;
+
+  const ConsumerOptions& options_;
+  KeyReader& reader_;
+  /// The keys that one call of `add` has met.
+  boost::unordered_flat_set<std::string_view, TextHash> keys_;
+  Arena key_texts_;
+  std::vector<std::pair<std::string, std::unique_ptr<queue::Delivery>>> gathered_;
+};
+
+}  // namespace fanhub

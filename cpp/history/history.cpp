@@ -1,0 +1,110 @@
+#include "history/history.hpp"
+
+#include <utility>
+
+#include "history/range_reader.hpp"
+#include "os/thread.hpp"
+#include "stream/tail.hpp"
+#include "table/topic_summary.hpp"
+
+namespace fanhub {
+namespace {
+
+/// Has a new thread deliver what `read(session)` returns, as the reading's last table.
+template <class Read>
+std::shared_ptr<TableChannel> start(const HistorySettings& settings, Selector topics, Read read) {
+  auto channel = make_fork_safe<TableChannel>();
+  run_without_signals([channel, settings, topics = std::move(topics), read = std::move(read)] {
+    pthread_setname_np(pthread_self(), "fanhub-history");
+    try {
+      table::Table last;
+      {
+        HistorySession session(settings, topics, *channel);
+        last = read(session);
+        session.add_warnings(last);
+      }
+      channel->deliver(std::move(last));
+      channel->finish(nullptr);
+    } catch (const std::exception&) {
+      channel->finish(std::current_exception());
+    }
+  });
+  return channel;
+}
+
+void summarize_tail(HistorySession& session, std::size_t stream, std::size_t most,
+                    table::TopicSummary& summary) {
+  const auto& streams = session.settings.hub.streams;
+  stream::Tail tail(streams[stream], last_possible_id, most);
+  Timer timer(session.executor());
+  bool empty = true;
+  std::function<void()> ask;
+  const auto on_replies = [&](redis::ReplyReader replies) {
+    if (session.ended()) return;
+    const std::span<const Entry> entries = tail.read(replies, /*unhurried=*/false);
+    session.note_answer();
+    // Redis prepares the next page while this one is decoded.
+    ask();
+    empty = empty && entries.empty();
+    for (const Entry& entry : entries) {
+      if (const auto record = session.open(entry, stream)) summary.add(*record);
+    }
+    session.channel.entries_read += std::ssize(entries);
+    session.channel.share_read =
+        (static_cast<double>(stream) + tail.share()) / static_cast<double>(streams.size());
+  };
+  const auto on_error = [&](const Error& error) {
+    tail.fail(error);
+    session.retry(error, timer, ask);
+  };
+  ask = [&] {
+    if (tail.done()) {
+      session.end();
+      return;
+    }
+    redis::Request request{.commands = {}, .on_replies = on_replies, .on_error = on_error};
+    tail.ask(request.commands, most);
+    session.connection().send(std::move(request));
+  };
+  if (tail.done()) return;
+  ask();
+  session.run();
+  if (empty) session.warn(stream, "absent", "is absent or empty");
+}
+
+}  // namespace
+
+table::TableOptions table_options_of(const HubSettings& hub) {
+  // Without a topic field, the topic says which stream it is.
+  return {.types = hub.layout.types, .streams = hub.streams.size() > 1 && hub.layout.topic_field};
+}
+
+std::shared_ptr<TableChannel> read_history(const HistorySettings& settings, const Query& query,
+                                           std::optional<std::size_t> batch_rows) {
+  return start(settings, query.topics, [query, batch_rows](HistorySession& session) {
+    table::TableBuilder builder(table_options_of(session.settings.hub), batch_rows.value_or(0));
+    const auto on_record = [&](const Record& record) {
+      if (batch_rows && builder.full()) {
+        table::Table batch = builder.take();
+        session.add_warnings(batch);
+        session.channel.deliver(std::move(batch));
+      }
+      builder.add(record);
+    };
+    RangeReader(session, query, on_record).read();
+    return builder.take();
+  });
+}
+
+std::shared_ptr<TableChannel> read_topics(const HistorySettings& settings, Selector topics,
+                                          std::optional<std::string> by, std::size_t entries) {
+  return start(settings, std::move(topics), [by = std::move(by), entries](HistorySession& session) {
+    table::TopicSummary summary(table_options_of(session.settings.hub), by);
+    for (std::size_t stream = 0; stream < session.settings.hub.streams.size(); ++stream) {
+      summarize_tail(session, stream, entries, summary);
+    }
+    return summary.table();
+  });
+}
+
+}  // namespace fanhub

@@ -1,0 +1,76 @@
+#include "history/history_session.hpp"
+
+#include <boost/asio/executor_work_guard.hpp>
+
+#include "record/quote.hpp"
+
+namespace fanhub {
+namespace {
+
+/// Columns apply the declared types themselves.
+Layout untyped(Layout layout) {
+  layout.types.clear();
+  return layout;
+}
+
+}  // namespace
+
+HistorySession::HistorySession(const HistorySettings& hub_settings, const Selector& topics,
+                               TableChannel& result)
+    : settings(hub_settings),
+      channel(result),
+      topics_(topics),
+      all_topics_(topics.matches("")),
+      decoder_(untyped(settings.hub.layout)),
+      connection_(io_.get_executor(), settings.address) {}
+
+void HistorySession::run() {
+  constexpr std::chrono::milliseconds glance(50);
+  const auto work = asio::make_work_guard(io_);
+  ended_ = false;
+  while (!ended_) {
+    io_.run_one_for(glance);
+    if (channel.cancelled()) end(Error(Fault::closed, "the reading was cancelled"));
+  }
+  connection_.close();
+  if (failure_) throw Error(*failure_);
+}
+
+void HistorySession::end(std::optional<Error> failure) {
+  if (!std::exchange(ended_, true)) failure_ = std::move(failure);
+}
+
+void HistorySession::retry(const Error& error, Timer& timer, std::function<void()> again) {
+  if (ended_) return;
+  if (const auto delay = retry_deadline_.after(error)) {
+    after(timer, *delay, std::move(again));
+  } else {
+    end(error);
+  }
+}
+
+std::optional<Record> HistorySession::open(const Entry& entry, std::size_t stream) {
+  const std::string& key = settings.hub.streams[stream];
+  const auto topic = decoder_.open(entry, key);
+  if (!topic && rejected_++ == 0) {
+    first_rejection_ = std::string(entry.id_text) + ": " + decoder_.problem();
+  }
+  if (!topic || !(all_topics_ || topics_.matches(*topic))) return std::nullopt;
+  return Record{
+      .topic = *topic, .stream = key, .sender = {}, .id = entry.id(), .fields = decoder_.fields()};
+}
+
+void HistorySession::warn(std::size_t stream, std::string_view kind, const std::string& predicate) {
+  warnings_[{stream, kind}] = "the stream " + quote(settings.hub.streams[stream]) + ' ' + predicate;
+}
+
+void HistorySession::add_warnings(table::Table& table) {
+  for (auto& [about, text] : std::exchange(warnings_, {}))
+    table.warnings.push_back(std::move(text));
+  if (const std::size_t count = std::exchange(rejected_, 0); count > 0) {
+    table.warnings.push_back(std::to_string(count) + (count == 1 ? " entry was" : " entries were") +
+                             " rejected, such as " + first_rejection_);
+  }
+}
+
+}  // namespace fanhub

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "history/settings.hpp"
+#include "history/table_channel.hpp"
+#include "position/selector.hpp"
+#include "record/decoder.hpp"
+#include "redis/connection.hpp"
+#include "stream/retry_deadline.hpp"
+
+namespace fanhub {
+
+/// What one call of `history` or `topics` reads with: a connection to Redis, an event loop that
+/// runs on the calling thread, a decoder, and the warnings for its table.
+class HistorySession {
+ public:
+  HistorySession(const HistorySettings& hub_settings, const Selector& topics, TableChannel& result);
+
+  redis::Connection& connection() { return connection_; }
+  Executor executor() { return io_.get_executor(); }
+  /// Does the I/O until `end` is called. Throws the error that it ended with, or if the reading is
+  /// cancelled; nothing that was sent may be waited for after that.
+  void run();
+  void end(std::optional<Error> failure = std::nullopt);
+  /// Calls `again` after a while, or ends with the error if it is final.
+  void retry(const Error& error, Timer& timer, std::function<void()> again);
+  /// A request has been answered, so any outage is over.
+  void note_answer() { retry_deadline_.reset(); }
+  [[nodiscard]] bool ended() const { return ended_; }
+
+  /// The entry's record, if its topic is wanted. It lasts until the next call.
+  std::optional<Record> open(const Entry& entry, std::size_t stream);
+  /// Adds the warning "the stream KEY `predicate`". It replaces an earlier one of the same kind.
+  void warn(std::size_t stream, std::string_view kind, const std::string& predicate);
+  /// Moves the warnings so far to the table.
+  void add_warnings(table::Table& table);
+
+  const HistorySettings& settings;
+  TableChannel& channel;
+
+ private:
+  const Selector& topics_;
+  bool all_topics_;
+  Decoder decoder_;
+  asio::io_context io_{1};
+  redis::Connection connection_;
+  stream::RetryDeadline retry_deadline_;
+  bool ended_ = false;
+  std::optional<Error> failure_;
+
+  std::map<std::pair<std::size_t, std::string_view>, std::string> warnings_;
+  std::size_t rejected_ = 0;
+  std::string first_rejection_;
+};
+
+}  // namespace fanhub

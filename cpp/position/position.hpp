@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "record/entry.hpp"
+
+namespace fanhub {
+
+/// A place in one stream. Everything through `id` has been scanned, whatever its topic.
+struct Mark {
+  enum class Basis : std::uint8_t {
+    entry,   ///< The stream has been here, so it is a different stream if it now ends earlier.
+    time,    ///< A moment, which the stream may not have reached.
+    given,   ///< An id from a user. As `entry`, but it may lie before the stream began.
+    oldest,  ///< Before whatever is left. The first `count` entries are not missed if gone.
+  };
+
+  EntryId id;
+  /// The number of entries ever added through `id`. Ids alone cannot show a gap; this can.
+  std::int64_t count = unknown_count;
+  Basis basis = Basis::entry;
+
+  [[nodiscard]] bool counted() const { return count != unknown_count; }
+  bool operator==(const Mark&) const = default;
+};
+
+/// A mark for each of a hub's streams, in their order.
+using Position = std::vector<Mark>;
+
+/// The text that users store. docs/guarantees.md gives the format, which must stay readable.
+std::string position_text(const Position& position, std::span<const std::string> streams);
+
+/// The same in two steps, for the many records of a batch: all but the mark of one stream...
+std::string position_prefix(const Position& position, std::size_t stream,
+                            std::span<const std::string> streams);
+/// ...and that mark.
+void append_mark(std::string& text, const Mark& mark);
+
+/// Where to start in each stream; nothing means "from now".
+using Start = std::vector<std::optional<Mark>>;
+
+/// Reads a position, an entry id, "0", milliseconds since 1970, or an age such as "30s".
+Start parse_since(std::string_view text, std::span<const std::string> streams,
+                  std::uint64_t now_ms);
+
+}  // namespace fanhub

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "position/selector.hpp"
+#include "sync/notifier.hpp"
+
+namespace fanhub {
+
+/// What a client may read, and for how long.
+struct Grant {
+  Selector topics{{}, {""}};
+  std::optional<Seconds> lifetime{};
+};
+
+/// What one socket may ask for.
+struct Limits {
+  static constexpr std::size_t max_message_bytes = std::size_t{64} << 10;
+  static constexpr std::size_t max_topic_bytes = 1024;
+
+  /// Topics and prefixes together.
+  std::size_t max_topics = 0;
+  /// Requests a second, after a burst of two for each of `max_topics`.
+  double max_request_rate = 0;
+};
+
+/// What a socket that speaks the `/ws` protocol is held to.
+struct ClientPolicy {
+  Selector allowed;
+  Limits limits;
+};
+
+}  // namespace fanhub

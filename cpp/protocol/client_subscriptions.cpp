@@ -1,0 +1,147 @@
+#include "protocol/client_subscriptions.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace fanhub {
+
+ClientSubscription::ClientSubscription(SubscriptionWriter& writer, FeedKey feed_key)
+    : writer_(writer), feed_key_(std::move(feed_key)), owner_(writer.keep_alive()) {}
+
+void ClientSubscription::edit(const std::function<void(Backlog&)>& change) {
+  change(backlog_);
+  if (!backlog_.empty()) writer_.wake();
+}
+
+void ClientSubscription::end(EndReason why, const Position& /*scanned*/) {
+  const std::shared_ptr<void> owner = std::move(owner_);
+  if (!retired_) writer_.end(why);
+}
+
+ClientSubscription& ClientSubscriptions::add(SubscriptionSpec spec) {
+  spec.remote = true;
+  const auto subscription =
+      subscriptions_.emplace_back(std::make_shared<ClientSubscription>(writer_, spec.feed_key));
+  if (spec.snapshot) {
+    // A position tells the client that its snapshot is whole, so one is due at once.
+    reported_at_ = {};
+  } else if (subscriptions_.size() == 1) {
+    reported_ = hub_.position();
+    reported_at_ = Clock::now();
+  }
+  may_merge_ = subscriptions_.size() > 1;
+  hub_.subscribe(subscription, std::move(spec));
+  return *subscription;
+}
+
+void ClientSubscriptions::release(ClientSubscription& subscription) {
+  subscription.held_ = false;
+  writer_.wake();
+}
+
+void ClientSubscriptions::keep_only(const Selector& topics) {
+  for (const auto& subscription : subscriptions_) {
+    Selector kept = subscription->feed_key_.topics & topics;
+    if (subscription->retired_ || kept == subscription->feed_key_.topics) continue;
+    subscription->feed_key_.topics = std::move(kept);
+    if (subscription->feed_key_.topics.empty()) {
+      retire(*subscription);
+    } else {
+      hub_.change_feed(*subscription, subscription->feed_key_);
+    }
+  }
+}
+
+void ClientSubscriptions::merge() {
+  struct Group {
+    std::size_t count = 0;
+    std::map<std::string, std::vector<ClientSubscription*>> drained_at;
+  };
+  std::map<std::optional<std::string>, Group> by_latest;
+  for (const auto& subscription : subscriptions_) {
+    if (subscription->retired_) continue;
+    Group& group = by_latest[subscription->feed_key_.latest];
+    ++group.count;
+    if (drained(*subscription))
+      group.drained_at[text_of(position(*subscription))].push_back(subscription.get());
+  }
+  for (auto& [latest, group] : by_latest) {
+    for (auto& [place, level] : group.drained_at) {
+      // A subscription that leaves records to others can stop doing so only when it joins all of
+      // them.
+      if (level.size() < group.count) {
+        std::erase_if(level, [](const ClientSubscription* subscription) {
+          return !subscription->feed_key_.exclusions.empty();
+        });
+      }
+      if (level.size() > 1) merge(level);
+    }
+  }
+  std::erase_if(subscriptions_, [](const auto& subscription) {
+    return subscription->retired_ && subscription->backlog_.empty();
+  });
+  may_merge_ = subscriptions_.size() > by_latest.size();
+}
+
+void ClientSubscriptions::merge(std::span<ClientSubscription* const> level) {
+  ClientSubscription& kept = *level.front();
+  for (ClientSubscription* const subscription : level.subspan(1)) {
+    kept.feed_key_.topics = kept.feed_key_.topics | subscription->feed_key_.topics;
+  }
+  kept.feed_key_.exclusions.clear();
+  hub_.change_feed(kept, kept.feed_key_);
+  // Only now, so that `dispatch` finds a subscriber for their topics at every moment.
+  for (ClientSubscription* const subscription : level.subspan(1)) retire(*subscription);
+}
+
+void ClientSubscriptions::leave() {
+  left_ = true;
+  for (const auto& subscription : subscriptions_) retire(*subscription);
+}
+
+void ClientSubscriptions::retire(ClientSubscription& subscription) {
+  subscription.retired_ = may_merge_ = true;
+  subscription.feed_key_.topics = {};
+  // The hub can no longer take back what waits here, so it cannot stay.
+  subscription.backlog_.clear();
+  hub_.unsubscribe(subscription);
+}
+
+bool ClientSubscriptions::drained(const ClientSubscription& subscription) const {
+  return subscription.backlog_.empty() && !hub_.awaits_snapshot(subscription);
+}
+
+Position ClientSubscriptions::position(ClientSubscription& subscription) const {
+  Position position = hub_.position(subscription);
+  subscription.backlog_.hold_back(position);
+  return position;
+}
+
+std::string ClientSubscriptions::text_of(const Position& position) const {
+  return position_text(position, hub_.settings().streams);
+}
+
+std::optional<std::string> ClientSubscriptions::fresh_position(Clock::time_point now,
+                                                               Seconds interval) {
+  if (subscriptions_.empty() || now - reported_at_ < interval) return std::nullopt;
+  const Position first = hub_.position(*subscriptions_.front());
+  const bool level = std::ranges::all_of(subscriptions_, [&](const auto& subscription) {
+    return !subscription->retired_ && drained(*subscription) &&
+           hub_.position(*subscription) == first;
+  });
+  if (!level) return std::nullopt;
+  const bool due = std::exchange(reported_at_, now) == Clock::time_point();
+  if (std::exchange(reported_, first) == first && !due) return std::nullopt;
+  return text_of(first);
+}
+
+void ClientSubscriptions::clear() {
+  for (const auto& subscription : subscriptions_) subscription->backlog_.clear();
+}
+
+void ClientSubscriptions::progressed(ClientSubscription& subscription) {
+  if (subscription.backlog_.progressed()) hub_.resume(subscription);
+}
+
+}  // namespace fanhub

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hub/hub.hpp"
+
+namespace fanhub {
+
+class ClientSubscription;
+
+/// What drains a client's subscriptions. As with a Sink, these are called in the middle of a batch.
+class SubscriptionWriter {
+ public:
+  virtual ~SubscriptionWriter() = default;
+
+  virtual std::shared_ptr<void> keep_alive() = 0;
+  /// As `Sink::offer`.
+  virtual bool offer(ClientSubscription& subscription, std::span<const Slice> slices) = 0;
+  /// As `Sink::defer`.
+  virtual bool defer(ClientSubscription& /*subscription*/, std::span<const Slice> /*slices*/) {
+    return false;
+  }
+  /// A subscription has something new, or has caught up.
+  virtual void wake() = 0;
+  virtual void drop() = 0;
+  /// The hub has ended a subscription.
+  virtual void end(EndReason why) = 0;
+};
+
+/// One of a client's subscribers.
+class ClientSubscription final : public Sink {
+ public:
+  ClientSubscription(SubscriptionWriter& writer, FeedKey feed_key);
+
+  bool offer(std::span<const Slice> slices) override { return writer_.offer(*this, slices); }
+  bool defer(std::span<const Slice> slices) override { return writer_.defer(*this, slices); }
+  void edit(const std::function<void(Backlog&)>& change) override;
+  void drop() override { writer_.drop(); }
+  void rejoined() override { writer_.wake(); }
+  void end(EndReason why, const Position& scanned) override;
+
+  [[nodiscard]] Backlog& backlog() { return backlog_; }
+  [[nodiscard]] const FeedKey& feed_key() const { return feed_key_; }
+  /// Nothing of it may be sent yet.
+  [[nodiscard]] bool held() const { return held_; }
+  /// The client has no more use for it.
+  [[nodiscard]] bool retired() const { return retired_; }
+
+ private:
+  friend class ClientSubscriptions;
+
+  SubscriptionWriter& writer_;
+  bool held_ = true;
+  bool retired_ = false;
+  Backlog backlog_;
+  FeedKey feed_key_;
+  /// The writer lives for as long as the hub may call it.
+  std::shared_ptr<void> owner_;
+};
+
+/// A client's subscribers. Topics that it adds may start elsewhere in the stream than the others
+/// stand, so they get a subscription of their own, which joins another once the two are level.
+/// Only the calls marked so may be made while the hub is calling the writer.
+class ClientSubscriptions {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  ClientSubscriptions(Hub& hub, SubscriptionWriter& writer) : hub_(hub), writer_(writer) {}
+
+  /// The subscription is held until `release`, so that the client can be answered first.
+  ClientSubscription& add(SubscriptionSpec spec);
+  void release(ClientSubscription& subscription);
+  /// Drops other topics from here on. What waits of them is still sent.
+  void keep_only(const Selector& topics);
+  void merge();
+  /// Ends every subscription, and forgets what waits.
+  void leave();
+
+  /// From where a new subscriber would get what the subscription has not sent.
+  [[nodiscard]] Position position(ClientSubscription& subscription) const;
+  [[nodiscard]] std::string text_of(const Position& position) const;
+  /// The position that every subscription has sent everything through, if there is one, and it is
+  /// new, and none was returned in the last `interval`.
+  std::optional<std::string> fresh_position(Clock::time_point now, Seconds interval);
+
+  // At any time:
+  [[nodiscard]] std::span<const std::shared_ptr<ClientSubscription>> all() const {
+    return subscriptions_;
+  }
+  [[nodiscard]] bool may_merge() const { return may_merge_; }
+  [[nodiscard]] bool left() const { return left_; }
+  /// Forgets what waits, but for the rest of a begun record.
+  void clear();
+  /// To be called after consuming from the subscription, or trying to.
+  void progressed(ClientSubscription& subscription);
+
+ private:
+  void merge(std::span<ClientSubscription* const> level);
+  void retire(ClientSubscription& subscription);
+  /// Whether it has sent everything through its position.
+  [[nodiscard]] bool drained(const ClientSubscription& subscription) const;
+
+  Hub& hub_;
+  SubscriptionWriter& writer_;
+  std::vector<std::shared_ptr<ClientSubscription>> subscriptions_;
+  Position reported_;
+  Clock::time_point reported_at_;
+  bool may_merge_ = false;
+  bool left_ = false;
+};
+
+}  // namespace fanhub

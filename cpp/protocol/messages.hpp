@@ -1,0 +1,23 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.hpp"
+#include "record/record.hpp"
+
+namespace fanhub {
+
+// The JSON that clients get. The first three are Formats.
+
+/// The record alone, as on `/ws/data`.
+void write_bare(Bytes& out, const Record& record);
+/// An `event` of `/ws`.
+void write_event(Bytes& out, const Record& record, std::string_view position);
+/// A whole server-sent event.
+void write_server_sent(Bytes& out, const Record& record, std::string_view position);
+
+std::string json_of(std::initializer_list<Field> fields);
+
+}  // namespace fanhub

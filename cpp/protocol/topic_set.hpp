@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "protocol/client_policy.hpp"
+#include "protocol/client_request.hpp"
+#include "protocol/client_subscriptions.hpp"
+
+namespace fanhub {
+
+/// The topics and prefixes that a client of `/ws` has named, and the subscriptions that carry them.
+/// A record stays with the subscription that had its topic first, which is how it is sent only
+/// once.
+class TopicSet {
+ public:
+  TopicSet(Hub& hub, ClientSubscriptions& subscriptions, Selector allowed, Format format)
+      : hub_(hub), subscriptions_(subscriptions), allowed_(std::move(allowed)), format_(format) {}
+
+  struct Added {
+    /// For each key, why it was refused, or nothing.
+    std::vector<std::string> problems;
+    /// Still held. Null if every key was refused.
+    ClientSubscription* subscription = nullptr;
+    std::string position;
+  };
+  /// Throws if the options are not valid.
+  Added add(const std::vector<TopicKey>& keys, const SubscriptionOptions& options);
+  void remove(const std::vector<TopicKey>& keys);
+
+  /// How many keys there would be with these too.
+  [[nodiscard]] std::size_t size_with(std::vector<TopicKey> keys) const;
+  /// Whether subscriptions that have not joined take too much memory for another to be added.
+  [[nodiscard]] bool crowded(std::size_t max_topics) const;
+  /// Returns the keys that the gap concerns. What they have missed may now be asked for again.
+  std::vector<TopicKey> note_gap(ClientSubscription& subscription, const Gap& gap);
+
+ private:
+  /// Where the keys of one request began. Its topics are not kept.
+  using Origin = std::shared_ptr<const Exclusion>;
+
+  [[nodiscard]] std::string problem_of(const TopicKey& key,
+                                       const SubscriptionOptions& options) const;
+  [[nodiscard]] std::vector<Exclusion> exclusions_on(const Selector& topics) const;
+  void note(const TopicKey& key, const Origin& origin);
+
+  Hub& hub_;
+  ClientSubscriptions& subscriptions_;
+  Selector allowed_;
+  Format format_;
+  std::map<TopicKey, Origin> keys_;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,69 @@
+#include "runtime/publish_encoder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.hpp"
+#include "record/quote.hpp"
+#include "stream/writer.hpp"
+
+namespace fanhub {
+
+PublishEncoder::PublishEncoder(Settings settings)
+    : settings_(std::move(settings)),
+      encoder_(settings_.hub.layout),
+      decoder_(settings_.hub.layout),
+      types_(settings_.hub.layout.types) {}
+
+void PublishEncoder::add(PublishBatch& batch, const std::optional<Field>& topic,
+                         std::span<const Field> fields, std::optional<std::string_view> stream) {
+  const std::string_view key = key_for(topic, stream);
+  const Entry entry = encoder_.encode(topic, fields);
+  if (settings_.address) {
+    const auto& own = settings_.hub.streams;
+    const bool trims = settings_.maxlen && std::ranges::find(own, key) != own.end();
+    stream::add_entry(batch.commands, key, entry, trims ? settings_.maxlen : std::nullopt);
+    return;
+  }
+  // Reading the entry back gives subscribers just what they would get through Redis.
+  Record record;
+  record.topic = decoder_.open(entry, key).value_or(key);
+  record.fields = decoder_.fields();
+  batch.local_batch.add(record, nullptr);
+}
+
+std::string_view PublishEncoder::key_for(const std::optional<Field>& topic,
+                                         std::optional<std::string_view> stream) const {
+  const auto& streams = settings_.hub.streams;
+  if (settings_.hub.layout.topic_field) {
+    return stream.value_or(streams.empty() ? std::string_view() : streams.front());
+  }
+  if (topic && stream && topic->value != stream) {
+    throw Error(Fault::invalid_value,
+                "with topic_field=None the topic is the stream, but they are " +
+                    quote(topic->value) + " and " + quote(*stream));
+  }
+  if (topic) return topic->value;
+  if (stream) return *stream;
+  if (streams.size() == 1) return streams.front();
+  throw Error(Fault::invalid_value, "with topic_field=None, say which stream the records are for");
+}
+
+LocalBatch& PublishEncoder::local_batch(std::string_view topic, std::span<Field> fields,
+                                        std::string_view sender) {
+  std::size_t size = topic.size() + sender.size();
+  for (const Field& field : fields) size += field.name.size() + field.value.size();
+  if (size > max_entry_bytes) {
+    throw Error(Fault::invalid_value, "the record cannot be dispatched: " + oversize_problem(size));
+  }
+  arena_.clear();
+  types_.apply(fields, false, arena_);
+  local_batch_.sender = sender;
+  local_batch_.records.clear();
+  local_batch_.contexts.clear();
+  local_batch_.add({.topic = topic, .stream = {}, .sender = sender, .id = {}, .fields = fields},
+                   nullptr);
+  return local_batch_;
+}
+
+}  // namespace fanhub

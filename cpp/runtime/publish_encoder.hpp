@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/arena.hpp"
+#include "hub/local_batch.hpp"
+#include "record/entry_encoder.hpp"
+#include "redis/commands.hpp"
+#include "runtime/settings.hpp"
+
+namespace fanhub {
+
+/// Records that are ready to be published together: commands for Redis, or a local batch without
+/// it.
+struct PublishBatch {
+  redis::Commands commands;
+  LocalBatch local_batch;
+};
+
+/// Turns callers' fields into batches, on the caller's thread. Not thread-safe.
+/// It throws, and adds nothing, if a record is not valid.
+class PublishEncoder {
+ public:
+  explicit PublishEncoder(Settings settings);
+
+  /// Without `topic`, the fields must hold it. Without `stream`, it is the hub's first.
+  void add(PublishBatch& batch, const std::optional<Field>& topic, std::span<const Field> fields,
+           std::optional<std::string_view> stream);
+  /// For `dispatch`, which keeps the fields as they are, apart from declared types.
+  /// The local batch lasts until the next call.
+  LocalBatch& local_batch(std::string_view topic, std::span<Field> fields, std::string_view sender);
+
+ private:
+  [[nodiscard]] std::string_view key_for(const std::optional<Field>& topic,
+                                         std::optional<std::string_view> stream) const;
+
+  Settings settings_;
+  EntryEncoder encoder_;
+  Decoder decoder_;
+  Types types_;
+  Arena arena_;
+  LocalBatch local_batch_;
+};
+
+}  // namespace fanhub

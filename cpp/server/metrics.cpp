@@ -1,0 +1,95 @@
+#include "server/metrics.hpp"
+
+#include <sys/mman.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <new>
+#include <string_view>
+
+namespace fanhub {
+namespace {
+
+struct Metric {
+  const char* figure;
+  std::string_view name;
+  std::string_view help;
+  /// The figure is in thousandths of the metric's unit.
+  bool milli = false;
+};
+
+// One whose name ends in _total is a counter.
+constexpr std::array metrics{
+    Metric{"connected", "connected", "Whether Redis can be read."},
+    Metric{"outages", "outages_total", "Times that Redis could not be read."},
+    Metric{"lag_ms", "lag_seconds", "How far reading is from the stream's end, by entry ids.",
+           true},
+    Metric{"entries", "entries_total", "Entries read as they were added."},
+    Metric{"unwatched", "unwatched_total", "Entries that had no subscriber."},
+    Metric{"rejected", "rejected_total", "Entries that could not be decoded."},
+    Metric{"gaps", "gaps_total", "Gaps reported, one for each subscriber told."},
+    Metric{"topics", "topics", "Topics and prefixes that have subscribers."},
+    Metric{"subscribers", "subscribers", "Subscribers of every kind."},
+    Metric{"catching_up", "catching_up", "Subscribers that are behind."},
+    Metric{"connections", "connections", "WebSockets and event streams of this server."},
+    Metric{"refused", "refused_total", "Requests refused by a guard, by authorize or by a limit."},
+    Metric{"buffered_bytes", "buffered_bytes", "Bytes that count against max_buffered."},
+    Metric{"retained", "retained", "Records kept for snapshots."},
+    Metric{"evicted", "evicted_total", "Records that had to leave those kept for snapshots."},
+    Metric{"posted_ms", "updated_timestamp_seconds", "When these figures were taken.", true},
+};
+
+std::int64_t number_of(const Stats::mapped_type& figure) {
+  if (const auto* const number = std::get_if<std::int64_t>(&figure)) return *number;
+  return figure == Stats::mapped_type(true) ? 1 : 0;
+}
+
+std::string thousandths(std::int64_t value) {
+  return std::to_string(value / 1000) + '.' + std::to_string(1000 + (value % 1000)).substr(1);
+}
+
+}  // namespace
+
+SharedMetrics::SharedMetrics(std::size_t workers) : workers_(workers) {
+  const std::size_t size = workers * metrics.size() * sizeof(std::int64_t);
+  void* const memory =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  cells_.reset(static_cast<std::int64_t*>(memory), [size](void* cells) { ::munmap(cells, size); });
+}
+
+std::int64_t& SharedMetrics::cell(std::size_t worker, std::size_t metric) const {
+  return cells_.get()[(worker * metrics.size()) + metric];
+}
+
+void SharedMetrics::post(std::size_t worker, const Stats& stats) {
+  using namespace std::chrono;
+  const auto now = duration_cast<milliseconds>(system_clock::now().time_since_epoch());
+  for (std::size_t i = 0; i + 1 < metrics.size(); ++i) {
+    std::atomic_ref(cell(worker, i)).store(number_of(stats.at(metrics[i].figure)));
+  }
+  std::atomic_ref(cell(worker, metrics.size() - 1)).store(now.count());
+}
+
+std::string SharedMetrics::text() const {
+  std::string text;
+  for (std::size_t i = 0; i < metrics.size(); ++i) {
+    const Metric& metric = metrics[i];
+    const std::string name = "fanhub_" + std::string(metric.name);
+    text.append("# HELP ").append(name).append(" ").append(metric.help).append("\n");
+    text.append("# TYPE ").append(name).append(name.ends_with("_total") ? " counter\n"
+                                                                        : " gauge\n");
+    for (std::size_t worker = 0; worker < workers_; ++worker) {
+      const std::int64_t value = std::atomic_ref(cell(worker, i)).load();
+      text += name;
+      if (workers_ > 1) text.append("{worker=\"").append(std::to_string(worker)).append("\"}");
+      text.append(" ")
+          .append(metric.milli ? thousandths(value) : std::to_string(value))
+          .append("\n");
+    }
+  }
+  return text;
+}
+
+}  // namespace fanhub

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "sync/future.hpp"
+
+namespace fanhub {
+
+/// The stats of each worker of a server, in memory that they share, so that whichever of them is
+/// asked can answer for all.
+class SharedMetrics {
+ public:
+  /// Processes that are forked after this share it.
+  explicit SharedMetrics(std::size_t workers);
+
+  void post(std::size_t worker, const Stats& stats);
+  /// Prometheus text. With several workers, each sample has the label `worker`.
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::size_t workers() const { return workers_; }
+
+ private:
+  [[nodiscard]] std::int64_t& cell(std::size_t worker, std::size_t metric) const;
+
+  std::size_t workers_;
+  std::shared_ptr<std::int64_t> cells_;
+};
+
+}  // namespace fanhub

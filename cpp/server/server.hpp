@@ -1,0 +1,67 @@
+#pragma once
+
+#include <boost/asio/basic_socket_acceptor.hpp>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "hub/hub.hpp"
+#include "net/peers.hpp"
+#include "os/descriptor.hpp"
+#include "protocol/health.hpp"
+#include "server/origin_policy.hpp"
+#include "server/server_config.hpp"
+#include "server/ws/upgrade.hpp"
+#include "sync/log.hpp"
+
+namespace fanhub {
+
+/// Connections that close together: those of a listening socket, or adopted ones.
+class Server : public std::enable_shared_from_this<Server> {
+ public:
+  Server(const Executor& executor, Hub& hub, const OriginPolicy& origin_policy,
+         const Health& health, Timeouts timeouts, Log& log);
+
+  /// The socket must be listening already.
+  void listen(Descriptor socket, ServerConfig config);
+  /// Takes over a socket whose handshake someone else has read.
+  void adopt(Descriptor socket, Upgrade upgrade);
+  /// The server keeps itself alive until it has called `on_closed`.
+  void close(std::function<void()> on_closed);
+
+  // For its requests:
+  [[nodiscard]] Hub& hub() { return hub_; }
+  [[nodiscard]] const OriginPolicy& origin_policy() const { return origin_policy_; }
+  [[nodiscard]] const Health& health() const { return health_; }
+  [[nodiscard]] Log& log() { return log_; }
+  [[nodiscard]] const ServerConfig& config() const { return config_; }
+  [[nodiscard]] Peers& peers() { return peers_; }
+  /// Null if everyone may read everything.
+  [[nodiscard]] PendingAuth* pending_auth() { return pending_auth_ ? &*pending_auth_ : nullptr; }
+  void count_refusal() { ++refused_; }
+  [[nodiscard]] std::string metrics();
+
+ private:
+  void await_clients();
+  void accept_clients();
+  /// These two take the descriptor over.
+  void serve(int descriptor);
+  Socket wrap(int descriptor);
+  SharedMetrics& post_stats();
+  void keep_posting();
+
+  Hub& hub_;
+  const OriginPolicy& origin_policy_;
+  const Health& health_;
+  Log& log_;
+  asio::basic_socket_acceptor<SocketProtocol, Executor> acceptor_;
+  ServerConfig config_;
+  Peers peers_;
+  std::optional<PendingAuth> pending_auth_;
+  Timer pause_;
+  Timer posting_;
+  std::int64_t refused_ = 0;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,129 @@
+"""What `Hub.serve` or `Hub.serve_protocol` was asked to do, and what it needs of a socket."""
+
+import contextlib
+import dataclasses
+import datetime
+import inspect
+import re
+import time
+from collections.abc import Callable, Iterator, MutableMapping
+from typing import Any, Protocol, TypeAlias
+
+from fanhub import _core
+from fanhub._errors import Gap, InvalidValueError
+from fanhub._options import checks
+from fanhub._options.subscription import unix_time
+from fanhub._runtime.callbacks import describe, error_of
+from fanhub._runtime.waiting import FOREVER
+
+Message: TypeAlias = MutableMapping[str, Any]
+Expires: TypeAlias = datetime.datetime | datetime.timedelta | float | None
+
+# About three years. A smaller number is no plausible Unix time, nor a larger one a lifetime.
+_LONGEST_LIFETIME = 1e8
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
+
+class WebSocket(Protocol):
+    """The part of Starlette's WebSocket that is used, so that Starlette need not be installed."""
+
+    @property
+    def scope(self) -> Message: ...
+    @property
+    def application_state(self) -> Any: ...
+    async def accept(self, subprotocol: str | None = None) -> None: ...
+    async def receive(self) -> Message: ...
+    async def send(self, message: Message) -> None: ...
+    async def close(self, code: int = 1000, reason: str | None = None) -> None: ...
+
+
+def is_accepted(websocket: WebSocket) -> bool:
+    return bool(websocket.application_state.name != "CONNECTING")
+
+
+@dataclasses.dataclass(slots=True)
+class ServeOptions:
+    purpose: _core.SubscriptionSpec | _core.ClientPolicy
+    """Bare records, or the `/ws` protocol."""
+    subprotocol: str | None
+    deadline: float
+    """On the monotonic clock."""
+    on_message: Callable[[Any], object] | None
+    on_gap: Callable[[Gap], object] | None
+    detach: bool
+
+    def __post_init__(self) -> None:
+        checks.function("on_message", self.on_message)
+        subprotocol = checks.optional_text("subprotocol", self.subprotocol)
+        if subprotocol and not _TOKEN.fullmatch(subprotocol):
+            raise InvalidValueError("subprotocol must be one token, with no spaces or commas")
+        if self.detach and (self.on_message or self.on_gap):
+            raise InvalidValueError("detach=True leaves nobody to call on_message or on_gap")
+
+    def seconds_left(self) -> float | None:
+        return None if self.deadline == FOREVER else self.deadline - time.monotonic()
+
+
+def deadline_of(expires: Expires) -> float:
+    if expires is None:
+        return FOREVER
+    if isinstance(expires, datetime.datetime):
+        seconds = unix_time("expires", expires).total_seconds() - time.time()
+    elif isinstance(expires, datetime.timedelta):
+        seconds = expires.total_seconds()
+    elif isinstance(expires, str | bytes):
+        raise checks.wrong_type("expires", "a datetime, a timedelta or a number", expires)
+    else:
+        seconds = checks.seconds("expires", expires)
+        if 1000 * _LONGEST_LIFETIME <= seconds < FOREVER:
+            raise InvalidValueError("expires is in seconds, and this looks like milliseconds")
+        if seconds >= _LONGEST_LIFETIME:
+            seconds -= time.time()
+    return time.monotonic() + min(seconds, _LONGEST_LIFETIME)
+
+
+async def call(function: Callable[[Any], object], argument: object) -> None:
+    """Calls a `def` or an `async def`. SystemExit and the like become errors of this socket, since
+    they would stop the server's event loop."""
+
+    async def work() -> None:
+        if inspect.isawaitable(result := function(argument)):
+            await result
+
+    if isinstance(error := await error_of(work()), Exception):
+        raise error
+    if error is not None:
+        raise RuntimeError(f"a socket's callback raised {describe(error)}") from error
+
+
+def is_gone(error: Exception) -> bool:
+    """For a send of fanhub's own. Each server has its own error for a client that has gone."""
+    return isinstance(error, OSError | RuntimeError) or _is_disconnect(error)
+
+
+@contextlib.contextmanager
+def unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_gone(error):
+            raise
+
+
+def _is_disconnect(error: Exception) -> bool:
+    return type(error).__module__ == "starlette.websockets"
+
+
+async def receive_messages(
+    websocket: WebSocket, on_message: Callable[[Any], object] | None
+) -> None:
+    """Passes on what the client sends, until the socket ends."""
+    while (message := await websocket.receive())["type"] != "websocket.disconnect":
+        if on_message is not None:
+            text = message.get("text")
+            try:
+                await call(on_message, message.get("bytes") if text is None else text)
+            except Exception as error:
+                # Answering a client that has just left is no error of the app's.
+                if not _is_disconnect(error) or websocket.application_state.name == "CONNECTED":
+                    raise

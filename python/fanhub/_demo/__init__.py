@@ -1,0 +1,1 @@
+"""`fanhub demo`: simulated devices on a private Redis."""

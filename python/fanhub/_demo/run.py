@@ -1,0 +1,211 @@
+"""Simulated devices with a Redis of their own, for `fanhub.demo()` and `fanhub demo`."""
+
+import contextlib
+import ctypes
+import logging
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+
+from fanhub import _core
+from fanhub._core import tables
+from fanhub._demo.devices import DEVICES, Devices
+from fanhub._errors import ConnectError, Error, ForkError
+from fanhub._hub import Hub
+from fanhub._options.subscription import ALL
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.kernel import Origin
+from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, run_async
+
+_STREAM = "DeviceData"
+_STEP_SECONDS = 0.5
+_PAST_SECONDS, _PAST_STEP_SECONDS = 3600, 4
+_KEPT_ENTRIES = 500_000
+_PR_SET_PDEATHSIG = 1
+
+
+def demo() -> Hub:
+    """A started hub on simulated devices, numbered from 1, with an hour of history.
+
+    It has a private Redis, which ends when it closes. With no `redis-server` on PATH it is a
+    memory:// hub, on which `history`, `topics` and `live` work all the same.
+    """
+    return run(_open())
+
+
+async def demo_async() -> Hub:
+    """As `demo`, without blocking the event loop."""
+    return await run_async(_open())
+
+
+def run_demo(port: int, say: Callable[[str], None]) -> None:
+    with run(_open()) as hub:
+        server = hub.listen(port=port)
+        say(f"Devices 1 to {DEVICES} are publishing to {hub.url}")
+        say(f"Each has a WebSocket, such as {server.url.replace('http', 'ws', 1)}/ws/data/1")
+        say(f"Open {server.url}/ in a browser. Ctrl-C stops.")
+        hub.run()
+
+
+class _Plant:
+    """The devices' thread. It holds the engine and never the hub. Redis is its child, since a
+    child's death signal comes when the thread that started it ends."""
+
+    def __init__(self) -> None:
+        self.url = "memory://"
+        self.error: Exception | None = None
+        self.opened = _core.Future()
+        self.stopping = _core.Future()
+        self.gone = _core.Future()
+        self.devices = Devices()
+        self.engine: HubEngine | None = None
+        self.recorder: tuple[tables.Window, _core.Mailbox] | None = None
+        origin = Origin()
+        threading.Thread(
+            target=origin.run, args=(self._run,), name="fanhub-demo", daemon=True
+        ).start()
+
+    def past(self) -> Iterator[tuple[int, list[dict[str, object]]]]:
+        now = time.time()
+        for ago in range(_PAST_SECONDS, 0, -_PAST_STEP_SECONDS):
+            yield int((now - ago) * 1000), self.devices.read(now - ago)
+
+    def publish(self, engine: HubEngine, records: list[dict[str, object]]) -> Steps[None]:
+        batch = _core.PublishBatch()
+        for record in records:
+            engine.publisher.add(batch, record, None)
+        yield from result_of(engine.publisher.send(batch) or engine.core.sync())
+        self.record()
+
+    def record(self) -> None:
+        if self.recorder:
+            window, mailbox = self.recorder
+            while window.drain(mailbox)[1]:
+                mailbox.take_gap()
+
+    def _run(self) -> None:
+        try:
+            with _private_redis() as port:
+                if port:
+                    self.url = f"redis://127.0.0.1:{port}"
+                    self._write_past(port)
+                self.opened.succeed()
+                while not self.stopping.wait(_STEP_SECONDS):
+                    self._step()
+                if self.engine:
+                    self.engine.core.stopped.wait(5)
+        except Exception as error:
+            self.error = error
+        finally:
+            self.opened.succeed()
+            self.gone.succeed()
+
+    def _step(self) -> None:
+        engine = self.engine
+        if engine is None or engine.sealed:
+            return
+        try:
+            run(self.publish(engine, self.devices.read(time.time())))
+        except Error as error:
+            if not engine.sealed:
+                engine.logs.write(logging.WARNING, "demo", f"the devices cannot publish: {error}")
+
+    def _write_past(self, port: int) -> None:
+        """With ids from the past, which `publish` cannot give."""
+        lines = (
+            f"XADD {_STREAM} {ms}-* {' '.join(f'{k} {v}' for k, v in record.items())}\r\n"
+            for ms, records in self.past()
+            for record in records
+        )
+        with socket.create_connection(("127.0.0.1", port)) as link:
+            link.sendall(f"CLIENT REPLY OFF\r\n{''.join(lines)}CLIENT REPLY ON\r\n".encode())
+            link.recv(16)
+
+
+class _DemoHub(Hub):
+    def __init__(self, plant: _Plant) -> None:
+        super().__init__(plant.url, stream=_STREAM, retain="Name", maxlen=_KEPT_ENTRIES)
+        self.url = plant.url
+        self._plant = plant
+        weakref.finalize(self, _stop, plant).atexit = False
+
+    def _past(self, engine: HubEngine) -> Steps[tables.Window | None]:
+        yield engine.core.sync(), FOREVER
+        self._plant.record()
+        return self._plant.recorder[0] if self._plant.recorder else None
+
+    def _close(self, *, blocking: bool) -> Steps[None]:
+        yield from super()._close(blocking=blocking)
+        if self._life.engine and self._life.engine.closed:
+            self._plant.stopping.succeed()
+            yield self._plant.gone, FOREVER
+
+
+def _stop(plant: _Plant) -> None:
+    with contextlib.suppress(ForkError):
+        plant.stopping.succeed()
+
+
+def _open() -> Steps[_DemoHub]:
+    plant = _Plant()
+    try:
+        yield plant.opened, FOREVER
+        if plant.error:
+            raise plant.error
+        hub = _DemoHub(plant)
+        engine = yield from hub._life.start()
+        if not engine.settings.address:
+            window, mailbox = plant.recorder = tables.Window(engine.settings), _core.Mailbox()
+            window.resize(2 * _PAST_SECONDS * 10**9, _KEPT_ENTRIES)
+            yield from result_of(engine.core.subscribe(mailbox, hub._spec_for(ALL)))
+            for _, records in plant.past():
+                yield from plant.publish(engine, records)
+    except BaseException:
+        _stop(plant)
+        raise
+    plant.engine = engine
+    return hub
+
+
+@contextlib.contextmanager
+def _private_redis() -> Iterator[int | None]:
+    """Yields its port, or None if there is no server to run."""
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if program is None:
+        yield None
+        return
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    prctl = ctypes.CDLL(None).prctl
+    # Redis saves nothing, and needs the folder only to start with no other's dump in it.
+    folder = tempfile.TemporaryDirectory(prefix="fanhub-demo-")
+    options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder.name]
+    with (
+        folder,
+        subprocess.Popen(
+            [program, *options],
+            stdout=subprocess.PIPE,
+            text=True,
+            # Out of Ctrl-C's reach, so the hub stops first; and it dies even if we are killed.
+            start_new_session=True,
+            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+        ) as redis,
+    ):
+        try:
+            log = ""
+            for line in redis.stdout or ():
+                log += line
+                if "ready to accept" in line.lower():
+                    break
+            else:
+                raise ConnectError(f"{program} did not start:\n{log}")
+            folder.cleanup()  # At exit or on a kill, nobody would do this later.
+            yield port
+        finally:
+            redis.kill()

@@ -1,0 +1,1 @@
+"""`Hub.consume` and `Hub.pipe`."""

@@ -1,0 +1,1 @@
+"""What fanhub does differently in a Jupyter notebook."""

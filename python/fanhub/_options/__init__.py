@@ -1,0 +1,1 @@
+"""Checks users' arguments, and turns them into what the core takes."""

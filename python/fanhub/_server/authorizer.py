@@ -1,0 +1,124 @@
+"""Runs `authorize` for a server's requests, off the I/O thread."""
+
+import asyncio
+import contextlib
+import inspect
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Awaitable, Iterator
+
+from fanhub import _core
+from fanhub._asgi.socket import deadline_of
+from fanhub._runtime.callbacks import describe, is_interrupt
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.waiting import FOREVER, running_loop
+from fanhub._server.access import Authorize, Decision, Grant, Request, allowed_by
+
+# Calls of a plain function at one time. Each takes a thread, and a crowd must not take thousands.
+_MAX_CALLS = 32
+# The core has refused the request by then.
+_PATIENCE_SECONDS = 12.0
+_SHORTEST_SECRET = 4
+
+
+class Authorizer:
+    def __init__(self, engine: HubEngine, server: int, authorize: Authorize) -> None:
+        self.auth_requests = _core.AuthRequests()
+        self._engine = engine
+        self._server = server
+        self._authorize = authorize
+        self._loop = running_loop()
+        self._lock = threading.Lock()
+        self._calls = 0
+        self._watching = False
+        self._change_calls(0)
+
+    def _change_calls(self, by: int) -> None:
+        """Also has the next auth request taken up, unless that is arranged or there is no room."""
+        with self._lock:
+            self._calls += by
+            self._watching &= by <= 0
+            if self._watching or self._calls >= _MAX_CALLS:
+                return
+            self._watching = True
+        self._engine.pool.when_ready(self.auth_requests, self._take)
+
+    def _take(self) -> None:
+        auth_request = self.auth_requests.take()
+        self._change_calls(1)
+        try:
+            if auth_request:
+                self._decide(auth_request[0], Request(*auth_request[1:]))
+        finally:
+            self._change_calls(-1)
+
+    def _decide(self, auth_request: int, request: Request) -> None:
+        with self._refusing_on_error(auth_request, request):
+            decision = self._authorize(request)
+            if inspect.isawaitable(decision):
+                deciding = self._await(auth_request, request, decision)
+                asyncio.run_coroutine_threadsafe(deciding, self._engine.loop(self._loop))
+            else:
+                self._answer(auth_request, decision)
+
+    async def _await(
+        self, auth_request: int, request: Request, decision: Awaitable[Decision]
+    ) -> None:
+        with self._refusing_on_error(auth_request, request):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                self._answer(auth_request, await decision)
+
+    def _answer(self, auth_request: int, decision: Decision) -> None:
+        topics, expires = (
+            (decision.topics, decision.expires) if isinstance(decision, Grant) else (decision, None)
+        )
+        left = deadline_of(expires) - time.monotonic()
+        allowed = allowed_by(self._engine.settings, topics) if left > 0 else None
+        lifetime = None if left == FOREVER else left
+        _core.admit(self._engine.core, self._server, auth_request, allowed, lifetime)
+
+    @contextlib.contextmanager
+    def _refusing_on_error(self, auth_request: int, request: Request) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            try:
+                self._log_refusal(request, error)
+            finally:
+                _core.admit(self._engine.core, self._server, auth_request, None, None)
+            if is_interrupt(error):
+                raise
+
+    def _log_refusal(self, request: Request, error: BaseException) -> None:
+        if isinstance(error, PermissionError):
+            level, kind, line = (
+                logging.WARNING,
+                "refusal",
+                f"authorize said: {describe(error, str)}",
+            )
+        else:
+            trace = describe(error, _traceback_of)
+            level, kind, line = logging.ERROR, "authorize", f"authorize failed:\n{trace}"
+        line = f"refused {request!r}; {_without_secrets(line, request)}"
+        self._engine.logs.write(level, kind, line)
+
+
+def _traceback_of(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
+def _without_secrets(text: str, request: Request) -> str:
+    """An exception's message often quotes what it was about, as a KeyError's does."""
+    credentials = (request.headers.get(name, "") for name in ("Authorization", "X-API-Key"))
+    secrets = {
+        request.token or "",
+        *credentials,
+        *request.cookies.values(),
+        *request.query.values(),
+    }
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return text

@@ -1,0 +1,1 @@
+"""Subscriptions that Python reads: iterators and handlers."""

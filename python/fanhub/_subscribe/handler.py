@@ -1,0 +1,234 @@
+"""Calls a user's function with a subscription's events."""
+
+import asyncio
+import contextvars
+import dataclasses
+import inspect
+import itertools
+import logging
+import weakref
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fanhub import _core
+from fanhub._errors import Gap
+from fanhub._runtime.callbacks import error_of, is_for_task, is_interrupt
+from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.kernel import Origin
+from fanhub._runtime.waiting import Turn, ready, running_loop
+from fanhub._subscribe import places
+
+_running: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_handler", default=None)
+
+
+@dataclasses.dataclass(eq=False)
+class HandlerSpec:
+    """A subscription with a handler, as the user asked for it."""
+
+    spec: _core.SubscriptionSpec
+    function: Callable[[Any], object]
+    batch: int
+    """The most events in a list, or 0 for one event at a time."""
+    on_gap: Callable[[Gap], object] | None
+    loop: asyncio.AbstractEventLoop | None = dataclasses.field(default_factory=running_loop)
+    origin: Origin = dataclasses.field(default_factory=Origin)
+    keeper: Callable[[], Any] = lambda: None
+    """A weak reference to the life cycle that has taken it."""
+    handler: "Callable[[], Handler | None]" = lambda: None
+    """A weak reference to the handler that works on it."""
+
+    @property
+    def label(self) -> str:
+        return getattr(self.function, "__qualname__", type(self.function).__name__)
+
+
+class Handler:
+    """An order at work. It runs on the pool, and moves to an event loop for good once its function
+    returns a coroutine. Nothing but the hub's `keeper` holds it while it waits."""
+
+    def __init__(self, engine: HubEngine, declared: HandlerSpec, keeper: set["Handler"]) -> None:
+        self.declared = declared
+        self.mailbox = _core.Mailbox()
+        self.done = _core.Future()
+        if engine.has_bookmark:
+            self.mailbox.identify(places.identity(declared.spec, declared.function))
+        self.subscribed = engine.core.subscribe(self.mailbox, declared.spec)
+        self._engine = engine
+        self._keeper = keeper
+        self._reader = self.mailbox.reader(batch=declared.batch, works=engine.has_bookmark)
+        self._interrupted: list[object] = []
+        """The item that was being handled when the user's event loop shut down."""
+        self._gap: _core.Gap | None = None
+        """The gap that a task is to tell, or was telling when the user's event loop shut down."""
+        self._loop: asyncio.AbstractEventLoop | None = None
+        declared.handler = weakref.ref(self)
+        keeper.add(self)
+        engine.handlers.add(self)
+        if inspect.iscoroutinefunction(declared.function):
+            self._move_to_loop(None)
+        else:
+            engine.pool.when_ready(self.mailbox, self._run)
+
+    def __str__(self) -> str:
+        return f"the handler {self.declared.label}"
+
+    def is_caller(self) -> bool:
+        return _running.get() is self.done
+
+    def stuck_on(self, stalled: asyncio.AbstractEventLoop | None) -> bool:
+        """Whether this cannot run, given that the loop `stalled` does not."""
+        return self._loop is not None and (self._loop is stalled or self._loop.is_closed())
+
+    def _run(self) -> None:
+        self.declared.origin.run(self._work)
+
+    def _work(self) -> None:
+        token = _running.set(self.done)
+        try:
+            self._drain()
+        finally:
+            _running.reset(token)
+
+    def _drain(self) -> None:
+        function = self.declared.function
+        while True:
+            for item in self._reader:
+                try:
+                    result = function(item)
+                except BaseException as error:
+                    self._report(error)
+                    continue
+                if result is not None and inspect.iscoroutine(result):
+                    # The task may be cancelled before the coroutine has ended, or even begun.
+                    self._interrupted = [item] if self._engine.has_bookmark else []
+                    self._move_to_loop(result)
+                    return
+            gap = self.mailbox.take_gap()
+            if gap is None:
+                break
+            if coroutine := self._tell(gap):
+                self._await_from_pool(coroutine)
+        if self.mailbox.finished():
+            self._finish()
+        else:
+            self._engine.pool.when_ready(self.mailbox, self._run)
+
+    def _await_from_pool(self, coroutine: Coroutine[Any, Any, object]) -> None:
+        try:
+            loop = self._engine.loop(self.declared.loop)
+            asyncio.run_coroutine_threadsafe(self._await(coroutine), loop).result()
+        except BaseException as error:
+            self._report(error)
+
+    def _move_to_loop(
+        self, first: Coroutine[Any, Any, object] | None, *, own: bool = False
+    ) -> None:
+        weak = weakref.ref(self)
+        try:
+            loop = self._engine.own_loop() if own else self._engine.loop(self.declared.loop)
+            self._loop = loop
+            if loop is running_loop():
+                self.declared.origin.run(_start_task, weak, first)
+            else:
+                context = self.declared.origin.context()
+                loop.call_soon_threadsafe(_start_task, weak, first, context=context)
+        except RuntimeError:  # The loop, or the hub, has just closed.
+            if own:
+                self._finish()
+            else:
+                self._move_to_loop(first, own=True)
+
+    async def _drain_async(self, turn: Turn) -> None:
+        function, task = self.declared.function, asyncio.current_task()
+        while True:
+            if gap := self._gap:
+                if not self._repeats_interrupted():
+                    self._gap = None
+                if coroutine := self._tell(gap):
+                    await self._await(coroutine)
+                self._gap = None
+            again, self._interrupted = self._interrupted, []
+            for item in itertools.chain(again, self._reader):
+                try:
+                    result = function(item)
+                    if inspect.isawaitable(result):
+                        await result
+                except BaseException as error:
+                    if is_for_task(error, task):
+                        self._note_interruption(item, error)
+                        raise
+                    self._report(error)
+                if turn.over():
+                    await turn.rest()
+            self._gap = self.mailbox.take_gap()
+            if self._gap is None:
+                return
+
+    def _repeats_interrupted(self) -> bool:
+        """A bookmark must not pass what was cut short, which comes again on the hub's own loop."""
+        return self._engine.has_bookmark and not self._engine.is_own_loop(self._loop)
+
+    def _note_interruption(self, item: object, error: BaseException) -> None:
+        if self._repeats_interrupted():
+            self._interrupted = [item]
+        elif isinstance(error, asyncio.CancelledError):
+            self._engine.handler_errors += 1
+            line = f"{self} was cancelled in the middle of an event"
+            self._engine.logs.write(logging.WARNING, "cancelled", line)
+
+    async def _await(self, coroutine: Coroutine[Any, Any, object]) -> None:
+        if (error := await error_of(coroutine)) is not None:
+            self._report(error)
+
+    def _tell(self, found: _core.Gap) -> Coroutine[Any, Any, object] | None:
+        gap = self._engine.gap(found)
+        if self.declared.on_gap is None:
+            self._engine.logs.write(logging.ERROR, "handler gap", f"{self} missed records: {gap}")
+            return None
+        try:
+            result = self.declared.on_gap(gap)
+        except BaseException as error:
+            if is_interrupt(error):
+                raise
+            self._report(error)
+            return None
+        return result if inspect.iscoroutine(result) else None
+
+    def _report(self, error: BaseException) -> None:
+        self._engine.handler_errors += 1
+        self._engine.logs.write(logging.ERROR, str(self), f"{self} raised an exception", error)
+
+    def _finish(self) -> None:
+        self._engine.abandon(self.mailbox)
+        self._keeper.discard(self)
+        self.done.succeed()
+
+
+def _start_task(weak: weakref.ref[Handler], first: Coroutine[Any, Any, object] | None) -> None:
+    def finish(task: asyncio.Task[None]) -> None:
+        _ = task.cancelled() or task.exception()
+        handler = weak()
+        if handler is None or handler._engine.inherited:
+            return
+        if handler.mailbox.finished():
+            handler._finish()
+        else:  # The task was cancelled, as when its loop shuts down.
+            handler._move_to_loop(None, own=True)
+
+    asyncio.get_running_loop().create_task(_drive(weak, first)).add_done_callback(finish)
+
+
+async def _drive(weak: weakref.ref[Handler], first: Coroutine[Any, Any, object] | None) -> None:
+    turn = Turn()
+    while handler := weak():
+        _running.set(handler.done)
+        if first:
+            await handler._await(first)
+            first, handler._interrupted = None, []
+        turn.begin()
+        await handler._drain_async(turn)
+        mailbox = handler.mailbox
+        if mailbox.finished():
+            return
+        del handler
+        await ready(mailbox)
