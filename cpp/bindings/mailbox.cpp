@@ -35,8 +35,7 @@ PyTypeObject* reader_type = nullptr;
 Reader::State& state_of(PyObject* self) { return reinterpret_cast<Reader*>(self)->state; }
 
 py::object make_item(const Reader::State& state, const EncodedBatch& batch, std::size_t index) {
-  const std::size_t begin = batch.offset(index);
-  const std::string_view bytes = batch.bytes.view().substr(begin, batch.items[index].end - begin);
+  const std::string_view bytes = batch.record(index);
   if (state.text) return to_python(bytes);
   return make_event(bytes, batch.contexts.empty()
                                ? nullptr

@@ -41,7 +41,7 @@ void register_runtime(py::module_& module) {
       .def("subscribe", &Runtime::subscribe)
       .def("unsubscribe", py::overload_cast<const std::shared_ptr<Mailbox>&>(&Runtime::unsubscribe))
       .def("unsubscribe_name", py::overload_cast<std::string>(&Runtime::unsubscribe))
-      .def("await_warm", &Runtime::await_warm)
+      .def("await_snapshot", &Runtime::await_snapshot)
       .def("position", &Runtime::position)
       .def("check_origin", &Runtime::check_origin)
       .def("raise_if_failed", &Runtime::throw_if_failed)

@@ -36,8 +36,7 @@ std::pair<std::size_t, bool> drain(Collector& collector, Mailbox& mailbox) {
       const auto slice = mailbox.take(step);
       if (!slice) break;
       for (std::size_t i = slice->first; i < slice->last; ++i) {
-        collector.add(
-            Packed(slice->batch->bytes.view().data() + slice->batch->offset(i)).unpack(fields));
+        collector.add(Packed(slice->batch->record(i).data()).unpack(fields));
       }
       count += slice->size();
     }

@@ -30,6 +30,23 @@ void DeliveryBuilder::add(std::span<const Entry> entries, Counts counts, AckTrac
   for (const auto& [id, superseded] : std::views::reverse(fates)) tracker.enter(id, superseded);
   std::reverse(gathered_.begin() + gathered_before, gathered_.end());
   std::reverse(poison.begin() + poison_before, poison.end());
+  if (options_.is_pipe() && gathered_before > 0) drop_superseded(gathered_before);
+}
+
+// A pipe claims all of its pending entries before it queues any, which can take many pages.
+void DeliveryBuilder::drop_superseded(std::ptrdiff_t older) {
+  for (auto each = gathered_.begin() + indexed_; each != gathered_.begin() + older; ++each) {
+    by_key_[each->first] = each - gathered_.begin();
+  }
+  indexed_ = older;
+  const auto replaces_older = [this](auto& newer) {
+    const auto found = by_key_.find(newer.first);
+    if (found == by_key_.end()) return false;
+    std::exchange((gathered_.begin() + found->second)->second, std::move(newer.second))->done();
+    return true;
+  };
+  gathered_.erase(std::remove_if(gathered_.begin() + older, gathered_.end(), replaces_older),
+                  gathered_.end());
 }
 
 bool DeliveryBuilder::add(const Entry& entry, EntryId id, Attempts attempts, AckTracker& tracker,
@@ -61,7 +78,13 @@ AckTracker::Suspicion DeliveryBuilder::suspicion(Attempts attempts) const {
 
 void DeliveryBuilder::hand_over() {
   if (!gathered_.empty()) options_.queue->put_all(gathered_);
+  clear();
+}
+
+void DeliveryBuilder::clear() {
   gathered_.clear();
+  by_key_ = {};
+  indexed_ = 0;
 }
 
 }  // namespace fanhub

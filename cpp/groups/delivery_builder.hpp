@@ -32,12 +32,14 @@ class DeliveryBuilder {
            std::deque<Poison>& poison);
   /// Puts what has gathered into the queue in one step, so that none of it is written early.
   void hand_over();
-  void clear() { gathered_.clear(); }
+  void clear();
 
  private:
   /// Returns whether the entry needs nothing more done than to be acknowledged in its turn.
   bool add(const Entry& entry, EntryId id, Attempts attempts, AckTracker& tracker,
            std::deque<Poison>& poison);
+  /// Of the deliveries after the first `older`, each takes the place of an older one with its key.
+  void drop_superseded(std::ptrdiff_t older);
   [[nodiscard]] AckTracker::Suspicion suspicion(Attempts attempts) const;
 
   const ConsumerOptions& options_;
@@ -46,6 +48,9 @@ class DeliveryBuilder {
   boost::unordered_flat_set<std::string_view, TextHash> keys_;
   Arena key_texts_;
   std::vector<std::pair<std::string, std::unique_ptr<queue::Delivery>>> gathered_;
+  /// Where the first `indexed_` of them are.
+  TextMap<std::ptrdiff_t> by_key_;
+  std::ptrdiff_t indexed_ = 0;
 };
 
 }  // namespace fanhub

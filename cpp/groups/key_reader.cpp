@@ -48,12 +48,9 @@ KeyReader::KeyReader(const ConsumerOptions& options, const HubSettings& hub, std
 
 bool KeyReader::read(const Entry& entry, EntryId id) {
   missing_ = nullptr;
-  const auto topic = decoder_.open(entry, stream_);
-  if (!topic) return false;
+  if (!decoder_.decode(entry, stream_, [this](const Record& record) { record_ = record; }))
+    return false;
   record_.id = id;
-  record_.stream = stream_;
-  record_.topic = *topic;
-  record_.fields = decoder_.fields();
   if (!write_key()) return false;
   fitted_ = true;
   return true;

@@ -47,7 +47,7 @@ void summarize_tail(HistorySession& session, std::size_t stream, std::size_t mos
     ask();
     empty = empty && entries.empty();
     for (const Entry& entry : entries) {
-      if (const auto record = session.open(entry, stream)) summary.add(*record);
+      session.decode(entry, stream, [&](const Record& record) { summary.add(record); });
     }
     session.channel.entries_read += std::ssize(entries);
     session.channel.share_read =

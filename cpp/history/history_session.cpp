@@ -49,15 +49,8 @@ void HistorySession::retry(const Error& error, Timer& timer, std::function<void(
   }
 }
 
-std::optional<Record> HistorySession::open(const Entry& entry, std::size_t stream) {
-  const std::string& key = settings.hub.streams[stream];
-  const auto topic = decoder_.open(entry, key);
-  if (!topic && rejected_++ == 0) {
-    first_rejection_ = std::string(entry.id_text) + ": " + decoder_.problem();
-  }
-  if (!topic || !(all_topics_ || topics_.matches(*topic))) return std::nullopt;
-  return Record{
-      .topic = *topic, .stream = key, .sender = {}, .id = entry.id(), .fields = decoder_.fields()};
+void HistorySession::reject(const Entry& entry) {
+  if (rejected_++ == 0) first_rejection_ = std::string(entry.id_text) + ": " + decoder_.problem();
 }
 
 void HistorySession::warn(std::size_t stream, std::string_view kind, const std::string& predicate) {

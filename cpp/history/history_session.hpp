@@ -35,8 +35,12 @@ class HistorySession {
   void note_answer() { retry_deadline_.reset(); }
   [[nodiscard]] bool ended() const { return ended_; }
 
-  /// The entry's record, if its topic is wanted. It lasts until the next call.
-  std::optional<Record> open(const Entry& entry, std::size_t stream);
+  /// As `Decoder::decode`, for the session's topics.
+  template <class Visit>
+  void decode(const Entry& entry, std::size_t stream, Visit visit) {
+    const auto wanted = [this](auto topic) { return all_topics_ || topics_.matches(topic); };
+    if (!decoder_.decode(entry, settings.hub.streams[stream], wanted, visit)) reject(entry);
+  }
   /// Adds the warning "the stream KEY `predicate`". It replaces an earlier one of the same kind.
   void warn(std::size_t stream, std::string_view kind, const std::string& predicate);
   /// Moves the warnings so far to the table.
@@ -46,6 +50,8 @@ class HistorySession {
   TableChannel& channel;
 
  private:
+  void reject(const Entry& entry);
+
   const Selector& topics_;
   bool all_topics_;
   Decoder decoder_;

@@ -76,13 +76,13 @@ void RangeReader::take(StreamScan& scan, const Page& page) {
   scan.waiting.clear();
   scan.taken = 0;
   for (const Entry& entry : entries) {
-    const auto record = session_.open(entry, scan.stream);
-    if (!record) continue;
-    if (!alone) {
-      pack(scan.waiting, *record);
-      continue;
-    }
-    emit(*record);
+    session_.decode(entry, scan.stream, [&](const Record& record) {
+      if (alone) {
+        emit(record);
+      } else {
+        pack(scan.waiting, record);
+      }
+    });
     if (session_.ended()) return;
   }
 }

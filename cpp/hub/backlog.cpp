@@ -5,13 +5,15 @@
 #include <set>
 #include <utility>
 
+#include "hub/splice_buffer.hpp"
+
 namespace fanhub {
 namespace {
 
 // Roughly what a list node and an index entry take, beside the batch that they point to.
 constexpr std::size_t item_cost = 128;
-// The rest of a begun record is copied, up to this size, so that its whole batch can go.
-constexpr std::size_t max_copied_rest = std::size_t{16} << 10;
+
+thread_local SpliceBuffer spliced;
 
 std::size_t weight_of(const Slice& slice) { return slice.bytes().size() + item_cost; }
 
@@ -24,19 +26,25 @@ void Backlog::open(std::shared_ptr<Budget> budget, std::size_t limit) {
 
 bool Backlog::wants_more() {
   // The other half stays free for dispatched events, which cannot wait in Redis.
-  owes_notice_ = parked_ || weight_ > limit_ / 2;
-  return !owes_notice_;
+  return is_within(limit_ / 2);
+}
+
+bool Backlog::is_drained() { return is_within(0); }
+
+bool Backlog::is_within(std::size_t weight) {
+  resume_at_ = parked_ || weight_ > weight ? std::optional(weight) : std::nullopt;
+  return !resume_at_;
 }
 
 bool Backlog::progressed() {
   parked_ = false;
-  return weight_ <= limit_ / 2 && std::exchange(owes_notice_, false);
+  return resume_at_ && is_within(*resume_at_);
 }
 
 void Backlog::put(std::span<const Slice> slices) {
   for (const Slice& slice : slices) {
     weight_ += weight_of(slice);
-    const std::string_view key = slice.batch->key;
+    const std::string_view key = slice.key ? slice.key->text : std::string_view();
     auto older = key.empty() ? decltype(by_key_)::node_type() : by_key_.extract(key);
     if (older) {
       weight_ -= weight_of(std::get<Slice>(*older.mapped()));
@@ -72,9 +80,11 @@ Backlog::Shed Backlog::shed() {
   for (const Item& item : std::exchange(items_, {})) {
     if (const auto* const slice = std::get_if<Slice>(&item)) {
       const EncodedBatch& batch = *slice->batch;
-      if (batch.stream == no_stream) {
+      if (batch.snapshot && !slice->key) {
+        shed.snapshot_serial = shed.snapshot_serial.value_or(batch.items[slice->first].count);
+      } else if (batch.stream == no_stream) {
         shed.gaps += put(Gap{}) ? 1 : 0;
-      } else if (!batch.key.empty()) {
+      } else if (slice->key) {
         shed.gaps += put(Gap{.stream = batch.stream, .since = slice->start()}) ? 1 : 0;
       } else {
         shed.rewinds.try_emplace(batch.stream, slice->start());
@@ -93,12 +103,9 @@ Backlog::Shed Backlog::shed() {
     }
     put(gap);
   }
-  if (begun() && rest_.size() <= max_copied_rest && rest_.size() < rest_owner_->bytes.size()) {
-    auto copy = std::make_shared<EncodedBatch>(rest_owner_->charge.budget());
-    copy->bytes = Bytes(rest_.size());
-    copy->bytes.append(rest_);
-    rest_ = copy->bytes.view();
-    rest_owner_ = std::move(copy);
+  if (rest_.size() <= max_copied_bytes) {
+    rest_copy_ += std::exchange(rest_, {});
+    rest_owner_.reset();
   }
   weight_ = 0;
   parked_ = true;
@@ -106,20 +113,19 @@ Backlog::Shed Backlog::shed() {
   return shed;
 }
 
-std::optional<std::uint64_t> Backlog::oldest_batch() const {
-  // A copied rest has no serial, and is too small to count.
-  if (begun() && rest_owner_->serial != 0) return rest_owner_->serial;
+std::optional<std::uint64_t> Backlog::oldest_slice() const {
+  if (rest_owner_) return rest_serial_;
   for (const Item& item : items_) {
-    if (const auto* const slice = std::get_if<Slice>(&item)) return slice->batch->serial;
+    if (const auto* const slice = std::get_if<Slice>(&item)) return slice->serial;
   }
   return std::nullopt;
 }
 
-std::optional<std::pair<std::uint64_t, std::uint64_t>> Backlog::waiting_batches() const {
+std::optional<std::pair<std::uint64_t, std::uint64_t>> Backlog::waiting_slices() const {
   std::optional<std::pair<std::uint64_t, std::uint64_t>> range;
   for (const Item& item : items_) {
     if (const auto* const slice = std::get_if<Slice>(&item)) {
-      const std::uint64_t serial = slice->batch->serial;
+      const std::uint64_t serial = slice->serial;
       const auto [first, last] = range.value_or(std::pair(serial, serial));
       range = {std::min(first, serial), std::max(last, serial)};
     }
@@ -138,7 +144,7 @@ void Backlog::hold_back(Position& position) const {
     const Mark mark = slice != nullptr ? slice->start() : std::get<Gap>(item).since;
     if (seen.insert(stream).second || mark.id < position[stream].id) position[stream] = mark;
     // Only records kept for `latest` can be followed by earlier ones.
-    if (slice == nullptr || slice->batch->key.empty()) settled.insert(stream);
+    if (slice == nullptr || !slice->key) settled.insert(stream);
   }
 }
 
@@ -164,38 +170,60 @@ std::optional<Gap> Backlog::take_gap() {
 std::optional<Slice> Backlog::take(std::size_t most) {
   if (items_.empty() || next_gap() != nullptr) return std::nullopt;
   sort_round();
-  auto& front = std::get<Slice>(items_.front());
-  Slice taken = front;
-  if (front.size() <= most) {
-    pop_front();
-  } else {
-    front.first = taken.last = taken.first + most;
-    weight_ -= taken.bytes().size();
-  }
+  Slice taken = std::get<Slice>(items_.front());
+  taken.last = taken.first + std::min(most, taken.size());
+  drop_records(taken.size());
   return taken;
 }
 
 std::size_t Backlog::peek(std::span<std::string_view> out, bool begun_only) {
   std::size_t count = 0;
-  if (begun()) out[count++] = rest_;
-  if (begun_only) return count;
+  const auto add = [&](std::string_view piece) {
+    if (!piece.empty()) out[count++] = piece;
+  };
+  add(rest_copy_);
+  add(rest_);
+  if (begun_only || items_.empty()) return count;
   sort_round();
+  // One write has slices that need a prefix, or slices that do not.
+  const auto* const first = std::get_if<Slice>(&items_.front());
+  const bool splices = first != nullptr && first->prefix;
+  if (splices) spliced.clear();
   for (const Item& item : items_) {
     const auto* const slice = std::get_if<Slice>(&item);
-    if (slice == nullptr || count == out.size()) break;
-    out[count++] = slice->bytes();
+    if (slice == nullptr || count == out.size() || (slice->prefix != nullptr) != splices) break;
+    if (!splices) {
+      add(slice->bytes());
+    } else if (!spliced.add(*slice)) {
+      break;
+    }
+  }
+  if (splices) {
+    add(spliced.copied());
+    add(spliced.tail());
   }
   return count;
 }
 
 void Backlog::consume(std::size_t bytes) {
-  const std::size_t from_rest = std::min(bytes, rest_.size());
+  const std::size_t from_copy = std::min(bytes, rest_copy_.size());
+  if (from_copy > 0 && rest_copy_.erase(0, from_copy).empty()) rest_copy_.shrink_to_fit();
+  const std::size_t from_rest = std::min(bytes - from_copy, rest_.size());
   rest_.remove_prefix(from_rest);
-  bytes -= from_rest;
+  if (const std::size_t left = bytes - from_copy - from_rest; left > 0) {
+    if (std::get<Slice>(items_.front()).prefix) {
+      consume_spliced(left);
+    } else {
+      consume_stored(left);
+    }
+  }
+  if (rest_.empty()) rest_owner_.reset();
+}
+
+void Backlog::consume_stored(std::size_t bytes) {
   while (bytes > 0) {
-    auto& front = std::get<Slice>(items_.front());
-    const std::size_t size = front.bytes().size();
-    if (bytes >= size) {
+    const auto& front = std::get<Slice>(items_.front());
+    if (const std::size_t size = front.bytes().size(); bytes >= size) {
       bytes -= size;
       pop_front();
       continue;
@@ -205,19 +233,38 @@ void Backlog::consume(std::size_t bytes) {
     const auto cut = std::ranges::lower_bound(batch.items, stop, {}, &EncodedBatch::Item::end);
     rest_ = batch.bytes.view().substr(stop, cut->end - stop);
     rest_owner_ = front.batch;
-    const auto next = static_cast<std::size_t>(cut - batch.items.begin()) + 1;
-    if (next == front.last) {
-      pop_front();
-    } else {
-      weight_ -= batch.offset(next) - batch.offset(std::exchange(front.first, next));
-    }
+    rest_serial_ = front.serial;
+    drop_records(static_cast<std::size_t>(cut - batch.items.begin()) + 1 - front.first);
   }
-  if (!begun()) rest_owner_.reset();
+}
+
+void Backlog::consume_spliced(std::size_t bytes) {
+  const SpliceBuffer::Cut cut = spliced.cut(bytes);
+  rest_copy_ = cut.copied;
+  rest_ = cut.tail;
+  for (std::size_t left = cut.records; left > 0;) {
+    const auto& front = std::get<Slice>(items_.front());
+    rest_owner_ = front.batch;
+    rest_serial_ = front.serial;
+    const std::size_t count = std::min(left, front.size());
+    drop_records(count);
+    left -= count;
+  }
+}
+
+void Backlog::drop_records(std::size_t count) {
+  auto& front = std::get<Slice>(items_.front());
+  if (count == front.size()) {
+    pop_front();
+  } else {
+    weight_ -= front.batch->offset(front.first + count) - front.batch->offset(front.first);
+    front.first += count;
+  }
 }
 
 void Backlog::pop_front() {
   const auto& front = std::get<Slice>(items_.front());
-  if (const auto keyed = by_key_.find(front.batch->key);
+  if (const auto keyed = front.key ? by_key_.find(front.key->text) : by_key_.end();
       keyed != by_key_.end() && keyed->second == items_.begin()) {
     by_key_.erase(keyed);
   }
@@ -231,7 +278,7 @@ void Backlog::pop_front() {
 void Backlog::sort_round() {
   if (left_in_round_ > 0 || by_key_.size() != items_.size()) return;
   items_.sort([](const Item& a, const Item& b) {
-    return std::get<Slice>(a).batch->serial < std::get<Slice>(b).batch->serial;
+    return std::get<Slice>(a).serial < std::get<Slice>(b).serial;
   });
   left_in_round_ = items_.size();
 }

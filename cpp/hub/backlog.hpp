@@ -28,6 +28,8 @@ class Backlog {
   [[nodiscard]] std::size_t weight() const { return weight_; }
   /// Whether there is room for catching up. If not, `progressed` will say when there is.
   bool wants_more();
+  /// The same for having no record left.
+  bool is_drained();
   void put(std::span<const Slice> slices);
   /// Returns false if the gap only widened one that already waits.
   bool put(const Gap& gap);
@@ -35,15 +37,17 @@ class Backlog {
   struct Shed {
     /// Where each stream must be read from again.
     std::map<std::size_t, Mark> rewinds;
+    /// The first retained record that must be given again, if any.
+    std::optional<std::int64_t> snapshot_serial;
     /// New gaps, for what cannot be read again.
     std::int64_t gaps = 0;
   };
   /// Gives up every record, and has no room until the consumer shows life.
   Shed shed();
-  /// The serial of the oldest batch that this keeps alive.
-  [[nodiscard]] std::optional<std::uint64_t> oldest_batch() const;
-  /// The serials of the first and the last batch of those that wait, if any does.
-  [[nodiscard]] std::optional<std::pair<std::uint64_t, std::uint64_t>> waiting_batches() const;
+  /// The serial of the oldest slice that this keeps alive.
+  [[nodiscard]] std::optional<std::uint64_t> oldest_slice() const;
+  /// The serials of the first and the last slice of those that wait, if any does.
+  [[nodiscard]] std::optional<std::pair<std::uint64_t, std::uint64_t>> waiting_slices() const;
   /// Moves `position` back to before everything that waits here.
   void hold_back(Position& position) const;
   /// Forgets everything but the rest of a begun record.
@@ -55,17 +59,18 @@ class Backlog {
   /// It has been shed, and gets nothing until the consumer calls `progressed`.
   [[nodiscard]] bool parked() const { return parked_; }
   /// Whether the consumer has part of a record.
-  [[nodiscard]] bool begun() const { return !rest_.empty(); }
+  [[nodiscard]] bool begun() const { return !rest_copy_.empty() || !rest_.empty(); }
   /// The gap that comes next, if one does.
   [[nodiscard]] const Gap* next_gap() const;
   std::optional<Gap> take_gap();
   /// Up to `most` records, unless a gap comes first.
   std::optional<Slice> take(std::size_t most);
-  /// Fills `out` with the bytes before the next gap, or with the rest of a begun record alone.
+  /// Fills `out` with bytes from before the next gap, or with the rest of a begun record alone.
   /// Returns how many pieces there are.
   std::size_t peek(std::span<std::string_view> out, bool begun_only);
+  /// For bytes that the last `peek` on this thread has shown.
   void consume(std::size_t bytes);
-  void abandon_begun() { consume(rest_.size()); }
+  void abandon_begun() { consume(rest_copy_.size() + rest_.size()); }
   /// To be called after consuming, or trying to. True if the hub must be told to resume.
   bool progressed();
 
@@ -73,6 +78,11 @@ class Backlog {
   using Item = std::variant<Slice, Gap>;
   using Items = std::list<Item>;
 
+  bool is_within(std::size_t weight);
+  void consume_stored(std::size_t bytes);
+  void consume_spliced(std::size_t bytes);
+  /// Removes some or all of the first slice's records.
+  void drop_records(std::size_t count);
   void pop_front();
   void sort_round();
   void account();
@@ -82,8 +92,11 @@ class Backlog {
   std::size_t limit_ = 0;
   std::optional<Charge> charge_;
 
-  std::shared_ptr<const EncodedBatch> rest_owner_;
+  /// The rest of a begun record: bytes of its own, and then bytes of a batch.
+  std::string rest_copy_;
   std::string_view rest_;
+  std::shared_ptr<const EncodedBatch> rest_owner_;
+  std::uint64_t rest_serial_ = 0;
 
   /// For `latest`: the items after the last gap, by key. A newer record takes the older one's
   /// place in line, so a busy key cannot be put off forever.
@@ -91,7 +104,8 @@ class Backlog {
   std::size_t left_in_round_ = 0;
 
   bool parked_ = false;
-  bool owes_notice_ = false;
+  /// The weight at or below which the hub wants to be told to resume, if it does.
+  std::optional<std::size_t> resume_at_;
 };
 
 }  // namespace fanhub

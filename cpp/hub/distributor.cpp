@@ -1,270 +1,232 @@
 #include "hub/distributor.hpp"
 
 #include <algorithm>
-#include <array>
-#include <utility>
 
 #include "record/packed.hpp"
 #include "record/quote.hpp"
 
 namespace fanhub {
+
 namespace {
 
-bool is_excluded(const FeedKey& feed_key, std::string_view topic, std::size_t stream, EntryId id,
-                 bool retained) {
-  return std::ranges::any_of(feed_key.exclusions, [&](const Exclusion& exclusion) {
-    // A dispatched record has no place in a stream. One that is new is after every exclusion's
-    // start.
-    const bool after = stream == no_stream ? !retained : id > exclusion.from[stream];
-    return (after || (retained && exclusion.snapshot)) && exclusion.topics.matches(topic);
-  });
-}
+// In nanoseconds, roughly. A page may cost this much in work that serves only one feed or one
+// subscriber. After that, those whose choices cause such work are left to catch up by later pages.
+constexpr std::size_t max_unshared_work = 10'000'000;
+constexpr std::size_t latest_slice_cost = 250;
 
 }  // namespace
 
-Distributor::Distributor(const HubSettings& settings, SubscriberRegistry& registry, Log& log)
+Distributor::Distributor(const HubSettings& settings, SubscriberRegistry& registry,
+                         BatchEncoder& encoder, Snapshots& snapshots, Log& log)
     : settings_(settings),
       registry_(registry),
+      encoder_(encoder),
+      snapshots_(snapshots),
       log_(log),
       decoder_(settings.layout),
-      encoder_(registry.budget()),
-      fits_(settings.streams.size()) {
-  if (settings.retain) retained_.emplace(*settings.retain, settings.max_retained);
+      fits_(settings.streams.size()) {}
+
+void Distributor::begin(std::size_t stream) {
+  ++page_;
+  latest_work_ = 0;
+  encoder_.begin(stream);
 }
 
-void Distributor::deliver(const EntryBatch& batch, std::span<Subscriber* const> catching_up) {
-  for (Subscriber* const subscriber : catching_up)
-    subscriber->feed->catching_up.push_back(subscriber);
-  stage(batch);
-  for (Feed* const feed : encoder_.feeds()) {
+void Distributor::distribute(const Entries& page, std::span<Subscriber* const> catching_up) {
+  begin(page.stream);
+  for (Subscriber* const each : catching_up) each->feed->catching_up.push_back(each);
+  encode(page);
+  for (const Feed* const feed : encoder_.feeds()) serve(*feed, page);
+  encoder_.end();
+  live_prefix_.reset();
+  // Those for whom the page has no record move on too.
+  for (Subscriber* const each : catching_up) {
+    each->feed->catching_up.clear();
+    take_step(*each, page.stream, {});
+  }
+  if (page.live) settle_deferred(page);
+}
+
+void Distributor::distribute(const LocalBatch& dispatched) {
+  begin(no_stream);
+  const char* at = dispatched.records.view().data();
+  for (const Context& context : dispatched.contexts) {
+    const Packed packed(at);
+    at += packed.size();
+    const Record record = packed.unpack(fields_);
+    if (settings_.retain) snapshots_.retain(record);
+    if (const auto* const audiences = audiences_of(record.topic, true)) {
+      encoder_.add(record, *audiences, &context);
+    }
+  }
+  const Subscriber* const sender = registry_.router().named(dispatched.sender);
+  for (const Feed* const feed : encoder_.feeds()) {
     registry_.reclaim();
-    const auto slices = encoder_.build(*feed, batch.stream);
-    // Live members come first, or one that rejoins here would get the batch twice.
-    if (batch.live) offer_live(*feed, batch, slices);
-    for (Subscriber* const subscriber : feed->catching_up) serve(*subscriber, batch.stream, slices);
+    const auto slices = encoder_.slices_for(*feed);
+    if (slices.empty()) continue;
+    for (Subscriber* const member : feed->members) {
+      if (member != sender && !member->sink->offer(slices)) registry_.tell(*member, Gap{});
+    }
   }
-  encoder_.clear();
-  prefixes_.clear();
-  shared_prefix_ = nullptr;
-  for (Subscriber* const subscriber : catching_up) {
-    subscriber->feed->catching_up.clear();
-    serve(*subscriber, batch.stream, {});
-  }
-  if (batch.live) settle_deferred(batch);
+  encoder_.end();
 }
 
-void Distributor::stage(const EntryBatch& batch) {
-  const std::string& stream = settings_.streams[batch.stream];
-  const bool retaining = batch.live && retained_;
-  Fit& fit = fits_[batch.stream];
-  std::int64_t count = batch.base;
-  for (const Entry& entry : batch.entries) {
+void Distributor::encode(const Entries& page) {
+  const std::string& stream = settings_.streams[page.stream];
+  const bool retaining = page.live && settings_.retain;
+  Fit& fit = fits_[page.stream];
+  std::int64_t count = page.base;
+  const BatchEncoder::Audiences* audiences = nullptr;
+  const auto wanted = [&](std::string_view topic) {
+    audiences = audiences_of(topic, page.live);
+    if (audiences == nullptr && page.live) ++counts_.unwatched;
+    return audiences != nullptr || retaining;
+  };
+  const auto add = [&](Record record) {
+    record.count = count;
+    if (retaining) snapshots_.retain(record);
+    if (audiences != nullptr) encoder_.add(record, *audiences);
+  };
+  for (const Entry& entry : page.entries) {
     if (count != unknown_count) ++count;
-    const auto topic = decoder_.open(entry, stream);
-    if (!topic) {
-      if (!fit.seen && !fit.problem) fit.problem = decoder_.problem();
-      reject(batch, entry);
-      continue;
+    if (!decoder_.decode(entry, stream, wanted, add)) {
+      reject(page, entry);
+    } else if (!fit.seen) {
+      fit = {.seen = true, .problem = {}};
     }
-    if (!fit.seen) fit = {.seen = true, .problem = {}};
-    find_feeds(*topic, batch.stream, entry.id(), !batch.live);
-    if (matches_.empty()) {
-      counts_.unwatched += batch.live ? 1 : 0;
-      if (!retaining) continue;
-    }
-    const Record record{.topic = *topic,
-                        .stream = stream,
-                        .sender = {},
-                        .id = entry.id(),
-                        .count = count,
-                        .fields = decoder_.fields()};
-    if (retaining) retain(record);
-    add(record);
   }
 }
 
-void Distributor::find_feeds(std::string_view topic, std::size_t stream, EntryId id,
-                             bool catching_up_only) {
-  matches_.clear();
-  registry_.router().for_each_feed(topic, [&](Feed& feed) {
-    const FeedKey& feed_key = *feed.feed_key;
-    if (catching_up_only && feed.catching_up.empty()) return;
-    if (!feed_key.exclusions.empty() && is_excluded(feed_key, topic, stream, id, false)) return;
-    if (feed.picks.empty() && stream != no_stream) give_prefix(feed, stream);
-    matches_.push_back(&feed);
-  });
-}
-
-void Distributor::give_prefix(Feed& feed, std::size_t stream) {
-  // Records that wait for `latest` can overtake each other, so none is a place to resume from.
-  if (!feed.feed_key->format.positioned() || feed.feed_key->latest) return;
-  const bool shared = feed.feed_key->owner == nullptr || feed.members.front()->catch_ups.empty();
-  if (shared && shared_prefix_ != nullptr) {
-    feed.prefix = shared_prefix_;
-    return;
+const BatchEncoder::Audiences* Distributor::audiences_of(std::string_view topic, bool live) {
+  const TopicFeeds* const match = registry_.router().best_match(topic);
+  if (match == nullptr) return nullptr;
+  if (std::exchange(match->page, page_) != page_) {
+    matches_.clear();
+    registry_.router().for_each_match(topic, [&](const TopicFeeds& each) {
+      for (Feed* const feed : each.feeds) {
+        if (live || !feed->catching_up.empty()) matches_.push_back(feed);
+      }
+      return true;
+    });
+    encoder_.find_audiences(matches_, match->audiences);
   }
-  const Position position = registry_.position(shared ? nullptr : feed.members.front());
-  feed.prefix = &*prefixes_.insert(position_prefix(position, stream, settings_.streams)).first;
-  if (shared) shared_prefix_ = feed.prefix;
+  return match->audiences.empty() ? nullptr : &match->audiences;
 }
 
-void Distributor::reject(const EntryBatch& batch, const Entry& entry) {
+void Distributor::reject(const Entries& page, const Entry& entry) {
+  if (Fit& fit = fits_[page.stream]; !fit.seen && !fit.problem) fit.problem = decoder_.problem();
   // The live reader has counted whatever came after the start.
-  if (!batch.live && entry.id() > registry_.live_state(batch.stream).start) return;
+  if (!page.live && entry.id() > registry_.live_state(page.stream).start) return;
   ++counts_.rejected;
   log_.write(Level::warning, "rejected", [&] {
     return "rejected entry " + entry.id().text() + " of stream " +
-           quote(settings_.streams[batch.stream]) + ": " + decoder_.problem();
+           quote(settings_.streams[page.stream]) + ": " + decoder_.problem();
   });
 }
 
-void Distributor::add(const Record& record, const Context* context) {
-  for (const Feed* const feed : matches_) check_key(record, "latest", feed->feed_key->latest);
-  encoder_.add(record, matches_, context);
+void Distributor::serve(const Feed& feed, const Entries& page) {
+  registry_.reclaim();
+  const FeedKey& key = *feed.feed_key;
+  const bool always_served = page.live && !key.latest && key.exclusions.empty();
+  const bool needs_prefix = encoder_.needs_prefix(feed);
+  std::optional<std::span<Slice>> slices;
+  // Readies the slices for one subscriber, or returns false if it must wait for a later page.
+  const auto prepare = [&](const Subscriber& subscriber) {
+    if (!always_served && encoder_.unshared_work() + latest_work_ > max_unshared_work) return false;
+    if (!slices) slices = encoder_.slices_for(feed);
+    if (key.latest) latest_work_ += slices->size() * latest_slice_cost;
+    if (needs_prefix) set_prefix(subscriber, page.stream, *slices);
+    return true;
+  };
+
+  // Live members come first, or one that rejoins here would get the page twice.
+  for (Subscriber* const member : page.live ? std::span(feed.members) : std::span<Subscriber*>()) {
+    if (member->catch_ups.contains(page.stream)) continue;
+    if (!prepare(*member)) {
+      registry_.fall_behind(*member, page.stream,
+                            {.id = page.entries.front().id().previous(), .count = page.base});
+    } else if (!slices->empty() && !offer_live(*member, page, *slices)) {
+      registry_.fall_behind(*member, page.stream, slices->front().start());
+    }
+  }
+  for (Subscriber* const member : feed.catching_up) {
+    if (prepare(*member)) {
+      take_step(*member, page.stream, *slices);
+    } else {
+      registry_.hold_still(*member, page.stream);
+    }
+  }
 }
 
-void Distributor::check_key(const Record& record, const char* option,
-                            const std::optional<std::string>& field) {
-  if (!field || field->empty() || find_any_case(record.fields, *field) != nullptr) return;
-  log_.write(Level::warning, option, [&] {
-    return "a record of topic " + quote(record.topic) + " lacks the field in " + option + '=' +
-           quote(*field) + ", so it replaces others that lack it too; its fields are " +
-           list_names(record.fields);
-  });
+bool Distributor::offer_live(Subscriber& subscriber, const Entries& page,
+                             std::span<const Slice> slices) {
+  if (!page.more || !subscriber.sink->defer(slices)) return subscriber.sink->offer(slices);
+  if (!std::exchange(subscriber.deferring, true)) deferring_.push_back(subscriber.sink.get());
+  return true;
 }
 
-void Distributor::retain(const Record& record) {
-  check_key(record, "retain", settings_.retain);
-  const std::size_t evicted = retained_ ? retained_->keep(record) : 0;
-  if (evicted == 0) return;
-  counts_.evicted += static_cast<std::int64_t>(evicted);
-  warn_of_full_cache();
+void Distributor::take_step(Subscriber& subscriber, std::size_t stream, std::span<Slice> slices) {
+  // It has no step if it has taken it, or was shed or put off since the page began.
+  const auto found = subscriber.catch_ups.find(stream);
+  if (found == subscriber.catch_ups.end()) return;
+  CatchUp& catch_up = found->second;
+  const std::optional<CatchUp::Step> step = catch_up.step;
+  if (!step) return;
+
+  if (step->gap) registry_.tell(subscriber, *step->gap);
+  // The page may begin before the subscriber's place.
+  const EntryId seen = catch_up.cursor.mark.id;
+  const auto unseen = std::ranges::upper_bound(
+      slices, seen, {}, [](const Slice& slice) { return slice.batch->items[slice.last - 1].id; });
+  if (unseen != slices.end()) {
+    const auto& items = unseen->batch->items;
+    const auto skipped =
+        std::ranges::upper_bound(items, seen, {}, &EncodedBatch::Item::id) - items.begin();
+    const std::size_t first = unseen->first;
+    unseen->first = std::max(first, static_cast<std::size_t>(skipped));
+    subscriber.sink->give({unseen, slices.end()});
+    unseen->first = first;
+  }
+
+  catch_up.scanned += step->entries;
+  if (step->next.mark.id >= registry_.live_state(stream).cursor.mark.id) {
+    registry_.rejoin(subscriber, stream);
+  } else {
+    registry_.place(subscriber, stream, step->next);
+  }
 }
 
-void Distributor::warn_of_full_cache() {
-  log_.write(Level::warning, "evicted", [] {
-    return std::string("max_retained is spent, so snapshots will lack the oldest records");
-  });
+void Distributor::set_prefix(const Subscriber& subscriber, std::size_t stream,
+                             std::span<Slice> slices) {
+  const bool live_elsewhere = subscriber.catch_ups.size() == subscriber.catch_ups.count(stream);
+  std::shared_ptr<const ChargedText> own;
+  auto& prefix = live_elsewhere ? live_prefix_ : own;
+  if (!prefix) {
+    prefix = std::make_shared<ChargedText>(
+        registry_.budget(),
+        position_prefix(registry_.position(&subscriber), stream, settings_.streams));
+  }
+  for (Slice& slice : slices) slice.prefix = prefix;
 }
 
 // A write to a socket costs as much as routing dozens of entries. So a reader that is behind writes
 // once for several pages, which also ends the delay sooner.
-void Distributor::settle_deferred(const EntryBatch& batch) {
+void Distributor::settle_deferred(const Entries& page) {
   constexpr std::size_t most_entries = 50'000;
   if (deferring_.empty()) return;
-  deferred_entries_ += batch.entries.size();
-  if (batch.more && deferred_entries_ < most_entries &&
+  deferred_entries_ += page.entries.size();
+  if (page.more && deferred_entries_ < most_entries &&
       *registry_.budget() < settings_.max_buffered / 8) {
     return;
   }
   for (const Sink* const sink : deferring_) {
     if (Subscriber* const subscriber = registry_.find(sink)) {
       subscriber->deferring = false;
-      subscriber->sink->edit([](Backlog& /*unchanged*/) {});
+      subscriber->sink->offer({});
     }
   }
   deferring_.clear();
   deferred_entries_ = 0;
-}
-
-void Distributor::offer_live(const Feed& feed, const EntryBatch& batch,
-                             std::span<const Slice> slices) {
-  const std::size_t stream = batch.stream;
-  for (Subscriber* const member : feed.members) {
-    if (member->catch_ups.contains(stream)) continue;
-    if (batch.more && member->sink->defer(slices)) {
-      if (!std::exchange(member->deferring, true)) deferring_.push_back(member->sink.get());
-      continue;
-    }
-    if (member->sink->offer(slices)) continue;
-    registry_.place(*member, stream,
-                    {.mark = slices.front().start(),
-                     .deletions_reported_through =
-                         registry_.live_state(stream).cursor.deletions_reported_through});
-  }
-}
-
-void Distributor::serve(Subscriber& subscriber, std::size_t stream, std::span<const Slice> slices) {
-  // It no longer takes this page if it has been served, or was shed since the batch began.
-  const auto found = subscriber.catch_ups.find(stream);
-  if (found == subscriber.catch_ups.end()) return;
-  const std::optional<Cursor> next = found->second.after_page;
-  if (!next) return;
-
-  const EntryId seen = found->second.cursor.mark.id;
-  while (!slices.empty() && slices.front().batch->items.back().id <= seen)
-    slices = slices.subspan(1);
-  if (slices.size() == 1) {
-    Slice unseen = slices.front();
-    const auto& items = unseen.batch->items;
-    unseen.first = static_cast<std::size_t>(
-        std::ranges::upper_bound(items, seen, {}, &EncodedBatch::Item::id) - items.begin());
-    SubscriberRegistry::give(subscriber, {&unseen, 1});
-  } else {
-    SubscriberRegistry::give(subscriber, slices);
-  }
-
-  if (next->mark.id >= registry_.live_state(stream).cursor.mark.id) {
-    registry_.rejoin(subscriber, stream);
-  } else {
-    registry_.place(subscriber, stream, *next);
-  }
-}
-
-void Distributor::deliver(const LocalBatch& local_batch) {
-  const char* at = local_batch.records.view().data();
-  for (const Context& context : local_batch.contexts) {
-    const Packed packed(at);
-    at += packed.size();
-    const Record record = packed.unpack(fields_);
-    retain(record);
-    find_feeds(record.topic, no_stream, {}, false);
-    add(record, &context);
-  }
-  const Subscriber* const sender = registry_.router().named(local_batch.sender);
-  for (const Feed* const feed : encoder_.feeds()) {
-    registry_.reclaim();
-    const auto slices = encoder_.build(*feed, no_stream);
-    for (Subscriber* const member : feed->members) {
-      if (member != sender && !member->sink->offer(slices)) registry_.tell(*member, Gap{});
-    }
-  }
-  encoder_.clear();
-}
-
-void Distributor::deliver_snapshot(Subscriber& subscriber, std::int64_t serial) {
-  if (!retained_) return;
-  Feed& feed = *subscriber.feed;
-  const auto& streams = settings_.streams;
-  retained_->for_each(feed.feed_key->topics, serial, [&](const Record& record) {
-    const auto found = std::ranges::find(streams, record.stream);
-    const std::size_t stream =
-        found == streams.end() ? no_stream : static_cast<std::size_t>(found - streams.begin());
-    if (!is_excluded(*feed.feed_key, record.topic, stream, record.id, true)) {
-      encoder_.add(record, std::array{&feed});
-    }
-  });
-  registry_.reclaim();
-  if (!feed.picks.empty()) SubscriberRegistry::give(subscriber, encoder_.build(feed, no_stream));
-  encoder_.clear();
-}
-
-bool Distributor::warm(std::size_t stream, std::span<const Entry> entries) {
-  const std::string& name = settings_.streams[stream];
-  for (const Entry& entry : entries) {
-    const auto topic = decoder_.open(entry, name);
-    if (!topic) continue;
-    const Record record{.topic = *topic,
-                        .stream = name,
-                        .sender = {},
-                        .id = entry.id(),
-                        .fields = decoder_.fields()};
-    if (!retained_ || !retained_->keep_older(record)) {
-      warn_of_full_cache();
-      return false;
-    }
-  }
-  return true;
 }
 
 }  // namespace fanhub

@@ -1,51 +1,44 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <optional>
-#include <set>
 #include <span>
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "hub/batch_encoder.hpp"
 #include "hub/local_batch.hpp"
-#include "hub/retained.hpp"
+#include "hub/snapshots.hpp"
 #include "hub/subscriber_registry.hpp"
-#include "sync/log.hpp"
+#include "record/decoder.hpp"
 
 namespace fanhub {
 
-/// Carries a batch to those who want it: decodes what is watched, formats it, and hands it over.
+/// Takes a page to those who want it: decodes the entries that are watched, has them encoded, and
+/// offers each subscriber its slices.
 class Distributor {
  public:
-  Distributor(const HubSettings& settings, SubscriberRegistry& registry, Log& log);
+  Distributor(const HubSettings& settings, SubscriberRegistry& registry, BatchEncoder& encoder,
+              Snapshots& snapshots, Log& log);
 
-  /// Entries of one stream. `base` is as in a Continuity.
-  struct EntryBatch {
+  /// The part of a page that is to be distributed. `base` is as in Continuity.
+  struct Entries {
     std::size_t stream;
     std::span<const Entry> entries;
     std::int64_t base;
-    /// The entries are new, so live subscribers get them as well as the feeds' subscribers that
-    /// catch up.
+    /// The entries are new, so live subscribers get them as well as those that catch up.
     bool live;
     /// The stream has more, which is being read already.
     bool more = false;
   };
-  /// Each subscriber's catch-up must have `after_page` set; afterwards it stands there, or has
-  /// rejoined.
-  void deliver(const EntryBatch& batch, std::span<Subscriber* const> catching_up);
-  void deliver(const LocalBatch& local_batch);
-  /// Leaves out records that were retained after `serial`, which the subscriber gets otherwise.
-  void deliver_snapshot(Subscriber& subscriber, std::int64_t serial);
-  [[nodiscard]] std::int64_t retained_serial() const { return retained_ ? retained_->serial() : 0; }
-  /// Offers entries, newest first, to the retained cache. Returns false once that is full.
-  bool warm(std::size_t stream, std::span<const Entry> entries);
+
+  /// Each subscriber that is `catching_up` must have its `step` set. Afterwards it has taken that
+  /// step, or waits for another page if this one has cost too much.
+  void distribute(const Entries& page, std::span<Subscriber* const> catching_up);
+  void distribute(const LocalBatch& dispatched);
 
   struct Counts {
     std::int64_t unwatched = 0;
     std::int64_t rejected = 0;
-    std::int64_t evicted = 0;
   };
   /// Why the stream's first entry was rejected, while none of its entries has been accepted.
   [[nodiscard]] const std::optional<std::string>& misfit(std::size_t stream) const {
@@ -53,7 +46,6 @@ class Distributor {
   }
   void count_unwatched(std::int64_t entries) { counts_.unwatched += entries; }
   [[nodiscard]] const Counts& counts() const { return counts_; }
-  [[nodiscard]] std::size_t retained() const { return retained_ ? retained_->size() : 0; }
 
  private:
   struct Fit {
@@ -61,33 +53,38 @@ class Distributor {
     std::optional<std::string> problem;
   };
 
-  void stage(const EntryBatch& batch);
-  void find_feeds(std::string_view topic, std::size_t stream, EntryId id, bool catching_up_only);
-  void give_prefix(Feed& feed, std::size_t stream);
-  void reject(const EntryBatch& batch, const Entry& entry);
-  void add(const Record& record, const Context* context = nullptr);
-  void check_key(const Record& record, const char* option, const std::optional<std::string>& field);
-  void retain(const Record& record);
-  void warn_of_full_cache();
-  void offer_live(const Feed& feed, const EntryBatch& batch, std::span<const Slice> slices);
-  void settle_deferred(const EntryBatch& batch);
-  void serve(Subscriber& subscriber, std::size_t stream, std::span<const Slice> slices);
+  void begin(std::size_t stream);
+  void encode(const Entries& page);
+  /// Null if nobody takes the topic's records from this page.
+  const BatchEncoder::Audiences* audiences_of(std::string_view topic, bool live);
+  void reject(const Entries& page, const Entry& entry);
+
+  void serve(const Feed& feed, const Entries& page);
+  /// Returns false if the subscriber has no room.
+  bool offer_live(Subscriber& subscriber, const Entries& page, std::span<const Slice> slices);
+  void take_step(Subscriber& subscriber, std::size_t stream, std::span<Slice> slices);
+  void set_prefix(const Subscriber& subscriber, std::size_t stream, std::span<Slice> slices);
+  void settle_deferred(const Entries& page);
 
   const HubSettings& settings_;
   SubscriberRegistry& registry_;
+  BatchEncoder& encoder_;
+  Snapshots& snapshots_;
   Log& log_;
   Decoder decoder_;
-  BatchEncoder encoder_;
-  std::optional<Retained> retained_;
   Counts counts_;
   std::vector<Fit> fits_;
-  std::vector<Feed*> matches_;
   std::vector<const Sink*> deferring_;
   std::size_t deferred_entries_ = 0;
+
+  // The page in hand.
+  std::uint64_t page_ = 0;
+  /// About how many nanoseconds have gone into queueing slices for `latest`.
+  std::size_t latest_work_ = 0;
+  /// The position prefix of those who are live in every other stream, once it is needed.
+  std::shared_ptr<const ChargedText> live_prefix_;
+  std::vector<Feed*> matches_;
   std::vector<Field> fields_;
-  /// Those of the batch in hand. Feeds with equal ones share their records' bytes.
-  std::set<std::string> prefixes_;
-  const std::string* shared_prefix_ = nullptr;
 };
 
 }  // namespace fanhub

@@ -9,7 +9,9 @@ namespace fanhub {
 Hub::Hub(HubSettings settings, Log& log, std::function<void()> on_demand)
     : settings_(std::move(settings)),
       registry_(settings_, log, std::move(on_demand)),
-      distributor_(settings_, registry_, log),
+      encoder_(settings_.streams, registry_.budget(), log),
+      snapshots_(settings_, registry_, encoder_, log),
+      distributor_(settings_, registry_, encoder_, snapshots_, log),
       scanner_(settings_, registry_, distributor_, log) {}
 
 void Hub::subscribe(std::shared_ptr<Sink> sink, SubscriptionSpec spec) {
@@ -17,27 +19,21 @@ void Hub::subscribe(std::shared_ptr<Sink> sink, SubscriptionSpec spec) {
   const bool interrupted = spec.interrupted;
   Subscriber& subscriber = registry_.add(std::move(sink), std::move(spec));
   if (interrupted) registry_.tell(subscriber, {.cause = Gap::Cause::unsure});
-  if (!snapshot) return;
-  if (warming_) {
-    registry_.hold(subscriber, distributor_.retained_serial());
-  } else {
-    distributor_.deliver_snapshot(subscriber, distributor_.retained_serial());
-  }
-}
-
-void Hub::end_warming() {
-  warming_ = false;
-  for (Subscriber* const subscriber : registry_.all()) {
-    if (const auto serial = subscriber->awaits_snapshot) {
-      distributor_.deliver_snapshot(*subscriber, *serial);
-      registry_.release(*subscriber);
-    }
-  }
+  if (snapshot) snapshots_.begin(subscriber);
 }
 
 bool Hub::awaits_snapshot(const Sink& sink) {
-  const Subscriber* const found = warming_ ? registry_.find(&sink) : nullptr;
-  return found != nullptr && found->awaits_snapshot;
+  const Subscriber* const found = registry_.find(&sink);
+  return found != nullptr && found->awaits_snapshot();
+}
+
+void Hub::after_snapshot(const Sink& sink, const Promise& promise) {
+  const Subscriber* const found = registry_.find(&sink);
+  if (found != nullptr && found->awaits_snapshot() && !found->snapshot->paced) {
+    found->snapshot->given = promise;
+  } else {
+    promise->succeed();
+  }
 }
 
 void Hub::change_feed(const Sink& sink, FeedKey feed_key) {
@@ -86,7 +82,7 @@ std::optional<std::string> Hub::misfit() const {
 Stats Hub::stats() {
   const SubscriberRegistry::Counts counts = registry_.counts();
   const auto figure = [](std::size_t size) { return static_cast<std::int64_t>(size); };
-  return {
+  Stats stats{
       {"entries", entries()},
       {"unwatched", distributor_.counts().unwatched},
       {"rejected", distributor_.counts().rejected},
@@ -97,10 +93,9 @@ Stats Hub::stats() {
       {"gaps", counts.gaps},
       {"lag_ms", scanner_.lag_ms()},
       {"buffered_bytes", figure(*registry_.budget())},
-      {"retained", figure(distributor_.retained())},
-      {"warming", warming_},
-      {"evicted", distributor_.counts().evicted},
   };
+  snapshots_.add_stats(stats);
+  return stats;
 }
 
 }  // namespace fanhub

@@ -16,7 +16,8 @@ namespace fanhub {
 /// records come out through sinks. It belongs to one thread, except where noted.
 class Hub {
  public:
-  /// `on_demand` is called when `scanner().next_request()` may have something new.
+  /// `on_demand` is called when `scanner().next_request()` or `snapshots().due()` may have
+  /// something new.
   Hub(HubSettings settings, Log& log, std::function<void()> on_demand);
 
   /// Thread-safe.
@@ -35,14 +36,13 @@ class Hub {
   /// Ends every subscription.
   void close();
 
-  void dispatch(const LocalBatch& local_batch) { distributor_.deliver(local_batch); }
-  /// Between these two, subscribers that want a snapshot wait where they subscribed.
-  void begin_warming() { warming_ = true; }
-  void end_warming();
+  void dispatch(const LocalBatch& local_batch) { distributor_.distribute(local_batch); }
+  /// Whether some of the sink's snapshot is still to be given to it.
   [[nodiscard]] bool awaits_snapshot(const Sink& sink);
-  bool warm(std::size_t stream, std::span<const Entry> entries) {
-    return distributor_.warm(stream, entries);
-  }
+  /// Keeps the promise as `SnapshotProgress::given`.
+  void after_snapshot(const Sink& sink, const Promise& promise);
+
+  Snapshots& snapshots() { return snapshots_; }
   Scanner& scanner() { return scanner_; }
 
   /// How far the live reader has scanned.
@@ -69,9 +69,10 @@ class Hub {
  private:
   HubSettings settings_;
   SubscriberRegistry registry_;
+  BatchEncoder encoder_;
+  Snapshots snapshots_;
   Distributor distributor_;
   Scanner scanner_;
-  bool warming_ = false;
 };
 
 }  // namespace fanhub

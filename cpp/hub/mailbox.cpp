@@ -36,9 +36,7 @@ std::optional<Slice> Mailbox::take(std::size_t most) {
   if (stopped_) return std::nullopt;
   std::optional<Slice> slice = backlog_.take(most);
   if (slice && worker_) {
-    note_taken({.stream = slice->batch->stream,
-                .mark = slice->start(),
-                .in_order = slice->batch->key.empty()});
+    note_taken({.stream = slice->batch->stream, .mark = slice->start(), .in_order = !slice->key});
   }
   const bool resume = backlog_.progressed();
   held.unlock();

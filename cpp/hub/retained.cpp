@@ -1,88 +1,108 @@
 #include "hub/retained.hpp"
 
 #include <algorithm>
-#include <vector>
 
-#include "hub/batch_encoder.hpp"
 #include "record/packed.hpp"
 
 namespace fanhub {
 
-std::size_t Retained::keep(const Record& record) {
-  auto item = find(record);
-  if (item == by_age_.end()) {
-    item = insert(by_age_.end(), record);
-  } else {
-    by_age_.splice(by_age_.end(), by_age_, item);
-  }
-  fill(*item, record, ++newest_);
+namespace {
 
+// One call of `read` looks at no more records than this, and gives about this many bytes.
+constexpr std::size_t step_records = 1000;
+constexpr std::size_t step_bytes = std::size_t{64} << 10;
+
+}  // namespace
+
+std::size_t Retained::keep(std::string_view key, const Record& record) {
+  store(key, record, ++newest_);
   std::size_t evicted = 0;
   for (; used_ > limit_; ++evicted) {
     overflowed_ = true;
-    const Item& oldest = by_age_.front();
+    const Item& oldest = by_serial_.begin()->second;
     used_ -= cost(oldest);
     by_key_.erase(oldest.key);
     by_topic_.erase(oldest.by_topic);
-    by_age_.pop_front();
+    by_serial_.erase(by_serial_.begin());
   }
   return evicted;
 }
 
-bool Retained::keep_older(const Record& record) {
+bool Retained::keep_older(std::string_view key, const Record& record) {
   if (overflowed_ || used_ >= limit_) return false;
-  const auto item = find(record);
-  if (item == by_age_.end()) {
-    fill(*insert(by_age_.begin(), record), record, --oldest_);
-  } else if (item->order < 0 && record.id > Packed(item->packed.data()).id()) {
-    fill(*item, record, --oldest_);
+  const auto found = by_key_.find(key);
+  const Item* const kept = found == by_key_.end() ? nullptr : &found->second->second;
+  if (kept == nullptr || (kept->serial < 0 && record.id > Packed(kept->packed.data()).id())) {
+    store(key, record, --oldest_);
   }
   return true;
 }
 
-void Retained::for_each(const Selector& topics, std::int64_t serial,
-                        const std::function<void(const Record&)>& visit) const {
-  std::vector<const Item*> items;
-  for (const std::string& topic : topics.exact()) {
-    for (auto [at, end] = by_topic_.equal_range(topic); at != end; ++at)
-      items.push_back(at->second);
+void Retained::store(std::string_view key, const Record& record, std::int64_t serial) {
+  const auto hint = [&] { return serial > 0 ? by_serial_.end() : by_serial_.begin(); };
+  Item* item = nullptr;
+  if (const auto found = by_key_.find(key); found != by_key_.end()) {
+    auto node = by_serial_.extract(found->second);
+    node.key() = serial;
+    found->second = by_serial_.insert(hint(), std::move(node));
+    item = &found->second->second;
+    used_ -= cost(*item);
+  } else {
+    const auto added = by_serial_.try_emplace(hint(), serial);
+    item = &added->second;
+    item->key = key;
+    item->by_topic = by_topic_.emplace(record.topic, item);
+    by_key_.emplace(item->key, added);
   }
-  for (const std::string& prefix : topics.prefixes()) {
-    for (auto at = by_topic_.lower_bound(prefix);
-         at != by_topic_.end() && at->first.starts_with(prefix); ++at) {
-      items.push_back(at->second);
-    }
-  }
-  std::erase_if(items, [serial](const Item* item) { return item->order > serial; });
-  std::ranges::sort(items, {}, &Item::order);
-  std::vector<Field> fields;
-  for (const Item* const item : items) visit(Packed(item->packed.data()).unpack(fields));
-}
-
-Retained::Items::iterator Retained::find(const Record& record) {
-  scratch_.clear();
-  write_key(scratch_, record, field_);
-  const auto found = by_key_.find(scratch_.view());
-  return found == by_key_.end() ? by_age_.end() : found->second;
-}
-
-Retained::Items::iterator Retained::insert(Items::iterator before, const Record& record) {
-  const auto item = by_age_.emplace(before);
-  item->key = scratch_.view();
-  item->by_topic = by_topic_.emplace(record.topic, &*item);
-  by_key_.emplace(item->key, item);
-  used_ += cost(*item);
-  return item;
-}
-
-void Retained::fill(Item& item, const Record& record, std::int64_t order) {
   scratch_.clear();
   pack(scratch_, record);
-  used_ -= cost(item);
-  item.packed = scratch_.view();
-  if (item.packed.capacity() > 2 * item.packed.size()) item.packed.shrink_to_fit();
-  item.order = order;
-  used_ += cost(item);
+  item->packed = scratch_.view();
+  if (item->packed.capacity() > 2 * item->packed.size()) item->packed.shrink_to_fit();
+  item->serial = serial;
+  used_ += cost(*item);
+}
+
+bool Retained::read(const Selector& topics, Cursor& cursor,
+                    const std::function<void(const Record&)>& visit) const {
+  std::vector<const Item*> items;
+  cursor.scans = cursor.scans || !find_few(topics, items);
+  if (cursor.scans) {
+    items.clear();
+  } else {
+    std::erase_if(items, [&](const Item* item) { return item->serial < cursor.next; });
+    std::ranges::sort(items, {}, &Item::serial);
+  }
+
+  std::vector<Field> fields;
+  std::size_t bytes = 0;
+  auto scanned = cursor.scans ? by_serial_.lower_bound(cursor.next) : by_serial_.end();
+  for (std::size_t i = 0; i < items.size() || scanned != by_serial_.end(); ++i) {
+    const Item& item = cursor.scans ? (scanned++)->second : *items[i];
+    if (item.serial > cursor.last) break;
+    if (i == step_records || bytes >= step_bytes) return true;
+    cursor.next = item.serial + 1;
+    const Packed packed(item.packed.data());
+    if (cursor.scans && !topics.matches(packed.topic())) continue;
+    Record record = packed.unpack(fields);
+    record.count = item.serial;
+    visit(record);
+    bytes += packed.size();
+  }
+  return false;
+}
+
+bool Retained::find_few(const Selector& topics, std::vector<const Item*>& items) const {
+  const auto collect = [&](const std::string& text, bool is_prefix) {
+    for (auto at = by_topic_.lower_bound(text);
+         at != by_topic_.end() && (is_prefix ? at->first.starts_with(text) : at->first == text);
+         ++at) {
+      if (items.size() == step_records) return false;
+      items.push_back(at->second);
+    }
+    return true;
+  };
+  return std::ranges::all_of(topics.exact(), [&](auto& topic) { return collect(topic, false); }) &&
+         std::ranges::all_of(topics.prefixes(), [&](auto& start) { return collect(start, true); });
 }
 
 std::size_t Retained::cost(const Item& item) {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <functional>
-#include <list>
+#include <limits>
 #include <map>
+#include <optional>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "base/text_map.hpp"
@@ -15,50 +15,59 @@
 
 namespace fanhub {
 
-/// The last record of each topic, or of each value of a field within a topic.
-/// When it is full, the records that have gone longest without an update leave.
+/// The last record of each key, as `write_key` gives it. Each has a *serial*, which rises with the
+/// order of arrival. When this is full, the records with the lowest leave.
 class Retained {
  public:
-  Retained(std::string field, std::size_t limit) : field_(std::move(field)), limit_(limit) {}
+  /// A place in a snapshot, which is the records that have not been replaced since it began.
+  struct Cursor {
+    std::int64_t next = std::numeric_limits<std::int64_t>::min();
+    std::int64_t last = 0;
+    /// The snapshot has so many records that a scan of all finds them sooner than the index does.
+    bool scans = false;
+  };
+
+  explicit Retained(std::size_t limit) : limit_(limit) {}
 
   /// Returns how many records had to leave.
-  std::size_t keep(const Record& record);
+  std::size_t keep(std::string_view key, const Record& record);
   /// For reading streams backwards: it replaces only an earlier record that it has found in
   /// another stream. Returns false once the cache is full.
-  bool keep_older(const Record& record);
-  /// It rises with each call of `keep`.
-  [[nodiscard]] std::int64_t serial() const { return newest_; }
-  /// Visits the selected records that have not been replaced since `serial`, oldest first.
-  void for_each(const Selector& topics, std::int64_t serial,
-                const std::function<void(const Record&)>& visit) const;
-  [[nodiscard]] std::size_t size() const { return by_age_.size(); }
+  bool keep_older(std::string_view key, const Record& record);
+
+  [[nodiscard]] Cursor begin_snapshot() const { return {.last = newest_}; }
+  /// Visits the next 64 KiB or so of the selected records, oldest first, each with its serial as
+  /// its `count`. Returns whether there may be more.
+  bool read(const Selector& topics, Cursor& cursor,
+            const std::function<void(const Record&)>& visit) const;
+
+  [[nodiscard]] std::size_t size() const { return by_serial_.size(); }
 
  private:
   struct Item;
-  using Items = std::list<Item>;
+  using BySerial = std::map<std::int64_t, Item>;
   using ByTopic = std::multimap<std::string, const Item*, std::less<>>;
+
   struct Item {
     std::string key;
     std::string packed;
-    std::int64_t order = 0;
+    std::int64_t serial = 0;
     ByTopic::iterator by_topic;
   };
 
-  /// Leaves the record's key in `scratch_`.
-  Items::iterator find(const Record& record);
-  Items::iterator insert(Items::iterator before, const Record& record);
-  void fill(Item& item, const Record& record, std::int64_t order);
+  void store(std::string_view key, const Record& record, std::int64_t serial);
+  /// Returns false, with only some of them, if the topics have many records.
+  bool find_few(const Selector& topics, std::vector<const Item*>& items) const;
   static std::size_t cost(const Item& item);
 
-  std::string field_;
   std::size_t limit_;
   std::size_t used_ = 0;
   /// A record has left, and an older one must not take its place.
   bool overflowed_ = false;
   std::int64_t newest_ = 0;
   std::int64_t oldest_ = 0;
-  Items by_age_;
-  boost::unordered_flat_map<std::string_view, Items::iterator, TextHash> by_key_;
+  BySerial by_serial_;
+  boost::unordered_flat_map<std::string_view, BySerial::iterator, TextHash> by_key_;
   ByTopic by_topic_;
   Bytes scratch_;
 };

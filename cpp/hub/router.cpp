@@ -25,9 +25,10 @@ void Router::list(Subscriber& subscriber, FeedKey feed_key) {
   Feed& feed = place->second;
   if (is_new) {
     feed.feed_key = &place->first;
-    for (const std::string& topic : feed.feed_key->topics.exact()) exact_[topic].push_back(&feed);
+    for (const std::string& topic : feed.feed_key->topics.exact())
+      exact_[topic].feeds.push_back(&feed);
     for (const std::string& prefix : feed.feed_key->topics.prefixes()) {
-      prefixes_[prefix].push_back(&feed);
+      prefixes_[prefix].feeds.push_back(&feed);
       ++prefix_lengths_[prefix.size()];
     }
   }
@@ -47,8 +48,8 @@ void Router::unlist(Subscriber& subscriber) {
 
   const auto erase = [&feed](Index& index, const std::string& key) {
     const auto found = index.find(key);
-    std::erase(found->second, &feed);
-    if (found->second.empty()) index.erase(found);
+    std::erase(found->second.feeds, &feed);
+    if (found->second.feeds.empty()) index.erase(found);
   };
   for (const std::string& topic : feed.feed_key->topics.exact()) erase(exact_, topic);
   for (const std::string& prefix : feed.feed_key->topics.prefixes()) {
@@ -62,8 +63,11 @@ std::size_t Router::count_subscribers(std::string_view topic, std::string_view s
   const std::scoped_lock lock(mutex_);
   const Subscriber* const skipped = named(sender);
   std::size_t count = 0;
-  for_each_feed(topic, [&](const Feed& feed) {
-    count += feed.members.size() - (skipped != nullptr && skipped->feed == &feed ? 1 : 0);
+  for_each_match(topic, [&](const TopicFeeds& match) {
+    for (const Feed* const feed : match.feeds) {
+      count += feed->members.size() - (skipped != nullptr && skipped->feed == feed ? 1 : 0);
+    }
+    return true;
   });
   return count;
 }

@@ -11,6 +11,14 @@
 
 namespace fanhub {
 
+/// The feeds that name one topic or one prefix.
+struct TopicFeeds {
+  std::vector<Feed*> feeds;
+  // The distributor works out the audiences once for each page, and keeps them here.
+  mutable std::uint64_t page = 0;
+  mutable std::vector<std::uint32_t> audiences;
+};
+
 /// Finds the feeds that want a topic. A topic is here only while it has subscribers.
 /// Only `count_subscribers` may be called from other threads.
 class Router {
@@ -20,19 +28,29 @@ class Router {
   /// Both in one step, so that `count_subscribers` never misses a topic that the subscriber keeps.
   void move(Subscriber& subscriber, FeedKey feed_key);
 
-  /// Visits each feed that wants the topic, once.
+  /// Visits each entry that matches the topic, the most specific first, until `visit` returns
+  /// false. No feed is in two of them.
   template <class Visit>
-  void for_each_feed(std::string_view topic, Visit visit) const {
-    const auto visit_all = [&](const Index& index, std::string_view key) {
-      if (const auto found = index.find(key); found != index.end()) {
-        for (Feed* const feed : found->second) visit(*feed);
-      }
+  void for_each_match(std::string_view topic, Visit visit) const {
+    const auto goes_on = [&](const Index& index, std::string_view key) {
+      const auto found = index.find(key);
+      return found == index.end() || visit(found->second);
     };
-    if (!exact_.empty()) visit_all(exact_, topic);
-    for (const auto& [length, uses] : prefix_lengths_) {
-      if (length > topic.size()) break;
-      visit_all(prefixes_, topic.substr(0, length));
+    if (!exact_.empty() && !goes_on(exact_, topic)) return;
+    if (prefixes_.empty()) return;
+    for (auto at = prefix_lengths_.lower_bound(topic.size()); at != prefix_lengths_.end(); ++at) {
+      if (!goes_on(prefixes_, topic.substr(0, at->first))) return;
     }
+  }
+
+  /// The most specific, or null. Topics with the same one go to the same feeds.
+  [[nodiscard]] const TopicFeeds* best_match(std::string_view topic) const {
+    const TopicFeeds* first = nullptr;
+    for_each_match(topic, [&](const TopicFeeds& match) {
+      first = &match;
+      return false;
+    });
+    return first;
   }
 
   /// How many subscribers want the topic, leaving out the one named `sender`.
@@ -43,7 +61,7 @@ class Router {
   [[nodiscard]] std::size_t topic_count() const { return exact_.size() + prefixes_.size(); }
 
  private:
-  using Index = TextMap<std::vector<Feed*>>;
+  using Index = TextMap<TopicFeeds>;
 
   void list(Subscriber& subscriber, FeedKey feed_key);
   void unlist(Subscriber& subscriber);
@@ -54,7 +72,7 @@ class Router {
   Index exact_;
   Index prefixes_;
   /// How many prefixes have each length.
-  std::map<std::size_t, std::size_t> prefix_lengths_;
+  std::map<std::size_t, std::size_t, std::greater<>> prefix_lengths_;
   TextMap<Subscriber*> names_;
 };
 

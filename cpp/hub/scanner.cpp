@@ -54,7 +54,7 @@ void Scanner::recheck_late_catch_ups(const Page& page) {
   for (Subscriber* const subscriber : registry_.all()) {
     const auto catch_up = subscriber->catch_ups.find(page.stream);
     if (catch_up != subscriber->catch_ups.end() && catch_up->second.confirmed) {
-      registry_.place(*subscriber, page.stream, Cursor(catch_up->second.cursor));
+      registry_.hold_still(*subscriber, page.stream);
     }
   }
 }
@@ -87,18 +87,19 @@ void Scanner::read_live(const Page& page) {
         registry_.tell(*subscriber, *continuity.gap);
     }
   }
-  live_state.cursor = continuity.next;
+  live_state.before_page = std::exchange(live_state.cursor, continuity.next);
   live_state.entries += std::ssize(page.entries);
   live_state.least_count = live_state.cursor.mark.counted()
                                ? live_state.cursor.mark.count
                                : live_state.least_count + std::ssize(page.entries);
   state.lag_ms = page.info.last.ms - page.scanned_through().ms;
-  distributor_.deliver({.stream = page.stream,
-                        .entries = page.entries,
-                        .base = continuity.base,
-                        .live = true,
-                        .more = !page.at_end},
-                       find_catching_up(page, !continuity.gap, continuity.base));
+  distributor_.distribute({.stream = page.stream,
+                           .entries = page.entries,
+                           .base = continuity.base,
+                           .live = true,
+                           .more = !page.at_end},
+                          find_catching_up(page, !continuity.gap, continuity.base));
+  live_state.before_page.reset();
 }
 
 void Scanner::skim(const Page& page) {
@@ -180,11 +181,11 @@ void Scanner::read_requested(const PageRequest& request, const Page& page) {
   const std::int64_t base = check_continuity(request.from, page, live).base;
   const std::vector<Subscriber*> catching_up = find_catching_up(page, false, base);
   if (catching_up.empty()) return;
-  distributor_.deliver({.stream = page.stream,
-                        .entries = page.entries.first(page.count_through(live.id)),
-                        .base = base,
-                        .live = false},
-                       catching_up);
+  distributor_.distribute({.stream = page.stream,
+                           .entries = page.entries.first(page.count_through(live.id)),
+                           .base = base,
+                           .live = false},
+                          catching_up);
 }
 
 void Scanner::stall(std::size_t stream, std::string why) {
@@ -247,11 +248,9 @@ bool Scanner::takes(CatchUp& catch_up, const Page& page, bool continuous, std::i
     registry_.rejoin(subscriber, page.stream);
     return false;
   }
-  catch_up.scanned += unseen;
-  catch_up.after_page = continuity.next;
-  if (continuity.gap && !(continuous && continuity.gap->cause == Gap::Cause::unsure)) {
-    registry_.tell(subscriber, *continuity.gap);
-  }
+  const bool told = continuity.gap && !(continuous && continuity.gap->cause == Gap::Cause::unsure);
+  catch_up.step = {
+      .next = continuity.next, .gap = told ? continuity.gap : std::nullopt, .entries = unseen};
   return true;
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "hub/subscriber.hpp"
+#include "hub/subscription_spec.hpp"
 #include "record/decoder.hpp"
 
 namespace fanhub {

@@ -16,10 +16,15 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  /// Takes all of the slices, or none if it has no room.
+  /// Takes all of these live records, or none if it has no room.
   virtual bool offer(std::span<const Slice> slices) = 0;
+  /// Takes older records, which it has had room for. They need not be passed on at once.
+  virtual void give(std::span<const Slice> slices) {
+    edit([&](Backlog& backlog) { backlog.put(slices); });
+  }
   /// Instead of `offer`, when more follows at once: the sink may keep the slices in its backlog
-  /// until the next `offer` or `edit`, to pass on more at a time. Returns whether it has.
+  /// until the next `offer`, which may be of none, to pass on more at a time. Returns whether it
+  /// has.
   virtual bool defer(std::span<const Slice> /*slices*/) { return false; }
   /// Calls `change` on the backlog, then passes on whatever that added.
   virtual void edit(const std::function<void(Backlog&)>& change) = 0;

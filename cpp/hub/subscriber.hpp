@@ -1,7 +1,5 @@
 #pragma once
 
-#include <compare>
-#include <cstddef>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -10,76 +8,43 @@
 #include <string>
 #include <vector>
 
-#include "hub/format.hpp"
+#include "hub/retained.hpp"
 #include "hub/sink.hpp"
+#include "hub/subscription_spec.hpp"
 #include "position/continuity.hpp"
-#include "position/selector.hpp"
+#include "sync/future.hpp"
 
 namespace fanhub {
 
-/// Records that a socket already gets through another of its subscribers.
-struct Exclusion {
-  Selector topics;
-  /// For each stream, the id after which it gets them.
-  std::vector<EntryId> from;
-  /// It has had their retained records.
-  bool snapshot = false;
-
-  auto operator<=>(const Exclusion&) const = default;
-};
-
-/// What decides the bytes that a subscriber gets.
-struct FeedKey {
-  Selector topics;
-  Format format;
-  /// Keep only the newest record per topic and value of this field; if it is empty, per topic.
-  std::optional<std::string> latest;
-  /// Records of the topics that are left out.
-  std::vector<Exclusion> exclusions{};
-  /// Set by the registry if the bytes depend on where one subscriber stands in other streams.
-  const Sink* owner = nullptr;
-
-  auto operator<=>(const FeedKey&) const = default;
-};
-
-struct SubscriptionSpec {
-  FeedKey feed_key;
-  /// If not empty, unique in the hub.
-  std::string name;
-  /// Empty for "from now".
-  Start since;
-  /// What `since` was read from, if it is to be read again when the subscription begins.
-  std::string since_text;
-  bool snapshot = false;
-  /// It comes back to a hub that keeps no history, so it starts with a gap.
-  bool interrupted = false;
-  /// A client on a socket, to whom `max_replay` applies.
-  bool remote = false;
-};
-
 struct Subscriber;
 
-/// The subscribers with one feed key. Each batch is put together once for all of them.
+/// The subscribers with one feed key. The records of a page are picked once for all of them.
 struct Feed {
   const FeedKey* feed_key = nullptr;
   std::vector<Subscriber*> members;
 
-  // Only while a batch is being routed:
-  /// Which of the staged records belong here.
-  std::vector<std::uint32_t> picks;
-  /// What its records' positions start with; null if they get none.
-  const std::string* prefix = nullptr;
-  /// The members who are catching up through this batch.
+  // These two are set only while a page is being distributed.
+  /// The BatchEncoder's audiences that this feed is in.
+  std::vector<std::uint32_t> audiences;
+  /// The members that are catching up and take the page.
   std::vector<Subscriber*> catching_up;
 };
 
 /// A subscriber's own place in a stream in which it is not live.
 struct CatchUp {
+  /// What taking a page does to it.
+  struct Step {
+    Cursor next;
+    /// To be told before the page's records.
+    std::optional<Gap> gap;
+    std::int64_t entries = 0;
+  };
+
   Subscriber* subscriber = nullptr;
   std::size_t stream = 0;
   Cursor cursor;
-  /// Where it will stand after the batch that it is being given.
-  std::optional<Cursor> after_page;
+  /// Set while it takes the page that is being distributed.
+  std::optional<Step> step;
   /// The cursor is ahead of the live reader and Redis has confirmed it, so it need only wait.
   bool confirmed = false;
   /// Entries scanned, less those that the live reader had passed when the catch-up began.
@@ -90,16 +55,33 @@ struct CatchUp {
   std::optional<std::list<CatchUp*>::iterator> by_turn;
 };
 
+/// A subscriber's way through its snapshot. It outlasts the last step, in case records of the
+/// snapshot are taken back.
+struct SnapshotProgress {
+  Retained::Cursor cursor;
+  /// Each step waits until the last has been consumed.
+  bool paced = false;
+  /// There is more to give. Meanwhile the subscriber is held where it subscribed, in every stream.
+  bool unfinished = true;
+  /// It is in line for a step.
+  bool queued = false;
+  /// Kept when all has been given, or when no more will be until some is consumed.
+  Promise given{};
+};
+
+/// The hub's record of one subscription: where its records go, and where it stands.
 struct Subscriber {
+  [[nodiscard]] bool awaits_snapshot() const { return snapshot && snapshot->unfinished; }
+
   std::shared_ptr<Sink> sink;
   std::string name;
+  /// As in SubscriptionSpec.
   bool remote = false;
-  /// Its sink has deferred records.
+  /// `Sink::defer` has taken records that have not been passed on yet.
   bool deferring = false;
-  /// While it is held for its snapshot: the retained records' serial when it subscribed.
-  std::optional<std::int64_t> awaits_snapshot;
+  /// Null unless it asked for one.
+  std::unique_ptr<SnapshotProgress> snapshot;
   Feed* feed = nullptr;
-  /// Its index in the feed's members.
   std::size_t index_in_feed = 0;
   /// By stream. It is live in the others.
   std::map<std::size_t, CatchUp> catch_ups;

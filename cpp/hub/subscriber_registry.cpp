@@ -4,6 +4,21 @@
 #include <utility>
 
 namespace fanhub {
+namespace {
+
+void keep_snapshot_promise(const Subscriber& subscriber) {
+  if (subscriber.snapshot && subscriber.snapshot->given) subscriber.snapshot->given->succeed();
+}
+
+bool wants_snapshot_step(const Subscriber& subscriber) {
+  bool wanted = true;
+  if (subscriber.snapshot->paced) {
+    subscriber.sink->edit([&](Backlog& backlog) { wanted = backlog.is_drained(); });
+  }
+  return wanted;
+}
+
+}  // namespace
 
 SubscriberRegistry::SubscriberRegistry(const HubSettings& settings, Log& log,
                                        std::function<void()> on_demand)
@@ -24,7 +39,7 @@ Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec
   subscriber.sink = std::move(sink);
   subscriber.name = std::move(spec.name);
   subscriber.remote = spec.remote;
-  router_.add(subscriber, owned(subscriber, std::move(spec.feed_key)));
+  router_.add(subscriber, std::move(spec.feed_key));
   // Only now, so that `dispatch` finds a subscriber of that name at every moment.
   if (earlier != nullptr) remove(*earlier, EndReason::unsubscribed);
 
@@ -55,19 +70,14 @@ void SubscriberRegistry::remove(Subscriber& subscriber, EndReason why) {
   const Position scanned = position(&subscriber);
   const std::shared_ptr<Sink> sink = subscriber.sink;
   for (auto& [stream, catch_up] : subscriber.catch_ups) queue_.remove(catch_up);
+  if (why == EndReason::unsubscribed) keep_snapshot_promise(subscriber);
   router_.remove(subscriber);
   subscribers_.erase(sink.get());
   sink->end(why, scanned);
 }
 
 void SubscriberRegistry::change_feed(Subscriber& subscriber, FeedKey feed_key) {
-  router_.move(subscriber, owned(subscriber, std::move(feed_key)));
-}
-
-FeedKey SubscriberRegistry::owned(const Subscriber& subscriber, FeedKey feed_key) const {
-  if (feed_key.format.positioned() && live_states_.size() > 1)
-    feed_key.owner = subscriber.sink.get();
-  return feed_key;
+  router_.move(subscriber, std::move(feed_key));
 }
 
 Subscriber* SubscriberRegistry::find(const Sink* sink) {
@@ -91,12 +101,6 @@ Position SubscriberRegistry::position(const Subscriber* subscriber) const {
   return position;
 }
 
-void SubscriberRegistry::give(Subscriber& subscriber, std::span<const Slice> slices) {
-  if (!slices.empty() && !subscriber.sink->offer(slices)) {
-    subscriber.sink->edit([&](Backlog& backlog) { backlog.put(slices); });
-  }
-}
-
 void SubscriberRegistry::tell(Subscriber& subscriber, const Gap& gap) {
   subscriber.sink->edit([&](Backlog& backlog) { gaps_ += backlog.put(gap) ? 1 : 0; });
 }
@@ -111,15 +115,29 @@ void SubscriberRegistry::place(Subscriber& subscriber, std::size_t stream, const
   }
   queue_.remove(catch_up);
   catch_up.cursor = cursor;
-  catch_up.after_page.reset();
+  catch_up.step.reset();
   catch_up.confirmed = false;
   enqueue(catch_up);
+}
+
+void SubscriberRegistry::fall_behind(Subscriber& subscriber, std::size_t stream, const Mark& mark) {
+  place(subscriber, stream,
+        {.mark = mark,
+         .deletions_reported_through = live_states_[stream].cursor.deletions_reported_through});
+}
+
+void SubscriberRegistry::hold_still(Subscriber& subscriber, std::size_t stream) {
+  const auto own = subscriber.catch_ups.find(stream);
+  const LiveState& live = live_states_[stream];
+  place(subscriber, stream,
+        own == subscriber.catch_ups.end() ? live.before_page.value_or(live.cursor)
+                                          : own->second.cursor);
 }
 
 void SubscriberRegistry::rejoin(Subscriber& subscriber, std::size_t stream) {
   CatchUp& catch_up = subscriber.catch_ups.at(stream);
   const EntryId deletions_reported_through =
-      catch_up.after_page.value_or(catch_up.cursor).deletions_reported_through;
+      (catch_up.step ? catch_up.step->next : catch_up.cursor).deletions_reported_through;
   queue_.remove(catch_up);
   subscriber.catch_ups.erase(stream);
   warn_of_holes(subscriber, stream, deletions_reported_through);
@@ -138,7 +156,7 @@ void SubscriberRegistry::warn_of_holes(Subscriber& subscriber, std::size_t strea
 }
 
 void SubscriberRegistry::enqueue(CatchUp& catch_up) {
-  if (catch_up.subscriber->awaits_snapshot) return;
+  if (catch_up.subscriber->awaits_snapshot()) return;
   bool wanted = false;
   catch_up.subscriber->sink->edit([&](Backlog& backlog) { wanted = backlog.wants_more(); });
   if (!wanted) return;
@@ -149,23 +167,45 @@ void SubscriberRegistry::enqueue(CatchUp& catch_up) {
 }
 
 void SubscriberRegistry::resume(Subscriber& subscriber) {
-  if (subscriber.awaits_snapshot) return;
   // This may run inside a call to the sink, so it asks the sink nothing.
+  if (subscriber.awaits_snapshot()) {
+    queue_for_snapshot(subscriber);
+    return;
+  }
   for (auto& [stream, catch_up] : subscriber.catch_ups) {
-    if (!catch_up.after_page) queue_.add(catch_up, true);
+    if (!catch_up.step) queue_.add(catch_up, true);
   }
   on_demand_();
 }
 
-void SubscriberRegistry::hold(Subscriber& subscriber, std::int64_t serial) {
-  subscriber.awaits_snapshot = serial;
-  for (std::size_t stream = 0; stream < live_states_.size(); ++stream) {
-    place(subscriber, stream, live_states_[stream].cursor);
-  }
+void SubscriberRegistry::hold_for_snapshot(Subscriber& subscriber) {
+  subscriber.snapshot->unfinished = true;
+  for (std::size_t stream = 0; stream < live_states_.size(); ++stream)
+    hold_still(subscriber, stream);
+  await_snapshot_turn(subscriber);
 }
 
-void SubscriberRegistry::release(Subscriber& subscriber) {
-  subscriber.awaits_snapshot.reset();
+void SubscriberRegistry::await_snapshot_turn(Subscriber& subscriber) {
+  if (wants_snapshot_step(subscriber)) queue_for_snapshot(subscriber);
+}
+
+void SubscriberRegistry::queue_for_snapshot(Subscriber& subscriber) {
+  if (std::exchange(subscriber.snapshot->queued, true)) return;
+  snapshot_turns_.push_back(subscriber.sink.get());
+  on_demand_();
+}
+
+Subscriber* SubscriberRegistry::take_snapshot_turn() {
+  Subscriber* const subscriber = find(snapshot_turns_.front());
+  snapshot_turns_.pop_front();
+  if (subscriber == nullptr || !subscriber->snapshot) return nullptr;
+  subscriber->snapshot->queued = false;
+  return subscriber->awaits_snapshot() && wants_snapshot_step(*subscriber) ? subscriber : nullptr;
+}
+
+void SubscriberRegistry::finish_snapshot(Subscriber& subscriber) {
+  subscriber.snapshot->unfinished = false;
+  keep_snapshot_promise(subscriber);
   for (std::size_t stream = 0; stream < live_states_.size(); ++stream) {
     const auto catch_up = subscriber.catch_ups.find(stream);
     if (catch_up == subscriber.catch_ups.end()) continue;
@@ -181,14 +221,14 @@ void SubscriberRegistry::reclaim() {
   const std::size_t limit = settings_.max_buffered;
   if (*budget_ <= limit) return;
 
-  const auto oldest_batch = [](Subscriber& subscriber) {
+  const auto oldest_slice = [](Subscriber& subscriber) {
     std::optional<std::uint64_t> serial;
-    subscriber.sink->edit([&](Backlog& backlog) { serial = backlog.oldest_batch(); });
+    subscriber.sink->edit([&](Backlog& backlog) { serial = backlog.oldest_slice(); });
     return serial;
   };
   std::vector<std::pair<std::uint64_t, Subscriber*>> holders;
   for (auto& [sink, subscriber] : subscribers_) {
-    if (const auto serial = oldest_batch(subscriber)) holders.emplace_back(*serial, &subscriber);
+    if (const auto serial = oldest_slice(subscriber)) holders.emplace_back(*serial, &subscriber);
   }
   std::ranges::sort(holders, {}, &decltype(holders)::value_type::first);
   // Freeing more than the excess keeps this search rare.
@@ -199,7 +239,7 @@ void SubscriberRegistry::reclaim() {
   // What is left is held by sockets that stalled inside large records. They can only be dropped.
   for (const auto& [serial, subscriber] : holders) {
     if (*budget_ <= limit / 4 * 3) return;
-    if (!oldest_batch(*subscriber)) continue;
+    if (!oldest_slice(*subscriber)) continue;
     log_.write(Level::warning, "dropped", [] {
       return std::string(
           "dropped a socket that stalled inside a large record: max_buffered is spent");
@@ -213,11 +253,11 @@ void SubscriberRegistry::shed(Subscriber& subscriber) {
   subscriber.sink->edit([&](Backlog& backlog) { shed = backlog.shed(); });
   gaps_ += shed.gaps;
   for (const auto& [stream, mark] : shed.rewinds) place(subscriber, stream, {.mark = mark});
-  if (subscriber.feed->feed_key->owner == nullptr) return;
-  // The positions in the batch that it was about to take lie beyond what it has just given up.
-  for (auto& [stream, catch_up] : subscriber.catch_ups) {
-    if (catch_up.after_page) place(subscriber, stream, Cursor(catch_up.cursor));
-  }
+  if (!subscriber.snapshot || !shed.snapshot_serial) return;
+  subscriber.snapshot->cursor.next = *shed.snapshot_serial;
+  subscriber.snapshot->paced = true;
+  keep_snapshot_promise(subscriber);
+  hold_for_snapshot(subscriber);
 }
 
 SubscriberRegistry::Counts SubscriberRegistry::counts() const {

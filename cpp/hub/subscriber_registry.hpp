@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <span>
@@ -18,6 +19,8 @@ namespace fanhub {
 /// The live reader's place in one stream.
 struct LiveState {
   Cursor cursor;
+  /// While a live page is being distributed, where the cursor stood before it.
+  std::optional<Cursor> before_page{};
   /// Where reading began.
   EntryId start;
   /// Entries read since then.
@@ -30,7 +33,7 @@ struct LiveState {
 /// Holds them to the hub's byte budget.
 class SubscriberRegistry {
  public:
-  /// `on_demand` is called when a catch-up starts to wait for a page.
+  /// `on_demand` is called when a subscriber starts to wait for a page or a step of its snapshot.
   SubscriberRegistry(const HubSettings& settings, Log& log, std::function<void()> on_demand);
 
   Subscriber& add(std::shared_ptr<Sink> sink, SubscriptionSpec spec);
@@ -40,20 +43,34 @@ class SubscriberRegistry {
   [[nodiscard]] std::vector<Subscriber*> all();
   [[nodiscard]] Position position(const Subscriber* subscriber) const;
 
-  /// Gives a subscriber slices that cannot be refused, or a gap.
-  static void give(Subscriber& subscriber, std::span<const Slice> slices);
   void tell(Subscriber& subscriber, const Gap& gap);
+
+  // Catching up.
+
   /// Puts the subscriber at `cursor`, to be fed from there when it has room.
   void place(Subscriber& subscriber, std::size_t stream, const Cursor& cursor);
+  /// The same for a live subscriber that does not take what follows `mark`.
+  void fall_behind(Subscriber& subscriber, std::size_t stream, const Mark& mark);
+  /// The same for where it stands now. It does not take the page that is being distributed.
+  void hold_still(Subscriber& subscriber, std::size_t stream);
   void rejoin(Subscriber& subscriber, std::size_t stream);
   /// Queues the catch-up for a page if its sink has room. If not, the sink will ask to resume.
   void enqueue(CatchUp& catch_up);
   void resume(Subscriber& subscriber);
-  /// Keeps a subscriber where it is until `release`, so that its snapshot can come first.
-  void hold(Subscriber& subscriber, std::int64_t serial);
-  void release(Subscriber& subscriber);
-  /// A catch-up that was passed over may be fed now.
+  /// Work that was passed over may be done now.
   void demand() { on_demand_(); }
+
+  // Snapshots.
+
+  /// Keeps a subscriber where it is in every stream, and puts it in line for a step.
+  void hold_for_snapshot(Subscriber& subscriber);
+  /// Puts it in line if its sink wants more. If not, the sink will ask to resume.
+  void await_snapshot_turn(Subscriber& subscriber);
+  [[nodiscard]] bool has_snapshot_turn() const { return !snapshot_turns_.empty(); }
+  /// Null if the next in line has left, or wants no more for now.
+  Subscriber* take_snapshot_turn();
+  void finish_snapshot(Subscriber& subscriber);
+
   /// If the budget is spent, takes records back from those who have held them longest.
   void reclaim();
 
@@ -75,8 +92,7 @@ class SubscriberRegistry {
   void warn_of_holes(Subscriber& subscriber, std::size_t stream,
                      EntryId deletions_reported_through);
   void shed(Subscriber& subscriber);
-  /// The feed key with its `owner` set, if it needs one.
-  [[nodiscard]] FeedKey owned(const Subscriber& subscriber, FeedKey feed_key) const;
+  void queue_for_snapshot(Subscriber& subscriber);
 
   const HubSettings& settings_;
   Log& log_;
@@ -86,6 +102,7 @@ class SubscriberRegistry {
   std::unordered_map<const Sink*, Subscriber> subscribers_;
   Router router_;
   CatchUpQueue queue_;
+  std::deque<const Sink*> snapshot_turns_;
   std::int64_t gaps_ = 0;
 };
 

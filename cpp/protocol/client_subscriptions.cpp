@@ -89,7 +89,8 @@ void ClientSubscriptions::merge(std::span<ClientSubscription* const> level) {
   for (ClientSubscription* const subscription : level.subspan(1)) {
     kept.feed_key_.topics = kept.feed_key_.topics | subscription->feed_key_.topics;
   }
-  kept.feed_key_.exclusions.clear();
+  kept.feed_key_.exclusions = {};
+  kept.depth = 1;
   hub_.change_feed(kept, kept.feed_key_);
   // Only now, so that `dispatch` finds a subscriber for their topics at every moment.
   for (ClientSubscription* const subscription : level.subspan(1)) retire(*subscription);

@@ -25,7 +25,9 @@ class SubscriptionWriter {
   virtual bool defer(ClientSubscription& /*subscription*/, std::span<const Slice> /*slices*/) {
     return false;
   }
-  /// A subscription has something new, or has caught up.
+  /// Whether records are still taken. If not, they are dropped, since the end is near.
+  [[nodiscard]] virtual bool takes_records() const = 0;
+  /// A subscription has something new that need not be sent at once, or has caught up.
   virtual void wake() = 0;
   virtual void drop() = 0;
   /// The hub has ended a subscription.
@@ -39,6 +41,9 @@ class ClientSubscription final : public Sink {
 
   bool offer(std::span<const Slice> slices) override { return writer_.offer(*this, slices); }
   bool defer(std::span<const Slice> slices) override { return writer_.defer(*this, slices); }
+  void give(std::span<const Slice> slices) override {
+    if (writer_.takes_records()) Sink::give(slices);
+  }
   void edit(const std::function<void(Backlog&)>& change) override;
   void drop() override { writer_.drop(); }
   void rejoined() override { writer_.wake(); }
@@ -48,6 +53,8 @@ class ClientSubscription final : public Sink {
   [[nodiscard]] const FeedKey& feed_key() const { return feed_key_; }
   /// Nothing of it may be sent yet.
   [[nodiscard]] bool held() const { return held_; }
+  /// How many of the client's subscriptions, at most, match one of its topics.
+  std::size_t depth = 1;
   /// The client has no more use for it.
   [[nodiscard]] bool retired() const { return retired_; }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/bytes.hpp"
+#include "hub/format.hpp"
 #include "record/record.hpp"
 
 namespace fanhub {
@@ -14,9 +15,9 @@ namespace fanhub {
 /// The record alone, as on `/ws/data`.
 void write_bare(Bytes& out, const Record& record);
 /// An `event` of `/ws`.
-void write_event(Bytes& out, const Record& record, std::string_view position);
+std::size_t write_event(Bytes& out, const Record& record, RecordPosition position);
 /// A whole server-sent event.
-void write_server_sent(Bytes& out, const Record& record, std::string_view position);
+std::size_t write_server_sent(Bytes& out, const Record& record, RecordPosition position);
 
 std::string json_of(std::initializer_list<Field> fields);
 

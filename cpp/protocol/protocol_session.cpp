@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "os/turns.hpp"
 #include "protocol/messages.hpp"
 
 namespace fanhub {
@@ -63,11 +64,7 @@ void ProtocolSession::receive(const Message& message) {
   } else {
     requests_.push_back(std::move(request));
   }
-  if (gather) {
-    schedule(gathering_time);
-  } else if (!scheduled_) {
-    work();
-  }
+  schedule(gather ? gathering_time : 0ms);
 }
 
 bool ProtocolSession::admit(std::size_t bytes) {
@@ -104,7 +101,7 @@ bool ProtocolSession::report_gap() {
 }
 
 void ProtocolSession::tick(Clock::time_point now, Seconds position_interval) {
-  if (!scheduled_ && (!requests_.empty() || parts_.subscriptions.may_merge())) work();
+  if (!requests_.empty() || parts_.subscriptions.may_merge()) schedule(0s);
   if (parts_.host.backed_up()) return;
   if (const auto position = parts_.subscriptions.fresh_position(now, position_interval)) {
     parts_.host.send_replies(
@@ -114,15 +111,19 @@ void ProtocolSession::tick(Clock::time_point now, Seconds position_interval) {
 
 void ProtocolSession::schedule(Seconds delay) {
   if (std::exchange(scheduled_, true)) return;
-  after(timer_, delay, [weak = weak_from_this()] {
+  const auto job = [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->parts_.host.contain([&] { self->work(); });
-  });
+  };
+  if (delay == 0s) {
+    in_turn(parts_.executor, job);
+  } else {
+    after(timer_, delay, [executor = parts_.executor, job] { in_turn(executor, job); });
+  }
 }
 
+// One request for each turn, so that a client with many waits for its own, and nobody else does.
 void ProtocolSession::work() {
-  // The flushes that the work causes are no reason for more.
-  scheduled_ = true;
-  while (!requests_.empty() && may_answer()) {
+  if (!requests_.empty() && may_answer()) {
     const ClientRequest request = std::move(requests_.front());
     requests_.pop_front();
     if (request.op == Op::subscribe) subscribe(request);
@@ -132,15 +133,18 @@ void ProtocolSession::work() {
     worked_at_ = Clock::now();
   }
   if (requests_.empty()) queued_bytes_ = 0;
-  if (parts_.subscriptions.may_merge()) parts_.subscriptions.merge();
+  const bool more = !requests_.empty() && may_answer();
+  if (!more && parts_.subscriptions.may_merge()) parts_.subscriptions.merge();
+  // Only now, since the flushes that the work causes are no reason for more.
   scheduled_ = false;
+  if (more) schedule(0s);
 }
 
 bool ProtocolSession::may_answer() {
   if (parts_.subscriptions.left() || parts_.host.backed_up()) return false;
   const auto is_stale = [this](const auto& subscription) {
-    const auto batches = subscription->backlog().waiting_batches();
-    return batches && batches->first <= stale_through_;
+    const auto serials = subscription->backlog().waiting_slices();
+    return serials && serials->first <= stale_through_;
   };
   if (stale_through_ > 0 && std::ranges::any_of(parts_.subscriptions.all(), is_stale)) return false;
   stale_through_ = 0;
@@ -179,8 +183,8 @@ void ProtocolSession::subscribe(const ClientRequest& request) {
 void ProtocolSession::unsubscribe(const ClientRequest& request) {
   topic_set_.remove(request.keys);
   for (const auto& subscription : parts_.subscriptions.all()) {
-    if (const auto batches = subscription->backlog().waiting_batches()) {
-      stale_through_ = std::max(stale_through_, batches->second);
+    if (const auto serials = subscription->backlog().waiting_slices()) {
+      stale_through_ = std::max(stale_through_, serials->second);
     }
   }
 }

@@ -66,7 +66,7 @@ class ProtocolSession : public std::enable_shared_from_this<ProtocolSession> {
   double credit_;
   Clock::time_point credited_at_ = Clock::now();
   Clock::time_point worked_at_;
-  /// Batches through this serial may hold topics that the client has dropped.
+  /// Slices through this serial may hold topics that the client has dropped.
   std::uint64_t stale_through_ = 0;
   Timer timer_;
   bool scheduled_ = false;

@@ -58,7 +58,9 @@ void ProxiedSession::take_events() {
     for (std::size_t bytes = 0; bytes < max_pulled_bytes && !subscription->held();) {
       const auto slice = subscription->backlog().take(1);
       if (!slice) break;
-      bytes += messages_.emplace_back(slice->bytes()).size();
+      Bytes head;
+      const std::string_view tail = slice->splice(head, slice->first);
+      bytes += messages_.emplace_back(head.view()).append(tail).size();
     }
     subscriptions_.progressed(*subscription);
   }

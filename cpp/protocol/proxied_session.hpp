@@ -33,6 +33,7 @@ class ProxiedSession final : public Peer,
  private:
   std::shared_ptr<void> keep_alive() override { return shared_from_this(); }
   bool offer(ClientSubscription& subscription, std::span<const Slice> slices) override;
+  [[nodiscard]] bool takes_records() const override { return !close_frame_; }
   void wake() override;
   void drop() override {}
   void end(EndReason /*why*/) override { shut_down(); }

@@ -6,6 +6,8 @@
 namespace fanhub {
 namespace {
 
+constexpr std::size_t max_depth = 64;
+
 std::size_t size_of(const Selector& topics) {
   return topics.exact().size() + topics.prefixes().size();
 }
@@ -33,10 +35,14 @@ TopicSet::Added TopicSet::add(const std::vector<TopicKey>& keys,
   if (!overlapping.empty()) feed_key.exclusions = exclusions_on(feed_key.topics);
   added.subscription = &subscriptions_.add(std::move(spec));
 
+  for (ClientSubscription* const other : overlapping) {
+    added.subscription->depth = std::max(added.subscription->depth, other->depth + 1);
+  }
+
   Position start = hub_.position(*added.subscription);
-  auto origin = std::make_shared<Exclusion>();
+  auto origin = std::make_shared<TopicStart>();
   origin->snapshot = options.snapshot;
-  for (const Mark& mark : start) origin->from.push_back(mark.id);
+  for (const Mark& mark : start) origin->after.push_back(mark.id);
   for (const TopicKey& key : taken) note(key, origin);
 
   // Some of its records come through other subscriptions, which may be behind.
@@ -62,14 +68,11 @@ std::string TopicSet::problem_of(const TopicKey& key, const SubscriptionOptions&
   return conflict ? "it overlaps a subscription with another value of latest" : "";
 }
 
-std::vector<Exclusion> TopicSet::exclusions_on(const Selector& topics) const {
-  std::map<Origin, std::vector<TopicKey>> by_origin;
-  for (const auto& [key, origin] : keys_) by_origin[origin].push_back(key);
-  std::vector<Exclusion> exclusions;
-  for (const auto& [origin, keys] : by_origin) {
-    Exclusion exclusion = *origin;
-    exclusion.topics = select(keys) & topics;
-    if (!exclusion.topics.empty()) exclusions.push_back(std::move(exclusion));
+Exclusions TopicSet::exclusions_on(const Selector& topics) const {
+  Exclusions exclusions;
+  for (const auto& [key, origin] : keys_) {
+    if (key.overlaps(topics))
+      (key.is_prefix ? exclusions.prefixes : exclusions.exact)[key.text] = origin;
   }
   return exclusions;
 }
@@ -77,10 +80,10 @@ std::vector<Exclusion> TopicSet::exclusions_on(const Selector& topics) const {
 void TopicSet::note(const TopicKey& key, const Origin& origin) {
   Origin& known = keys_.try_emplace(key, origin).first->second;
   if (known == origin) return;
-  auto both = std::make_shared<Exclusion>(*known);
+  auto both = std::make_shared<TopicStart>(*known);
   both->snapshot = both->snapshot || origin->snapshot;
-  for (std::size_t i = 0; i < both->from.size(); ++i) {
-    both->from[i] = std::min(both->from[i], origin->from[i]);
+  for (std::size_t i = 0; i < both->after.size(); ++i) {
+    both->after[i] = std::min(both->after[i], origin->after[i]);
   }
   if (*both != *known) known = std::move(both);
 }
@@ -104,9 +107,11 @@ std::size_t TopicSet::size_with(std::vector<TopicKey> keys) const {
 bool TopicSet::crowded(std::size_t max_topics) const {
   std::size_t size = 0;
   for (const auto& subscription : subscriptions_.all()) {
-    size += 2 + size_of(subscription->feed_key().topics);
-    for (const Exclusion& exclusion : subscription->feed_key().exclusions)
-      size += 1 + size_of(exclusion.topics);
+    // Each record is checked against every subscription that matches it.
+    if (subscription->depth >= max_depth) return true;
+    const FeedKey& key = subscription->feed_key();
+    size += 2 + size_of(key.topics) +
+            (2 * (key.exclusions.exact.size() + key.exclusions.prefixes.size()));
   }
   // Enough for each topic to resume from a place of its own, beside a prefix over all of them.
   return size > (8 * max_topics) + (4 * size_of(allowed_));
@@ -119,15 +124,18 @@ std::vector<TopicKey> TopicSet::note_gap(ClientSubscription& subscription, const
     sent[gap.stream].id = std::max(sent[gap.stream].id, gap.until);
   }
   std::vector<TopicKey> keys;
+  std::map<Origin, Origin> moved;
   for (auto& [key, origin] : keys_) {
     if (!key.overlaps(subscription.feed_key().topics)) continue;
     keys.push_back(key);
-    auto later = std::make_shared<Exclusion>(*origin);
-    later->snapshot = false;
-    for (std::size_t i = 0; i < sent.size(); ++i) {
-      later->from[i] = std::max(later->from[i], sent[i].id);
+    Origin& later = moved[origin];
+    if (!later) {
+      TopicStart start{.after = origin->after};
+      for (std::size_t i = 0; i < sent.size(); ++i)
+        start.after[i] = std::max(start.after[i], sent[i].id);
+      later = std::make_shared<TopicStart>(std::move(start));
     }
-    origin = std::move(later);
+    origin = later;
   }
   return keys;
 }

@@ -33,18 +33,18 @@ class TopicSet {
 
   /// How many keys there would be with these too.
   [[nodiscard]] std::size_t size_with(std::vector<TopicKey> keys) const;
-  /// Whether subscriptions that have not joined take too much memory for another to be added.
+  /// Whether subscriptions that have not joined take too much memory or time for another to be
+  /// added.
   [[nodiscard]] bool crowded(std::size_t max_topics) const;
   /// Returns the keys that the gap concerns. What they have missed may now be asked for again.
   std::vector<TopicKey> note_gap(ClientSubscription& subscription, const Gap& gap);
 
  private:
-  /// Where the keys of one request began. Its topics are not kept.
-  using Origin = std::shared_ptr<const Exclusion>;
+  using Origin = std::shared_ptr<const TopicStart>;
 
   [[nodiscard]] std::string problem_of(const TopicKey& key,
                                        const SubscriptionOptions& options) const;
-  [[nodiscard]] std::vector<Exclusion> exclusions_on(const Selector& topics) const;
+  [[nodiscard]] Exclusions exclusions_on(const Selector& topics) const;
   void note(const TopicKey& key, const Origin& origin);
 
   Hub& hub_;

@@ -25,17 +25,28 @@ struct Layout {
   std::map<std::string, Kind> types;
 };
 
-/// Reads entries one at a time, in two steps, so that an unwatched one costs only the first.
-/// What it returns lasts until the next `open` or `topic_in`.
+/// Turns entries into records: for live reading, catching up, history and groups alike.
 class Decoder {
  public:
   explicit Decoder(Layout layout);
 
-  /// Returns the entry's topic, or nothing if it must be rejected.
-  std::optional<std::string_view> open(const Entry& entry, std::string_view stream);
-  /// The typed fields of the entry that was opened.
-  std::span<const Field> fields();
-  /// Why `open` returned nothing, and which option would help.
+  /// Calls `visit(record)` for the entry's record, if `wanted(topic)` says so. An entry that is not
+  /// wanted costs only the search for its topic. The record lasts until the decoder's next call.
+  /// Returns false if the entry must be rejected.
+  template <class Wanted, class Visit>
+  bool decode(const Entry& entry, std::string_view stream, Wanted wanted, Visit visit) {
+    const auto topic = open(entry, stream);
+    if (topic && wanted(*topic)) {
+      visit(Record{
+          .topic = *topic, .stream = stream, .sender = {}, .id = entry.id(), .fields = fields()});
+    }
+    return topic.has_value();
+  }
+  template <class Visit>
+  bool decode(const Entry& entry, std::string_view stream, Visit visit) {
+    return decode(entry, stream, [](std::string_view /*topic*/) { return true; }, visit);
+  }
+  /// Why the last entry was rejected, and which option would help.
   [[nodiscard]] std::string problem() const;
 
   /// The value of `topic_field` among `fields`, which may be any record's.
@@ -43,6 +54,10 @@ class Decoder {
   [[nodiscard]] const Layout& layout() const { return layout_; }
 
  private:
+  /// Returns the entry's topic, or nothing if it must be rejected.
+  std::optional<std::string_view> open(const Entry& entry, std::string_view stream);
+  /// The typed fields of the entry that was opened.
+  std::span<const Field> fields();
   [[nodiscard]] std::optional<std::string_view> flat_value(std::string_view name) const;
   [[nodiscard]] std::optional<std::string_view> only_value() const;
   void split_flat(std::vector<Field>& fields) const;

@@ -30,7 +30,7 @@ Entry EntryEncoder::encode(const std::optional<Field>& topic, std::span<const Fi
 
   Entry entry{.id_text = {}, .words = words_};
   for (const std::string_view word : words_) entry.size += word.size();
-  if (!decoder_.open(entry, "")) {
+  if (!decoder_.decode(entry, "", [](auto /*topic*/) { return false; }, [](auto /*record*/) {})) {
     throw Error(Fault::invalid_value, "the record cannot be published: " + decoder_.problem());
   }
   return entry;

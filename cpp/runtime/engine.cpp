@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "os/turns.hpp"
 #include "stream/writer.hpp"
 
 namespace fanhub {
@@ -75,14 +76,6 @@ void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec
   hub_.subscribe(mailbox, std::move(spec));
 }
 
-void Engine::await_warm(const Promise& promise) {
-  if (source_) {
-    source_->await_warm(promise);
-  } else {
-    promise->succeed();
-  }
-}
-
 void Engine::publish(redis::Commands commands, const Promise& promise) {
   if (source_) stream::write_entries(source_->writer(), std::move(commands), promise);
 }
@@ -153,8 +146,18 @@ void Engine::start_consumer(std::int64_t id, const ConsumerOptions& options,
                             options, promise);
 }
 
-void Engine::wake_catch_up() {
+void Engine::on_demand() {
   if (source_) source_->wake_catch_up();
+  step_snapshots();
+}
+
+void Engine::step_snapshots() {
+  if (!hub_.snapshots().due() || std::exchange(snapshot_step_queued_, true)) return;
+  in_turn(io_.get_executor(), [this] {
+    if (hub_.snapshots().due()) hub_.snapshots().step();
+    snapshot_step_queued_ = false;
+    step_snapshots();
+  });
 }
 
 std::optional<std::string> Engine::problem() {

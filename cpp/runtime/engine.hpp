@@ -30,7 +30,6 @@ class Engine {
   void close();
 
   void subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec spec);
-  void await_warm(const Promise& promise);
   void publish(redis::Commands commands, const Promise& promise);
   void listen(std::int64_t id, Descriptor socket, ServerConfig config);
   void admit(std::int64_t id, std::int64_t auth_request, const std::optional<Grant>& grant);
@@ -45,12 +44,14 @@ class Engine {
   [[nodiscard]] Consumers& consumers() { return consumers_; }
   /// Null if the hub has no group.
   [[nodiscard]] Bookmark* bookmark() { return source_ ? source_->bookmark() : nullptr; }
-  void wake_catch_up();
+  /// As in Hub.
+  void on_demand();
   [[nodiscard]] Stats stats();
   [[nodiscard]] Hub& hub() { return hub_; }
 
  private:
   Server& server(std::int64_t id);
+  void step_snapshots();
   void require_unsealed() const;
   void await_end(Clock::time_point write_deadline);
   [[nodiscard]] std::optional<std::string> problem();
@@ -69,6 +70,7 @@ class Engine {
   std::map<std::int64_t, std::shared_ptr<Server>> servers_;
   int servers_closing_ = 0;
   Timer timer_;
+  bool snapshot_step_queued_ = false;
   bool sealed_ = false;
 };
 

@@ -26,10 +26,10 @@ void PublishEncoder::add(PublishBatch& batch, const std::optional<Field>& topic,
     return;
   }
   // Reading the entry back gives subscribers just what they would get through Redis.
-  Record record;
-  record.topic = decoder_.open(entry, key).value_or(key);
-  record.fields = decoder_.fields();
-  batch.local_batch.add(record, nullptr);
+  decoder_.decode(entry, key, [&](Record record) {
+    record.stream = {};
+    batch.local_batch.add(record, nullptr);
+  });
 }
 
 std::string_view PublishEncoder::key_for(const std::optional<Field>& topic,

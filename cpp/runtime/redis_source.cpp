@@ -75,31 +75,18 @@ void RedisSource::warm(Tails tails, int pages, const Promise& promise) {
   };
   request.on_replies = [=, this, tails = std::move(tails)](redis::ReplyReader replies) mutable {
     auto& [stream, tail] = tails.front();
-    if (!hub_.warm(stream, tail.read(replies, /*unhurried=*/true))) tails.clear();
+    if (!hub_.snapshots().warm(stream, tail.read(replies, /*unhurried=*/true))) tails.clear();
     warm(std::move(tails), pages - 1, promise);
   };
   writer_.send(std::move(request));
 }
 
 void RedisSource::warm_in_background(std::size_t stream, stream::Tail tail) {
-  ++warming_;
-  hub_.begin_warming();
-  const auto on_done = [this] {
-    if (--warming_ > 0) return;
-    hub_.end_warming();
-    for (const Promise& promise : std::exchange(awaiting_warm_, {})) promise->succeed();
-  };
+  Snapshots& snapshots = hub_.snapshots();
+  snapshots.begin_warming();
   pages_.add({.tail = std::move(tail),
-              .on_entries = [this, stream](auto entries) { return hub_.warm(stream, entries); },
-              .on_done = on_done});
-}
-
-void RedisSource::await_warm(const Promise& promise) {
-  if (warming_ == 0) {
-    promise->succeed();
-  } else {
-    awaiting_warm_.push_back(promise);
-  }
+              .on_entries = [&, stream](auto entries) { return snapshots.warm(stream, entries); },
+              .on_done = [&] { snapshots.end_warming(); }});
 }
 
 std::optional<std::string> RedisSource::problem() {
@@ -130,8 +117,6 @@ void RedisSource::start(std::function<bool()> working) {
 void RedisSource::stop_reading() {
   live_.close();
   pages_.close();
-  warming_ = 0;
-  awaiting_warm_.clear();
   if (bookmark_) bookmark_->stop();
 }
 

@@ -34,8 +34,6 @@ class RedisSource {
   /// Sends the last bookmark. Until `writer()` is idle, writes are still on their way.
   void finish();
 
-  /// The promise is kept once the retained records have been loaded.
-  void await_warm(const Promise& promise);
   /// Why the hub cannot read what it should, if it cannot.
   [[nodiscard]] std::optional<std::string> problem();
   void wake_catch_up() { pages_.wake(); }
@@ -59,9 +57,6 @@ class RedisSource {
   stream::PageReader pages_;
   redis::Connection writer_;
   std::optional<Bookmark> bookmark_;
-  /// How many streams are still being read for their retained records.
-  std::size_t warming_ = 0;
-  std::vector<Promise> awaiting_warm_;
   bool started_ = false;
 };
 

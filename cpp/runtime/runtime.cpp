@@ -27,7 +27,7 @@ struct Runtime::Shared {
       : settings(std::move(given)),
         log(std::move(given_log)),
         origin_policy(settings.origins, settings.hosts, *log),
-        hub(settings.hub, *log, [this] { loop->engine.wake_catch_up(); }),
+        hub(settings.hub, *log, [this] { loop->engine.on_demand(); }),
         loop(std::make_unique<Loop>(*this)) {}
 
   /// Has the thread call `task(engine)`. Once the thread has ended, the task is dropped.
@@ -149,8 +149,10 @@ FuturePtr Runtime::subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscripti
   });
 }
 
-FuturePtr Runtime::await_warm() {
-  return shared_->begin([](Engine& engine, const Promise& promise) { engine.await_warm(promise); });
+FuturePtr Runtime::await_snapshot(const std::shared_ptr<Mailbox>& mailbox) {
+  return shared_->begin([mailbox](Engine& engine, const Promise& promise) {
+    engine.hub().after_snapshot(*mailbox, promise);
+  });
 }
 
 FuturePtr Runtime::unsubscribe(const std::shared_ptr<Mailbox>& mailbox) {

@@ -44,8 +44,8 @@ class Runtime {
   void throw_if_failed() const;
 
   FuturePtr subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec spec);
-  /// Answered once the retained records are loaded, and snapshots have been delivered.
-  FuturePtr await_warm();
+  /// Answered once the mailbox has been given its snapshot.
+  FuturePtr await_snapshot(const std::shared_ptr<Mailbox>& mailbox);
   FuturePtr unsubscribe(const std::shared_ptr<Mailbox>& mailbox);
   /// The answer is whether there was such a subscription.
   FuturePtr unsubscribe(std::string name);

@@ -7,6 +7,7 @@
 #include <limits>
 #include <utility>
 
+#include "os/turns.hpp"
 #include "server/ws/frames.hpp"
 
 namespace fanhub {
@@ -35,15 +36,19 @@ Outbox::Outbox(ClientSocket socket, Hub& hub, Owner& owner, bool paced)
 }
 
 bool Outbox::offer(ClientSubscription& subscription, std::span<const Slice> slices) {
-  if (closed_ || sealed_) return true;
+  if (!takes_records()) return true;
   Backlog& backlog = subscription.backlog();
-  if (!backlog.has_room()) return false;
-  if (slices.size() > 1 || is_paced(subscription) || !flows(subscription) || blocked_since_ ||
-      !backlog.empty() || !control_.empty()) {
-    backlog.put(slices);
+  if (!backlog.has_room()) {
     wake();
+    return false;
+  }
+  if (slices.size() != 1 || slices.front().prefix || is_paced(subscription) ||
+      !flows(subscription) || blocked_since_ || !backlog.empty() || !control_.empty()) {
+    backlog.put(slices);
+    if (!blocked_since_ && !awaiting_turn_) flush();
     return true;
   }
+
   // The usual case: one system call, and nothing is queued, counted or shared.
   const std::string_view bytes = slices.front().bytes();
   std::size_t written = 0;
@@ -59,8 +64,10 @@ bool Outbox::offer(ClientSubscription& subscription, std::span<const Slice> slic
 
 bool Outbox::defer(ClientSubscription& subscription, std::span<const Slice> slices) {
   Backlog& backlog = subscription.backlog();
+  std::size_t weight = backlog.weight();
+  for (const Slice& slice : slices) weight += slice.bytes().size();
   if (sealed_ || !flows(subscription) || is_paced(subscription) || !backlog.has_room() ||
-      backlog.weight() + slices.front().bytes().size() > max_deferred_bytes) {
+      weight > max_deferred_bytes) {
     return false;
   }
   backlog.put(slices);
@@ -69,7 +76,7 @@ bool Outbox::defer(ClientSubscription& subscription, std::span<const Slice> slic
 }
 
 void Outbox::wake() {
-  if (!blocked_since_) flush();
+  if (!blocked_since_) await_turn();
 }
 
 void Outbox::send_control(std::string_view bytes) {
@@ -93,7 +100,7 @@ void Outbox::ping() {
 }
 
 void Outbox::on_pong() {
-  if (std::exchange(awaiting_pong_, false)) flush();
+  if (std::exchange(awaiting_pong_, false)) await_turn();
 }
 
 void Outbox::open() {
@@ -211,8 +218,16 @@ void Outbox::await_room() {
   socket_.plain().async_wait(Socket::wait_write,
                              [this, alive = owner_.keep_alive()](const ErrorCode& /*closed*/) {
                                awaiting_room_ = false;
-                               flush();
+                               await_turn();
                              });
+}
+
+void Outbox::await_turn() {
+  if (std::exchange(awaiting_turn_, true)) return;
+  in_turn(socket_.get_executor(), [this, alive = owner_.keep_alive()] {
+    awaiting_turn_ = false;
+    flush();
+  });
 }
 
 }  // namespace fanhub

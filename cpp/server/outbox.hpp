@@ -15,7 +15,8 @@
 namespace fanhub {
 
 /// A socket's only write queue: records from the hub, and control frames, which overtake them at
-/// a frame boundary. It writes at once and without blocking, and queues only what is left over.
+/// a frame boundary. It writes live records at once and without blocking. What is left over, and
+/// older records, wait for its turn.
 class Outbox final : public SubscriptionWriter {
  public:
   /// Told of events from within the outbox's own calls.
@@ -41,6 +42,7 @@ class Outbox final : public SubscriptionWriter {
   std::shared_ptr<void> keep_alive() override { return owner_.keep_alive(); }
   bool offer(ClientSubscription& subscription, std::span<const Slice> slices) override;
   bool defer(ClientSubscription& subscription, std::span<const Slice> slices) override;
+  [[nodiscard]] bool takes_records() const override { return !closed_ && !sealed_; }
   void wake() override;
   void drop() override { owner_.on_drop(); }
   void end(EndReason why) override { owner_.on_end(why); }
@@ -69,7 +71,9 @@ class Outbox final : public SubscriptionWriter {
   /// The end has been queued, so no record may follow.
   [[nodiscard]] bool closed() const { return closed_; }
   /// Whether anything waits that only `flush` is sure to send.
-  [[nodiscard]] bool needs_flush() const { return blocked_since_ || deferred_; }
+  [[nodiscard]] bool needs_flush() const {
+    return (blocked_since_ || deferred_) && !awaiting_turn_;
+  }
   [[nodiscard]] bool has_messages() const { return message_bytes_ > 0; }
   /// Since when the socket has refused bytes, if it does.
   [[nodiscard]] std::optional<Clock::time_point> blocked_since() const { return blocked_since_; }
@@ -88,6 +92,7 @@ class Outbox final : public SubscriptionWriter {
   bool write_once();
   std::size_t write(std::span<const std::string_view> pieces);
   void await_room();
+  void await_turn();
 
   ClientSocket socket_;
   Owner& owner_;
@@ -102,6 +107,7 @@ class Outbox final : public SubscriptionWriter {
   bool in_round_ = false;
   bool awaiting_pong_ = false;
   bool awaiting_room_ = false;
+  bool awaiting_turn_ = false;
   bool deferred_ = false;
   bool open_ = false;
   bool sealed_ = false;

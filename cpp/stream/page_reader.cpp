@@ -4,6 +4,8 @@
 #include <boost/asio/post.hpp>
 #include <utility>
 
+#include "os/turns.hpp"
+
 namespace fanhub::stream {
 
 PageReader::PageReader(const Executor& executor, const redis::Address& address,
@@ -44,10 +46,12 @@ void PageReader::close() {
 
 void PageReader::rest(std::chrono::duration<double> time) {
   if (closed_) return;
+  // The next page waits its turn behind the writes of the last, so pages do not pile up.
+  const auto ask_in_turn = [this] { in_turn(timer_.get_executor(), [this] { ask(); }); };
   if (time.count() > 0) {
-    after(timer_, time, [this] { ask(); });
+    after(timer_, time, ask_in_turn);
   } else {
-    asio::post(timer_.get_executor(), [this] { ask(); });
+    ask_in_turn();
   }
 }
 

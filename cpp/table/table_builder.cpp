@@ -8,7 +8,6 @@
 namespace fanhub::table {
 namespace {
 
-constexpr std::size_t most_bytes = std::size_t{256} << 20;
 constexpr std::string_view surplus_name = "more_fields";
 
 Type type_of(Kind kind) {
@@ -35,13 +34,16 @@ std::string TableBuilder::BadValues::describe(std::string_view field) const {
          " has a value such as " + example;
 }
 
-TableBuilder::TableBuilder(TableOptions options, std::size_t most_rows)
-    : options_(std::move(options)), types_(options_.types), most_rows_(most_rows) {}
+TableBuilder::TableBuilder(TableOptions options, std::size_t most_rows, std::size_t most_columns)
+    : options_(std::move(options)),
+      types_(options_.types),
+      most_rows_(most_rows),
+      most_columns_(most_columns) {}
 
 bool TableBuilder::full() const {
-  // A cell takes a word even if it is null, which is most of the cost when fields are sparse.
+  // Beside its word, a cell has up to two bits.
   const std::size_t cells = rows_ * columns_.size();
-  return rows_ >= most_rows_ || bytes_ + (cells * sizeof(std::int64_t)) >= most_bytes;
+  return rows_ >= most_rows_ || bytes_ + (cells * cell_bytes) + (cells / 4) >= max_table_bytes;
 }
 
 void TableBuilder::add(const Record& record) {
@@ -91,6 +93,7 @@ void TableBuilder::add_fields(std::span<const Field> fields) {
 }
 
 void TableBuilder::put(FieldColumn& field_column, Field field) {
+  ++values_;
   if (field.kind == Kind::null) {
     field_column.column.skip_to(rows_ + 1);
     return;
@@ -108,7 +111,7 @@ TableBuilder::FieldColumn* TableBuilder::find_column(std::string_view name) {
   const std::string key(name);
   const auto kind = options_.types.find(key);
   const bool declared = kind != options_.types.end();
-  if (!declared && columns_.size() >= max_columns) return nullptr;
+  if (!declared && columns_.size() >= most_columns_) return nullptr;
   Column column = declared ? Column(key, type_of(kind->second)) : Column(key);
   columns_.push_back({.column = std::move(column), .declared = declared, .bad_values = {}});
   return by_name_[key] = &columns_.back();
@@ -128,7 +131,7 @@ void TableBuilder::add_surplus(std::span<const Field> fields) {
 Table TableBuilder::take() {
   Table table;
   table.rows = std::exchange(rows_, 0);
-  bytes_ = 0;
+  bytes_ = values_ = 0;
   for (Column* const column : {&topic_, &id_, &time_})
     table.own.push_back(column->take(table.rows));
   if (options_.streams) table.own.push_back(stream_.take(table.rows));
@@ -145,7 +148,7 @@ Table TableBuilder::take() {
   }
   if (surplus_) {
     if (surplus_->size() > 0) {
-      table.warnings.push_back("there are more than " + std::to_string(max_columns) +
+      table.warnings.push_back("there are more than " + std::to_string(most_columns_) +
                                " fields; the rest are JSON in the column " + quote(surplus_name));
     }
     table.fields.push_back(surplus_->take(table.rows));

@@ -19,6 +19,11 @@ namespace fanhub::table {
 /// memory by the square of their number.
 inline constexpr std::size_t max_columns = 2000;
 
+/// The most that one table of a series, or one window, takes.
+inline constexpr std::size_t max_table_bytes = std::size_t{256} << 20;
+/// A cell takes this much even if it is null, which is most of the cost when fields are sparse.
+inline constexpr std::size_t cell_bytes = sizeof(std::int64_t);
+
 /// What a hub's tables have in common.
 struct TableOptions {
   std::map<std::string, Kind> types;
@@ -30,11 +35,15 @@ struct TableOptions {
 class TableBuilder final : public Collector {
  public:
   /// It is full at `most_rows`, or when its values are large, sooner.
-  TableBuilder(TableOptions options, std::size_t most_rows);
+  TableBuilder(TableOptions options, std::size_t most_rows, std::size_t most_columns = max_columns);
 
   void add(const Record& record) override;
   [[nodiscard]] bool full() const override;
   [[nodiscard]] std::size_t rows() const { return rows_; }
+  /// What the cells that have no value will take.
+  [[nodiscard]] std::size_t null_bytes() const {
+    return ((rows_ * columns_.size()) - values_) * cell_bytes;
+  }
   /// The rows since the last call.
   Table take();
 
@@ -64,7 +73,9 @@ class TableBuilder final : public Collector {
   Types types_;
   Arena arena_;
   std::size_t most_rows_;
+  std::size_t most_columns_;
   std::size_t rows_ = 0;
+  std::size_t values_ = 0;
   std::size_t bytes_ = 0;
 
   Column topic_{"topic", Type::text};

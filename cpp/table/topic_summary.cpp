@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "record/key.hpp"
 #include "record/packed.hpp"
 
 namespace fanhub::table {
@@ -13,26 +14,25 @@ TopicSummary::TopicSummary(TableOptions options, std::optional<std::string> by)
 
 void TopicSummary::add(const Record& record) {
   check_.observe(record.fields);
-  const auto size = static_cast<std::uint32_t>(record.topic.size());
   key_.truncate(0);
-  key_.append({reinterpret_cast<const char*>(&size), sizeof size});
-  key_.append(record.topic);
-  if (const Field* const name = by_ ? find_any_case(record.fields, *by_) : nullptr) {
-    key_.append(name->value);
-  }
+  write_key(key_, record, by_ ? *by_ : std::string_view());
   auto found = items_.find(key_.view());
   if (found == items_.end()) found = items_.try_emplace(std::string(key_.view())).first;
   Item& item = found->second;
   ++item.count;
   if (record.id < item.id) return;
   item.id = record.id;
+  most_fields_ = std::max(most_fields_, record.fields.size());
   scratch_.clear();
   pack(scratch_, record);
   item.packed = scratch_.view();
 }
 
 Table TopicSummary::table() const {
-  TableBuilder builder(options_, items_.size());
+  // Fields that few records have go into one column, if their own would be mostly nulls and large.
+  const std::size_t affordable = max_table_bytes / 4 / cell_bytes / (items_.size() + 1);
+  TableBuilder builder(options_, items_.size(),
+                       std::min(max_columns, std::max(affordable, 4 * most_fields_)));
   Column counts("count", Type::integer);
   std::vector<Field> fields;
   for (const auto& [key, item] : items_) {

@@ -31,6 +31,7 @@ class TopicSummary final : public Collector {
   std::optional<std::string> by_;
   FieldCheck check_;
   TextMap<Item> items_;
+  std::size_t most_fields_ = 0;
   Bytes key_;
   Bytes scratch_;
 };

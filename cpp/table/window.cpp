@@ -8,7 +8,7 @@
 namespace fanhub::table {
 namespace {
 
-constexpr std::size_t most_kept_bytes = std::size_t{256} << 20;
+constexpr std::size_t max_null_bytes = max_table_bytes / 4 * 3;
 constexpr std::size_t spare_bytes = std::size_t{16} << 20;
 constexpr std::size_t most_losses = 64;
 
@@ -67,21 +67,39 @@ Table Window::table(Timestamp span, std::size_t most_rows) {
   if (records_.size() > with_slack(0) && now() - evicted_at_ > std::max(span_, backfill_)) evict();
 
   const std::vector<const Row*> rows = select(span, most_rows + 1);
-  std::vector<Field> fields;
-  for (std::size_t i = std::min(rows.size(), most_rows); i-- > 0;) {
-    builder_.add(packed(*rows[i]).unpack(fields));
-  }
-  Table table = builder_.take();
-  if (rows.size() > most_rows) {
+  const std::size_t wanted = std::min(rows.size(), most_rows);
+  Table table = build(std::span(rows).first(wanted));
+  if (table.rows < wanted) {
+    table.warnings.push_back("the window lacks its oldest rows: its records have " +
+                             std::to_string(table.fields.size()) +
+                             " different fields, whose nulls would take over " +
+                             std::to_string(max_null_bytes >> 20) + " MiB");
+  } else if (rows.size() > most_rows) {
     table.warnings.push_back("the window lacks its oldest rows: the span has more than max_rows=" +
                              std::to_string(most_rows));
   } else if (has_lost_within(span)) {
     table.warnings.push_back(
         "the window lacks its oldest rows, which it has dropped: it keeps the longest span that "
         "has been asked for, in at most max_rows=" +
-        std::to_string(most_rows_) + " and " + std::to_string(most_kept_bytes >> 20) + " MiB");
+        std::to_string(most_rows_) + " and " + std::to_string(max_table_bytes >> 20) + " MiB");
   }
   return table;
+}
+
+Table Window::build(std::span<const Row* const> rows) {
+  std::vector<Field> fields;
+  for (;;) {
+    for (const Row* const row : std::views::reverse(rows)) {
+      builder_.add(packed(*row).unpack(fields));
+      if (builder_.null_bytes() > max_null_bytes) break;
+    }
+    const bool fits = builder_.null_bytes() <= max_null_bytes;
+    Table table = builder_.take();
+    if (fits) return table;
+    // The oldest rows have shown about how many fit, so it starts again with that many of the
+    // newest.
+    rows = rows.first(table.rows * 7 / 8);
+  }
 }
 
 Packed Window::packed(const Row& row) const { return Packed(records_.view().data() + row.offset); }
@@ -135,10 +153,10 @@ std::vector<bool> Window::choose_kept(const std::vector<Timestamp>& ages) const 
     }
   };
   // In this order, so that one stream's distant past cannot crowd out another's recent records.
-  keep_newest(most_rows_, most_kept_bytes, [&](std::size_t i) { return ages[i] <= span_; });
-  keep_newest(most_rows_, most_kept_bytes,
+  keep_newest(most_rows_, max_table_bytes, [&](std::size_t i) { return ages[i] <= span_; });
+  keep_newest(most_rows_, max_table_bytes,
               [&](std::size_t i) { return rows_[i].arrival >= evicted_at_ - backfill_; });
-  keep_newest(rows_.size(), std::min(most_kept_bytes, bytes + spare_bytes),
+  keep_newest(rows_.size(), std::min(max_table_bytes, bytes + spare_bytes),
               [](std::size_t) { return true; });
   return kept;
 }

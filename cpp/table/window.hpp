@@ -44,6 +44,8 @@ class Window final : public Collector {
   [[nodiscard]] Packed packed(const Row& row) const;
   /// At most `most_rows` of the span's rows, newest first.
   [[nodiscard]] std::vector<const Row*> select(Timestamp span, std::size_t most_rows) const;
+  /// A table of these rows, which are newest first, or of as many as fit in memory.
+  Table build(std::span<const Row* const> rows);
   void evict();
   [[nodiscard]] std::vector<bool> choose_kept(const std::vector<Timestamp>& ages) const;
   void compact(const std::vector<bool>& kept);

@@ -48,13 +48,12 @@ void fuzz(std::string_view input) {
   while (!input.empty() || words.size() % 2 == 1) words.push_back(take_until(input, '|'));
   if (words.empty()) return;
 
-  const auto topic = decoder.open({.id_text = "1-1", .words = words, .size = size}, "S");
-  if (!topic) {
+  Record record;
+  if (!decoder.decode({.id_text = "1-1", .words = words, .size = size}, "S",
+                      [&](const Record& decoded) { record = decoded; })) {
     require(!decoder.problem().empty());
     return;
   }
-  const Record record{
-      .topic = *topic, .stream = "S", .sender = {}, .id = {}, .fields = decoder.fields()};
   Bytes json;
   write_json(json, record.fields);
   require(is_json(json.view()));

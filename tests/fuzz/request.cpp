@@ -65,6 +65,7 @@ class Client final : public SubscriptionWriter {
     if (room) subscription.backlog().put(slices);
     return room;
   }
+  [[nodiscard]] bool takes_records() const override { return true; }
   void wake() override {}
   void drop() override {}
   void end(EndReason /*why*/) override {}

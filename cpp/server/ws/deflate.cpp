@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <boost/endian/conversion.hpp>
 #include <new>
 
 namespace fanhub {
@@ -11,6 +12,9 @@ namespace {
 constexpr std::size_t min_bytes = 96;
 // zlib clears its hash table for each message, so a small one is quicker.
 constexpr int memory_level = 5;
+
+constexpr std::size_t stored_header_bytes = 5;
+constexpr std::size_t max_stored_bytes = 0xFFFF;
 
 struct Deflater {
   Deflater() {
@@ -29,7 +33,7 @@ struct Deflater {
 
 }  // namespace
 
-bool compress_tail(Bytes& out, std::size_t start) {
+bool compress_message(Bytes& out, std::size_t start, std::size_t& tail) {
   const std::size_t size = out.size() - start;
   if (size < min_bytes) return false;
   thread_local Deflater deflater;
@@ -38,12 +42,38 @@ bool compress_tail(Bytes& out, std::size_t start) {
   deflater.output.clear();
   stream.next_in = reinterpret_cast<Bytef*>(out.data() + start);
   stream.next_out = reinterpret_cast<Bytef*>(deflater.output.extend(size));
-  stream.avail_in = stream.avail_out = static_cast<uInt>(size);
-  if (deflate(&stream, Z_SYNC_FLUSH) != Z_OK || stream.avail_out == 0) return false;
+  stream.avail_out = static_cast<uInt>(size);
+  // A full flush ends on a byte's boundary, and nothing after it refers back across it.
+  const auto compress = [&](std::size_t bytes, int flush) {
+    stream.avail_in = static_cast<uInt>(bytes);
+    return deflate(&stream, flush) == Z_OK && stream.avail_out > 0;
+  };
+  if (!compress(size - tail, tail > 0 ? Z_FULL_FLUSH : Z_SYNC_FLUSH)) return false;
+  const std::size_t head = stream.total_out;
+  if (tail > 0 && !compress(tail, Z_SYNC_FLUSH)) return false;
+
   // RFC 7692 leaves out the last four bytes of a flush, which are always the same.
+  const std::size_t compressed = stream.total_out - 4;
+  if (tail > 0) tail = compressed - head;
   out.truncate(start);
-  out.append(deflater.output.view().substr(0, size - stream.avail_out - 4));
+  out.append(deflater.output.view().substr(0, compressed));
   return true;
+}
+
+void append_stored(Bytes& out, std::string_view text) {
+  for (std::size_t at = 0; at < text.size(); at += max_stored_bytes) {
+    const std::string_view block = text.substr(at, max_stored_bytes);
+    auto* const header = reinterpret_cast<unsigned char*>(out.extend(stored_header_bytes));
+    header[0] = 0;
+    boost::endian::store_little_u16(header + 1, static_cast<std::uint16_t>(block.size()));
+    boost::endian::store_little_u16(header + 3, static_cast<std::uint16_t>(~block.size()));
+    out.append(block);
+  }
+}
+
+std::size_t stored_size(std::string_view text) {
+  return text.size() +
+         ((text.size() + max_stored_bytes - 1) / max_stored_bytes * stored_header_bytes);
 }
 
 }  // namespace fanhub

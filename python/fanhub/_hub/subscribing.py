@@ -164,7 +164,7 @@ class Subscribing(HubBase):
         self._life.withdraw_named(spec.name)
         yield from result_of(engine.core.subscribe(mailbox, spec))
         if spec.snapshot:
-            yield from result_of(engine.core.await_warm())
+            yield from result_of(engine.core.await_snapshot(mailbox))
         return subscription
 
     def _unsubscribe(self, name: str | Callable[..., object]) -> Steps[bool]:

@@ -15,17 +15,21 @@ class BacklogTest : public ::testing::Test {
   void put(const std::vector<std::string>& records, const std::string& key = "") {
     auto batch = std::make_shared<fanhub::EncodedBatch>(budget);
     batch->stream = 0;
-    batch->serial = ++serial_;
-    batch->key = key;
     for (const std::string& record : records) {
       batch->bytes.append(record);
       ++count_;
       batch->items.push_back({.end = batch->bytes.size(),
+                              .tail = 0,
                               .id = {.ms = 1, .sequence = static_cast<std::uint64_t>(count_)},
                               .count = count_});
     }
     batch->charge.set(batch->bytes.size());
-    backlog.put(std::array{Slice{.batch = batch, .first = 0, .last = records.size()}});
+    backlog.put(std::array{
+        Slice{.batch = batch,
+              .first = 0,
+              .last = records.size(),
+              .serial = ++serial_,
+              .key = key.empty() ? nullptr : std::make_shared<ChargedText>(budget, key)}});
   }
 
   std::string peek(bool begun_only = false) {

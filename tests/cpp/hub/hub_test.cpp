@@ -106,17 +106,69 @@ TEST_F(HubTest, StalledSubscribersShareOneBudget) {
   start(settings);
   std::vector<std::shared_ptr<Mailbox>> stalled;
   stalled.reserve(50);
-  for (int i = 0; i < 50; ++i) {
-    stalled.push_back(subscribe(*hub, spec_to({"7", "own" + std::to_string(i)})));
-  }
+  for (int i = 0; i < 50; ++i) stalled.push_back(subscribe(*hub, spec_to({std::to_string(i)})));
   const auto healthy = subscribe(*hub, spec_to({"7"}));
   for (int round = 0; round < 200; ++round) {
-    write(10);
+    for (int i = 0; i < 50; ++i) write(10, std::to_string(i));
     read_live();
     EXPECT_EQ(drain(*healthy), 10);
     EXPECT_LT(figure(*hub, "buffered_bytes"), 105'000);
   }
   EXPECT_FALSE(read_page(100)) << "those who were shed must not be refilled while they stall";
+}
+
+TEST_F(HubTest, FeedsThatDifferHoldACommonTopicOnce) {
+  start(settings_for({"s"}));
+  std::vector<std::shared_ptr<Mailbox>> crowd(100);
+  for (std::size_t i = 0; i < crowd.size(); ++i)
+    crowd[i] = subscribe(*hub, spec_to({"7", "own" + std::to_string(i)}));
+  for (std::size_t i = 0; i < crowd.size(); ++i) {
+    write(100);
+    write(1, "own" + std::to_string(i));
+  }
+  read_live();
+  EXPECT_LT(figure(*hub, "buffered_bytes"), 10'000 * 200);
+  for (const auto& mailbox : crowd) EXPECT_EQ(drain(*mailbox), 10'001);
+}
+
+TEST_F(HubTest, ALargeRecordIsHeldOnceHoweverItIsAskedFor) {
+  constexpr std::int64_t size = 1'000'000;
+  HubSettings settings = settings_for({"s"});
+  settings.retain = "";
+  start(settings);
+  write(1);
+  stream.add({.ms = ++written}, "7", std::string(size, 'x'));
+  read_live();
+  std::vector<std::shared_ptr<Mailbox>> crowd;
+  for (int i = 0; i < 20; ++i) {
+    SubscriptionSpec spec = spec_to({"7"});
+    spec.snapshot = i % 2 == 0;
+    if (!spec.snapshot) spec.since = {Mark{.id = {.ms = 1}, .count = 1}};
+    if (i % 4 > 1) spec.feed_key.latest = "field" + std::to_string(i);
+    crowd.push_back(subscribe(*hub, spec));
+    read_page(10);
+  }
+  // One copy is the snapshots', and one the stream's.
+  EXPECT_LT(figure(*hub, "buffered_bytes"), 3 * size);
+  for (const auto& mailbox : crowd) EXPECT_EQ(drain(*mailbox), 1);
+}
+
+TEST_F(HubTest, CostlyChoicesWaitForLaterPagesAndLoseNothing) {
+  start(settings_for({"s"}));
+  std::vector<std::shared_ptr<Mailbox>> choosy(40);
+  for (std::size_t i = 0; i < choosy.size(); ++i) {
+    SubscriptionSpec spec = spec_to({}, {""});
+    spec.feed_key.latest = "field" + std::to_string(i);
+    choosy[i] = subscribe(*hub, spec);
+  }
+  const auto plain = subscribe(*hub, spec_to({}, {""}));
+  for (int i = 0; i < 5000; ++i) write(1, std::to_string(i));
+  read_live();
+  EXPECT_EQ(drain(*plain), 5000);
+  EXPECT_GT(figure(*hub, "catching_up"), 20);
+  while (read_page(5000)) continue;
+  for (const auto& mailbox : choosy) EXPECT_EQ(drain(*mailbox), 5000);
+  EXPECT_EQ(figure(*hub, "gaps"), 0);
 }
 
 }  // namespace

@@ -71,6 +71,7 @@ class SubscriptionsModel final : public SubscriptionWriter {
     if (has_room) subscription.backlog().put(slices);
     return has_room;
   }
+  [[nodiscard]] bool takes_records() const override { return true; }
   void wake() override {}
   void drop() override { ADD_FAILURE() << "the client was dropped"; }
   void end(EndReason /*why*/) override { ADD_FAILURE() << "the hub ended a subscription"; }

@@ -19,8 +19,12 @@ std::string json_of(std::span<const Field> fields) {
 /// "topic json", or the problem.
 std::string decode(const std::vector<std::string_view>& words, Layout layout = {}) {
   Decoder decoder(std::move(layout));
-  const auto topic = decoder.open({.id_text = "1-1", .words = words}, "key");
-  return topic ? std::string(*topic) + ' ' + json_of(decoder.fields()) : decoder.problem();
+  std::string text;
+  const auto describe = [&](const Record& record) {
+    text = std::string(record.topic) + ' ' + json_of(record.fields);
+  };
+  return decoder.decode({.id_text = "1-1", .words = words}, "key", describe) ? text
+                                                                             : decoder.problem();
 }
 
 TEST(Record, OnlyCanonicalIntegersAreTypedByDefault) {

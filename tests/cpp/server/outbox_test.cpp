@@ -1,6 +1,6 @@
 // Writes records of two subscriptions, messages and pings to a socket whose peer reads in seeded
 // fits and starts. The peer must find whole frames, each kind in order, and nothing after the close
-// frame.
+// frame. With two streams, each event must have a whole position spliced into it.
 #include "server/outbox.hpp"
 
 #include <gtest/gtest.h>
@@ -21,14 +21,20 @@ namespace {
 constexpr std::string_view frame_kinds = "abm";
 constexpr std::size_t message_kind = 2;
 
+struct Setup {
+  std::size_t budget = std::size_t{1} << 30;
+  std::size_t streams = 1;
+  std::size_t longest = 6000;
+};
+
 class OutboxModel final : public Outbox::Owner {
  public:
-  OutboxModel(unsigned seed, std::size_t budget)
-      : random_(seed), hub_(make_settings(budget), log_, [] {}) {
-    hub_.scanner().begin(0, stream_[0].info());
+  OutboxModel(unsigned seed, const Setup& setup)
+      : random_(seed), setup_(setup), hub_(make_settings(setup), log_, [] {}) {
+    for (std::size_t s = 0; s < setup.streams; ++s) hub_.scanner().begin(s, streams_[s].info());
     for (const char* const topic : {"a", "b"}) {
       SubscriptionSpec spec = spec_to({topic});
-      spec.feed_key.format = bare_frames(false);
+      spec.feed_key.format = setup.streams == 1 ? bare_frames(false) : event_frames(false);
       outbox_.subscriptions().release(outbox_.subscriptions().add(std::move(spec)));
     }
     outbox_.open();
@@ -63,10 +69,11 @@ class OutboxModel final : public Outbox::Owner {
   int blocks = 0;
 
  private:
-  static HubSettings make_settings(std::size_t budget) {
-    HubSettings settings = settings_for({"one"});
+  static HubSettings make_settings(const Setup& setup) {
+    HubSettings settings = settings_for({"one", "two"});
+    settings.streams.resize(setup.streams);
     settings.max_buffer = 30'000;
-    settings.max_buffered = budget;
+    settings.max_buffered = setup.budget;
     return settings;
   }
 
@@ -87,11 +94,14 @@ class OutboxModel final : public Outbox::Owner {
     const auto roll = random_() % 100;
     if (roll < 30) {
       const std::size_t kind = random_() % 2;
-      stream_[0].add({.ms = stream_[0].size() + 1}, {frame_kinds[kind]}, next_text(kind));
+      const EntryId id{.ms = written_.size() + 1};
+      written_.emplace(std::pair(kind, sent_[kind]), id);
+      streams_[kind % setup_.streams].add(id, {frame_kinds[kind]}, next_text(kind));
     } else if (roll < 42) {
-      read_live(hub_, stream_[0], 0, 1 + (random_() % 5));
+      const std::size_t s = random_() % setup_.streams;
+      read_live(hub_, streams_[s], s, 1 + (random_() % 5));
     } else if (roll < 52) {
-      catch_up(hub_, stream_, 1 + (random_() % 5));
+      catch_up(hub_, streams_, 1 + (random_() % 5));
     } else if (roll < 56 && !outbox_.closed()) {
       send(Opcode::text, next_text(message_kind));
     } else if (roll < 59 && !outbox_.closed()) {
@@ -106,7 +116,7 @@ class OutboxModel final : public Outbox::Owner {
   }
 
   std::string next_text(std::size_t kind) {
-    const std::size_t padding = random_() % (random_() % 8 == 0 ? 6000 : 150);
+    const std::size_t padding = random_() % (random_() % 8 == 0 ? setup_.longest : 150);
     return '#' + std::string(1, frame_kinds[kind]) + std::to_string(sent_[kind]++) +
            std::string(padding, '.');
   }
@@ -124,8 +134,8 @@ class OutboxModel final : public Outbox::Owner {
 
   void settle() {
     for (int quiet = 0; quiet < 3;) {
-      read_live(hub_, stream_[0], 0, 1000);
-      const bool busy = catch_up(hub_, stream_, 5);
+      for (std::size_t s = 0; s < setup_.streams; ++s) read_live(hub_, streams_[s], s, 1000);
+      const bool busy = catch_up(hub_, streams_, 5);
       let_outbox_run();
       quiet = receive(100'000) || busy ? 0 : quiet + 1;
     }
@@ -166,13 +176,26 @@ class OutboxModel final : public Outbox::Owner {
       ASSERT_EQ(mark, payload.rfind('#')) << "one frame was written inside another";
       const std::size_t kind = frame_kinds.find(payload.at(mark + 1));
       ASSERT_EQ(std::stoul(payload.substr(mark + 2)), received_.at(kind)++);
+      if (setup_.streams > 1 && kind != message_kind) check_position(payload, kind);
     }
   }
 
+  void check_position(std::string_view event, std::size_t kind) {
+    constexpr std::string_view label = R"(,"pos":")";
+    ASSERT_TRUE(event.starts_with(R"({"op":"event")") && event.ends_with(R"("}})")) << event;
+    event.remove_prefix(event.find(label) + label.size());
+    const Start start = parse_since(event.substr(0, event.find('"')), hub_.settings().streams, 0);
+    ASSERT_TRUE(start[0] && start[1]);
+    EXPECT_EQ(start[kind].value_or(Mark{}).id, written_.at({kind, received_[kind] - 1}));
+  }
+
   std::mt19937 random_;
+  Setup setup_;
   Log log_;
   Hub hub_;
-  std::array<FakeStream, 1> stream_;
+  std::array<FakeStream, 2> streams_;
+  /// By kind and number.
+  std::map<std::pair<std::size_t, std::size_t>, EntryId> written_;
   asio::io_context io_{1};
   asio::executor_work_guard<Executor> work_{io_.get_executor()};
   std::array<int, 2> ends_{};
@@ -186,11 +209,11 @@ class OutboxModel final : public Outbox::Owner {
   bool closed_ = false;
 };
 
-void explore_outbox(std::size_t budget, void (OutboxModel::*end)()) {
+void explore_outbox(const Setup& setup, void (OutboxModel::*end)()) {
   int blocks = 0;
   for (unsigned seed = 1; seed <= 60 && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    OutboxModel model(seed, budget);
+    OutboxModel model(seed, setup);
     model.act_for(1000);
     (model.*end)();
     blocks += model.blocks;
@@ -199,13 +222,19 @@ void explore_outbox(std::size_t budget, void (OutboxModel::*end)()) {
 }
 
 TEST(Outbox, EverythingArrivesInWholeFrames) {
-  explore_outbox(std::size_t{1} << 30, &OutboxModel::expect_everything);
+  explore_outbox({}, &OutboxModel::expect_everything);
 }
 TEST(Outbox, SheddingInsideAFrameLosesNothing) {
-  explore_outbox(8000, &OutboxModel::expect_everything);
+  explore_outbox({.budget = 8000}, &OutboxModel::expect_everything);
+}
+TEST(Outbox, PrefixesAreSplicedIntoSmallAndLargeRecords) {
+  explore_outbox({.streams = 2, .longest = 2 * max_copied_bytes}, &OutboxModel::expect_everything);
+}
+TEST(Outbox, SheddingInsideASplicedFrameLosesNothing) {
+  explore_outbox({.budget = 8000, .streams = 2}, &OutboxModel::expect_everything);
 }
 TEST(Outbox, TheCloseFrameIsWholeAndLast) {
-  explore_outbox(std::size_t{1} << 30, &OutboxModel::expect_a_clean_close);
+  explore_outbox({}, &OutboxModel::expect_a_clean_close);
 }
 
 }  // namespace

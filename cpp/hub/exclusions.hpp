@@ -1,0 +1,41 @@
+#pragma once
+
+#include <compare>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "position/gap.hpp"
+
+namespace fanhub {
+
+/// Where a socket began to get a topic or a prefix.
+struct TopicStart {
+  /// For each stream, the id after which it gets the records.
+  std::vector<EntryId> after;
+  /// It has asked for the retained records too.
+  bool snapshot = false;
+
+  bool operator==(const TopicStart&) const = default;
+};
+
+/// The records that a subscriber leaves out, because its socket gets them through another.
+///
+/// A socket has had topic "a/1" since entry 50, and now asks for the prefix "a/" since entry 10.
+/// The new subscriber excludes "a/1" after 50: it sends "a/1" from 11 to 50, and all of "a/2".
+struct Exclusions {
+  using Starts = std::map<std::string, std::shared_ptr<const TopicStart>, std::less<>>;
+
+  [[nodiscard]] bool empty() const { return exact.empty() && prefixes.empty(); }
+  /// `retained` says that the record is part of a snapshot.
+  [[nodiscard]] bool contain(std::string_view topic, std::size_t stream, EntryId id,
+                             bool retained) const;
+
+  auto operator<=>(const Exclusions&) const = default;
+
+  Starts exact;
+  Starts prefixes;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,105 @@
+#include "hub/snapshots.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "record/key.hpp"
+
+namespace fanhub {
+
+Snapshots::Snapshots(const HubSettings& settings, SubscriberRegistry& registry,
+                     BatchEncoder& encoder, Log& log)
+    : settings_(settings),
+      registry_(registry),
+      encoder_(encoder),
+      log_(log),
+      decoder_(settings.layout),
+      key_field_(settings.retain.value_or("")),
+      retained_(settings.max_retained) {}
+
+void Snapshots::retain(const Record& record) {
+  key_.clear();
+  if (!write_key(key_, record, key_field_)) {
+    log_.write(Level::warning, "retain",
+               [&] { return describe_missing_key(record, "retain", key_field_); });
+  }
+  const std::size_t evicted = retained_.keep(key_.view(), record);
+  evicted_ += static_cast<std::int64_t>(evicted);
+  if (evicted > 0) warn_of_full_cache();
+}
+
+bool Snapshots::warm(std::size_t stream, std::span<const Entry> entries) {
+  bool room = true;
+  for (auto entry = entries.begin(); room && entry != entries.end(); ++entry) {
+    decoder_.decode(*entry, settings_.streams[stream], [&](const Record& record) {
+      key_.clear();
+      write_key(key_, record, key_field_);
+      room = retained_.keep_older(key_.view(), record);
+    });
+  }
+  if (!room) warn_of_full_cache();
+  return room;
+}
+
+void Snapshots::end_warming() {
+  if (--warming_ == 0) registry_.demand();
+}
+
+void Snapshots::warn_of_full_cache() {
+  log_.write(Level::warning, "evicted", [] {
+    return std::string("max_retained is spent, so snapshots will lack the oldest records");
+  });
+}
+
+void Snapshots::begin(Subscriber& subscriber) {
+  subscriber.snapshot = std::make_unique<SnapshotProgress>(
+      SnapshotProgress{.cursor = retained_.begin_snapshot(), .paced = subscriber.remote});
+  registry_.reclaim();
+  if (warming_ > 0 || give_some(subscriber)) {
+    registry_.hold_for_snapshot(subscriber);
+  } else {
+    subscriber.snapshot->unfinished = false;
+  }
+}
+
+void Snapshots::step() {
+  registry_.reclaim();
+  Subscriber* const subscriber = registry_.take_snapshot_turn();
+  if (subscriber == nullptr) return;
+  if (give_some(*subscriber)) {
+    registry_.await_snapshot_turn(*subscriber);
+  } else {
+    registry_.finish_snapshot(*subscriber);
+  }
+}
+
+bool Snapshots::give_some(Subscriber& subscriber) {
+  const FeedKey& key = *subscriber.feed->feed_key;
+  const auto is_excluded = [&](const Record& record) {
+    const auto& streams = settings_.streams;
+    const auto found = std::ranges::find(streams, record.stream);
+    const auto stream = static_cast<std::size_t>(found - streams.begin());
+    return key.exclusions.contain(record.topic, found == streams.end() ? no_stream : stream,
+                                  record.id, true);
+  };
+  encoder_.begin(no_stream, /*snapshot=*/true);
+  std::array feeds{subscriber.feed};
+  BatchEncoder::Audiences audiences;
+  const bool more =
+      retained_.read(key.topics, subscriber.snapshot->cursor, [&](const Record& record) {
+        if (!key.exclusions.empty() && is_excluded(record)) return;
+        if (audiences.empty()) encoder_.find_audiences(feeds, audiences);
+        encoder_.add(record, audiences);
+      });
+  if (!audiences.empty()) subscriber.sink->give(encoder_.slices_for(*subscriber.feed));
+  encoder_.end();
+  return more;
+}
+
+void Snapshots::add_stats(Stats& stats) const {
+  stats["retained"] = static_cast<std::int64_t>(retained_.size());
+  stats["warming"] = warming_ > 0;
+  stats["evicted"] = evicted_;
+}
+
+}  // namespace fanhub

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string>
+
+#include "hub/exclusions.hpp"
+#include "hub/format.hpp"
+#include "position/position.hpp"
+#include "position/selector.hpp"
+
+namespace fanhub {
+
+/// What decides which records a subscriber gets, and in what form. Subscribers with equal keys
+/// share a feed.
+struct FeedKey {
+  Selector topics;
+  Format format;
+  /// Keep only the newest record per topic and value of this field; if it is empty, per topic.
+  std::optional<std::string> latest;
+  Exclusions exclusions{};
+
+  auto operator<=>(const FeedKey&) const = default;
+};
+
+/// A subscription as it was asked for, from Python or on any route.
+struct SubscriptionSpec {
+  FeedKey feed_key;
+  /// If not empty, unique in the hub.
+  std::string name;
+  /// Empty for "from now".
+  Start since;
+  /// What `since` was read from, if it is to be read again when the subscription begins.
+  std::string since_text;
+  bool snapshot = false;
+  /// It comes back to a hub that keeps no history, so it starts with a gap.
+  bool interrupted = false;
+  /// A client on a socket, to whom `max_replay` applies.
+  bool remote = false;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,24 @@
+#include "record/key.hpp"
+
+#include "record/quote.hpp"
+
+namespace fanhub {
+
+bool write_key(Bytes& out, const Record& record, std::string_view field) {
+  const auto size = static_cast<std::uint32_t>(record.topic.size());
+  out.append({reinterpret_cast<const char*>(&size), sizeof size});
+  out.append(record.topic);
+  if (field.empty()) return true;
+  const Field* const found = find_any_case(record.fields, field);
+  if (found != nullptr) out.append(found->value);
+  return found != nullptr;
+}
+
+std::string describe_missing_key(const Record& record, std::string_view option,
+                                 std::string_view field) {
+  return "a record of topic " + quote(record.topic) + " lacks the field in " + std::string(option) +
+         '=' + quote(field) + ", so it replaces others that lack it too; its fields are " +
+         list_names(record.fields);
+}
+
+}  // namespace fanhub

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/bytes.hpp"
+#include "record/record.hpp"
+
+namespace fanhub {
+
+/// Appends what `latest`, `retain` and `by` tell records apart by: the topic, and the value of
+/// `field` unless that is empty. Returns false if the record lacks the field.
+bool write_key(Bytes& out, const Record& record, std::string_view field);
+
+/// The warning for such a record. `option` is the one that names the field.
+std::string describe_missing_key(const Record& record, std::string_view option,
+                                 std::string_view field);
+
+}  // namespace fanhub
