@@ -4,13 +4,24 @@ import logging
 import os
 import resource
 
-from benchmarks import bus, calls, dashboard, queues, recovery, requests, rig, sockets, tables
+from benchmarks import (
+    bus,
+    calls,
+    crowds,
+    dashboard,
+    queues,
+    recovery,
+    requests,
+    rig,
+    sockets,
+    tables,
+)
 
 
 def main() -> None:
     groups = dict(
         group
-        for part in (sockets, requests, dashboard, calls, recovery, queues, tables, bus)
+        for part in (sockets, requests, dashboard, calls, recovery, crowds, queues, tables, bus)
         for group in part.benchmarks()
     )
     parser = argparse.ArgumentParser(prog="./dev bench", epilog=f"Benchmarks: {' '.join(groups)}")

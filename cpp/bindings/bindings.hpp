@@ -20,6 +20,7 @@ void register_publisher(py::module_& module);
 void register_queue(py::module_& module);
 void register_queue_base(py::module_& module);
 void register_runtime(py::module_& module);
+void register_worker(py::module_& module);
 void register_handover(py::module_& module);
 void register_server(py::module_& module);
 void register_redis(py::module_ module);

@@ -1,7 +1,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/values.hpp"
-#include "runtime/runtime.hpp"
+#include "runtime/handle.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -28,10 +28,8 @@ class AdoptedSocket {
   }
 
   FuturePtr send(std::string bytes, bool binary) {
-    return runtime_->control(
-        app_channel_,
-        [message = Message{.bytes = std::move(bytes), .binary = binary}](
-            AppControls& socket, const Promise& sent) { socket.send(message, sent); });
+    return act([message = Message{.bytes = std::move(bytes), .binary = binary}](
+                   AppControls& socket, const Promise& sent) { socket.send(message, sent); });
   }
 
   void close(std::uint16_t code, std::string reason) {
@@ -40,17 +38,25 @@ class AdoptedSocket {
   }
 
   void control(std::function<void(AppControls&)> action) {
-    runtime_->control(app_channel_, [action = std::move(action)](
-                                        AppControls& socket, const Promise&) { action(socket); });
+    act([action = std::move(action)](AppControls& socket, const Promise&) { action(socket); });
   }
 
  private:
+  /// If the socket has gone, the answer is an error.
+  FuturePtr act(std::function<void(AppControls&, const Promise&)> action) {
+    return runtime_->begin([channel = app_channel_, action = std::move(action)](
+                               Engine& /*engine*/, const Promise& promise) {
+      if (AppControls* const socket = channel->controls)
+        socket->contain([&] { action(*socket, promise); });
+    });
+  }
+
   std::shared_ptr<Runtime> runtime_;
   std::shared_ptr<AppChannel> app_channel_ = make_fork_safe<AppChannel>();
 };
 
-FuturePtr adopt(Runtime& runtime, std::int64_t server, int descriptor,
-                decltype(Upgrade::purpose) purpose, const py::kwargs& options) {
+FuturePtr adopt(const Handle<Server>& handle, int descriptor, decltype(Upgrade::purpose) purpose,
+                const py::kwargs& options) {
   Upgrade upgrade;
   upgrade.purpose = std::move(purpose);
   upgrade.key = options["key"].cast<std::string>();
@@ -64,13 +70,44 @@ FuturePtr adopt(Runtime& runtime, std::int64_t server, int descriptor,
     upgrade.app_channel = adopted_socket->channel();
     upgrade.max_message_bytes = options["max_message_bytes"].cast<std::size_t>();
   }
-  return runtime.adopt(server, Descriptor(descriptor), std::move(upgrade));
+  return handle.ask(
+      [socket = Descriptor(descriptor), upgrade = std::move(upgrade)](Server& server) mutable {
+        server.adopt(std::move(socket), std::move(upgrade));
+      });
+}
+
+void register_proxied_session(py::module_& module) {
+  using Session = Handle<ProxiedSession>;
+  const auto open = [](const Session& self, const ClientPolicy& policy) {
+    return self.open([policy](Engine& engine, const Promise& promise) {
+      auto session = engine.open_session(policy);
+      promise->succeed();
+      return session;
+    });
+  };
+  const auto receive = [](const Session& self, std::string bytes) {
+    return self.ask([message = Message{.bytes = std::move(bytes)}](ProxiedSession& session) {
+      session.receive(message);
+    });
+  };
+  const auto pull = [](Engine& /*engine*/, const auto& session, const Promise& promise) {
+    session->pull(promise);
+  };
+  const auto close = [](Engine& engine, const auto& session, const Promise& /*unused*/) {
+    engine.close_session(session);
+  };
+  py::class_<Session>(module, "ProxiedSession")
+      .def(py::init<Runtime&>())
+      .def("open", open)
+      .def("receive", receive)
+      .def("pull", [pull](const Session& self) { return self.begin(pull); })
+      .def("close", [close](const Session& self) { self.begin(close); });
 }
 
 }  // namespace
 
 void register_handover(py::module_& module) {
-  const py::class_<AppChannel, Signal, std::shared_ptr<AppChannel>> item(module, "AppChannel");
+  const py::class_<AppChannel, Signal, std::shared_ptr<AppChannel>> channel(module, "AppChannel");
   py::class_<AdoptedSocket>(module, "AdoptedSocket")
       .def(py::init<std::shared_ptr<Runtime>>())
       .def_property_readonly("channel", &AdoptedSocket::channel)
@@ -82,6 +119,7 @@ void register_handover(py::module_& module) {
       .def("pass_gap",
            [](AdoptedSocket& adopted_socket) { adopted_socket.control(&AppControls::pass_gap); });
   module.def("adopt", &adopt);
+  register_proxied_session(module);
 }
 
 }  // namespace fanhub::bindings

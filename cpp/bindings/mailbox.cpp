@@ -7,8 +7,6 @@
 
 #include "bindings/event.hpp"
 #include "bindings/values.hpp"
-#include "bookmark/bookmark.hpp"
-#include "runtime/runtime.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -115,15 +113,6 @@ void register_mailbox(py::module_& module) {
       .def("release_place", &Mailbox::release_place)
       .def("stop", &Mailbox::stop)
       .def("finished", &Mailbox::finished);
-
-  module.def("store_place", [](Runtime& runtime, std::shared_ptr<Mailbox> mailbox) {
-    return runtime.with_bookmark(
-        [mailbox = std::move(mailbox)](Bookmark& bookmark, const Promise& promise) {
-          bookmark.store(*mailbox, promise);
-        });
-  });
-  module.def("refresh_places",
-             [](Runtime& runtime) { return runtime.with_bookmark(&Bookmark::refresh); });
 }
 
 }  // namespace fanhub::bindings

@@ -14,8 +14,9 @@ PYBIND11_MODULE(_core, module) {
   register_queue(module);
   register_queue_base(module);
   register_runtime(module);
-  register_handover(module);
+  register_worker(module);
   register_server(module);
+  register_handover(module);
   register_tables(module.def_submodule("tables"));
   register_bus(module.def_submodule("bus"));
 }

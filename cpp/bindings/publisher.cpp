@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "bindings/values.hpp"
+#include "runtime/publish_encoder.hpp"
 #include "runtime/runtime.hpp"
 
 namespace fanhub::bindings {
@@ -48,7 +49,12 @@ class Publisher {
 
   /// Returns null if there is nothing for Redis to answer.
   FuturePtr send(PublishBatch& batch) {
-    if (batch.commands.count() > 0) return runtime_->publish(std::move(batch.commands));
+    if (batch.commands.count() > 0) {
+      return runtime_->begin(
+          [commands = std::move(batch.commands)](Engine& engine, const Promise& promise) mutable {
+            engine.publish(std::move(commands), promise);
+          });
+    }
     runtime_->dispatch(batch.local_batch);
     return nullptr;
   }

@@ -69,7 +69,7 @@ class Offer {
     return result == Result::stored;
   }
 
-  queue::Handle handle;
+  queue::Opaque handle;
 };
 
 py::object put(PyObject* self, PyObject* name, PyObject* value) {

@@ -3,63 +3,67 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.hpp"
-#include "groups/consumers.hpp"
 
 namespace fanhub::bindings {
 
 namespace {
 
-FuturePtr start_consumer(Runtime& runtime, std::int64_t id, const py::kwargs& options) {
-  ConsumerOptions consumer;
-  consumer.queue = options["queue"].cast<std::shared_ptr<queue::Queue>>();
-  consumer.group = options["group"].cast<std::string>();
-  consumer.name = options["name"].cast<std::string>();
-  consumer.claim_after = std::chrono::milliseconds(options["claim_after_ms"].cast<std::int64_t>());
-  consumer.max_attempts = options["max_attempts"].cast<int>();
-  consumer.key_fields = options["key_fields"].cast<std::vector<std::string>>();
-  consumer.bare_key = options["bare_key"].cast<bool>();
-  if (const auto since = options["since"].cast<std::optional<std::string>>()) {
-    consumer.since = runtime.settings().hub.parse_start(*since);
-  }
-  return runtime.start_consumer(id, std::move(consumer));
+using MailboxPtr = std::shared_ptr<Mailbox>;
+
+/// If the hub has no group, the answer comes with nothing done.
+FuturePtr with_bookmark(Runtime& runtime, std::function<void(Bookmark&, const Promise&)> action) {
+  return runtime.begin([action = std::move(action)](Engine& engine, const Promise& promise) {
+    if (Bookmark* const bookmark = engine.bookmark()) {
+      action(*bookmark, promise);
+    } else {
+      promise->succeed();
+    }
+  });
 }
 
-FuturePtr redrive(Runtime& runtime, std::int64_t id, bool force) {
-  return runtime.with_consumers(
-      [=](Consumers& consumers, const Promise& promise) { consumers.redrive(id, force, promise); });
+FuturePtr store_place(Runtime& runtime, const MailboxPtr& mailbox) {
+  return with_bookmark(runtime, [mailbox](Bookmark& bookmark, const Promise& promise) {
+    bookmark.store(*mailbox, promise);
+  });
+}
+
+FuturePtr await_snapshot(Runtime& runtime, const MailboxPtr& mailbox) {
+  return runtime.begin([mailbox](Engine& engine, const Promise& promise) {
+    engine.hub().after_snapshot(*mailbox, promise);
+  });
+}
+
+FuturePtr unsubscribe(Runtime& runtime, const MailboxPtr& mailbox) {
+  return runtime.ask([mailbox](Engine& engine) { engine.hub().unsubscribe(*mailbox); });
+}
+
+FuturePtr unsubscribe_name(Runtime& runtime, const std::string& name) {
+  return runtime.ask([name](Engine& engine) { return engine.hub().unsubscribe(name); });
 }
 
 }  // namespace
 
 void register_runtime(py::module_& module) {
   py::class_<Runtime, std::shared_ptr<Runtime>>(module, "Runtime")
-      .def(py::init<Settings, std::shared_ptr<Log>>())
-      .def("open", &Runtime::open)
-      .def("start", &Runtime::start)
-      .def("seal", &Runtime::seal)
+      .def(py::init(&Runtime::launch))
+      .def("open", [](Runtime& self) { return self.begin(&Engine::open); })
+      .def("start", [](Runtime& self) { return self.ask(&Engine::start); })
+      .def("seal", [](Runtime& self) { return self.ask(&Engine::seal); })
+      .def("stats", [](Runtime& self) { return self.ask(&Engine::stats); })
+      .def("sync", [](Runtime& self) { return self.ask([](Engine& /*engine*/) {}); })
       .def("close", &Runtime::close)
       .def("subscribe", &Runtime::subscribe)
-      .def("unsubscribe", py::overload_cast<const std::shared_ptr<Mailbox>&>(&Runtime::unsubscribe))
-      .def("unsubscribe_name", py::overload_cast<std::string>(&Runtime::unsubscribe))
-      .def("await_snapshot", &Runtime::await_snapshot)
+      .def("unsubscribe", &unsubscribe)
+      .def("unsubscribe_name", &unsubscribe_name)
+      .def("await_snapshot", &await_snapshot)
       .def("position", &Runtime::position)
-      .def("check_origin", &Runtime::check_origin)
-      .def("raise_if_failed", &Runtime::throw_if_failed)
-      .def("sync", &Runtime::sync)
-      .def("stats", &Runtime::stats)
-      .def("open_relay", &Runtime::open_relay)
-      .def("tell_relay",
-           [](Runtime& self, std::int64_t id, std::string bytes) {
-             return self.tell_relay(id, {.bytes = std::move(bytes)});
+      .def("store_place", &store_place)
+      .def("refresh_places", [](Runtime& self) { return with_bookmark(self, &Bookmark::refresh); })
+      .def("check_origin",
+           [](const Runtime& self, std::string_view origin, std::string_view host) {
+             return self.origin_policy().check_origin(origin, host);
            })
-      .def("pull_relay", &Runtime::pull_relay)
-      .def("close_relay", &Runtime::close_relay)
-      .def("start_consumer", &start_consumer)
-      .def("stop_reading", &Runtime::stop_reading)
-      .def("stop_consumer", &Runtime::stop_consumer)
-      .def("redrive", &redrive)
-      .def("consumer_stats", &Runtime::consumer_stats)
-      .def("close_server", &Runtime::close_server)
+      .def("raise_if_failed", &Runtime::throw_if_failed)
       .def_property_readonly("stopped", &Runtime::stopped)
       .def_property_readonly("inbox", &Runtime::inbox);
 }

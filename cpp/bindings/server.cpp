@@ -1,8 +1,10 @@
 #include "bindings/options.hpp"
-#include "runtime/runtime.hpp"
+#include "runtime/handle.hpp"
 
 namespace fanhub::bindings {
 namespace {
+
+using ServerHandle = Handle<Server>;
 
 py::object take_auth_request(AuthRequests& auth_requests) {
   const auto auth_request = auth_requests.take();
@@ -15,7 +17,7 @@ py::object take_auth_request(AuthRequests& auth_requests) {
                         auth_request->client);
 }
 
-FuturePtr listen(Runtime& runtime, std::int64_t server, int descriptor, const py::kwargs& options) {
+FuturePtr listen(const ServerHandle& handle, int descriptor, const py::kwargs& options) {
   ServerConfig config;
   const auto read = reader_of(options);
   read(config.is_public, "is_public");
@@ -31,17 +33,28 @@ FuturePtr listen(Runtime& runtime, std::int64_t server, int descriptor, const py
   for (auto& [path, type, body] : options["files"].cast<Files>()) {
     config.files[path] = {.content_type = std::move(type), .body = std::move(body)};
   }
-  return runtime.listen(server, Descriptor(descriptor), std::move(config));
+  return handle.ask(
+      [socket = Descriptor(descriptor), config = std::move(config)](Server& server) mutable {
+        server.listen(std::move(socket), std::move(config));
+      });
 }
 
-void admit(Runtime& runtime, std::int64_t server, std::int64_t auth_request,
-           const SubscriptionSpec* allowed, std::optional<double> lifetime) {
+void admit(const ServerHandle& handle, std::int64_t auth_request, const SubscriptionSpec* allowed,
+           std::optional<double> lifetime) {
   std::optional<Grant> grant;
   if (allowed != nullptr) {
     grant.emplace().topics = allowed->feed_key.topics;
     if (lifetime) grant->lifetime = Seconds(*lifetime);
   }
-  runtime.admit(server, auth_request, std::move(grant));
+  handle.ask([auth_request, grant = std::move(grant)](Server& server) {
+    server.pending_auth()->answer(auth_request, grant);
+  });
+}
+
+ServerHandle open_server(Runtime& runtime) {
+  ServerHandle handle(runtime);
+  handle.open([](Engine& engine, const Promise& /*unused*/) { return engine.open_server(); });
+  return handle;
 }
 
 }  // namespace
@@ -58,8 +71,12 @@ void register_server(py::module_& module) {
   py::class_<AuthRequests, Signal, std::shared_ptr<AuthRequests>>(module, "AuthRequests")
       .def(py::init(&make_fork_safe<AuthRequests>))
       .def("take", &take_auth_request);
-  module.def("listen", &listen);
-  module.def("admit", &admit);
+  py::class_<ServerHandle>(module, "Server")
+      .def(py::init(&open_server))
+      .def("listen", &listen)
+      .def("admit", &admit)
+      .def("close",
+           [](const ServerHandle& self) { return self.begin(std::mem_fn(&Engine::close_server)); });
 }
 
 }  // namespace fanhub::bindings

@@ -2,6 +2,8 @@
 
 #include "bindings/options.hpp"
 #include "bindings/values.hpp"
+#include "hub/subscription_options.hpp"
+#include "position/since.hpp"
 #include "protocol/messages.hpp"
 #include "record/packed.hpp"
 
@@ -44,20 +46,18 @@ Settings make_settings(const py::kwargs& options) {
 }
 
 SubscriptionSpec make_spec(const Settings& settings, const py::list& topics,
-                           std::vector<std::string> prefixes, const Text& name, const Text& since,
-                           bool snapshot, Text latest) {
+                           std::vector<std::string> prefixes, const Text& name,
+                           const std::map<std::string, SubscriptionOptions::Value>& given) {
   std::vector<std::string> exact;
   FieldReader reader;
   for (const py::handle topic : topics) exact.emplace_back(reader.topic(topic).value);
-  SubscriptionSpec spec;
-  spec.feed_key = {.topics = Selector(std::move(exact), std::move(prefixes)),
-                   .format = pack,
-                   .latest = std::move(latest)};
+  SubscriptionOptions options;
+  for (const auto& [option, value] : given) options.set(option, value);
+
+  SubscriptionSpec spec = options.resolve(settings.hub);
+  spec.feed_key.topics = Selector(std::move(exact), std::move(prefixes));
+  spec.feed_key.format = pack;
   spec.name = name.value_or("");
-  spec.since_text = since.value_or("");
-  if (since) spec.since = settings.hub.parse_start(*since);
-  spec.snapshot = snapshot;
-  settings.hub.validate(spec);
   return spec;
 }
 
@@ -71,10 +71,9 @@ void register_settings(py::module_& module) {
                              [](const Settings& self) { return self.timeouts.peer.count(); })
       .def_readonly("group", &Settings::group)
       .def_property_readonly("streams", [](const Settings& self) { return self.hub.streams; });
+  module.def("parse_age", &parse_age);
   py::class_<SubscriptionSpec>(module, "SubscriptionSpec")
-      .def(py::init(&make_spec), py::arg("settings"), py::kw_only(), py::arg("topics"),
-           py::arg("prefixes"), py::arg("name"), py::arg("since"), py::arg("snapshot"),
-           py::arg("latest"))
+      .def(py::init(&make_spec))
       .def_property_readonly("name",
                              [](const SubscriptionSpec& self) {
                                return self.name.empty() ? std::nullopt : std::optional(self.name);

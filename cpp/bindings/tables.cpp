@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "history/history.hpp"
+#include "position/since.hpp"
 #include "table/window.hpp"
 
 namespace fanhub::bindings {
@@ -15,11 +16,13 @@ Query make_query(const Settings& settings, const SubscriptionSpec& spec, const T
   // A hub without Redis has no streams, but times mean the same to it.
   HubSettings hub = settings.hub;
   if (hub.streams.empty()) hub.streams.emplace_back();
-  const auto parse = [&](const Text& text) {
-    return text ? hub.parse_start(*text) : Start(hub.streams.size());
+  const auto parse = [&](const Text& text, const char* option) {
+    return text ? parse_since(*text, hub.streams, option) : Start(hub.streams.size());
   };
-  return {
-      .topics = spec.feed_key.topics, .since = parse(since), .until = parse(until), .limit = limit};
+  return {.topics = spec.feed_key.topics,
+          .since = parse(since, "since"),
+          .until = parse(until, "until"),
+          .limit = limit};
 }
 
 /// The same topics, with no range and another limit.
@@ -56,7 +59,8 @@ std::shared_ptr<TableChannel> channel_of(table::Table table) {
 
 /// Whether one position is at or past another, in every stream.
 bool reaches(const Settings& settings, std::string_view position, std::string_view goal) {
-  return std::ranges::equal(settings.hub.parse_start(position), settings.hub.parse_start(goal),
+  const auto& streams = settings.hub.streams;
+  return std::ranges::equal(parse_since(position, streams), parse_since(goal, streams),
                             [](const auto& at, const auto& end) { return at->id >= end->id; });
 }
 

@@ -38,14 +38,17 @@ Bookmark::Bookmark(const Executor& executor, redis::Connection& connection,
   }
 }
 
-void Bookmark::load(std::size_t stream, const std::function<void()>& on_done,
-                    const std::function<void(const Error&)>& on_error) {
+void Bookmark::load(const Promise& promise, std::size_t stream) {
+  if (stream == keepers_.size()) {
+    promise->succeed();
+    return;
+  }
   const Mark live = hub_.position()[stream];
   const auto on_loaded = [=, this] {
     backlog_ = backlog_ || keepers_[stream].loaded().value_or(live).id != live.id;
-    on_done();
+    load(promise, stream + 1);
   };
-  keepers_[stream].load(live, on_loaded, on_error);
+  keepers_[stream].load(live, on_loaded, [promise](const Error& error) { promise->fail(error); });
 }
 
 void Bookmark::start() {

@@ -32,9 +32,8 @@ class Bookmark {
   Bookmark(const Executor& executor, redis::Connection& connection,
            const BookmarkSettings& settings, Hub& hub, Log& log, std::function<bool()> serving);
 
-  /// Reads the places in one stream, or creates the group at the live reader's.
-  void load(std::size_t stream, const std::function<void()>& on_done,
-            const std::function<void(const Error&)>& on_error);
+  /// Reads the places in each stream from this one on, or creates the group at the live reader's.
+  void load(const Promise& promise, std::size_t stream = 0);
   void start();
   /// For a mailbox that is about to subscribe.
   void follow(std::shared_ptr<Mailbox> mailbox, SubscriptionSpec& spec);

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "position/since.hpp"
 
 namespace fanhub::place_format {
 namespace {
@@ -24,7 +25,7 @@ std::optional<Mark> take_mark(std::string_view& text, const std::string& stream)
   const std::string_view position = take_until(text, ' ');
   if (!position.starts_with('p')) return std::nullopt;
   try {
-    return parse_since(position, {&stream, 1}, 0).front();
+    return parse_since(position, {&stream, 1}).front();
   } catch (const Error&) {
     return std::nullopt;
   }

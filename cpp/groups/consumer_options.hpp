@@ -11,7 +11,7 @@
 
 namespace fanhub {
 
-/// ReadReply a consumer group into a queue, and acknowledging what leaves it.
+/// Which group a consumer reads, and into which queue.
 struct ConsumerOptions {
   std::shared_ptr<queue::Queue> queue;
   std::string group;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -13,135 +11,158 @@
 #include "groups/consumer_context.hpp"
 #include "groups/delivery_builder.hpp"
 #include "groups/fit_search.hpp"
-#include "groups/group_commands.hpp"
-#include "groups/progress.hpp"
+#include "groups/group_cursor.hpp"
 #include "groups/redrive.hpp"
 #include "groups/trial_log.hpp"
-#include "position/continuity.hpp"
 #include "stream/page_size.hpp"
 #include "sync/future.hpp"
 
 namespace fanhub {
 
-/// One consumer of one stream's consumer group. It reads on a connection of its own, and
-/// acknowledges on the hub's writer. Until it is `finished`, it must outlive the running of its
-/// executor.
+/// The state machine of one consumer in one stream's group. SharingConsumer (`consume`) and
+/// OrderedConsumer (`pipe`) say what it may take, and when.
+///
+/// An entry's way: XREADGROUP or XCLAIM brings it, and DeliveryBuilder puts it into the queue as a
+/// delivery. When Python has written it, the delivery tells the AckTracker, which has `advance`
+/// called, which sends XACK. If it is poison, `advance` copies it to the dead letters first. If the
+/// process dies before that, the entry is still pending, and another consumer claims it.
+///
+/// It reads on a connection of its own, and writes on the hub's. Until it is `finished`, it must
+/// outlive the running of its executor.
 class GroupConsumer {
  public:
-  GroupConsumer(const ConsumerDependencies& dependencies, const ConsumerOptions& options,
-                std::size_t stream);
+  virtual ~GroupConsumer() = default;
 
   /// Creates the group if need be, and starts.
   void open(const std::function<void()>& on_open, const stream::GroupCommands::Failure& on_error);
   /// Acknowledges what has been done, and reads on if there is room.
   void advance();
   void stop_reading();
-  /// Holds the order until its dead letters are in the queue.
+  /// Holds the call until its dead letters are in the queue.
   void redrive(std::shared_ptr<Redrive::Call> call);
   /// Sends the last dead letters and acknowledgements, adds its stats to `last_stats`, and holds
   /// that until Redis has answered. With `hands_on`, others may then take over at once.
   void close(bool hands_on, std::shared_ptr<Stats> last_stats);
+
   [[nodiscard]] bool closed() const { return closed_; }
   /// It is closed, and no answer is due to it.
-  [[nodiscard]] bool finished() const {
-    return closed_ && !leasing_ && !dead_lettering_ && acknowledging_ == 0;
+  [[nodiscard]] virtual bool finished() const {
+    return closed_ && !dead_lettering_ && acknowledging_ == 0;
   }
   /// Adds to the stats of the other streams' consumers.
   void add_stats(Stats& stats) const;
   /// Why it is stuck, if it is.
   [[nodiscard]] std::optional<std::string> problem() const;
 
- private:
-  void tick();
-  void renew_lease();
-  void keep_entries();
-  void check_for_hang();
-  void begin_tracker();
-  void extend_tracker(queue::Time until);
-  void end_lapsed_tracker(AckTracker& tracker);
-  void advance_redrive();
-  void acknowledge();
-  void dead_letter();
-  void finish_closing();
-  void hand_on();
+ protected:
+  using ClaimReply = stream::GroupCommands::ClaimReply;
 
-  void step();
-  [[nodiscard]] std::size_t room() const;
-  [[nodiscard]] std::chrono::milliseconds longest_block() const;
+  /// More would no longer be in the processor's cache by the time that they are decoded.
+  static constexpr std::size_t most_at_a_time = 2000;
+
+  /// `name` is the consumer's in Redis.
+  GroupConsumer(const ConsumerDependencies& dependencies, const ConsumerOptions& options,
+                std::size_t stream, std::string name);
+
+  // What the two consumers do differently.
+
+  /// Called once the group exists, and then several times in each `claim_after`.
+  virtual void on_tick() = 0;
+  /// Calls `claim` or `read`, if there is anything to do. No request is under way.
+  virtual void request(AckTracker& tracker) = 0;
+  /// For the entries that XREADGROUP or XCLAIM has brought. They are to be taken or left pending.
+  virtual void on_read(const Page& page, bool older_copy, AckTracker& tracker) = 0;
+  virtual void on_claimed(const ClaimReply& reply, AckTracker& tracker) = 0;
+  virtual void on_rejoined() {}
+  [[nodiscard]] virtual bool may_acknowledge() const { return true; }
+  /// Which entries must not be pending once these have been acknowledged, if any.
+  struct DoneRange {
+    EntryId before;
+    AckTracker::Ids except;
+  };
+  virtual std::optional<DoneRange> done_with(std::span<const EntryId> /*ids*/) {
+    return std::nullopt;
+  }
+  [[nodiscard]] virtual bool may_redrive() const { return true; }
+  /// Lets other consumers take over at once.
+  virtual void hand_on(stream::GroupCommands::Done on_done) = 0;
+
+  // What they do it with.
+
+  /// Starts with no entry in hand, and by claiming those that are pending.
+  void begin_tracking(AckTracker::Mode mode);
+  /// Voids the deliveries in the queue, and holds `until_done` until Redis has been told what it
+  /// must.
+  void end_tracking(const std::shared_ptr<void>& until_done);
+  /// Entries that it has been given, and that Redis has not acknowledged.
+  [[nodiscard]] std::size_t held() const;
+  [[nodiscard]] bool has_room(const queue::Queue::Load& load, const AckTracker& tracker) const;
+  void claim(std::size_t count, std::chrono::milliseconds idle);
+  /// Reads at most `count` new entries. While no entry has fitted, it searches for one instead.
   void read(std::size_t count);
-  void on_read(const stream::GroupCommands::ReadReply& reply, AckTracker& tracker);
-  void take(std::span<const Entry> entries, DeliveryBuilder::Counts counts, AckTracker& tracker);
-  void hand_over(const AckTracker& tracker);
-  void claim(std::size_t count);
-  void rejoin();
-  void note_gap(const stream::GroupPlace& place, const Page& page);
-  void report(Gap::Cause cause, EntryId after);
-  /// Wraps what follows a read. It is skipped if the tracker that the read was for has ended.
-  template <class Reply, class Body>
-  std::function<void(const Reply&)> then(Body body);
-  [[nodiscard]] stream::GroupCommands::Failure retry();
   void warn(const Error& error);
 
   ConsumerContext context_;
   ConsumerOptions& options_ = context_.options;
   const stream::GroupCommands& commands_ = context_.commands;
-  redis::Connection connection_;
   KeyReader reader_;
   DeliveryBuilder builder_{options_, reader_};
-  FitSearch search_{context_, reader_};
-  TrialLog trials_{context_};
-  Progress progress_;
-  Timer timer_;
+  GroupCursor cursor_{context_};
   stream::PageSize size_;
 
   /// Empty while a pipe stands by.
   std::optional<AckTracker> tracker_;
-  std::uint64_t tracker_number_ = 0;
+  /// When the tracker's deliveries become void.
+  queue::Time valid_until_ = queue::Time::max();
   std::deque<Poison> poison_;
+  /// Entries that are done, and whose XACK has not been sent; and how many await its answer.
   std::vector<EntryId> unsent_;
-  /// Only while it has something to do.
-  std::optional<Redrive> redrive_;
-  /// They wait until a pipe has its lease and its pending entries.
-  std::vector<std::shared_ptr<Redrive::Call>> calls_;
-
-  /// The group's place, as of the last read.
-  Cursor cursor_;
-  /// For a pipe, every pending entry through this one is in hand, or is being claimed.
-  EntryId last_given_;
-  std::optional<EntryId> gap_told_at_;
+  std::size_t acknowledging_ = 0;
   /// Where to look for pending entries next, while that is under way.
   std::optional<EntryId> claim_from_;
-  Clock::time_point claim_at_;
-  Clock::time_point keep_at_;
-  Clock::time_point lease_at_;
-  Clock::time_point acknowledge_at_;
-  queue::Time valid_until_ = queue::Time::max();
+  /// Only while it has something to do. Calls wait until `may_redrive`.
+  std::optional<Redrive> redrive_;
+  std::vector<std::shared_ptr<Redrive::Call>> redrive_calls_;
+  /// One call of the handler, or one write, has taken longer than `claim_after`.
+  bool hung_ = false;
+  bool stopped_ = false;
+
+ private:
+  void tick();
+  void check_for_hang();
+  void advance_redrive();
+  void acknowledge();
+  void dead_letter();
+  void rejoin();
+  void finish_closing();
+  void release();
+  /// Wraps what follows a read. It is skipped if the tracker that the read was for has ended.
+  template <class Reply, class Body>
+  std::function<void(const Reply&)> then(Body body);
+  [[nodiscard]] stream::GroupCommands::Failure retry();
+
+  redis::Connection connection_;
+  FitSearch search_{context_, reader_};
+  TrialLog trials_{context_};
+  Timer timer_;
+  /// A timer's handler may already be queued when the timer is cancelled.
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+  std::uint64_t tracker_number_ = 0;
 
   struct Closing {
     bool hand_on;
     std::shared_ptr<Stats> last_stats;
   };
   std::optional<Closing> closing_;
-
-  /// A timer's handler may already be queued when the timer is cancelled.
-  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
-
-  bool reading_ = false;
-  /// The last request was a claim that got something.
-  bool just_claimed_ = false;
-  bool resting_ = false;
-  /// One call of the handler, or one write, has taken longer than `claim_after`.
-  bool hung_ = false;
-  bool stopped_ = false;
   bool closed_ = false;
-  bool leasing_ = false;
+  bool reading_ = false;
   bool dead_lettering_ = false;
-  std::size_t acknowledging_ = 0;
+  /// A request has failed, so none is made until the next tick.
+  bool resting_ = false;
 
   std::int64_t acknowledged_ = 0;
   std::int64_t claimed_ = 0;
   std::int64_t dead_ = 0;
-  std::int64_t gaps_ = 0;
 };
 
 }  // namespace fanhub

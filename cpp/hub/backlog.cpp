@@ -10,8 +10,10 @@
 namespace fanhub {
 namespace {
 
-// Roughly what a list node and an index entry take, beside the batch that they point to.
+// Roughly what a list node takes, beside the batch that it points to; and an index entry for its
+// key.
 constexpr std::size_t item_cost = 128;
+constexpr std::size_t key_cost = 96;
 
 thread_local SpliceBuffer spliced;
 
@@ -284,7 +286,7 @@ void Backlog::sort_round() {
 }
 
 void Backlog::account() {
-  if (charge_) charge_->set(items_.size() * item_cost);
+  if (charge_) charge_->set((items_.size() * item_cost) + (by_key_.size() * key_cost));
 }
 
 }  // namespace fanhub

@@ -1,5 +1,6 @@
 #include "hub/hub.hpp"
 
+#include <stdexcept>
 #include <utility>
 
 #include "record/quote.hpp"
@@ -14,7 +15,13 @@ Hub::Hub(HubSettings settings, Log& log, std::function<void()> on_demand)
       distributor_(settings_, registry_, encoder_, snapshots_, log),
       scanner_(settings_, registry_, distributor_, log) {}
 
+void Hub::require_no_page() const {
+  if (!encoder_.feeds().empty())
+    throw std::logic_error("a sink changed the hub in the middle of a page");
+}
+
 void Hub::subscribe(std::shared_ptr<Sink> sink, SubscriptionSpec spec) {
+  require_no_page();
   const bool snapshot = spec.snapshot;
   const bool interrupted = spec.interrupted;
   Subscriber& subscriber = registry_.add(std::move(sink), std::move(spec));
@@ -37,13 +44,17 @@ void Hub::after_snapshot(const Sink& sink, const Promise& promise) {
 }
 
 void Hub::change_feed(const Sink& sink, FeedKey feed_key) {
-  if (Subscriber* const found = registry_.find(&sink))
-    registry_.change_feed(*found, std::move(feed_key));
+  Subscriber* const found = registry_.find(&sink);
+  if (found == nullptr) return;
+  require_no_page();
+  registry_.change_feed(*found, std::move(feed_key));
 }
 
 void Hub::unsubscribe(const Sink& sink) {
-  if (Subscriber* const found = registry_.find(&sink))
-    registry_.remove(*found, EndReason::unsubscribed);
+  Subscriber* const found = registry_.find(&sink);
+  if (found == nullptr) return;
+  require_no_page();
+  registry_.remove(*found, EndReason::unsubscribed);
 }
 
 bool Hub::unsubscribe(std::string_view name) {

@@ -67,6 +67,9 @@ class Hub {
   [[nodiscard]] Stats stats();
 
  private:
+  /// The feeds must stay as they are while a page is being distributed.
+  void require_no_page() const;
+
   HubSettings settings_;
   SubscriberRegistry registry_;
   BatchEncoder encoder_;

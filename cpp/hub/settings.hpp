@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "hub/subscription_spec.hpp"
 #include "record/decoder.hpp"
 
 namespace fanhub {
@@ -23,11 +22,6 @@ struct HubSettings {
   /// Bytes that wait for all of them together.
   std::size_t max_buffered = 0;
   std::size_t max_retained = 0;
-
-  /// Reads `since` as `parse_since` does, by the system clock.
-  [[nodiscard]] Start parse_start(std::string_view since) const;
-  /// Throws if such a hub cannot serve the subscription.
-  void validate(const SubscriptionSpec& spec) const;
 };
 
 }  // namespace fanhub

@@ -26,6 +26,7 @@ class Snapshots {
   /// Takes entries, newest first. Returns false once there is no room for more.
   bool warm(std::size_t stream, std::span<const Entry> entries);
   void end_warming();
+  [[nodiscard]] bool warming() const { return warming_ > 0; }
 
   /// For a new subscriber. A snapshot that takes only one step is given at once.
   void begin(Subscriber& subscriber);

@@ -30,7 +30,7 @@ struct SubscriptionSpec {
   std::string name;
   /// Empty for "from now".
   Start since;
-  /// What `since` was read from, if it is to be read again when the subscription begins.
+  /// What `since` was read from. A handler that is declared early has it read again at the start.
   std::string since_text;
   bool snapshot = false;
   /// It comes back to a hub that keeps no history, so it starts with a gap.

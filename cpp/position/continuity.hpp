@@ -62,8 +62,13 @@ bool contradicts(const StreamInfo& info, const Cursor& cursor);
 /// of that from another time.
 bool shares_origin(const StreamInfo& info, const Cursor& cursor);
 
-/// Decides whether the page carries on from the cursor with nothing missing. The cursor must lie
-/// between the page's `after` and its `scanned_through`, and must be older than the page.
+/// Ids cannot show a loss, since they have holes anyway; counts can. Say a cursor stands at 9-0
+/// with the count 40, and the page's stream has had 100 entries, holds 55, and starts at 17-0. So
+/// 45 have been removed, 5 more than the reader has passed: a `trimmed` gap. Had it held 60, there
+/// would be none.
+///
+/// This decides whether the page carries on from the cursor with nothing missing. The cursor must
+/// lie between the page's `after` and its `scanned_through`, and must be older than the page.
 /// `reference` is a mark in the same stream whose count is trusted, if there is one.
 Continuity check_continuity(const Cursor& cursor, const Page& page, const Mark& reference = {});
 

@@ -7,7 +7,6 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "record/quote.hpp"
 
 namespace fanhub {
 namespace {
@@ -50,10 +49,6 @@ void append_tag(std::string& text, std::uint32_t tag) {
   text += '.';
 }
 
-[[noreturn]] void refuse(std::string_view text, const std::string& why) {
-  throw Error(Fault::invalid_value, "since=" + quote(text) + ' ' + why);
-}
-
 std::optional<Mark> parse_mark(std::string_view text) {
   const auto id = EntryId::parse(take_until(text, '.'));
   const std::size_t basis = text.empty() ? std::string_view::npos : basis_letters.find(text[0]);
@@ -66,42 +61,6 @@ std::optional<Mark> parse_mark(std::string_view text) {
   const bool has_count = mark.basis == Mark::Basis::entry || mark.basis == Mark::Basis::oldest;
   if (mark.count < 0 || mark.count > most || !has_count) return std::nullopt;
   return mark;
-}
-
-Start parse_position(std::string_view text, std::span<const std::string> streams) {
-  std::map<std::uint32_t, Mark> marks;
-  std::string_view rest = text;
-  if (take_until(rest, '_') != version) refuse(text, "is a position from a newer fanhub");
-  while (!rest.empty()) {
-    std::string_view part = take_until(rest, '_');
-    const auto stream = parse_number<std::uint32_t>(take_until(part, '.'));
-    const auto mark = parse_mark(part);
-    if (!stream || !mark) refuse(text, "is a damaged position");
-    // Of two places under one tag nobody can say whose is which, so the earlier serves as a time.
-    if (const auto [at, is_new] = marks.emplace(*stream, *mark); !is_new) {
-      at->second = {.id = std::min(at->second.id, mark->id), .basis = Mark::Basis::time};
-    }
-  }
-  Start start(streams.size());
-  for (std::size_t i = 0; i < streams.size(); ++i) {
-    for (const auto tag : {checksum<Crc32>(streams[i]), checksum<Crc32c>(streams[i])}) {
-      if (const auto found = marks.find(tag); found != marks.end()) start[i] = found->second;
-    }
-  }
-  if (start == Start(streams.size())) refuse(text, "is a position in another stream");
-  return start;
-}
-
-std::optional<std::uint64_t> parse_moment(std::string_view text, std::uint64_t now_ms) {
-  if (const auto ms = parse_number<std::uint64_t>(text)) return ms;
-  constexpr std::string_view units = "smhd";
-  constexpr std::array<double, 4> unit_ms{1e3, 60e3, 3600e3, 86400e3};
-  const std::size_t unit = text.empty() ? std::string_view::npos : units.find(text.back());
-  if (unit == std::string_view::npos) return std::nullopt;
-  const double age = parse_number<double>(text.substr(0, text.size() - 1)).value_or(-1);
-  if (!(age >= 0)) return std::nullopt;
-  return now_ms -
-         static_cast<std::uint64_t>(std::min(age * unit_ms[unit], static_cast<double>(now_ms)));
 }
 
 }  // namespace
@@ -131,26 +90,29 @@ std::string position_text(const Position& position, std::span<const std::string>
   return position_prefix(position, streams.size(), streams);
 }
 
-Start parse_since(std::string_view text, std::span<const std::string> streams,
-                  std::uint64_t now_ms) {
-  if (streams.empty()) refuse(text, "needs Redis: a memory:// hub keeps no history");
-  if (text.starts_with('p') && text.find('_') != std::string_view::npos) {
-    return parse_position(text, streams);
+Start parse_position(std::string_view text, std::span<const std::string> streams) {
+  std::map<std::uint32_t, Mark> marks;
+  std::string_view rest = text;
+  if (take_until(rest, '_') != version)
+    throw Error(Fault::invalid_value, "is a position from a newer fanhub");
+  while (!rest.empty()) {
+    std::string_view part = take_until(rest, '_');
+    const auto stream = parse_number<std::uint32_t>(take_until(part, '.'));
+    const auto mark = parse_mark(part);
+    if (!stream || !mark) throw Error(Fault::invalid_value, "is a damaged position");
+    // Of two places under one tag nobody can say whose is which, so the earlier serves as a time.
+    if (const auto [at, is_new] = marks.emplace(*stream, *mark); !is_new) {
+      at->second = {.id = std::min(at->second.id, mark->id), .basis = Mark::Basis::time};
+    }
   }
-  Mark mark;
-  if (text == "0" || text == "0-0") {
-    mark.basis = Mark::Basis::oldest;
-  } else if (const auto id = EntryId::parse(text)) {
-    // An id is from one stream. To the others it can only mean its time.
-    mark = {.id = *id, .basis = streams.size() == 1 ? Mark::Basis::given : Mark::Basis::time};
-  } else if (text.size() == 10 && parse_number<std::uint64_t>(text)) {
-    refuse(text, "looks like seconds since 1970; give milliseconds");
-  } else if (const auto ms = parse_moment(text, now_ms)) {
-    mark = {.id = EntryId{.ms = *ms}.previous(), .basis = Mark::Basis::time};
-  } else {
-    refuse(text, R"(is not a position, an entry id, "0", a time in ms or an age such as "30s")");
+  Start start(streams.size());
+  for (std::size_t i = 0; i < streams.size(); ++i) {
+    for (const auto tag : {checksum<Crc32>(streams[i]), checksum<Crc32c>(streams[i])}) {
+      if (const auto found = marks.find(tag); found != marks.end()) start[i] = found->second;
+    }
   }
-  Start start(streams.size(), mark);
+  if (start == Start(streams.size()))
+    throw Error(Fault::invalid_value, "is a position in another stream");
   return start;
 }
 

@@ -44,8 +44,7 @@ void append_mark(std::string& text, const Mark& mark);
 /// Where to start in each stream; nothing means "from now".
 using Start = std::vector<std::optional<Mark>>;
 
-/// Reads a position, an entry id, "0", milliseconds since 1970, or an age such as "30s".
-Start parse_since(std::string_view text, std::span<const std::string> streams,
-                  std::uint64_t now_ms);
+/// Throws the end of a sentence that begins with the text.
+Start parse_position(std::string_view text, std::span<const std::string> streams);
 
 }  // namespace fanhub

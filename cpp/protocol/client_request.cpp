@@ -41,21 +41,11 @@ void read_keys(const Json& object, const std::string& name, bool is_prefix,
   }
 }
 
-void read_option(const std::string& name, const Json& value, SubscriptionOptions& options) {
-  if (name == "since") {
-    options.since = text_of(value, name);
-  } else if (name == "snapshot") {
-    if (!value.is_boolean()) refuse("snapshot must be true or false");
-    options.snapshot = value.get<bool>();
-  } else if (name != "latest") {
-    refuse("there is no option " + quote(name));
-  } else if (value.is_string()) {
-    options.latest = text_of(value, name);
-  } else if (!value.is_boolean()) {
-    refuse("latest must be true, false or a field's name");
-  } else if (value.get<bool>()) {
-    options.latest = "";
-  }
+void read_option(const std::string& name, const Json& json, SubscriptionOptions& options) {
+  SubscriptionOptions::Value value;
+  if (json.is_boolean()) value = json.get<bool>();
+  if (json.is_string() || (name == "since" && json.is_number())) value = text_of(json, name);
+  if (!options.set(name, value)) refuse("there is no option " + quote(name));
 }
 
 ClientRequest::Op read(const Json& object, ClientRequest& request) {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "hub/subscription_options.hpp"
 #include "position/selector.hpp"
-#include "protocol/options.hpp"
 
 namespace fanhub {
 

@@ -17,6 +17,8 @@ class ProxiedSession final : public Peer,
                              public ProtocolSession::Host,
                              public std::enable_shared_from_this<ProxiedSession> {
  public:
+  static constexpr const char* noun = "socket";
+
   ProxiedSession(const Executor& executor, ClientPolicy policy, Hub& hub, const Health& health,
                  Peers& peers);
 

@@ -2,7 +2,6 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "record/quote.hpp"
 
 namespace fanhub {
 namespace {
@@ -24,28 +23,13 @@ std::string unescape(std::string_view text, char plus) {
   return out;
 }
 
-std::optional<bool> parse_switch(std::string_view value) {
-  if (value.empty() || value == "1" || same_letters(value, "true")) return true;
-  if (value == "0" || same_letters(value, "false")) return false;
-  return std::nullopt;
-}
-
 void read_query(std::string_view query, RequestTarget& target) {
   while (!query.empty()) {
     std::string_view pair = take_until(query, '&');
     const std::string_view name = take_until(pair, '=');
     const std::string value = unescape(pair, ' ');
-    const std::optional<bool> on = parse_switch(value);
-    if (name == "since") {
-      target.options.since = value;
-    } else if (name == "latest" && on != false) {
-      target.options.latest = on ? "" : value;
-    } else if (name == "snapshot") {
-      if (!on)
-        throw Error(Fault::invalid_value, "snapshot=" + quote(value) + " is not true or false");
-      target.options.snapshot = *on;
-    } else if (target.route == RequestTarget::Route::events &&
-               (name == "topic" || name == "prefix")) {
+    if (target.options.set_from_query(name, value)) continue;
+    if (target.route == RequestTarget::Route::events && (name == "topic" || name == "prefix")) {
       if (name == "topic" && value.empty()) throw Error(Fault::invalid_value, "a topic is empty");
       target.keys.push_back({.is_prefix = name == "prefix", .text = value});
     }

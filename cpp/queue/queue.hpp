@@ -32,7 +32,7 @@ struct Options {
 
 /// Merges values by key, and hands them out in batches. It has no thread and no clock of its own:
 /// one writer calls `next`, writes the batch, and reports. It is ready when the writer should look.
-/// Thread-safe. Handles that leave go to the caller, or wait in `take_discards`.
+/// Thread-safe. Opaque values that leave go to the caller, or wait in `take_discards`.
 class Queue final : public Signal {
  public:
   explicit Queue(const Options& options);
@@ -42,18 +42,18 @@ class Queue final : public Signal {
 
   enum class Result : std::uint8_t { refused, stored, unchanged, not_a_number };
 
-  /// Swaps `value` for the one that it displaces, if that is a handle.
-  Result put(std::string_view key, Handle& value, bool force);
-  Result try_add(std::string_view key, Handle value, bool force);
+  /// Swaps `value` for the one that it displaces, if that is opaque.
+  Result put(std::string_view key, Opaque& value, bool force);
+  Result try_add(std::string_view key, Opaque value, bool force);
   /// Refuses with `not_a_number` if the sum is not one that the queue can keep.
   Result increment(std::string_view key, const Value& by, bool force);
   /// For those sums. `make` is called, under the lock, with the open value, and returns whether to
   /// store `value` in its place.
   Result replace_if(std::string_view key, const std::function<bool(const Value&)>& make,
-                    Handle value, bool force);
+                    Opaque value, bool force);
   /// Shows the key's open value, under the lock, and lends it. If there is none, `value` becomes
   /// it, or if that is null too, `loan` stays null.
-  Result lend(std::string_view key, Handle value, const std::function<void(const Value&)>& show,
+  Result lend(std::string_view key, Opaque value, const std::function<void(const Value&)>& show,
               std::shared_ptr<Loan>& loan, bool force);
   void give_back(Loan& loan);
   bool try_remove(std::string_view key);
@@ -77,7 +77,7 @@ class Queue final : public Signal {
   using Show = std::function<void(std::string_view key, const Value& value, Origin origin)>;
   /// Shows every value, under the lock. Each key's are in order.
   void for_each(const Show& show) const;
-  std::vector<Handle> take_discards();
+  std::vector<Opaque> take_discards();
   /// Drops every value, once the writer has stopped. Deliveries are not reported as done.
   void clear();
 
@@ -155,7 +155,7 @@ class Queue final : public Signal {
   std::vector<Flush> flushes_;
   std::uint64_t flush_count_ = 0;
   std::weak_ptr<Future> room_;
-  std::vector<Handle> discards_;
+  std::vector<Opaque> discards_;
 
   Duration per_item_{};
   std::int64_t written_ = 0;

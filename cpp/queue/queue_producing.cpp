@@ -21,8 +21,8 @@ bool add_to(Value& sum, const Value& by) {
   return true;
 }
 
-bool holds(const Value& value, Handle handle) {
-  const auto* const held = std::get_if<Handle>(&value);
+bool holds(const Value& value, Opaque handle) {
+  const auto* const held = std::get_if<Opaque>(&value);
   return held != nullptr && *held == handle;
 }
 
@@ -55,13 +55,13 @@ void Queue::supersede(KeyState& key_state) {
   discard(std::move(old));
 }
 
-Queue::Result Queue::put(std::string_view key, Handle& value, bool force) {
+Queue::Result Queue::put(std::string_view key, Opaque& value, bool force) {
   const Lock held = lock();
   KeyState* const key_state = admit(key, force);
   if (key_state == nullptr) return Result::refused;
   if (key_state->loan && !holds(key_state->open, value))
     store_.recall(*key_state, Time::clock::now());
-  if (auto* const old = std::get_if<Handle>(&key_state->open);
+  if (auto* const old = std::get_if<Opaque>(&key_state->open);
       old != nullptr && !key_state->items) {
     std::swap(*old, value);
     key_state->origin = Origin::put;
@@ -71,7 +71,7 @@ Queue::Result Queue::put(std::string_view key, Handle& value, bool force) {
   return Result::stored;
 }
 
-Queue::Result Queue::try_add(std::string_view key, Handle value, bool force) {
+Queue::Result Queue::try_add(std::string_view key, Opaque value, bool force) {
   const Lock held = lock();
   KeyState* const key_state = admit(key, force);
   if (key_state == nullptr) return Result::refused;
@@ -92,7 +92,7 @@ Queue::Result Queue::increment(std::string_view key, const Value& by, bool force
 }
 
 Queue::Result Queue::replace_if(std::string_view key, const std::function<bool(const Value&)>& make,
-                                Handle value, bool force) {
+                                Opaque value, bool force) {
   const Lock held = lock();
   KeyState* const known = store_.find(key);
   if (known != nullptr && known->loan) store_.recall(*known, Time::clock::now());
@@ -108,7 +108,7 @@ Queue::Result Queue::replace_if(std::string_view key, const std::function<bool(c
   return Result::stored;
 }
 
-Queue::Result Queue::lend(std::string_view key, Handle value,
+Queue::Result Queue::lend(std::string_view key, Opaque value,
                           const std::function<void(const Value&)>& show,
                           std::shared_ptr<Loan>& loan, bool force) {
   const Lock held = lock();
@@ -154,7 +154,7 @@ void Queue::resume() { wake(lock()); }
 void Queue::discard(Value value) {
   if (Delivery* const delivery = delivery_in(value)) {
     delivery->done();
-  } else if (const auto* const handle = std::get_if<Handle>(&value)) {
+  } else if (const auto* const handle = std::get_if<Opaque>(&value)) {
     discards_.push_back(*handle);
   }
 }
@@ -173,7 +173,7 @@ void Queue::clear() {
   }
 }
 
-std::vector<Handle> Queue::take_discards() {
+std::vector<Opaque> Queue::take_discards() {
   const Lock held = lock();
   return std::exchange(discards_, {});
 }

@@ -9,7 +9,7 @@
 namespace fanhub::queue {
 
 /// Something of the caller's, which the queue only stores, and always gives back.
-using Handle = void*;
+using Opaque = void*;
 
 /// A value whose source keeps its own copy, and wants to hear what becomes of this one.
 /// Any thread may call it.
@@ -42,7 +42,7 @@ class Delivery {
 };
 
 /// Numbers are sums that the queue keeps itself.
-using Value = std::variant<std::monostate, std::int64_t, double, Handle, std::unique_ptr<Delivery>>;
+using Value = std::variant<std::monostate, std::int64_t, double, Opaque, std::unique_ptr<Delivery>>;
 
 inline Delivery* delivery_in(const Value& value) {
   const auto* const delivery = std::get_if<std::unique_ptr<Delivery>>(&value);

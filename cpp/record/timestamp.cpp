@@ -74,8 +74,10 @@ std::optional<ParsedTime> parse_iso(std::string_view text) {
 
   const bool basic = text[4] != '-';
   if (!take(basic ? "%Y%m%d" : "%Y-%m-%d")) return std::nullopt;
-  if (take_one_of("Tt ") && !take(basic ? "%H%M" : "%H:%M")) return std::nullopt;
-  const bool has_fraction = take(basic ? "%S" : ":%S") && take_one_of(".,");
+  const bool has_time = take_one_of("Tt ");
+  if (has_time && !take("%H")) return std::nullopt;
+  const bool has_fraction =
+      has_time && take(basic ? "%M" : ":%M") && take(basic ? "%S" : ":%S") && take_one_of(".,");
   const Timestamp fraction = has_fraction ? take_fraction(rest, second) : 0;
   const bool naive = rest.empty();
   if (!naive && !take_one_of("Zz") && !take("%z")) take(" UTC");

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "os/turns.hpp"
+#include "position/since.hpp"
+#include "runtime/redis_source.hpp"
 #include "stream/writer.hpp"
 
 namespace fanhub {
@@ -16,45 +18,65 @@ Engine::Engine(asio::io_context& io, const Settings& settings, Hub& hub,
       hub_(hub),
       origin_policy_(origin_policy),
       log_(log),
-      relayed_(io.get_executor(), settings.timeouts, log),
+      session_peers_(io.get_executor(), settings.timeouts, log),
       timer_(io.get_executor()) {
-  if (settings.address) {
-    source_.emplace(io.get_executor(), settings, *settings.address, hub, log,
-                    [this] { return !servers_.empty(); });
+  if (!settings.address) return;
+  source_ = std::make_unique<RedisSource>(io.get_executor(), *settings.address, hub, log);
+  writer_.emplace(io.get_executor(), *settings.address);
+  if (settings.group) {
+    bookmark_.emplace(io.get_executor(), *writer_,
+                      BookmarkSettings{*settings.group, settings.abandon_after}, hub, log,
+                      [this] { return !servers_.empty(); });
   }
 }
 
 void Engine::open(const Promise& promise) {
+  const auto load_places = [this, promise] {
+    if (bookmark_) {
+      bookmark_->load(promise);
+    } else {
+      promise->succeed();
+    }
+  };
   if (source_) {
-    source_->open(promise);
+    source_->open(promise, load_places);
   } else {
-    promise->succeed();
+    load_places();
   }
 }
 
 void Engine::start() {
   require_unsealed();
-  if (source_) source_->start([this] { return consumers_.any_running(); });
+  started_ = true;
+  // Workers fetch the entries themselves, so the live reader need not fetch them a second time.
+  const auto may_skim = [this] {
+    return !hub_.has_subscribers() && !settings_.hub.retain &&
+           std::ranges::any_of(workers_, &Worker::running);
+  };
+  if (source_) source_->start(may_skim);
+  if (bookmark_) bookmark_->start();
 }
 
 void Engine::seal() {
   sealed_ = true;
-  if (source_) source_->stop_reading();
+  if (source_) source_->stop();
+  if (bookmark_) bookmark_->stop();
   hub_.close();
-  for (const auto& [id, open] : relays_) open->shut_down();
-  while (!servers_.empty()) close_server(servers_.begin()->first, nullptr);
+  for (const auto& session : sessions_) session->shut_down();
+  while (!servers_.empty()) close_server(*servers_.begin(), nullptr);
 }
 
 void Engine::close() {
   seal();
-  consumers_.stop_all();
-  if (source_) source_->finish();
+  for (const auto& worker : workers_) worker->close(/*hands_on=*/false, nullptr);
+  if (writer_ && !started_) writer_->close();
+  if (bookmark_ && started_) bookmark_->save();
   await_end(Clock::now() + 1s);
 }
 
 void Engine::await_end(Clock::time_point write_deadline) {
-  if (source_ && Clock::now() >= write_deadline) source_->writer().close();
-  if (servers_closing_ == 0 && (!source_ || source_->writer().idle())) {
+  if (writer_ && Clock::now() >= write_deadline) writer_->close();
+  if (servers_closing_ == 0 && (!writer_ || writer_->idle())) {
     io_.stop();
   } else {
     after(timer_, 1ms, [this, write_deadline] { await_end(write_deadline); });
@@ -70,84 +92,70 @@ void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec
   require_unsealed();
   // An age counts from now, however long ago a handler was declared.
   if (!spec.since_text.empty()) {
-    spec.since = settings_.hub.parse_start(spec.since_text);
+    spec.since = parse_since(spec.since_text, settings_.hub.streams);
   }
-  if (source_) source_->follow(mailbox, spec);
+  if (bookmark_) bookmark_->follow(mailbox, spec);
   hub_.subscribe(mailbox, std::move(spec));
 }
 
 void Engine::publish(redis::Commands commands, const Promise& promise) {
-  if (source_) stream::write_entries(source_->writer(), std::move(commands), promise);
+  if (writer_) stream::write_entries(*writer_, std::move(commands), promise);
 }
 
-void Engine::listen(std::int64_t id, Descriptor socket, ServerConfig config) {
-  server(id).listen(std::move(socket), std::move(config));
-}
-
-void Engine::admit(std::int64_t id, std::int64_t auth_request, const std::optional<Grant>& grant) {
-  if (const auto found = servers_.find(id); found != servers_.end()) {
-    found->second->pending_auth()->answer(auth_request, grant);
-  }
-}
-
-void Engine::adopt(std::int64_t id, Descriptor socket, Upgrade upgrade) {
-  server(id).adopt(std::move(socket), std::move(upgrade));
-}
-
-Server& Engine::server(std::int64_t id) {
+std::shared_ptr<Server> Engine::open_server() {
   require_unsealed();
-  auto& found = servers_[id];
-  if (!found) {
-    found = std::make_shared<Server>(io_.get_executor(), hub_, origin_policy_, health_,
-                                     settings_.timeouts, log_);
-  }
-  return *found;
+  return *servers_
+              .insert(std::make_shared<Server>(io_.get_executor(), hub_, origin_policy_, health_,
+                                               settings_.timeouts, log_))
+              .first;
 }
 
-void Engine::open_relay(std::int64_t id, ClientPolicy policy) {
-  require_unsealed();
-  relays_[id] = std::make_shared<ProxiedSession>(io_.get_executor(), std::move(policy), hub_,
-                                                 health_, relayed_);
-}
-
-ProxiedSession& Engine::relay(std::int64_t id) {
-  const auto found = relays_.find(id);
-  if (found == relays_.end()) throw Error(Fault::closed, "the socket is closed");
-  return *found->second;
-}
-
-void Engine::close_relay(std::int64_t id) {
-  if (const auto found = relays_.extract(id)) found.mapped()->leave();
-}
-
-void Engine::close_server(std::int64_t id, const Promise& promise) {
-  const auto server = servers_.extract(id);
-  if (!server) return;
+void Engine::close_server(const std::shared_ptr<Server>& server, const Promise& promise) {
+  const auto open = servers_.extract(server);
+  if (!open) return;
   ++servers_closing_;
-  server.mapped()->close([this, promise] {
+  open.value()->close([this, promise] {
     --servers_closing_;
     if (promise) promise->succeed();
   });
 }
 
-void Engine::start_consumer(std::int64_t id, const ConsumerOptions& options,
-                            std::function<void()> wake, const Promise& promise) {
+std::shared_ptr<ProxiedSession> Engine::open_session(ClientPolicy policy) {
   require_unsealed();
-  if (!source_ || !settings_.address) {
+  return *sessions_
+              .insert(std::make_shared<ProxiedSession>(io_.get_executor(), std::move(policy), hub_,
+                                                       health_, session_peers_))
+              .first;
+}
+
+void Engine::close_session(const std::shared_ptr<ProxiedSession>& session) {
+  session->leave();
+  sessions_.erase(session);
+}
+
+std::shared_ptr<Worker> Engine::open_worker(const ConsumerOptions& options,
+                                            std::function<void()> wake) {
+  require_unsealed();
+  if (!writer_ || !settings_.address) {
     throw Error(Fault::invalid_value, "consumer groups need Redis, and a memory:// hub has none");
   }
-  consumers_.start_consumer(id,
-                            {.executor = io_.get_executor(),
-                             .settings = settings_.hub,
-                             .address = *settings_.address,
-                             .writer = source_->writer(),
-                             .log = log_,
-                             .wake = std::move(wake)},
-                            options, promise);
+  std::erase_if(workers_, std::mem_fn(&Worker::finished));
+  const ConsumerDependencies dependencies{.executor = io_.get_executor(),
+                                          .settings = settings_.hub,
+                                          .address = *settings_.address,
+                                          .writer = *writer_,
+                                          .log = log_,
+                                          .wake = std::move(wake)};
+  return workers_.emplace_back(std::make_shared<Worker>(dependencies, options));
+}
+
+void Engine::close_worker(Worker& worker, const Promise& promise) {
+  worker.close(/*hands_on=*/true, promise);
+  std::erase_if(workers_, std::mem_fn(&Worker::finished));
 }
 
 void Engine::on_demand() {
-  if (source_) source_->wake_catch_up();
+  if (source_) source_->on_demand();
   step_snapshots();
 }
 
@@ -170,10 +178,12 @@ Stats Engine::stats() {
   auto why = problem();
   stats["connected"] = !why;
   // These are no reason to take the hub's sockets out of service.
-  if (!why) why = consumers_.problem();
+  for (const auto& worker : workers_) {
+    if (!why) why = worker->problem();
+  }
   if (!why) why = hub_.misfit();
   stats["error"] = why ? Stats::mapped_type(*why) : std::monostate();
-  stats["outages"] = source_ ? source_->live().outages() : 0;
+  stats["outages"] = source_ ? source_->outages() : 0;
   return stats;
 }
 

@@ -1,56 +1,55 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
-#include "groups/consumers.hpp"
+#include "bookmark/bookmark.hpp"
+#include "groups/worker.hpp"
 #include "hub/hub.hpp"
-#include "os/asio.hpp"
 #include "protocol/proxied_session.hpp"
-#include "runtime/publish_encoder.hpp"
-#include "runtime/redis_source.hpp"
+#include "runtime/page_source.hpp"
 #include "runtime/settings.hpp"
 #include "server/server.hpp"
 
 namespace fanhub {
 
-/// Everything that lives on the I/O thread, wired together. Runtime documents the calls.
+/// Wires together, and owns, everything that lives on a hub's I/O thread. Only that thread uses it.
 class Engine {
  public:
   Engine(asio::io_context& io, const Settings& settings, Hub& hub,
          const OriginPolicy& origin_policy, Log& log);
 
+  /// Fixes the hub's place in its streams. Who subscribes between this and `start` misses nothing.
   void open(const Promise& promise);
   void start();
+  /// Stops reading, ends every subscription and closes the servers. Publishing still works.
   void seal();
   /// Stops the io_context once sockets have closed and writes have been answered.
   void close();
 
   void subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec spec);
+  /// The answer is the list of ids.
   void publish(redis::Commands commands, const Promise& promise);
-  void listen(std::int64_t id, Descriptor socket, ServerConfig config);
-  void admit(std::int64_t id, std::int64_t auth_request, const std::optional<Grant>& grant);
-  void adopt(std::int64_t id, Descriptor socket, Upgrade upgrade);
-  void close_server(std::int64_t id, const Promise& promise);
-  void open_relay(std::int64_t id, ClientPolicy policy);
-  /// Throws if it is not open.
-  ProxiedSession& relay(std::int64_t id);
-  void close_relay(std::int64_t id);
-  void start_consumer(std::int64_t id, const ConsumerOptions& options, std::function<void()> wake,
-                      const Promise& promise);
-  [[nodiscard]] Consumers& consumers() { return consumers_; }
-  /// Null if the hub has no group.
-  [[nodiscard]] Bookmark* bookmark() { return source_ ? source_->bookmark() : nullptr; }
+
+  // The engine keeps each of these until it is closed. Making one throws once the hub is sealed.
+  std::shared_ptr<Server> open_server();
+  void close_server(const std::shared_ptr<Server>& server, const Promise& promise);
+  std::shared_ptr<ProxiedSession> open_session(ClientPolicy policy);
+  void close_session(const std::shared_ptr<ProxiedSession>& session);
+  /// `wake` is as in ConsumerDependencies.
+  std::shared_ptr<Worker> open_worker(const ConsumerOptions& options, std::function<void()> wake);
+  void close_worker(Worker& worker, const Promise& promise);
+
   /// As in Hub.
   void on_demand();
   [[nodiscard]] Stats stats();
   [[nodiscard]] Hub& hub() { return hub_; }
+  /// Null if the hub has no group.
+  [[nodiscard]] Bookmark* bookmark() { return bookmark_ ? &*bookmark_ : nullptr; }
 
  private:
-  Server& server(std::int64_t id);
   void step_snapshots();
   void require_unsealed() const;
   void await_end(Clock::time_point write_deadline);
@@ -61,16 +60,22 @@ class Engine {
   Hub& hub_;
   const OriginPolicy& origin_policy_;
   Log& log_;
-  std::optional<RedisSource> source_;
-  Consumers consumers_;
+  // A memory:// hub has none of these three.
+  std::unique_ptr<PageSource> source_;
+  /// For publishing, bookmarks and acknowledgements. It opens when it is first needed.
+  std::optional<redis::Connection> writer_;
+  std::optional<Bookmark> bookmark_;
+
   const Health health_{.problem = [this] { return problem(); },
                        .stats = [this] { return stats(); }};
-  Peers relayed_;
-  std::map<std::int64_t, std::shared_ptr<ProxiedSession>> relays_;
-  std::map<std::int64_t, std::shared_ptr<Server>> servers_;
+  Peers session_peers_;
+  std::set<std::shared_ptr<ProxiedSession>> sessions_;
+  std::set<std::shared_ptr<Server>> servers_;
+  std::vector<std::shared_ptr<Worker>> workers_;
   int servers_closing_ = 0;
   Timer timer_;
   bool snapshot_step_queued_ = false;
+  bool started_ = false;
   bool sealed_ = false;
 };
 

@@ -9,127 +9,82 @@ namespace {
 // The start waits for so much of the retained records. That shows whether Redis allows such reads,
 // and is all of a small stream.
 constexpr int pages_at_start = 3;
-constexpr std::size_t entries_per_page_at_start = 1000;
-
-auto failing(const Promise& promise) {
-  return [promise](const Error& error) { promise->fail(error); };
-}
 
 }  // namespace
 
-RedisSource::RedisSource(const Executor& executor, const Settings& settings,
-                         const redis::Address& address, Hub& hub, Log& log,
-                         std::function<bool()> serving)
+RedisSource::RedisSource(const Executor& executor, const redis::Address& address, Hub& hub,
+                         Log& log)
     : hub_(hub),
       live_(executor, address, hub.settings().streams, log),
-      pages_(executor, address, hub.settings().streams, log, [this] { return next_job(); }),
-      writer_(executor, address) {
-  if (settings.group) {
-    bookmark_.emplace(executor, writer_, BookmarkSettings{*settings.group, settings.abandon_after},
-                      hub, log, std::move(serving));
-  }
-}
+      pages_(executor, address, hub.settings().streams, log, [this] { return next_job(); }) {}
 
-void RedisSource::open(const Promise& promise) {
-  const auto on_pages = [this, promise](std::span<const Page> pages) {
-    for (const Page& page : pages) hub_.scanner().begin(page.stream, page.info);
-    load(0, promise);
-  };
-  live_.probe(on_pages, failing(promise));
-}
-
-void RedisSource::load(std::size_t stream, const Promise& promise) {
-  if (!bookmark_ || stream == hub_.settings().streams.size()) {
-    warm(promise);
-  } else {
-    bookmark_->load(stream, [=, this] { load(stream + 1, promise); }, failing(promise));
-  }
-}
-
-void RedisSource::warm(const Promise& promise) {
-  const HubSettings& settings = hub_.settings();
-  Tails tails;
-  for (std::size_t i = 0; settings.retain && i < settings.streams.size(); ++i) {
-    tails.emplace_back(i, stream::Tail(settings.streams[i], hub_.live_id(i),
-                                       std::numeric_limits<std::size_t>::max()));
-  }
-  warm(std::move(tails), pages_at_start, promise);
-}
-
-void RedisSource::warm(Tails tails, int pages, const Promise& promise) {
-  std::erase_if(tails, [](const auto& each) { return each.second.done(); });
-  if (tails.empty() || pages == 0) {
-    for (auto& [stream, tail] : tails) warm_in_background(stream, std::move(tail));
-    promise->succeed();
-    return;
-  }
-  redis::Request request;
-  tails.front().second.ask(request.commands, entries_per_page_at_start);
-  request.on_error = [this, tails, promise](const Error& error) mutable {
-    if (error.fault() != Fault::connection && !stream::is_temporary(error)) {
-      promise->fail(error);
-      return;
+void RedisSource::open(const Promise& promise, std::function<void()> on_open) {
+  opening_ = promise;
+  on_open_ = std::move(on_open);
+  const auto on_pages = [this](std::span<const Page> pages) {
+    for (const Page& page : pages) {
+      hub_.scanner().begin(page.stream, page.info);
+      if (hub_.settings().retain && page.info.last) warm(page.stream);
     }
-    tails.front().second.fail(error);
-    warm(std::move(tails), 0, promise);
+    if (!hub_.snapshots().warming()) finish_opening();
   };
-  request.on_replies = [=, this, tails = std::move(tails)](redis::ReplyReader replies) mutable {
-    auto& [stream, tail] = tails.front();
-    if (!hub_.snapshots().warm(stream, tail.read(replies, /*unhurried=*/true))) tails.clear();
-    warm(std::move(tails), pages - 1, promise);
+  live_.probe(on_pages, [promise](const Error& error) { promise->fail(error); });
+}
+
+void RedisSource::warm(std::size_t stream) {
+  const auto on_entries = [this, stream](std::span<const Entry> entries) {
+    if (++pages_warmed_ == pages_at_start) finish_opening();
+    return hub_.snapshots().warm(stream, entries);
   };
-  writer_.send(std::move(request));
+  const auto on_done = [this] {
+    hub_.snapshots().end_warming();
+    if (!hub_.snapshots().warming()) finish_opening();
+  };
+  const auto on_failure = [this](const Error& error) {
+    if (error.fault() == Fault::connection || stream::is_temporary(error)) {
+      finish_opening();
+    } else if (opening_) {
+      opening_->fail(error);
+      stop();
+    }
+  };
+  hub_.snapshots().begin_warming();
+  pages_.add({.tail = {hub_.settings().streams[stream], hub_.live_id(stream),
+                       std::numeric_limits<std::size_t>::max()},
+              .on_entries = on_entries,
+              .on_done = on_done,
+              .on_failure = on_failure});
 }
 
-void RedisSource::warm_in_background(std::size_t stream, stream::Tail tail) {
-  Snapshots& snapshots = hub_.snapshots();
-  snapshots.begin_warming();
-  pages_.add({.tail = std::move(tail),
-              .on_entries = [&, stream](auto entries) { return snapshots.warm(stream, entries); },
-              .on_done = [&] { snapshots.end_warming(); }});
+void RedisSource::finish_opening() {
+  if (std::exchange(opening_, nullptr)) std::exchange(on_open_, nullptr)();
 }
 
-std::optional<std::string> RedisSource::problem() {
-  if (auto outage = live_.outage()) return outage;
-  if (const auto why = pages_.problem()) return "cannot load the retained records: " + *why;
-  return hub_.scanner().problem();
-}
-
-void RedisSource::start(std::function<bool()> working) {
-  started_ = true;
-  const auto skims = [this, working = std::move(working)] {
-    return !hub_.has_subscribers() && !hub_.settings().retain && working();
+void RedisSource::start(std::function<bool()> may_skim) {
+  const auto on_page = [this, may_skim](const Page& page) {
+    if (may_skim()) {
+      hub_.scanner().skim(page);
+    } else {
+      hub_.scanner().read_live(page);
+    }
   };
   live_.start({.position = [this](std::size_t stream) { return hub_.live_id(stream); },
                .continues = [this](const Page& page) { return hub_.scanner().continues(page); },
-               .on_page =
-                   [this, skims](const Page& page) {
-                     if (skims()) {
-                       hub_.scanner().skim(page);
-                     } else {
-                       hub_.scanner().read_live(page);
-                     }
-                   },
-               .skims = skims});
-  if (bookmark_) bookmark_->start();
+               .on_page = on_page,
+               .skims = std::move(may_skim)});
 }
 
-void RedisSource::stop_reading() {
+void RedisSource::stop() {
   live_.close();
   pages_.close();
-  if (bookmark_) bookmark_->stop();
+  opening_ = nullptr;
+  on_open_ = nullptr;
 }
 
-void RedisSource::finish() {
-  if (!started_) {
-    writer_.close();
-  } else if (bookmark_) {
-    bookmark_->save();
-  }
-}
-
-void RedisSource::follow(std::shared_ptr<Mailbox> mailbox, SubscriptionSpec& spec) {
-  if (bookmark_) bookmark_->follow(std::move(mailbox), spec);
+std::optional<std::string> RedisSource::problem() const {
+  if (auto outage = live_.outage()) return outage;
+  if (const auto why = pages_.problem()) return "cannot load the retained records: " + *why;
+  return hub_.scanner().problem();
 }
 
 std::optional<stream::PageReader::Job> RedisSource::next_job() {

@@ -1,105 +1,106 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include <atomic>
+#include <boost/asio/post.hpp>
 #include <memory>
-#include <string>
+#include <mutex>
 #include <string_view>
 
-#include "groups/consumer_options.hpp"
 #include "hub/inbox.hpp"
 #include "hub/mailbox.hpp"
-#include "os/descriptor.hpp"
-#include "runtime/publish_encoder.hpp"
-#include "runtime/settings.hpp"
-#include "server/server_config.hpp"
-#include "server/ws/upgrade.hpp"
-#include "sync/future.hpp"
-#include "sync/log.hpp"
+#include "runtime/engine.hpp"
 
 namespace fanhub {
 
-class Bookmark;
-class Consumers;
-
-/// A hub's I/O thread, and the one entrance to it. Every call is thread-safe, returns without
-/// waiting, and takes effect in the order of the calls.
+/// A hub's I/O thread, and the one entrance to its Engine. Every call is thread-safe, returns
+/// without waiting, and takes effect in the order of the calls. The thread keeps this alive until
+/// `close` has ended it.
 class Runtime {
  public:
+  /// Starts the thread. It is closed, without waiting, when the last copy of the result has gone.
+  static std::shared_ptr<Runtime> launch(Settings settings, std::shared_ptr<Log> log);
+  /// Only for `launch`.
   Runtime(Settings settings, std::shared_ptr<Log> log);
-  Runtime(const Runtime&) = delete;
-  Runtime& operator=(const Runtime&) = delete;
-  /// Closes, without waiting for the thread.
-  ~Runtime();
 
-  /// Fixes the hub's place in its streams. Who subscribes between this and `start` misses nothing.
-  FuturePtr open();
-  FuturePtr start();
-  /// Stops reading, ends every subscription and closes the servers. Publishing still works.
-  FuturePtr seal();
+  /// Has the thread call `task(engine)`. Once the thread has ended, the task is dropped.
+  template <class Task>
+  void post(Task task) {
+    fork_guard_.require_same_process();
+    const std::scoped_lock lock(mutex_);
+    if (!loop_) return;
+    asio::post(loop_->io,
+               [&engine = loop_->engine, task = std::move(task)]() mutable { task(engine); });
+  }
+
+  /// For `task(engine, promise)`, which answers now or later, or throws an Error.
+  template <class Task>
+  FuturePtr begin(Task task) {
+    fork_guard_.require_same_process();
+    FuturePtr answer = make_fork_safe<Future>();
+    post([task = std::move(task), promise = promise_of(answer, failure_)](Engine& engine) mutable {
+      try {
+        std::invoke(task, engine, promise);
+      } catch (const Error& error) {
+        promise->fail(error);
+      }
+    });
+    return answer;
+  }
+
+  /// For `task(engine)`, which returns the answer.
+  template <class Task>
+  FuturePtr ask(Task task) {
+    return begin([task = std::move(task)](Engine& engine, const Promise& promise) mutable {
+      answer_with(promise, task, engine);
+    });
+  }
+
   void close();
   /// Answered when everything has been released and the thread is ending.
-  [[nodiscard]] FuturePtr stopped() const;
+  [[nodiscard]] FuturePtr stopped() const { return stopped_; }
   /// Throws the cause if an exception has ended the thread. Every answer then fails with it too.
   void throw_if_failed() const;
 
   FuturePtr subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec spec);
-  /// Answered once the mailbox has been given its snapshot.
-  FuturePtr await_snapshot(const std::shared_ptr<Mailbox>& mailbox);
-  FuturePtr unsubscribe(const std::shared_ptr<Mailbox>& mailbox);
-  /// The answer is whether there was such a subscription.
-  FuturePtr unsubscribe(std::string name);
   /// The answer is a position's text.
   FuturePtr position(const std::shared_ptr<Mailbox>& mailbox);
   [[nodiscard]] std::size_t count_subscribers(std::string_view topic,
                                               std::string_view sender) const;
-
-  /// The answer is the list of ids.
-  FuturePtr publish(redis::Commands commands);
   /// The caller should first wait for room in `inbox()`.
   void dispatch(const LocalBatch& local_batch);
-  [[nodiscard]] std::shared_ptr<Inbox> inbox() const;
-  /// Answered when every earlier call has taken effect.
-  FuturePtr sync();
 
-  /// Serves a listening socket. `id` is the caller's name for the server.
-  FuturePtr listen(std::int64_t id, Descriptor socket, ServerConfig config);
-  /// Answers one of the site's auth requests. With no grant, the request is refused.
-  void admit(std::int64_t id, std::int64_t auth_request, std::optional<Grant> grant);
-  FuturePtr close_server(std::int64_t id);
-  /// Takes over a socket whose handshake another server has read. The answer comes once it is
-  /// subscribed. `server` names the sockets that `close_server` closes together.
-  FuturePtr adopt(std::int64_t server, Descriptor socket, Upgrade upgrade);
-  /// Acts on an adopted socket. If that has gone, the answer is an error.
-  FuturePtr control(const std::shared_ptr<AppChannel>& app_channel,
-                    std::function<void(AppControls&, const Promise&)> action);
-  /// As in ProxiedSession. `id` is the caller's name for it.
-  FuturePtr open_relay(std::int64_t id, ClientPolicy policy);
-  FuturePtr tell_relay(std::int64_t id, Message message);
-  FuturePtr pull_relay(std::int64_t id);
-  void close_relay(std::int64_t id);
-  /// As in OriginPolicy.
-  [[nodiscard]] std::optional<std::string> check_origin(std::string_view origin,
-                                                        std::string_view host) const;
-
-  /// Starts a worker or a pipe, and is answered once its group exists. `id` is the caller's name.
-  FuturePtr start_consumer(std::int64_t id, ConsumerOptions options);
-  FuturePtr stop_reading(std::int64_t id);
-  /// As Consumers::dismiss.
-  FuturePtr stop_consumer(std::int64_t id);
-  FuturePtr consumer_stats(std::int64_t id);
-  /// Acts on the workers and pipes.
-  FuturePtr with_consumers(std::function<void(Consumers&, const Promise&)> action);
-  /// Acts on the bookmark. If the hub has no group, the answer comes with nothing done.
-  FuturePtr with_bookmark(std::function<void(Bookmark&, const Promise&)> action);
-
-  FuturePtr stats();
-
-  [[nodiscard]] const Settings& settings() const;
+  /// A reference that does not keep it open.
+  [[nodiscard]] std::shared_ptr<Runtime> share() const { return self_.lock(); }
+  [[nodiscard]] std::shared_ptr<Inbox> inbox() const { return inbox_; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] const OriginPolicy& origin_policy() const { return origin_policy_; }
 
  private:
-  struct Shared;
-  std::shared_ptr<Shared> shared_;
+  /// What holds descriptors. The thread releases it as it ends.
+  struct Loop {
+    explicit Loop(Runtime& runtime)
+        : engine(io, runtime.settings_, runtime.hub_, runtime.origin_policy_, *runtime.log_) {}
+
+    asio::io_context io{1};
+    Engine engine;
+  };
+
+  void run();
+
+  std::weak_ptr<Runtime> self_;
+  ForkGuard fork_guard_;
+  const Settings settings_;
+  const std::shared_ptr<Log> log_;
+  const OriginPolicy origin_policy_;
+  Hub hub_;
+  const std::shared_ptr<Inbox> inbox_ = make_fork_safe<Inbox>();
+  const FuturePtr stopped_ = make_fork_safe<Future>();
+  /// It fails if an exception ends the thread, and then `failed_` is set.
+  const FuturePtr failure_ = make_fork_safe<Future>();
+  std::atomic<bool> failed_ = false;
+  std::mutex mutex_;
+  std::unique_ptr<Loop> loop_;
+  std::once_flag closing_;
 };
 
 }  // namespace fanhub

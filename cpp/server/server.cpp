@@ -29,6 +29,7 @@ Server::Server(const Executor& executor, Hub& hub, const OriginPolicy& origin_po
       posting_(executor) {}
 
 void Server::listen(Descriptor socket, ServerConfig config) {
+  if (peers_.closing()) throw Error(Fault::closed, "the server is closed");
   config_ = std::move(config);
   if (config_.auth_requests) pending_auth_.emplace(config_.auth_requests);
   acceptor_.assign(any_protocol(), socket.release());
@@ -38,6 +39,7 @@ void Server::listen(Descriptor socket, ServerConfig config) {
 }
 
 void Server::adopt(Descriptor socket, Upgrade upgrade) {
+  if (peers_.closing()) throw Error(Fault::closed, "the server is closed");
   start_websocket({wrap(socket.release()), nullptr}, std::move(upgrade), hub_, health_, peers_);
 }
 

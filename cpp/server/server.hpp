@@ -20,6 +20,8 @@ namespace fanhub {
 /// Connections that close together: those of a listening socket, or adopted ones.
 class Server : public std::enable_shared_from_this<Server> {
  public:
+  static constexpr const char* noun = "server";
+
   Server(const Executor& executor, Hub& hub, const OriginPolicy& origin_policy,
          const Health& health, Timeouts timeouts, Log& log);
 

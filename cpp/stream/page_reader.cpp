@@ -111,6 +111,8 @@ void PageReader::ask_tail() {
   };
   request.on_error = [this, place, &job](const Error& error) {
     if (closed_) return;
+    job.on_failure(error);
+    if (closed_) return;
     job.tail.fail(error);
     ++job.failures;
     job.problem = error.what();

@@ -36,6 +36,8 @@ class PageReader {
     /// Returns whether it wants more.
     std::function<bool(std::span<const Entry>)> on_entries;
     std::function<void()> on_done;
+    /// The page will be asked for again.
+    std::function<void(const Error& error)> on_failure;
     int failures = 0;
     std::string problem{};
   };

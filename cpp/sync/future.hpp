@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -42,5 +43,16 @@ using FuturePtr = std::shared_ptr<Future>;
 using Promise = std::shared_ptr<Future>;
 /// If `cause` has failed by then, the future fails with the same error.
 Promise promise_of(const std::shared_ptr<Future>& future, std::shared_ptr<Future> cause = {});
+
+/// Keeps the promise with what the call returns, if anything.
+template <class Call, class... Arguments>
+void answer_with(const Promise& promise, Call& call, Arguments&... arguments) {
+  if constexpr (std::is_void_v<std::invoke_result_t<Call&, Arguments&...>>) {
+    std::invoke(call, arguments...);
+    promise->succeed();
+  } else {
+    promise->succeed(std::invoke(call, arguments...));
+  }
+}
 
 }  // namespace fanhub

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "fuzz/fuzz.hpp"
+#include "position/since.hpp"
 
 using namespace fanhub;
 

@@ -25,7 +25,10 @@ async def soak(options, world, service):
     viewers = []
     for route in chance.choices(["ws", "sse", "data"], [7, 2, 1], k=options.sockets):
         topics = chance.sample(list(world.last), 1 if route == "data" else chance.choice([1, 1, 3]))
-        viewers.append(Viewer(service.port, route, topics, tally))
+        choices = [{}, {}, {"snapshot": True}, {"latest": f"field{len(viewers)}"}]
+        if route != "data" and chance.random() < 0.02:
+            topics = chance.sample(list(world.last), min(len(world.last), 50))
+        viewers.append(Viewer(service.port, route, topics, tally, chance.choice(choices)))
     end, scale = time.monotonic() + options.seconds, options.seconds / 20
     work = asyncio.gather(
         asyncio.to_thread(world.run, end, options.seconds / 25),

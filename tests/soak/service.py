@@ -15,7 +15,9 @@ from soak.checking import Checker
 
 logging.getLogger("fanhub").setLevel(logging.CRITICAL)
 url, port, state = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
-hub = fanhub.Hub(url, types={"Number": int, "Previous": int}, max_buffer=1 << 16, group="places")
+hub = fanhub.Hub(
+    url, types={"Number": int, "Previous": int}, max_buffer=1 << 16, group="places", retain=True
+)
 if state.exists():
     checkers, stored, counts = pickle.loads(state.read_bytes())
     state.unlink()

@@ -20,8 +20,9 @@ def frame(opcode, payload):
 class Viewer(asyncio.Protocol):
     """One client of one route, through all of its connections."""
 
-    def __init__(self, port, route, topics, tally):
-        self.port, self.route, self.topics = port, route, topics
+    def __init__(self, port, route, topics, tally, options=None):
+        """`options` are for `/ws`, and may have `snapshot` or `latest`."""
+        self.port, self.route, self.topics, self.options = port, route, topics, options or {}
         self.checker = Checker(tally)
         self.position = self.transport = None
 
@@ -76,6 +77,11 @@ class Viewer(asyncio.Protocol):
             self._in_body = True
             if self.route == "ws":
                 request = {"op": "subscribe", "topics": self.topics, "since": self.position}
+                request |= {"latest": self.options.get("latest")}
+                if self.options.get("snapshot"):
+                    # It starts afresh each time, as a dashboard does.
+                    self.checker.last.clear()
+                    request |= {"since": None, "snapshot": True}
                 self.transport.write(frame(1, json.dumps(request).encode().ljust(126)))
         if self.route == "sse":
             *blocks, self._input = self._input.split(b"\n\n")
@@ -109,8 +115,11 @@ class Viewer(asyncio.Protocol):
             self._on_record(json.loads(payload))
         else:
             message = json.loads(payload)
-            self.position = message.get("pos", self.position)
+            self.position = message.get("pos") or self.position
             if message["op"] == "event":
+                if self.options.get("latest"):
+                    # It may skip records, and resuming may repeat them. Only its last is checked.
+                    self.checker.last.pop(message["topic"], None)
                 self._on_record(message["data"])
             elif message["op"] == "gap":
                 self.checker.gap()

@@ -18,7 +18,7 @@ using Headers = std::vector<std::pair<std::string, std::string>>;
 
 /// A WebSocket handshake that has been read and allowed, and is still to be answered.
 struct Upgrade {
-  /// Sec-WebSocket-TopicKey and Sec-WebSocket-Version.
+  /// Sec-WebSocket-Key and Sec-WebSocket-Version.
   std::string key;
   std::string version;
   /// The client's Sec-WebSocket-Extensions, if it may have compression.

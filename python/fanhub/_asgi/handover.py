@@ -29,13 +29,15 @@ class _Adopted:
     engine: HubEngine
     connections: set[Any] = dataclasses.field(compare=False)
 
-    @property
-    def token(self) -> int:
-        # Negative, so that it is no native server's.
-        return -id(self.connections)
+    def server(self) -> _core.Server:
+        self.connections.add(self)
+        if id(self.connections) not in self.engine.adopted:
+            self.engine.adopted[id(self.connections)] = _core.Server(self.engine.core)
+        return self.engine.adopted[id(self.connections)]
 
     def shutdown(self) -> None:
-        self.engine.core.close_server(self.token)
+        if server := self.engine.adopted.pop(id(self.connections), None):
+            server.close()
         self.connections.discard(self)
 
     def retire(self, within: float) -> None:
@@ -154,12 +156,9 @@ class Handover:
             self.taken = True
             return
 
-        group = _Adopted(engine, self._connections)
-        self._connections.add(group)
         adopted_socket = None if serving.detach else _core.AdoptedSocket(engine.core)
         adopted = _core.adopt(
-            engine.core,
-            group.token,
+            _Adopted(engine, self._connections).server(),
             self._transport.get_extra_info("socket").fileno(),
             serving.purpose,
             key=self._headers.get(b"sec-websocket-key", b""),

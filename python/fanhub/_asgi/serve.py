@@ -2,11 +2,17 @@
 
 import logging
 
+from fanhub import _core
 from fanhub._asgi.handover import EXTENSION, Handover
 from fanhub._asgi.sender import Sender
 from fanhub._asgi.socket import ServeOptions, WebSocket, is_accepted, receive_messages, unless_gone
+from fanhub._options import checks
+from fanhub._options.subscription import Topics, allowed_by
+from fanhub._options.times import Expires, deadline_of
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.logs import log
+from fanhub._runtime.waiting import run_async
+from fanhub._subscribe.lifecycle import HubLifecycle
 
 _ADVICE = (
     "WebSockets are being fed through ASGI sends. For the native core's speed, run "
@@ -15,9 +21,45 @@ _ADVICE = (
 )
 
 
-async def serve(engine: HubEngine, websocket: WebSocket, serving: ServeOptions) -> None:
+async def serve_topics(
+    life: HubLifecycle, websocket: WebSocket, serving: ServeOptions, name: str | None
+) -> None:
+    _check_socket(websocket)
+    engine = life.running or await run_async(life.start())
+    life.withdraw_named(name)
+    await _serve(engine, websocket, serving)
+
+
+async def serve_protocol(
+    life: HubLifecycle,
+    websocket: WebSocket,
+    allow: Topics,
+    limits: _core.Limits,
+    subprotocol: str | None,
+    expires: Expires,
+    detach: bool,
+) -> None:
+    _check_socket(websocket)
+    allowed = allowed_by(life.settings, allow)
+    if allowed is None:
+        await _refuse(websocket, "no topic is allowed")
+        return
+    first = next(iter(websocket.scope.get("subprotocols", [])), "")
+    if subprotocol is None and first.lower() == "bearer":
+        subprotocol = first
+    purpose = _core.ClientPolicy(allowed, limits)
+    serving = ServeOptions(purpose, subprotocol, deadline_of(expires), None, None, detach)
+    await _serve(life.running or await run_async(life.start()), websocket, serving)
+
+
+def _check_socket(websocket: WebSocket) -> None:
+    if not hasattr(websocket, "application_state"):
+        raise checks.wrong_type("the first argument", "a WebSocket", websocket)
+
+
+async def _serve(engine: HubEngine, websocket: WebSocket, serving: ServeOptions) -> None:
     if refusal := _refusal(engine, websocket, serving):
-        await refuse(websocket, refusal)
+        await _refuse(websocket, refusal)
         return
 
     handover: Handover | None = (websocket.scope.get("extensions") or {}).get(EXTENSION)
@@ -36,7 +78,7 @@ async def serve(engine: HubEngine, websocket: WebSocket, serving: ServeOptions) 
             await receive_messages(websocket, serving.on_message)
 
 
-async def refuse(websocket: WebSocket, reason: str) -> None:
+async def _refuse(websocket: WebSocket, reason: str) -> None:
     # Before the socket is accepted, the server turns this into a 403.
     with unless_gone():
         await websocket.close(1008, reason)

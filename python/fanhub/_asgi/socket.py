@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import datetime
 import inspect
 import re
 import time
@@ -12,15 +11,11 @@ from typing import Any, Protocol, TypeAlias
 from fanhub import _core
 from fanhub._errors import Gap, InvalidValueError
 from fanhub._options import checks
-from fanhub._options.subscription import unix_time
 from fanhub._runtime.callbacks import describe, error_of
 from fanhub._runtime.waiting import FOREVER
 
 Message: TypeAlias = MutableMapping[str, Any]
-Expires: TypeAlias = datetime.datetime | datetime.timedelta | float | None
 
-# About three years. A smaller number is no plausible Unix time, nor a larger one a lifetime.
-_LONGEST_LIFETIME = 1e8
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
@@ -62,24 +57,6 @@ class ServeOptions:
 
     def seconds_left(self) -> float | None:
         return None if self.deadline == FOREVER else self.deadline - time.monotonic()
-
-
-def deadline_of(expires: Expires) -> float:
-    if expires is None:
-        return FOREVER
-    if isinstance(expires, datetime.datetime):
-        seconds = unix_time("expires", expires).total_seconds() - time.time()
-    elif isinstance(expires, datetime.timedelta):
-        seconds = expires.total_seconds()
-    elif isinstance(expires, str | bytes):
-        raise checks.wrong_type("expires", "a datetime, a timedelta or a number", expires)
-    else:
-        seconds = checks.seconds("expires", expires)
-        if 1000 * _LONGEST_LIFETIME <= seconds < FOREVER:
-            raise InvalidValueError("expires is in seconds, and this looks like milliseconds")
-        if seconds >= _LONGEST_LIFETIME:
-            seconds -= time.time()
-    return time.monotonic() + min(seconds, _LONGEST_LIFETIME)
 
 
 async def call(function: Callable[[Any], object], argument: object) -> None:

@@ -8,7 +8,7 @@ from fanhub import _core
 from fanhub._asgi.socket import ServeOptions, call
 from fanhub._errors import ClosedError
 from fanhub._runtime.hub_engine import HubEngine
-from fanhub._runtime.waiting import result_of, run_async, tokens, watch
+from fanhub._runtime.waiting import result_of, run_async, watch
 
 CloseFrame: TypeAlias = tuple[int, str]
 
@@ -63,24 +63,23 @@ class _RecordSource:
 
 
 class _ProtocolSource:
-    def __init__(self, engine: HubEngine, serving: _core.ClientPolicy) -> None:
-        self._core = engine.core
-        self._serving = serving
-        self._token = next(tokens)
+    def __init__(self, engine: HubEngine, policy: _core.ClientPolicy) -> None:
+        self._session = _core.ProxiedSession(engine.core)
+        self._policy = policy
 
     async def open(self) -> None:
-        await run_async(result_of(self._core.open_relay(self._token, self._serving)))
+        await run_async(result_of(self._session.open(self._policy)))
 
     async def on_message(self, message: str | bytes) -> None:
         with contextlib.suppress(ClosedError):
-            await run_async(result_of(self._core.tell_relay(self._token, message)))
+            await run_async(result_of(self._session.receive(message)))
 
     async def next(self) -> Iterable[str] | CloseFrame:
         try:
-            event = await run_async(result_of(self._core.pull_relay(self._token)))
+            event = await run_async(result_of(self._session.pull()))
         except ClosedError:
             return _SHUTDOWN
         return event if isinstance(event, list) else (event["code"], event["reason"])
 
     def close(self) -> None:
-        self._core.close_relay(self._token)
+        self._session.close()

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from fanhub._bus import settings
-from fanhub._bus.lifecycle import Lifecycle
+from fanhub._bus.engine import BusEngine
 from fanhub._bus.replies import AsyncReply, Callbacks, Expectation, Listener, Reply
 from fanhub._bus.settings import Payload, RequestId
 from fanhub._errors import Error, InvalidValueError
 from fanhub._options import checks
-from fanhub._runtime.starting import Starting
+from fanhub._runtime.lifecycle import ConnectedLifecycle, Starting
 from fanhub._runtime.waiting import Steps, result_of, run, run_async
 
 __all__ = ["AsyncReply", "Bus", "Reply"]
@@ -69,12 +69,13 @@ class Bus(Starting):
         if trust_flag and address is None:
             raise InvalidValueError("trust_flag needs `redis`, where the flags are")
         self._binary = bool(binary)
-        self._life: Lifecycle = Lifecycle(checked, address)
+        self._name = f"{checked.name} {checked.root or '/'}"
+        self._life: ConnectedLifecycle[BusEngine] = ConnectedLifecycle(
+            "the bus", lambda: BusEngine(checked, address)
+        )
 
     def __repr__(self) -> str:
-        life = self._life
-        state = "closed" if life.closed else "running" if life.running else "not started"
-        return f"<fanhub.Bus {life.settings.name} {life.settings.root or '/'} ({state})>"
+        return f"<fanhub.Bus {self._name} ({self._life.state})>"
 
     def start(self) -> Self:
         """Returns once there is a session. Later outages are ridden out.
@@ -197,8 +198,5 @@ class Bus(Starting):
 
     def _stats(self) -> Steps[dict[str, Any]]:
         engine = yield from self._life.start()
-        mine = {"discarded": engine.discarded, "handler_errors": engine.handler_errors}
+        mine = {"discarded": engine.discarded, "handler_errors": engine.runner.errors}
         return engine.core.stats() | mine
-
-    def _close(self, *, blocking: bool) -> Steps[None]:
-        return self._life.close()

@@ -1,22 +1,21 @@
-"""A started bus's machinery. Threads hold this and never the Bus, which can therefore be
-collected, and close this when it is."""
+"""A started bus's machinery."""
 
 import asyncio
 import contextlib
-import dataclasses
-import inspect
+import contextvars
 import logging
-import os
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from concurrent.futures import Future
 
 from fanhub import _core
-from fanhub._runtime import sigterm
-from fanhub._runtime.callbacks import error_of, is_interrupt
-from fanhub._runtime.logs import Logs
-from fanhub._runtime.threads import OwnLoop, Pool
-from fanhub._runtime.waiting import Steps, run, running_loop
+from fanhub._errors import ClosedError
+from fanhub._runtime import shutdown, sigterm
+from fanhub._runtime.callbacks import Outcome
+from fanhub._runtime.lifecycle import ConnectedEngine
+from fanhub._runtime.runner import Runner
+from fanhub._runtime.waiting import Steps, result_of
 
 # On close, callbacks have this long to return.
 _GRACE_SECONDS = 1.0
@@ -24,35 +23,28 @@ _GRACE_SECONDS = 1.0
 _STOP_SECONDS = 5.0
 
 
-@dataclasses.dataclass(eq=False, slots=True)
-class _Awaited:
-    result: Awaitable[object]
-    owner: object
+_calling: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_bus_call", default=None)
 
 
-class BusEngine:
+class BusEngine(ConnectedEngine):
     def __init__(self, settings: _core.bus.Settings, redis: _core.redis.Address | None) -> None:
-        self.logs = Logs()
+        super().__init__()
         self.core = _core.bus.Bus(settings, redis, self.logs.core)
-        self.pool = Pool(self.logs)
-        self.handler_errors = 0
+        self.runner = Runner(self.logs)
         self.discarded = 0
-        self.closed = False
         self.work: dict[object, object] = {}
-        """Keeps replies and coroutines until their callbacks return, each with the id of the
-        thread, or the task, that runs it."""
+        """Keeps replies and calls until their callbacks return. A reply has the id of the thread
+        that runs its callbacks, and a call has the bus, which must not be collected meanwhile."""
         self._closing = False
         self._work_done = _core.Future()
-        self._pid = os.getpid()
-        self._own_loop: OwnLoop | None = None
-        self._on_own_loop: set[object] = set()
-        self._own_loop_lock = threading.RLock()
-        self._forward_logs()
+        sigterm.protect(shutdown.buses, self)
 
-    @property
-    def inherited(self) -> bool:
-        """Whether this is a forked child, which may do nothing with the engine."""
-        return self._pid != os.getpid()
+    def open(self) -> Steps[None]:
+        return result_of(self.core.open())
+
+    def raise_if_failed(self) -> None:
+        if self._closing:
+            raise ClosedError("the bus is closed")
 
     def release(self, work: object) -> None:
         self.work.pop(work, None)
@@ -68,30 +60,39 @@ class BusEngine:
     ) -> None:
         """Runs a user's callback here, and on `loop` whatever it returns to be awaited. Until that
         is done, `owner` is kept from being collected."""
+        call = object()
+
+        def end(done: Future[Outcome]) -> None:
+            if done.cancelled():
+                self.runner.errors += 1
+                self.logs.write(logging.WARNING, "cancelled", "a listener's callback was cancelled")
+            elif (error := done.result().error) is not None:
+                self.runner.report("a listener's callback", error)
+            self.release(call)
+
+        token = _calling.set(call)
         try:
-            result = callback(*args)
-            if inspect.isawaitable(result):
-                self._await_on(loop, _Awaited(result, owner))
-        except BaseException as error:
-            if is_interrupt(error):
-                raise
-            self._report(error)
+            done = self.runner.call(loop, callback, *args)
+        finally:
+            _calling.reset(token)
+        self.work[call] = owner
+        done.add_done_callback(end)
 
     def discard(self, request_id: str) -> None:
         self.discarded += 1
         line = f"the reply to {request_id!r} was dropped, since its listener had left"
         self.logs.write(logging.WARNING, "discarded", line)
 
-    def close(self) -> Steps[None]:
+    def close(self, *, blocking: bool) -> Steps[None]:
         if self.inherited:
             return
         self._closing = True
         try:
             yield self.core.close(), time.monotonic() + _STOP_SECONDS
             # A callback that closes the bus cannot be waited for.
-            here = {threading.get_ident(), running_loop() and asyncio.current_task()} - {None}
-            for work in [work for work, runner in self.work.copy().items() if runner in here]:
-                self.release(work)
+            for work, runner in self.work.copy().items():
+                if runner == threading.get_ident() or work is _calling.get():
+                    self.release(work)
             if self.work:
                 yield self._work_done, time.monotonic() + _GRACE_SECONDS
         except BaseException:
@@ -103,54 +104,5 @@ class BusEngine:
             raise
         self.closed = True
         sigterm.release(self)
-        self.pool.close()
-        self._leave_own_loop(None)
+        self.runner.close(cancel=False)
         self.logs.forward()
-
-    def close_unattended(self) -> None:
-        """For a bus that is collected, open at exit, or whose closing was interrupted."""
-        run(self.close())
-
-    def _await_on(self, loop: asyncio.AbstractEventLoop | None, work: _Awaited) -> None:
-        async def finish() -> None:
-            self.work[work] = asyncio.current_task()
-            if (error := await error_of(work.result)) is not None:
-                self._report(error)
-
-        if loop is None or loop.is_closed():
-            with self._own_loop_lock:
-                self._own_loop = self._own_loop or OwnLoop(self.logs)
-                self._on_own_loop.add(work)
-                loop = self._own_loop.loop
-        self.work[work] = None
-        try:
-            future = asyncio.run_coroutine_threadsafe(finish(), loop)
-        except RuntimeError:  # The loop has just closed.
-            self.release(work)
-            raise
-        future.add_done_callback(lambda _: self._end(work, cancelled=future.cancelled()))
-
-    def _end(self, work: _Awaited, *, cancelled: bool) -> None:
-        if cancelled:
-            self.handler_errors += 1
-            self.logs.write(logging.WARNING, "cancelled", "a listener's callback was cancelled")
-            if inspect.iscoroutine(work.result):
-                work.result.close()  # It may never have begun.
-        self.release(work)
-        self._leave_own_loop(work)
-
-    def _leave_own_loop(self, work: object) -> None:
-        """Like a thread of the pool, the loop outlives the bus until its callbacks return."""
-        with self._own_loop_lock:
-            self._on_own_loop.discard(work)
-            if self.closed and self._own_loop and not self._on_own_loop:
-                self._own_loop.close()
-                self._own_loop = None
-
-    def _report(self, error: BaseException) -> None:
-        self.handler_errors += 1
-        self.logs.write(logging.ERROR, "handler", "a listener's callback raised", error)
-
-    def _forward_logs(self) -> None:
-        self.logs.forward()
-        self.pool.when_ready(self.logs.core, self._forward_logs)

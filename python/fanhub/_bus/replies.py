@@ -64,7 +64,7 @@ class Listener:
         else:
             self.engine.core.cancel(self.pending)
             self.engine.work[self] = None
-            self.engine.pool.when_ready(self.pending.ending, self._report_loss)
+            self.engine.runner.pool.when_ready(self.pending.ending, self._report_loss)
 
     def _report_loss(self) -> None:
         if isinstance(self.ending(), str | bytes):
@@ -160,7 +160,7 @@ class Reply(concurrent.futures.Future[Any]):
 
     def _leave_to_pool(self) -> None:
         engine = self._listener.engine
-        self._token = engine.pool.when_ready(self._listener.pending.ending, self._settle)
+        self._token = engine.runner.pool.when_ready(self._listener.pending.ending, self._settle)
         if engine.closed:
             self._settle()
 
@@ -171,7 +171,7 @@ class Reply(concurrent.futures.Future[Any]):
             return None
         deadline = FOREVER if timeout is None else time.monotonic() + timeout
         try:
-            listener.engine.pool.forget(listener.pending.ending, self._token)
+            listener.engine.runner.pool.forget(listener.pending.ending, self._token)
             run(listener.end(deadline))
             if not listener.ended():
                 return 0

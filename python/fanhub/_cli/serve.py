@@ -15,7 +15,7 @@ from fanhub._cli.workers import supervise
 from fanhub._runtime.waiting import run
 from fanhub._server.binding import bind, url_of
 from fanhub._server.config import make_config
-from fanhub._server.server import WorkerSocket
+from fanhub._server.server import WorkerSocket, listen_at
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _CONFIG = inspect.signature(make_config).parameters
@@ -67,7 +67,14 @@ def serve(host: str, port: int, workers: int, **options: Any) -> None:
 
         def work(worker: int, on_ready: Callable[[], None]) -> None:
             with hub:
-                run(hub._listen_at(config, WorkerSocket(sockets[worker], shared_metrics, worker)))
+                run(
+                    listen_at(
+                        hub,
+                        hub._life,
+                        config,
+                        WorkerSocket(sockets[worker], shared_metrics, worker),
+                    )
+                )
                 on_ready()
                 hub.run()
             raise click.ClickException("the hub has stopped")

@@ -18,7 +18,7 @@ from fanhub._core import tables
 from fanhub._demo.devices import DEVICES, Devices
 from fanhub._errors import ConnectError, Error, ForkError
 from fanhub._hub import Hub
-from fanhub._options.subscription import ALL
+from fanhub._options.subscription import ALL, make_spec
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.kernel import Origin
 from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, run_async
@@ -53,7 +53,7 @@ def run_demo(port: int, say: Callable[[str], None]) -> None:
         hub.run()
 
 
-class _Plant:
+class _Simulator:
     """The devices' thread. It holds the engine and never the hub. Redis is its child, since a
     child's death signal comes when the thread that started it ends."""
 
@@ -88,6 +88,11 @@ class _Plant:
             window, mailbox = self.recorder
             while window.drain(mailbox)[1]:
                 mailbox.take_gap()
+
+    def recorded(self, engine: HubEngine) -> Steps[tables.Window | None]:
+        yield engine.core.sync(), FOREVER
+        self.record()
+        return self.recorder[0] if self.recorder else None
 
     def _run(self) -> None:
         try:
@@ -129,47 +134,43 @@ class _Plant:
 
 
 class _DemoHub(Hub):
-    def __init__(self, plant: _Plant) -> None:
-        super().__init__(plant.url, stream=_STREAM, retain="Name", maxlen=_KEPT_ENTRIES)
-        self.url = plant.url
-        self._plant = plant
-        weakref.finalize(self, _stop, plant).atexit = False
-
-    def _past(self, engine: HubEngine) -> Steps[tables.Window | None]:
-        yield engine.core.sync(), FOREVER
-        self._plant.record()
-        return self._plant.recorder[0] if self._plant.recorder else None
+    def __init__(self, simulator: _Simulator) -> None:
+        super().__init__(simulator.url, stream=_STREAM, retain="Name", maxlen=_KEPT_ENTRIES)
+        self.url = simulator.url
+        self._simulator = simulator
+        self._queries.past = simulator.recorded
+        weakref.finalize(self, _stop, simulator).atexit = False
 
     def _close(self, *, blocking: bool) -> Steps[None]:
         yield from super()._close(blocking=blocking)
         if self._life.engine and self._life.engine.closed:
-            self._plant.stopping.succeed()
-            yield self._plant.gone, FOREVER
+            self._simulator.stopping.succeed()
+            yield self._simulator.gone, FOREVER
 
 
-def _stop(plant: _Plant) -> None:
+def _stop(simulator: _Simulator) -> None:
     with contextlib.suppress(ForkError):
-        plant.stopping.succeed()
+        simulator.stopping.succeed()
 
 
 def _open() -> Steps[_DemoHub]:
-    plant = _Plant()
+    simulator = _Simulator()
     try:
-        yield plant.opened, FOREVER
-        if plant.error:
-            raise plant.error
-        hub = _DemoHub(plant)
+        yield simulator.opened, FOREVER
+        if simulator.error:
+            raise simulator.error
+        hub = _DemoHub(simulator)
         engine = yield from hub._life.start()
         if not engine.settings.address:
-            window, mailbox = plant.recorder = tables.Window(engine.settings), _core.Mailbox()
+            window, mailbox = simulator.recorder = tables.Window(engine.settings), _core.Mailbox()
             window.resize(2 * _PAST_SECONDS * 10**9, _KEPT_ENTRIES)
-            yield from result_of(engine.core.subscribe(mailbox, hub._spec_for(ALL)))
-            for _, records in plant.past():
-                yield from plant.publish(engine, records)
+            yield from result_of(engine.core.subscribe(mailbox, make_spec(engine.settings, ALL)))
+            for _, records in simulator.past():
+                yield from simulator.publish(engine, records)
     except BaseException:
-        _stop(plant)
+        _stop(simulator)
         raise
-    plant.engine = engine
+    simulator.engine = engine
     return hub
 
 

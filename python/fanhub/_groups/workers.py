@@ -16,14 +16,15 @@ from fanhub import _core
 from fanhub._errors import ClosedError, DeadlockError, InvalidValueError
 from fanhub._notebook import reruns
 from fanhub._options import checks
-from fanhub._options.subscription import Since, since_text
+from fanhub._options.times import Since, since_text
 from fanhub._queue.deferred import DeferredQueue
 from fanhub._queue.writer import Hooks, Partial, Writer
 from fanhub._runtime.callbacks import is_for_task
 from fanhub._runtime.closing import Closing
 from fanhub._runtime.hub_engine import HubEngine
-from fanhub._runtime.waiting import Steps, Turn, result_of, run, run_async, running_loop, tokens
-from fanhub._subscribe.lifecycle import Lifecycle
+from fanhub._runtime.logs import Logs
+from fanhub._runtime.waiting import Steps, Turn, result_of, run, run_async, running_loop
+from fanhub._subscribe.lifecycle import HubLifecycle
 
 # Workers and pipes have this long to finish. What they leave stays pending in Redis.
 _CLOSE_SECONDS = 5.0
@@ -47,20 +48,18 @@ class GroupConsumer:
     """A worker or a pipe at work. Its hub keeps it."""
 
     def __init__(
-        self, life: Lifecycle, engine: HubEngine, core: _core.Queue, writer: Writer, sink: object
+        self, life: HubLifecycle, engine: HubEngine, core: _core.Queue, writer: Writer, sink: object
     ) -> None:
         self.engine = engine
-        self.token = next(tokens)
-        self._keeper = life.consumers
+        self._worker = _core.Worker(engine.core)
+        self._keeper = life.kept
         self._core = core
         self._writer = writer
         self._sink = sink  # The writer holds it only weakly.
         self._closing = False
         self._last_stats: _core.Future | None = None
 
-    def start_consumer(
-        self, options: GroupOptions, key_fields: list[str], bare_key: bool
-    ) -> Steps[None]:
+    def start(self, options: GroupOptions, key_fields: list[str], bare_key: bool) -> Steps[None]:
         self._keeper.add(self)
         self.engine.consumers.add(self)
         try:
@@ -70,8 +69,7 @@ class GroupConsumer:
             for old in reruns.earlier(("member", group), self):
                 yield from old.close(blocking=True)
             claim_after = min(checks.duration("claim_after", options.claim_after, 0.1), 1e6)
-            hired = self.engine.core.start_consumer(
-                self.token,
+            opened = self._worker.open(
                 queue=self._core,
                 group=group,
                 name=f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}",
@@ -81,17 +79,18 @@ class GroupConsumer:
                 key_fields=key_fields,
                 bare_key=bare_key,
             )
-            yield from result_of(hired)
+            yield from result_of(opened)
         except BaseException:
-            next(self.stop_consumer(), None)
+            next(self.stop(), None)
             raise
 
     def stats(self) -> Steps[dict[str, Any]]:
-        if self._last_stats is None:
-            stats: dict[str, Any] = yield from result_of(
-                self.engine.core.consumer_stats(self.token)
-            )
-        # If it was dismissed meanwhile, the core may have forgotten it.
+        try:
+            stats: dict[str, Any] = yield from result_of(self._last_stats or self._worker.stats())
+        except ClosedError:
+            # If it was stopped meanwhile, the core may have forgotten it.
+            if self._last_stats is None:
+                raise
         if self._last_stats is not None:
             stats = yield from result_of(self._last_stats)
         return stats
@@ -101,12 +100,12 @@ class GroupConsumer:
             raise DeadlockError("redrive would wait for the very call that it is made from")
         if blocking and self._writer.needs_this_loop():
             raise DeadlockError("redrive would block the loop that writes; await redrive_async")
-        given: int = yield from result_of(self.engine.core.redrive(self.token, bool(force)))
+        given: int = yield from result_of(self._worker.redrive(bool(force)))
         return given
 
     def pause(self) -> Steps[None]:
         with contextlib.suppress(ClosedError):
-            yield from result_of(self.engine.core.stop_reading(self.token))
+            yield from result_of(self._worker.stop_reading())
 
     def close(self, *, blocking: bool) -> Steps[None]:
         if self.engine.inherited or self._closing:
@@ -118,18 +117,18 @@ class GroupConsumer:
             if not writer.is_caller() and not (blocking and writer.needs_this_loop()):
                 yield self._core.flush(), time.monotonic() + _CLOSE_SECONDS
         except BaseException:
-            next(self.stop_consumer(), None)
+            next(self.stop(), None)
             raise
-        yield from self.stop_consumer()
+        yield from self.stop()
 
-    def stop_consumer(self) -> Steps[None]:
+    def stop(self) -> Steps[None]:
         self._closing = True
         self._keeper.discard(self)
         self.engine.consumers.discard(self)
         if isinstance(self._sink, _HandlerSink):
             self._writer.stop()
             self._sink.stop()
-        self._last_stats = self._last_stats or self.engine.core.stop_consumer(self.token)
+        self._last_stats = self._last_stats or self._worker.close()
         yield self._last_stats, time.monotonic() + _CLOSE_SECONDS
 
 
@@ -235,7 +234,7 @@ class _HandlerSink:
 
 def consume(
     hub: object,
-    life: Lifecycle,
+    life: HubLifecycle,
     options: GroupOptions,
     handler: Callable[[Any], object],
     give_up_after: float,
@@ -257,17 +256,17 @@ def consume(
     )
     sink = _HandlerSink(handler, size > 0, options.group)
     writer = Writer(sink, keyed=False)
-    writer.loop = running_loop() or engine.home_loop
+    writer.loop = running_loop() or engine.runner.home_loop
     writer.uses_loop = inspect.iscoroutinefunction(handler)
-    writer.start(core)
+    writer.start(core, Logs())
     consumer = GroupConsumer(life, engine, core, writer, sink)
-    yield from consumer.start_consumer(options, [], False)
+    yield from consumer.start(options, [], False)
     return Worker(hub, consumer, options.group)
 
 
 def pipe(
     hub: object,
-    life: Lifecycle,
+    life: HubLifecycle,
     options: GroupOptions,
     queue: DeferredQueue,
     key: str | Iterable[str] | None,
@@ -278,7 +277,7 @@ def pipe(
     if not fields:
         raise InvalidValueError("key must name at least one field")
     engine = yield from life.start()
-    consumer = GroupConsumer(life, engine, queue._started(), queue._writer, queue)
-    queue._feeders.add(consumer)
-    yield from consumer.start_consumer(options, fields, isinstance(key, str))
+    consumer = GroupConsumer(life, engine, queue._started().core, queue._writer, queue)
+    queue._started().feeders.add(consumer)
+    yield from consumer.start(options, fields, isinstance(key, str))
     return Worker(hub, consumer, options.group)

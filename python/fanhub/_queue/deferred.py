@@ -5,21 +5,21 @@ import contextlib
 import contextvars
 import inspect
 import logging
-import os
 import threading
 import time
-import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from fanhub import _core
-from fanhub._errors import ClosedError, DeadlockError, FlushError, InvalidTypeError, QueueFull
+from fanhub._errors import ClosedError, FlushError, InvalidTypeError, QueueFull
 from fanhub._notebook import html
 from fanhub._options import checks
 from fanhub._queue.borrowers import Borrowers
+from fanhub._queue.engine import QueueEngine
 from fanhub._queue.writer import Hooks, Writer
 from fanhub._runtime import shutdown, sigterm
 from fanhub._runtime.callbacks import describe
+from fanhub._runtime.lifecycle import Lifecycle
 from fanhub._runtime.logs import log
 from fanhub._runtime.waiting import Steps, run, run_async
 
@@ -35,13 +35,6 @@ _would_wait = contextvars.ContextVar("fanhub_would_wait", default=False)
 
 class _WouldWait(Exception):
     """Takes an `_async` call out of the core, to wait for room on its event loop."""
-
-
-class Feeder(Protocol):
-    """A pipe. It stops reading before its queue closes, and acknowledges afterwards."""
-
-    def pause(self) -> Steps[None]: ...
-    def stop_consumer(self) -> Steps[None]: ...
 
 
 class DeferredQueue(_core.QueueBase):
@@ -105,11 +98,7 @@ class DeferredQueue(_core.QueueBase):
             "give_up_after": checks.duration("give_up_after", give_up_after, 0),
         }
         self._borrowers = Borrowers()
-        self._feeders: weakref.WeakSet[Feeder] = weakref.WeakSet()
-        self._lock = threading.RLock()
-        self._closed = self._sealed = False
-        self._pid: int | None = None
-        # The core is made at the start, so that a queue made before a fork works in the child.
+        self._life = Lifecycle[QueueEngine](self.name)
         self._writer = Writer(self, keyed=True)
         self._writer.uses_loop |= any(map(inspect.iscoroutinefunction, (finish, error, on_retry)))
 
@@ -119,10 +108,10 @@ class DeferredQueue(_core.QueueBase):
         return self._finish(batch)
 
     def __repr__(self) -> str:
-        return f"<fanhub.DeferredQueue {self.name!r}{' (closed)' if self._closed else ''}>"
+        return f"<fanhub.DeferredQueue {self.name!r}{' (closed)' if self._life.closed else ''}>"
 
     def _repr_html_(self) -> str:
-        stats = self.stats() if self._pid in (None, os.getpid()) else {}
+        stats = {} if self._life.engine and self._life.engine.inherited else self.stats()
         facts = {
             "name": self.name,
             "period": f"{self._limits['period']:g} s",
@@ -133,12 +122,11 @@ class DeferredQueue(_core.QueueBase):
             "poisoned": stats.get("poisoned") or None,
             "last error": self._writer.last_error and repr(self._writer.last_error),
         }
-        state = "closed" if self._closed else "running" if self._pid else "not started"
-        return html.card("DeferredQueue", state, facts)
+        return html.card("DeferredQueue", self._life.state, facts)
 
     def __len__(self) -> int:
         """The number of keys that have something unwritten."""
-        return len(self._core) if self._pid else 0
+        return len(self._life.running.core) if self._life.running else 0
 
     def __bool__(self) -> bool:
         return True
@@ -146,7 +134,7 @@ class DeferredQueue(_core.QueueBase):
     def stats(self) -> dict[str, int]:
         """`count`: keys queued. `speed`: items a second, in the last batch. `times`: batches
         written. `written`, `failures`, `poisoned`: items, failed calls, and poison that left."""
-        return (self._core if self._pid else self._new_core()).stats()
+        return (self._life.running.core if self._life.running else self._new_core()).stats()
 
     # Queueing. `put`, `try_add` and `increment` are inherited from the core.
 
@@ -173,7 +161,7 @@ class DeferredQueue(_core.QueueBase):
         try:
             yield value
         finally:
-            self._core.give_back(loan)
+            self._give_back(loan)
 
     @contextlib.asynccontextmanager
     async def borrow_async(self, key: Key, factory: Callable[[Any], T]) -> AsyncIterator[T]:
@@ -182,7 +170,7 @@ class DeferredQueue(_core.QueueBase):
         try:
             yield value
         finally:
-            self._core.give_back(loan)
+            self._give_back(loan)
 
     def get_or_add(self, key: Key, factory: Callable[[Any], T]) -> T:
         """As `borrow`, until `commit(key)`."""
@@ -203,13 +191,17 @@ class DeferredQueue(_core.QueueBase):
         """Returns what `get_or_add` lent."""
         _core.check_key(key)
         for loan in self._borrowers.commit(key):
-            self._core.give_back(loan)
+            self._give_back(loan)
 
     def try_remove(self, key: Key) -> bool:
         """Drops what is queued for the key and not being written. Returns whether there was any."""
-        removed = self._started().try_remove(key)
+        removed = self._started().core.try_remove(key)
         self._borrowers.forget_values(key)
         return removed
+
+    def _give_back(self, loan: _core.Loan) -> None:
+        assert self._life.running is not None
+        self._life.running.core.give_back(loan)
 
     def _take(self, key: Key, factory: Callable[[Any], object]) -> tuple[Any, _core.Loan]:
         lent = self._lend(key) or self._lend(key, factory(key))
@@ -220,7 +212,7 @@ class DeferredQueue(_core.QueueBase):
 
     def trigger(self) -> None:
         """Starts a cycle now, without waiting for it."""
-        self._started().trigger()
+        self._started().core.trigger()
 
     def flush(self, timeout: float = 30.0) -> None:
         """Writes all that is queued now. From within `finish`, this is only a `trigger`.
@@ -230,7 +222,6 @@ class DeferredQueue(_core.QueueBase):
         Raises:
             FlushError: Some of it could not be written in time. That stays queued.
         """
-        self._refuse_on_loop("flush")
         run(self._flush(timeout, blocking=True))
 
     async def flush_async(self, timeout: float = 30.0) -> None:
@@ -244,8 +235,6 @@ class DeferredQueue(_core.QueueBase):
             FlushError: Some of it could not be written in time. It is tried no more. A pipe's
                 rows are not counted, since they stay pending in Redis.
         """
-        if not self._closed:
-            self._refuse_on_loop("close")
         run(self._close(timeout, blocking=True))
 
     async def close_async(self, timeout: float = _CLOSE_SECONDS) -> None:
@@ -271,7 +260,7 @@ class DeferredQueue(_core.QueueBase):
         await self.close_async()
 
     def __del__(self) -> None:
-        if getattr(self, "_pid", None) != os.getpid() or self._closed:
+        if not hasattr(self, "_life") or not self._own_engine() or self._life.closed:
             return
         if self._writer.is_caller() or self._writer.needs_this_loop():
             self._writer.sink = lambda: self
@@ -281,120 +270,89 @@ class DeferredQueue(_core.QueueBase):
 
     def _close_unattended(self) -> None:
         """Closes, and logs what could not be written."""
-        if self._pid == os.getpid():
-            try:
-                run(self._close(_CLOSE_SECONDS, blocking=False))
-            except FlushError as error:
-                log(logging.ERROR, f"{error}; they are lost: {describe(error.items):.2000}")
+        try:
+            run(self._close(_CLOSE_SECONDS, blocking=False))
+        except FlushError as error:
+            log(logging.ERROR, f"{error}; they are lost: {describe(error.items):.2000}")
 
     def _flush(self, timeout: float, *, blocking: bool) -> Steps[None]:
         deadline = time.monotonic() + checks.duration("timeout", timeout, 0)
-        core = self._started()
+        engine = self._started()
         if self._writer.is_caller():
-            core.trigger()
+            engine.core.trigger()
             return
-        flushed = yield from self._await_flush(deadline, "flush" if blocking else None)
-        if not flushed and (error := self._unwritten(piped=True)):
+        if blocking:
+            engine.refuse_on_loop("flush")
+        flushed = yield from engine.flush(self, deadline, "flush" if blocking else None)
+        if not flushed and (error := engine.unwritten(piped=True)):
             raise error
-
-    def _await_flush(self, deadline: float, blocking_call: str | None) -> Steps[bool]:
-        flushed = self._core.flush()
-        self._writer.stand_in(self, flushed, deadline)
-        while not flushed.wait(0) and (now := time.monotonic()) < deadline:
-            if blocking_call:
-                # A function that merely returns a coroutine shows that only once it is called.
-                self._refuse_on_loop(blocking_call)
-            yield flushed, min(deadline, now + 0.1)
-        return flushed.wait(0) and bool(flushed.result())
 
     def _close(self, timeout: float, *, blocking: bool) -> Steps[None]:
         timeout = checks.duration("timeout", timeout, 0)
         deadline = time.monotonic() + timeout
-        if self._pid == os.getpid() and self._writer.is_caller():
-            threading.Thread(target=self._close_unattended, name="fanhub-queue").start()
+        if engine := self._own_engine():
+            if self._writer.is_caller():
+                threading.Thread(target=self._close_unattended, name="fanhub-queue").start()
+                return
+            if blocking and not self._life.closed:
+                engine.refuse_on_loop("close")
+        was_open = self._life.mark_closed()
+        if not (engine := self._own_engine()):
             return
-        with self._lock:
-            was_closed, self._closed = self._closed, True
-        if self._pid != os.getpid():
-            return
-        if was_closed:
-            yield self._done, deadline
-            if not self._done.wait(0) and (error := self._unwritten(piped=False)):
+        if not was_open:
+            yield engine.done, deadline
+            if not engine.done.wait(0) and (error := engine.unwritten(piped=False)):
                 raise error
             return
-        writer, feeders = self._writer, list(self._feeders)
         # If this is being collected, weak references to it are dead already.
-        writer.sink = lambda: self
+        self._writer.sink = lambda: self
+        grace = min(self._wait_for_busy, timeout / 2)
         try:
-            for feeder in feeders:
-                yield from feeder.pause()
-            self._sealed = True
-            self._core.seal(min(self._wait_for_busy, timeout / 2))
-            more = len(self._core) > 0
-            while more and time.monotonic() < deadline:
-                flushed = yield from self._await_flush(deadline, "close" if blocking else None)
-                # `finish` and `error` may queue more.
-                more = flushed and bool(self._core.contents(False))
+            yield from engine.drain(self, grace, deadline, "close" if blocking else None)
         except BaseException:
             # Interrupted. Whoever closes next, or the exit, carries on.
-            self._closed = False
+            self._life.closed = False
             raise
-        error = self._unwritten(piped=False)
-        writer.stop()
-        writer.sink = lambda: None
+        error = engine.unwritten(piped=False)
+        self._writer.stop()
+        self._writer.sink = lambda: None
         try:
-            for feeder in feeders:
-                yield from feeder.stop_consumer()
+            for feeder in list(engine.feeders):
+                yield from feeder.stop()
         finally:
-            self._done.succeed()
+            engine.done.succeed()
             sigterm.release(self)
         if error:
             raise error
-
-    def _unwritten(self, *, piped: bool) -> FlushError | None:
-        rows = self._core.contents(piped)
-        if not rows:
-            return None
-        items: dict[Any, Any] = {}
-        for key, value, is_sum in rows:
-            summable = is_sum and key in items and isinstance(items[key], type(value) | int | float)
-            items[key] = items[key] + value if summable else value
-        cause = self._writer.last_error
-        why = (
-            f"the last failure was {describe(cause)}"
-            if cause
-            else "a write or a borrow has not ended"
-        )
-        message = f"{self.name} could not write {len(items)} keys ({why})"
-        error = FlushError(message, items, [(key, value) for key, value, _ in rows])
-        error.__cause__ = cause
-        return error
 
     # Starting, and making room
 
     def _new_core(self) -> _core.Queue:
         return _core.Queue(**self._limits, attempts=2)
 
-    def _started(self) -> _core.Queue:
-        if self._closed and not self._writer.is_caller():
-            raise ClosedError(f"{self.name} is closed")
-        if self._pid is None:
-            with self._lock:
-                if self._pid is None:
-                    self._core, self._done = self._new_core(), _core.Future()
-                    self._writer.start(self._core)
-                    self._attach(self._core)
-                    self._pid = os.getpid()
-                    shutdown.track(shutdown.queues, self)
-                    sigterm.protect(self)
-        return self._core
+    def _own_engine(self) -> QueueEngine | None:
+        engine = self._life.engine
+        return None if engine is None or engine.inherited else engine
+
+    def _started(self) -> QueueEngine:
+        engine = self._life.engine
+        # `finish` may queue more while the queue closes.
+        if engine and (not self._life.closed or self._writer.is_caller()):
+            return engine
+        return self._life.engine_from(self._make_engine)
+
+    def _make_engine(self) -> QueueEngine:
+        engine = self._life.running = QueueEngine(self.name, self._new_core(), self._writer)
+        self._attach(engine.core)
+        sigterm.protect(shutdown.queues, self)
+        return engine
 
     def _admit(self) -> bool:
         """The core calls this when it refuses a value, and then tries again: by force if told."""
-        if self._pid is None:
+        if (engine := self._life.engine) is None:
             self._started()
             return False
-        if self._writer.is_caller() and not self._done.wait(0):
+        if self._writer.is_caller() and not engine.done.wait(0):
             return True
         if _would_wait.get():
             raise _WouldWait
@@ -402,8 +360,9 @@ class DeferredQueue(_core.QueueBase):
         return False
 
     def _await_room(self, *, blocking: bool) -> Steps[None]:
-        core = self._started()
-        if self._sealed:
+        engine = self._started()
+        core = engine.core
+        if engine.sealed:
             raise ClosedError(f"{self.name} is closed")
         if (room := core.room()).wait(0):
             return
@@ -412,7 +371,7 @@ class DeferredQueue(_core.QueueBase):
         self._writer.logs.write(logging.WARNING, "full", f"{self.name} is full")
         core.trigger()
         if blocking:
-            self._refuse_on_loop("put")
+            engine.refuse_on_loop("put")
         yield room, time.monotonic() + _FULL_SECONDS
         if not room.wait(0):
             raise QueueFull(f"{self.name} has stayed full, at {len(core)} keys; nothing was queued")
@@ -427,9 +386,3 @@ class DeferredQueue(_core.QueueBase):
             finally:
                 _would_wait.reset(token)
             await run_async(self._await_room(blocking=False))
-
-    def _refuse_on_loop(self, call: str) -> None:
-        if self._writer.needs_this_loop() and not self._writer.is_caller():
-            raise DeadlockError(
-                f"{call} would block the event loop that writes; await {call}_async"
-            )

@@ -11,12 +11,12 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from fanhub import _core
 from fanhub._runtime import shutdown
-from fanhub._runtime.callbacks import describe, error_of
+from fanhub._runtime.callbacks import describe, run_callback
 from fanhub._runtime.kernel import Origin
 from fanhub._runtime.logs import Logs, log
 from fanhub._runtime.threads import new_loop
@@ -68,9 +68,9 @@ class Writer:
         self._cycle_count = 0
         self._cycle_start = 0.0
 
-    def start(self, core: _core.Queue) -> None:
+    def start(self, core: _core.Queue, logs: Logs) -> None:
         self._core = core
-        self.logs = Logs()
+        self.logs = logs
         thread = threading.Thread(
             target=self._origin.run, args=(self._run,), name="fanhub-queue", daemon=True
         )
@@ -168,25 +168,24 @@ class Writer:
         # Tasks that the call leaves behind inherit the mark, so it is good for this call only.
         token = _writing.set(self._current_call)
         try:
-            if inspect.isawaitable(result := function(*arguments)):
-                self._await(result)
+            done = run_callback(self._schedule, function, *arguments)
+            while not done.done() and not concurrent.futures.wait([done], timeout=0.1).done:
+                if self.loop and self.loop.is_closed():
+                    done.cancel()
         finally:
             _writing.reset(token)
             self._current_call = object()
-
-    def _await(self, result: Awaitable[object]) -> None:
-        self.uses_loop = True
-        loop = self.loop
-        if loop is None or not loop.is_running():
-            error = self._runner.run(error_of(result), context=contextvars.copy_context())
-        else:
-            future = asyncio.run_coroutine_threadsafe(error_of(result), loop)
-            while not concurrent.futures.wait([future], timeout=0.1).done:
-                if future.cancelled() or loop.is_closed():
-                    raise RuntimeError("the event loop ended during the write")
-            error = future.result()
-        if error is not None:
+        if done.cancelled():
+            raise RuntimeError("the event loop ended during the write")
+        if (error := done.result().error) is not None:
             raise error
+
+    def _schedule(self, work: Coroutine[Any, Any, None]) -> concurrent.futures.Future[None] | None:
+        self.uses_loop = True
+        if self.loop is not None and self.loop.is_running():
+            return asyncio.run_coroutine_threadsafe(work, self.loop)
+        # On this thread, since at exit no other can be started.
+        return self._runner.run(work, context=contextvars.copy_context())
 
     def _end_cycle(self, hooks: Hooks) -> None:
         count, self._cycle_count = self._cycle_count, 0

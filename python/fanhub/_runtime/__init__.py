@@ -1,1 +1,1 @@
-"""What hubs, queues and buses run on: waiting, threads, logs, life cycles and the process's exit."""
+"""What hubs, queues and buses run on: waiting, threads, logs, life cycles and exit."""

@@ -1,9 +1,13 @@
-"""What users' code may do to the thread or the event loop that runs it."""
+"""Running users' code, and what that may do to the thread or the event loop that runs it."""
 
 import asyncio
+import contextlib
+import dataclasses
+import inspect
 import threading
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from fanhub._runtime.waiting import running_loop
 
@@ -45,6 +49,51 @@ async def error_of(work: Awaitable[object]) -> BaseException | None:
             raise
         return error
     return None
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a callback returned, or raised."""
+
+    value: Any = None
+    error: BaseException | None = None
+
+
+Schedule = Callable[[Coroutine[Any, Any, None]], "Future[None] | None"]
+"""Has a coroutine run: on an event loop, whose future it returns, or at once."""
+
+
+def run_callback(
+    schedule: Schedule, function: Callable[..., object], *arguments: object
+) -> Future[Outcome]:
+    """Calls a user's `def` or `async def` here, and schedules the awaiting of what it returns. The
+    future is cancelled if the task is. Only an interrupt is raised."""
+    done = Future[Outcome]()
+
+    async def finish(work: Awaitable[object]) -> None:
+        task = asyncio.current_task()
+        try:
+            done.set_result(Outcome(await work))
+        except BaseException as error:
+            if is_for_task(error, task):
+                raise
+            done.set_result(Outcome(error=error))
+
+    def end(_: object) -> None:
+        if done.cancel() and inspect.iscoroutine(result):
+            with contextlib.suppress(ValueError, RuntimeError):  # It is still running.
+                result.close()  # It may never have begun.
+
+    try:
+        if not inspect.isawaitable(result := function(*arguments)):
+            done.set_result(Outcome(result))
+        elif scheduled := schedule(finish(result)):
+            scheduled.add_done_callback(end)
+    except BaseException as error:
+        if is_interrupt(error):
+            raise
+        done.set_result(Outcome(error=error))
+    return done
 
 
 def describe(value: T, show: Callable[[T], str] = repr) -> str:

@@ -1,27 +1,19 @@
-"""A started hub's machinery. Threads hold this and never the Hub, which can therefore be
-collected, and close this when it is."""
+"""A started hub's machinery."""
 
 import asyncio
 import contextlib
 import logging
-import os
-import threading
 import time
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from fanhub import _core
 from fanhub._errors import ClosedError, Gap
-from fanhub._runtime import program, sigterm
-from fanhub._runtime.logs import Logs
-from fanhub._runtime.threads import OwnLoop, Pool
+from fanhub._runtime import places, program, shutdown, sigterm
+from fanhub._runtime.lifecycle import ConnectedEngine
+from fanhub._runtime.runner import Runner
 from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, running_loop
-from fanhub._subscribe import places
-
-if TYPE_CHECKING:
-    from fanhub._groups.workers import GroupConsumer
-    from fanhub._subscribe.handler import Handler
 
 # On close, handlers have this long to work through what has arrived, and as long again to return.
 _GRACE_SECONDS = 1.0
@@ -29,54 +21,46 @@ _GRACE_SECONDS = 1.0
 _STOP_SECONDS = 3.0
 
 
-class HubEngine:
+class _Handler(Protocol):
+    mailbox: _core.Mailbox
+    done: _core.Future
+
+    def is_caller(self) -> bool: ...
+    def stuck_on(self, stalled: asyncio.AbstractEventLoop | None) -> bool: ...
+
+
+class _Consumer(Protocol):
+    def close(self, *, blocking: bool) -> Steps[None]: ...
+
+
+class HubEngine(ConnectedEngine):
     def __init__(self, settings: _core.Settings) -> None:
+        super().__init__()
         self.settings = settings
-        self.logs = Logs()
         self.core = _core.Runtime(settings, self.logs.core)
         self.inbox = self.core.inbox
         self.publisher = _core.Publisher(self.core)
-        self.opening = self.core.open()
+        self.runner = Runner(self.logs, running_loop())
         self.starting: _core.Future | None = None
-        self.pool = Pool(self.logs)
-        self.handlers: weakref.WeakSet[Handler] = weakref.WeakSet()
-        self.consumers: weakref.WeakSet[GroupConsumer] = weakref.WeakSet()
+        self.handlers: weakref.WeakSet[_Handler] = weakref.WeakSet()
+        self.consumers: weakref.WeakSet[_Consumer] = weakref.WeakSet()
         self.has_bookmark = settings.group is not None and settings.address is not None
         self.iterators: weakref.WeakSet[places.Progress] = weakref.WeakSet()
         """Only those of a hub with a bookmark."""
-        self._concluded = False
-        self.handler_errors = 0
+        self.adopted: dict[int, _core.Server] = {}
+        """The sockets that each uvicorn has handed over, by the id of its set of connections."""
         self.advised_on_speed = False
         self.sealed = False
-        self.closed = False
-        self._pid = os.getpid()
-        self.home_loop = running_loop()
-        self._own_loop: OwnLoop | None = None
-        self._own_loop_lock = threading.RLock()
-        self._forward_logs()
+        self._opening = self.core.open()
+        self._concluded = False
         self._release_discards()
+        sigterm.protect(shutdown.hubs, self)
 
-    @property
-    def inherited(self) -> bool:
-        """Whether this is a forked child, which may do nothing with the engine."""
-        return self._pid != os.getpid()
+    def open(self) -> Steps[None]:
+        return result_of(self._opening)
 
-    def loop(self, preferred: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEventLoop:
-        """Where a coroutine handler runs."""
-        for loop in (preferred, self.home_loop):
-            if loop and not loop.is_closed():
-                return loop
-        return self.own_loop()
-
-    def own_loop(self) -> asyncio.AbstractEventLoop:
-        with self._own_loop_lock:
-            if self.closed:
-                raise ClosedError("the hub is closed")
-            self._own_loop = self._own_loop or OwnLoop(self.logs)
-            return self._own_loop.loop
-
-    def is_own_loop(self, loop: asyncio.AbstractEventLoop | None) -> bool:
-        return self._own_loop is not None and loop is self._own_loop.loop
+    def raise_if_failed(self) -> None:
+        self.core.raise_if_failed()
 
     def gap(self, gap: _core.Gap) -> Gap:
         stream = None if gap.stream is None else self.settings.streams[gap.stream]
@@ -101,7 +85,7 @@ class HubEngine:
     def refresh_places(self) -> Steps[None]:
         """For a reader that is about to resume, and may follow one of another process."""
         if self.has_bookmark:
-            yield _core.refresh_places(self.core), time.monotonic() + places.PATIENCE_SECONDS
+            yield self.core.refresh_places(), time.monotonic() + places.PATIENCE_SECONDS
 
     def conclude(self, *, clean: bool) -> None:
         """A clean close finishes what iterators have in hand. The first call stands."""
@@ -111,7 +95,6 @@ class HubEngine:
         self._concluded = True
 
     def close(self, *, blocking: bool) -> Steps[None]:
-        """`blocking` says that the caller's event loop, if it has one, stands still meanwhile."""
         if self.inherited:
             return
         if self.sealed:
@@ -127,10 +110,6 @@ class HubEngine:
         finally:  # Even if the caller is interrupted or cancelled, everything ends.
             self._stop()
         yield from self._await_stop()
-
-    def close_unattended(self) -> None:
-        """For a hub that is collected."""
-        run(self.close(blocking=True))
 
     @contextlib.contextmanager
     def closing_at_exit(self) -> Iterator[None]:
@@ -154,14 +133,11 @@ class HubEngine:
         yield from self._finish_handlers(blocking)
 
     def _stop(self) -> None:
-        with self._own_loop_lock:
-            self.closed = True
+        self.closed = True
         for handler in list(self.handlers):
             handler.mailbox.stop()
         self.core.close()
-        self.pool.close()
-        if self._own_loop:
-            self._own_loop.close()
+        self.runner.close(cancel=True)
         sigterm.release(self)
 
     def _await_stop(self) -> Steps[None]:
@@ -187,10 +163,6 @@ class HubEngine:
                 self.logs.write(logging.WARNING, "unhandled", line)
         yield from await_running()
 
-    def _forward_logs(self) -> None:
-        self.logs.forward()
-        self.pool.when_ready(self.logs.core, self._forward_logs)
-
     def _release_discards(self) -> None:
         self.publisher.discards.release()
-        self.pool.when_ready(self.publisher.discards, self._release_discards)
+        self.runner.pool.when_ready(self.publisher.discards, self._release_discards)

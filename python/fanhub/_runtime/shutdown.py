@@ -8,16 +8,11 @@ import sys
 import threading
 import time
 import weakref
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol, TypeVar
 
 from fanhub import _core
 from fanhub._errors import Error
 from fanhub._runtime import program
-
-if TYPE_CHECKING:
-    from fanhub._bus.engine import BusEngine
-    from fanhub._queue.deferred import DeferredQueue
-    from fanhub._runtime.hub_engine import HubEngine
 
 T = TypeVar("T")
 
@@ -28,9 +23,25 @@ _CHILD_EXIT_PRIORITY = 100
 # Standard output may be a pipe that nobody reads.
 _OUTPUT_SECONDS = 2
 
-engines: weakref.WeakSet["HubEngine"] = weakref.WeakSet()
-queues: weakref.WeakSet["DeferredQueue"] = weakref.WeakSet()
-buses: weakref.WeakSet["BusEngine"] = weakref.WeakSet()
+
+class _Bus(Protocol):
+    def close_unattended(self) -> None: ...
+
+
+class _Hub(Protocol):
+    def conclude(self, *, clean: bool) -> None: ...
+    def closing_at_exit(self) -> contextlib.AbstractContextManager[None]: ...
+
+
+class _Queue(Protocol):
+    def __len__(self) -> int: ...
+    def flush(self, timeout: float) -> None: ...
+    def _close_unattended(self) -> None: ...
+
+
+hubs: weakref.WeakSet[_Hub] = weakref.WeakSet()
+queues: weakref.WeakSet[_Queue] = weakref.WeakSet()
+buses: weakref.WeakSet[_Bus] = weakref.WeakSet()
 
 begun = False
 _dying = False
@@ -39,7 +50,7 @@ _hooked_child = False
 
 
 def track(kind: weakref.WeakSet[T], thing: T) -> None:
-    """Adds something that has started to `engines`, `queues` or `buses`."""
+    """Adds something that has started to `hubs`, `queues` or `buses`."""
     kind.add(thing)
     _hook_child()
 
@@ -80,16 +91,16 @@ def close_all() -> None:
 
 
 def _conclude() -> None:
-    for engine in list(engines):
+    for engine in list(hubs):
         engine.conclude(clean=program.returned())
 
 
 def _close_in_order() -> None:
     # Hubs stop reading first, since their handlers and pipes write to queues. They and the buses
     # end last, since handlers and `finish` may publish.
-    with contextlib.ExitStack() as hubs:
-        for engine in list(engines):
-            hubs.enter_context(engine.closing_at_exit())
+    with contextlib.ExitStack() as closing:
+        for engine in list(hubs):
+            closing.enter_context(engine.closing_at_exit())
         _flush_queues(_FLUSH_SECONDS)
         while queues:
             queues.pop()._close_unattended()
@@ -100,7 +111,7 @@ def _close_in_order() -> None:
 def _flush_queues(seconds: float) -> None:
     # One queue's `finish` may write to another, even a new one, which must still be open then.
     deadline = time.monotonic() + seconds
-    failed: list[DeferredQueue] = []
+    failed: list[_Queue] = []
     while waiting := [queue for queue in list(queues) if len(queue) and queue not in failed]:
         # Another thread may fill a queue as fast as it is flushed.
         if (left := deadline - time.monotonic()) <= 0:
@@ -131,7 +142,7 @@ def _forget_parent() -> None:
     """What a child inherits is its parent's to close."""
     global begun, _closing, _hooked_child
     begun, _closing, _hooked_child = False, threading.Lock(), False
-    for kind in (engines, queues, buses):
+    for kind in (hubs, queues, buses):
         kind.clear()
 
 

@@ -12,11 +12,15 @@ import sys
 import threading
 import time
 import traceback
+import weakref
+from typing import TypeVar
 
 from fanhub import _core
 from fanhub._runtime import shutdown
 from fanhub._runtime.callbacks import Terminated
 from fanhub._runtime.waiting import running_loop
+
+T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
 _UNWIND_SECONDS = 3.0
@@ -28,9 +32,11 @@ _watching = False
 _unwinding = False
 
 
-def protect(thing: object) -> None:
-    """Watches for SIGTERM until `thing`, and all others, are released."""
+def protect(kind: weakref.WeakSet[T], thing: T) -> None:
+    """Has `thing` closed at exit, as one of that kind in `shutdown`. Watches for SIGTERM until it,
+    and all others, are released."""
     global _watching
+    shutdown.track(kind, thing)
     with _lock:
         _open.add(id(thing))
         if shutdown.begun or not _take_signal() or _watching:

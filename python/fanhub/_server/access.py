@@ -3,14 +3,12 @@
 import dataclasses
 import email.message
 import functools
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 from urllib.parse import parse_qsl, unquote
 
-from fanhub import _core
-from fanhub._asgi.socket import Expires
-from fanhub._errors import InvalidTypeError
-from fanhub._options.subscription import Topics, make_spec
+from fanhub._options.subscription import Topics
+from fanhub._options.times import Expires
 
 
 class Request:
@@ -75,16 +73,3 @@ class Grant:
 
 Decision: TypeAlias = Topics | Grant | None
 Authorize: TypeAlias = Callable[[Request], Decision | Awaitable[Decision]]
-
-
-def allowed_by(settings: _core.Settings, topics: Topics | None) -> _core.SubscriptionSpec | None:
-    """None if the topics are none at all."""
-    if topics is True:
-        raise InvalidTypeError("True names no topics; to allow every topic, use fanhub.ALL")
-    if isinstance(topics, Iterable):
-        topics = topics if isinstance(topics, str | bytes) else list(topics)
-        if not topics:
-            return None
-    if topics is None or topics is False:
-        return None
-    return make_spec(settings, topics, name=None, since=None, snapshot=False, latest=None)

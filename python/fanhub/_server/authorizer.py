@@ -1,20 +1,21 @@
 """Runs `authorize` for a server's requests, off the I/O thread."""
 
 import asyncio
-import contextlib
 import inspect
 import logging
 import threading
 import time
 import traceback
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable
+from concurrent.futures import Future
 
 from fanhub import _core
-from fanhub._asgi.socket import deadline_of
-from fanhub._runtime.callbacks import describe, is_interrupt
+from fanhub._options.subscription import allowed_by
+from fanhub._options.times import deadline_of
+from fanhub._runtime.callbacks import Outcome, describe, is_interrupt
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.waiting import FOREVER, running_loop
-from fanhub._server.access import Authorize, Decision, Grant, Request, allowed_by
+from fanhub._server.access import Authorize, Decision, Grant, Request
 
 # Calls of a plain function at one time. Each takes a thread, and a crowd must not take thousands.
 _MAX_CALLS = 32
@@ -24,7 +25,7 @@ _SHORTEST_SECRET = 4
 
 
 class Authorizer:
-    def __init__(self, engine: HubEngine, server: int, authorize: Authorize) -> None:
+    def __init__(self, engine: HubEngine, server: _core.Server, authorize: Authorize) -> None:
         self.auth_requests = _core.AuthRequests()
         self._engine = engine
         self._server = server
@@ -43,7 +44,7 @@ class Authorizer:
             if self._watching or self._calls >= _MAX_CALLS:
                 return
             self._watching = True
-        self._engine.pool.when_ready(self.auth_requests, self._take)
+        self._engine.runner.pool.when_ready(self.auth_requests, self._take)
 
     def _take(self) -> None:
         auth_request = self.auth_requests.take()
@@ -54,42 +55,37 @@ class Authorizer:
         finally:
             self._change_calls(-1)
 
-    def _decide(self, auth_request: int, request: Request) -> None:
-        with self._refusing_on_error(auth_request, request):
-            decision = self._authorize(request)
-            if inspect.isawaitable(decision):
-                deciding = self._await(auth_request, request, decision)
-                asyncio.run_coroutine_threadsafe(deciding, self._engine.loop(self._loop))
-            else:
-                self._answer(auth_request, decision)
-
-    async def _await(
-        self, auth_request: int, request: Request, decision: Awaitable[Decision]
-    ) -> None:
-        with self._refusing_on_error(auth_request, request):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                self._answer(auth_request, await decision)
-
-    def _answer(self, auth_request: int, decision: Decision) -> None:
-        topics, expires = (
-            (decision.topics, decision.expires) if isinstance(decision, Grant) else (decision, None)
-        )
-        left = deadline_of(expires) - time.monotonic()
-        allowed = allowed_by(self._engine.settings, topics) if left > 0 else None
-        lifetime = None if left == FOREVER else left
-        _core.admit(self._engine.core, self._server, auth_request, allowed, lifetime)
-
-    @contextlib.contextmanager
-    def _refusing_on_error(self, auth_request: int, request: Request) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
+    def _decide(self, number: int, request: Request) -> None:
+        def answer(decided: Future[Outcome]) -> None:
+            allowed, lifetime = None, None
             try:
+                if not decided.cancelled():
+                    allowed, lifetime = self._grant(decided.result())
+            except BaseException as error:
                 self._log_refusal(request, error)
+                if is_interrupt(error):
+                    raise
             finally:
-                _core.admit(self._engine.core, self._server, auth_request, None, None)
-            if is_interrupt(error):
-                raise
+                self._server.admit(number, allowed, lifetime)
+
+        self._engine.runner.call(self._loop, self._ask, request).add_done_callback(answer)
+
+    def _ask(self, request: Request) -> object:
+        async def in_time(decision: Awaitable[Decision]) -> Decision:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await decision
+
+        decision = self._authorize(request)
+        return in_time(decision) if inspect.isawaitable(decision) else decision
+
+    def _grant(self, outcome: Outcome) -> tuple[_core.SubscriptionSpec | None, float | None]:
+        """What is allowed, and for how many seconds."""
+        if outcome.error is not None:
+            raise outcome.error
+        grant = outcome.value if isinstance(outcome.value, Grant) else Grant(outcome.value)
+        left = deadline_of(grant.expires) - time.monotonic()
+        allowed = allowed_by(self._engine.settings, grant.topics) if left > 0 else None
+        return allowed, None if left == FOREVER else left
 
     def _log_refusal(self, request: Request, error: BaseException) -> None:
         if isinstance(error, PermissionError):

@@ -8,10 +8,11 @@ from fanhub import _core
 from fanhub._errors import ClosedError
 from fanhub._runtime.closing import Closing
 from fanhub._runtime.hub_engine import HubEngine
-from fanhub._runtime.waiting import Steps, result_of, tokens
+from fanhub._runtime.waiting import Steps, result_of
 from fanhub._server.authorizer import Authorizer
-from fanhub._server.binding import is_loopback, url_of
-from fanhub._server.config import ServerConfig, static_files
+from fanhub._server.binding import bind, is_loopback, url_of
+from fanhub._server.config import ServerConfig, ServerOptions, make_config, static_files
+from fanhub._subscribe.lifecycle import HubLifecycle
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,25 +38,23 @@ class Server(Closing):
         self,
         hub: object,
         engine: HubEngine,
-        authorizers: set[Authorizer],
+        kept: set[object],
         config: ServerConfig,
         worker_socket: WorkerSocket,
     ) -> None:
-        """The hub holds `authorizers`, so that they work on if the server is dropped."""
+        """The hub's `kept` holds the authorizer, which works on if the server is dropped."""
         self.host: str = worker_socket.socket.getsockname()[0]
         self.port: int = worker_socket.socket.getsockname()[1]
         self.url = url_of(self.host, self.port, secure=config.certificate is not None)
         self._hub = hub  # Holding a server keeps its hub open.
         self._engine = engine
-        self._token = next(tokens)
-        self._authorizers = authorizers
+        self._core = _core.Server(engine.core)
+        self._kept = kept
         self._authorizer: Authorizer | None = None
         if config.authorize is not None:
-            self._authorizer = Authorizer(engine, self._token, config.authorize)
-            authorizers.add(self._authorizer)
-        self._opening = _core.listen(
-            engine.core,
-            self._token,
+            self._authorizer = Authorizer(engine, self._core, config.authorize)
+            kept.add(self._authorizer)
+        self._opening = self._core.listen(
             worker_socket.socket.fileno(),
             files=static_files(),
             is_public=config.guarded,
@@ -73,7 +72,24 @@ class Server(Closing):
         return f"<fanhub.Server {self.url}>"
 
     def _close(self, *, blocking: bool) -> Steps[None]:
-        self._authorizers.discard(self._authorizer)
+        self._kept.discard(self._authorizer)
         if not self._engine.inherited:
             with contextlib.suppress(ClosedError):
-                yield from result_of(self._engine.core.close_server(self._token))
+                yield from result_of(self._core.close())
+
+
+def listen(
+    hub: object, life: HubLifecycle, host: str, port: int, options: ServerOptions
+) -> Steps[Server]:
+    config = make_config(**options)
+    yield from life.start()
+    with bind(host, port, guarded=config.guarded)[0] as listening:
+        return (yield from listen_at(hub, life, config, WorkerSocket(listening)))
+
+
+def listen_at(
+    hub: object, life: HubLifecycle, config: ServerConfig, worker_socket: WorkerSocket
+) -> Steps[Server]:
+    server = Server(hub, (yield from life.start()), life.kept, config, worker_socket)
+    yield from result_of(server._opening)
+    return server

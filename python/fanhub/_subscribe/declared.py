@@ -8,7 +8,7 @@ from fanhub._subscribe.handler import HandlerSpec
 
 
 class Declared:
-    """Finds what an order replaces without looking at the others."""
+    """Finds what a handler replaces without looking at the others."""
 
     def __init__(self) -> None:
         self._specs: dict[HandlerSpec, None] = {}

@@ -1,6 +1,8 @@
 """Calls a user's function with a subscription's events."""
 
 import asyncio
+import concurrent.futures
+import contextlib
 import contextvars
 import dataclasses
 import inspect
@@ -12,11 +14,11 @@ from typing import Any
 
 from fanhub import _core
 from fanhub._errors import Gap
-from fanhub._runtime.callbacks import error_of, is_for_task, is_interrupt
+from fanhub._runtime import places
+from fanhub._runtime.callbacks import error_of, is_for_task
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.kernel import Origin
 from fanhub._runtime.waiting import Turn, ready, running_loop
-from fanhub._subscribe import places
 
 _running: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_handler", default=None)
 
@@ -43,10 +45,10 @@ class HandlerSpec:
 
 
 class Handler:
-    """An order at work. It runs on the pool, and moves to an event loop for good once its function
-    returns a coroutine. Nothing but the hub's `keeper` holds it while it waits."""
+    """Calls a function with a mailbox's events: on the pool, and on an event loop for good once the
+    function returns a coroutine. Nothing but the hub's `keeper` holds it while it waits."""
 
-    def __init__(self, engine: HubEngine, declared: HandlerSpec, keeper: set["Handler"]) -> None:
+    def __init__(self, engine: HubEngine, declared: HandlerSpec, keeper: set[object]) -> None:
         self.declared = declared
         self.mailbox = _core.Mailbox()
         self.done = _core.Future()
@@ -67,7 +69,7 @@ class Handler:
         if inspect.iscoroutinefunction(declared.function):
             self._move_to_loop(None)
         else:
-            engine.pool.when_ready(self.mailbox, self._run)
+            engine.runner.pool.when_ready(self.mailbox, self._run)
 
     def __str__(self) -> str:
         return f"the handler {self.declared.label}"
@@ -106,26 +108,24 @@ class Handler:
             gap = self.mailbox.take_gap()
             if gap is None:
                 break
-            if coroutine := self._tell(gap):
-                self._await_from_pool(coroutine)
+            told = self._engine.runner.call(self.declared.loop, self._tell, gap)
+            with contextlib.suppress(concurrent.futures.CancelledError):
+                self._report(told.result().error)
         if self.mailbox.finished():
             self._finish()
         else:
-            self._engine.pool.when_ready(self.mailbox, self._run)
-
-    def _await_from_pool(self, coroutine: Coroutine[Any, Any, object]) -> None:
-        try:
-            loop = self._engine.loop(self.declared.loop)
-            asyncio.run_coroutine_threadsafe(self._await(coroutine), loop).result()
-        except BaseException as error:
-            self._report(error)
+            self._engine.runner.pool.when_ready(self.mailbox, self._run)
 
     def _move_to_loop(
         self, first: Coroutine[Any, Any, object] | None, *, own: bool = False
     ) -> None:
         weak = weakref.ref(self)
         try:
-            loop = self._engine.own_loop() if own else self._engine.loop(self.declared.loop)
+            loop = (
+                self._engine.runner.own_loop()
+                if own
+                else self._engine.runner.loop(self.declared.loop)
+            )
             self._loop = loop
             if loop is running_loop():
                 self.declared.origin.run(_start_task, weak, first)
@@ -144,8 +144,7 @@ class Handler:
             if gap := self._gap:
                 if not self._repeats_interrupted():
                     self._gap = None
-                if coroutine := self._tell(gap):
-                    await self._await(coroutine)
+                await self._await(self._tell_async(gap))
                 self._gap = None
             again, self._interrupted = self._interrupted, []
             for item in itertools.chain(again, self._reader):
@@ -166,37 +165,33 @@ class Handler:
 
     def _repeats_interrupted(self) -> bool:
         """A bookmark must not pass what was cut short, which comes again on the hub's own loop."""
-        return self._engine.has_bookmark and not self._engine.is_own_loop(self._loop)
+        return self._engine.has_bookmark and not self._engine.runner.is_own_loop(self._loop)
 
     def _note_interruption(self, item: object, error: BaseException) -> None:
         if self._repeats_interrupted():
             self._interrupted = [item]
         elif isinstance(error, asyncio.CancelledError):
-            self._engine.handler_errors += 1
+            self._engine.runner.errors += 1
             line = f"{self} was cancelled in the middle of an event"
             self._engine.logs.write(logging.WARNING, "cancelled", line)
 
     async def _await(self, coroutine: Coroutine[Any, Any, object]) -> None:
-        if (error := await error_of(coroutine)) is not None:
-            self._report(error)
+        self._report(await error_of(coroutine))
 
-    def _tell(self, found: _core.Gap) -> Coroutine[Any, Any, object] | None:
+    def _tell(self, found: _core.Gap) -> object:
         gap = self._engine.gap(found)
-        if self.declared.on_gap is None:
-            self._engine.logs.write(logging.ERROR, "handler gap", f"{self} missed records: {gap}")
-            return None
-        try:
-            result = self.declared.on_gap(gap)
-        except BaseException as error:
-            if is_interrupt(error):
-                raise
-            self._report(error)
-            return None
-        return result if inspect.iscoroutine(result) else None
+        if self.declared.on_gap is not None:
+            return self.declared.on_gap(gap)
+        self._engine.logs.write(logging.ERROR, "handler gap", f"{self} missed records: {gap}")
+        return None
 
-    def _report(self, error: BaseException) -> None:
-        self._engine.handler_errors += 1
-        self._engine.logs.write(logging.ERROR, str(self), f"{self} raised an exception", error)
+    async def _tell_async(self, found: _core.Gap) -> None:
+        if inspect.isawaitable(result := self._tell(found)):
+            await result
+
+    def _report(self, error: BaseException | None) -> None:
+        if error is not None:
+            self._engine.runner.report(str(self), error)
 
     def _finish(self) -> None:
         self._engine.abandon(self.mailbox)

@@ -14,11 +14,10 @@ from fanhub import _core
 from fanhub._core import tables
 from fanhub._errors import ClosedError, Error, Gap, InvalidTypeError, TimedOutError
 from fanhub._notebook import html
-from fanhub._runtime import program
+from fanhub._runtime import places, program
 from fanhub._runtime.closing import Closing
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.waiting import FOREVER, Steps, Turn, deadline_in, result_of, run, run_async
-from fanhub._subscribe import places
 from fanhub._tables.arrow import need_pyarrow, to_arrow
 from fanhub._tables.gathering import gather, position_of
 from fanhub._tables.windowing import Extent, Windowing
@@ -275,7 +274,7 @@ class Subscription(Closing, Generic[Item]):
         if self._progress.failed:
             raise ClosedError("the subscription was closed by a failure, so its place stays")
         self._progress.finish()
-        yield from result_of(_core.store_place(self._engine.core, self._mailbox))
+        yield from result_of(self._engine.core.store_place(self._mailbox))
 
     def _fill_table(self, deadline: float) -> Steps[tables.TableBuilder | Gap]:
         need_pyarrow()
@@ -341,5 +340,5 @@ class Subscription(Closing, Generic[Item]):
     def _close(self, *, blocking: bool) -> Steps[None]:
         yield from self._engine.unsubscribe(self._mailbox)
         if self._progress and not self._engine.inherited:
-            stored = _core.store_place(self._engine.core, self._mailbox)
+            stored = self._engine.core.store_place(self._mailbox)
             yield stored, time.monotonic() + places.PATIENCE_SECONDS

@@ -20,7 +20,7 @@ def need_pyarrow() -> Any:
 
 
 def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarrow.Table":
-    """Also issues the table's warnings. An empty table may take its fields' columns from a sample."""
+    """Also issues the table's warnings. An empty one may take its columns from a sample."""
     pa = need_pyarrow()
     own = [array.name.decode() for array in table.own]
     columns = {name: pa.array(array) for name, array in zip(own, table.own, strict=True)}

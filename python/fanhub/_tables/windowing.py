@@ -8,7 +8,7 @@ from fanhub import _core
 from fanhub._core import tables
 from fanhub._errors import ClosedError, Gap
 from fanhub._options import checks
-from fanhub._options.subscription import nanoseconds, span_of
+from fanhub._options.times import nanoseconds, span_of
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.waiting import Steps, deadline_in, result_of
 from fanhub._tables.arrow import need_pyarrow, warn

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "fakes.hpp"
+#include "position/since.hpp"
 
 namespace fanhub::testing {
 namespace {
@@ -256,7 +257,7 @@ class Model {
   void toggle(Client& client) {
     const auto& streams = hub_.settings().streams;
     if (!client.mailbox) {
-      connect(client, parse_since(client.position, streams, 0));
+      connect(client, parse_since(client.position, streams));
       return;
     }
     client.position =

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "fakes.hpp"
+#include "position/since.hpp"
 #include "protocol/topic_set.hpp"
 
 namespace fanhub::testing {
@@ -146,7 +147,7 @@ class SubscriptionsModel final : public SubscriptionWriter {
     const auto text = subscriptions_.fresh_position(now_, std::chrono::seconds(1));
     if (!text) return;
     Position position;
-    for (const auto& mark : parse_since(*text, hub_.settings().streams, 0)) {
+    for (const auto& mark : parse_since(*text, hub_.settings().streams)) {
       position.push_back(mark.value_or(Mark{}));
     }
     expect_all_through(position);

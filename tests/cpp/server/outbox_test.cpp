@@ -12,6 +12,7 @@
 #include <random>
 
 #include "fakes.hpp"
+#include "position/since.hpp"
 #include "server/ws/frames.hpp"
 
 namespace fanhub::testing {
@@ -184,7 +185,7 @@ class OutboxModel final : public Outbox::Owner {
     constexpr std::string_view label = R"(,"pos":")";
     ASSERT_TRUE(event.starts_with(R"({"op":"event")") && event.ends_with(R"("}})")) << event;
     event.remove_prefix(event.find(label) + label.size());
-    const Start start = parse_since(event.substr(0, event.find('"')), hub_.settings().streams, 0);
+    const Start start = parse_since(event.substr(0, event.find('"')), hub_.settings().streams);
     ASSERT_TRUE(start[0] && start[1]);
     EXPECT_EQ(start[kind].value_or(Mark{}).id, written_.at({kind, received_[kind] - 1}));
   }

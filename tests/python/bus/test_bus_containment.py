@@ -27,7 +27,7 @@ def test_other_callbacks_go_on(bus, callback):
         else:
             bus.add_listener(number, print, 0, **{callback: mishap})
     until(lambda: bus.stats()["handler_errors"] >= len(RAISING))
-    until(lambda: not bus._life._engine.work)
+    until(lambda: not bus._life.engine.work)
     for listener in (heard.put, on_the_loop):
         bus.add_listener("after", listener).add_done_callback(lambda _: heard.put("done"))
         bus.publish("after", "x")

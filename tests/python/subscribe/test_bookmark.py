@@ -121,15 +121,15 @@ def resumed(redis, **options):
 
 
 WORKER = """
-    import sys, threading, fanhub
+    import os, sys, threading, fanhub
     hub = fanhub.Hub(sys.argv[1], group="A")
     @hub.on(7)
     def handle(event):
         if event["Id"] == int(sys.argv[2]):
             threading.Event().wait()
-        print(event["Id"], flush=True)
+        os.write(1, b"%d\\n" % event["Id"])
     hub.start()
-    print("ready", flush=True)
+    os.write(1, b"ready\\n")  # In one piece, since the handler writes too.
     hub.run()
 """
 

@@ -1,5 +1,7 @@
 """`latest`, `retain` and `snapshot`."""
 
+import functools
+
 import pytest
 from support import PATIENCE, ids, take, until
 
@@ -94,11 +96,12 @@ def test_a_snapshot_needs_retain_and_no_since(connect, client):
 def warming(redis, connect):
     """A hub that has started, and cannot load its older records until it is let."""
     redis.add({"Id": -1, "DeviceId": "silent"})
-    redis.add({"Id": -2, "DeviceId": "woken"})
+    redis.add({"Id": -2, "DeviceId": "woken", "Value": "x" * (8 << 20)})
     redis.client.eval(FILL, 1, "DeviceData", 150_000)
-    # Two more connections are the live reader's and the writer's. Warming needs a third.
-    redis.client.config_set("maxclients", 3)
-    return connect(retain=True), lambda: redis.client.config_set("maxclients", 100)
+    # Redis drops the connection that asks for the large entry.
+    limit = functools.partial(redis.client.config_set, "client-output-buffer-limit")
+    limit("normal 4mb 0 0")
+    return connect(retain=True), lambda: limit("normal 0 0 0")
 
 
 FILL = "for i = 1, ARGV[1] do redis.call('XADD', KEYS[1], '*', 'Id', -3, 'DeviceId', 7) end"

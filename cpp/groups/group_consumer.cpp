@@ -1,36 +1,40 @@
-// The half of GroupConsumer that keeps its place in the group, and accounts for its entries.
+#include "groups/group_consumer.hpp"
+
 #include <algorithm>
 #include <utility>
-
-#include "groups/group_consumer.hpp"
-#include "record/quote.hpp"
 
 namespace fanhub {
 
 using namespace std::chrono_literals;
+using stream::GroupCommands;
 
 GroupConsumer::GroupConsumer(const ConsumerDependencies& dependencies,
-                             const ConsumerOptions& options, std::size_t stream)
-    // A pipe's holders follow one another, so they share a name and leave no dead consumers.
+                             const ConsumerOptions& options, std::size_t stream, std::string name)
     : context_{dependencies,
                options,
                stream,
                {.key = dependencies.settings.streams[stream],
                 .group = options.group,
-                .consumer = options.is_pipe() ? "pipe" : options.name}},
-      connection_(dependencies.executor, dependencies.address),
+                .consumer = std::move(name)}},
       reader_(options_, dependencies.settings, stream, KeyReader::Origin::group),
+      connection_(dependencies.executor, dependencies.address),
       timer_(dependencies.executor) {}
+
+void GroupConsumer::open(const std::function<void()>& on_open,
+                         const GroupCommands::Failure& on_error) {
+  const auto on_joined = [this, on_open] {
+    tick();
+    on_open();
+  };
+  commands_.join(connection_, std::bind_front(&GroupCursor::first_place, &cursor_), on_joined,
+                 on_error);
+}
 
 void GroupConsumer::tick() {
   if (closed_) return;
   resting_ = false;
   check_for_hang();
-  if (options_.is_pipe()) {
-    renew_lease();
-  } else {
-    keep_entries();
-  }
+  on_tick();
   trials_.retry();
   advance();
   if (closed_) return;
@@ -54,75 +58,19 @@ std::optional<std::string> GroupConsumer::problem() const {
          " has not returned within claim_after";
 }
 
-void GroupConsumer::begin_tracker() {
-  tracker_.emplace(options_.is_pipe() ? AckTracker::Mode::in_order : AckTracker::Mode::any_order,
-                   context_.wake);
+void GroupConsumer::begin_tracking(AckTracker::Mode mode) {
+  tracker_.emplace(mode, context_.wake);
   ++tracker_number_;
-  builder_.clear();
   poison_.clear();
-  last_given_ = {};
   claim_from_ = EntryId{};
 }
 
-void GroupConsumer::extend_tracker(queue::Time until) {
-  valid_until_ = until;
-  if (tracker_) tracker_->extend(until);
-  if (redrive_) redrive_->extend(until);
-}
-
-void GroupConsumer::end_lapsed_tracker(AckTracker& tracker) {
-  tracker.collect(poison_);
-  // Poison that is tried again could overwrite a newer value, unless that is written again too.
-  const auto first = std::ranges::min_element(poison_, {}, &Poison::id);
-  progress_.note_lapse(tracker.held(),
-                       first == poison_.end() ? std::nullopt : std::optional(first->id));
+void GroupConsumer::end_tracking(const std::shared_ptr<void>& until_done) {
   tracker_.reset();
-  trials_.call_off(nullptr);
-  if (redrive_) redrive_->remove_done(nullptr);
+  trials_.call_off(until_done);
+  if (redrive_) redrive_->remove_done(until_done);
   redrive_.reset();
-  context_.log.write(Level::warning, "lease", [this] {
-    return "the lease of " + context_.name() + " has lapsed; what was not written stays pending";
-  });
-}
-
-void GroupConsumer::renew_lease() {
-  const auto now = Clock::now();
-  if (tracker_ && !tracker_->valid()) end_lapsed_tracker(*tracker_);
-  if (leasing_ || (tracker_ ? now < lease_at_ : stopped_)) return;
-  leasing_ = true;
-  const auto on_answer = [this, now](bool ours) {
-    leasing_ = false;
-    if (closed_ || !ours || (tracker_ && !tracker_->valid())) {
-      extend_tracker({});
-      calls_.clear();
-      return;
-    }
-    if (!tracker_) begin_tracker();
-    // Counted from the asking, and cut short, so that a write begun at the last moment can end.
-    extend_tracker(now + (options_.claim_after * 3 / 4));
-    lease_at_ = now + (options_.claim_after / 8);
-    advance();
-  };
-  commands_.lease(context_.writer, options_.name, options_.claim_after, on_answer,
-                  [this](const Error& error) {
-                    leasing_ = false;
-                    for (const auto& call : std::exchange(calls_, {})) call->error = error;
-                    warn(error);
-                  });
-}
-
-void GroupConsumer::keep_entries() {
-  const auto now = Clock::now();
-  if (!claim_from_ && now >= claim_at_) {
-    claim_from_ = EntryId{};
-    claim_at_ = now + std::min<std::chrono::milliseconds>(options_.claim_after / 4, 1s);
-  }
-  if (now < keep_at_ || !tracker_) return;
-  keep_at_ = now + (options_.claim_after / 3);
-  commands_.remove_idle(context_.writer, 10 * options_.claim_after);
-  // A consumer whose handler hangs is as good as dead.
-  if (const auto held = tracker_->held(); !held.empty() && !hung_)
-    commands_.keep(context_.writer, held);
+  builder_.clear();
 }
 
 void GroupConsumer::advance() {
@@ -137,7 +85,86 @@ void GroupConsumer::advance() {
   if (acknowledging_ == 0) acknowledge();
   // A trial may end the process, so dead letters go first.
   if (!dead_lettering_) trials_.write();
-  step();
+  if (!reading_ && !resting_ && !stopped_ && tracker_ && tracker_->valid()) request(*tracker_);
+}
+
+std::size_t GroupConsumer::held() const {
+  return (tracker_ ? tracker_->unacknowledged() : 0) + unsent_.size() + acknowledging_;
+}
+
+bool GroupConsumer::has_room(const queue::Queue::Load& load, const AckTracker& tracker) const {
+  return load.open && !load.full && held() < AckTracker::max_entries &&
+         tracker.bytes() < AckTracker::max_bytes;
+}
+
+template <class Reply, class Body>
+std::function<void(const Reply&)> GroupConsumer::then(Body body) {
+  reading_ = true;
+  return [this, body, number = tracker_number_](const Reply& reply) {
+    reading_ = false;
+    if (tracker_ && number == tracker_number_) body(reply, *tracker_);
+    advance();
+  };
+}
+
+GroupCommands::Failure GroupConsumer::retry() {
+  return [this](const Error& error) {
+    reading_ = false;
+    resting_ = true;
+    size_.observe(error);
+    search_.note_failure(error);
+    if (!stopped_) warn(error);
+  };
+}
+
+void GroupConsumer::read(std::size_t count) {
+  const auto block = std::clamp<std::chrono::milliseconds>(options_.claim_after / 4, 10ms, 1s);
+  if (!reader_.fitted() && !poison_.empty()) {
+    reading_ = true;
+    const auto on_done = [this] {
+      reading_ = false;
+      advance();
+    };
+    search_.step(connection_, poison_.front(), block, on_done, retry());
+    return;
+  }
+  if (count == 0) return;
+  const auto body = [this](const GroupCommands::ReadReply& reply, AckTracker& tracker) {
+    if (!reply.place) {
+      rejoin();
+      return;
+    }
+    size_.observe(reply.page, reply.place->count);
+    on_read(reply.page, cursor_.note_read(*reply.place, reply.page, connection_.link_number()),
+            tracker);
+  };
+  commands_.read(connection_, cursor_.id(), claim_from_ ? 1ms : block, count,
+                 then<GroupCommands::ReadReply>(body), retry());
+}
+
+void GroupConsumer::claim(std::size_t count, std::chrono::milliseconds idle) {
+  const auto body = [this](const ClaimReply& reply, AckTracker& tracker) {
+    if (!reply.lost.empty()) cursor_.report(Gap::Cause::trimmed, reply.lost.front().previous());
+    unsent_.insert(unsent_.end(), reply.lost.begin(), reply.lost.end());
+    claimed_ += std::ssize(reply.entries);
+    size_.observe(reply.entries, false);
+    claim_from_ = reply.more_after;
+    on_claimed(reply, tracker);
+  };
+  commands_.claim(connection_, claim_from_.value_or(EntryId{}), idle, count, then<ClaimReply>(body),
+                  retry());
+}
+
+void GroupConsumer::rejoin() {
+  const auto on_joined = [this] {
+    reading_ = false;
+    cursor_.note_rejoined();
+    on_rejoined();
+    advance();
+  };
+  reading_ = true;
+  commands_.join(connection_, std::bind_front(&GroupCursor::place_after_loss, &cursor_), on_joined,
+                 retry());
 }
 
 void GroupConsumer::redrive(std::shared_ptr<Redrive::Call> call) {
@@ -145,17 +172,15 @@ void GroupConsumer::redrive(std::shared_ptr<Redrive::Call> call) {
     call->error = Error(Fault::closed, "the worker is closed");
     return;
   }
-  calls_.push_back(std::move(call));
+  redrive_calls_.push_back(std::move(call));
   advance_redrive();
 }
 
 void GroupConsumer::advance_redrive() {
-  // What a pipe has yet to claim may be older than a dead letter of the same key.
-  const bool claiming = options_.is_pipe() && claim_from_;
-  if (!calls_.empty() && tracker_ && tracker_->valid() && !claiming) {
-    Redrive& redrive = redrive_ ? *redrive_ : redrive_.emplace(context_, progress_);
+  if (!redrive_calls_.empty() && tracker_ && tracker_->valid() && may_redrive()) {
+    Redrive& redrive = redrive_ ? *redrive_ : redrive_.emplace(context_, cursor_.progress);
     redrive.extend(valid_until_);
-    for (auto& call : std::exchange(calls_, {})) redrive.add(std::move(call));
+    for (auto& call : std::exchange(redrive_calls_, {})) redrive.add(std::move(call));
   }
   if (!redrive_) return;
   redrive_->advance();
@@ -163,33 +188,22 @@ void GroupConsumer::advance_redrive() {
 }
 
 void GroupConsumer::acknowledge() {
-  // Poison is pending until it is a dead letter. If a newer value of its key were acknowledged
-  // first, a pipe's next holder would write the poison last.
-  if (options_.is_pipe() && !poison_.empty()) return;
-  if (!closed_ && Clock::now() < acknowledge_at_) return;
+  if (!may_acknowledge()) return;
   if (tracker_ && tracker_->valid()) tracker_->take_settled(unsent_);
   if (unsent_.empty() || (resting_ && !closed_)) return;
+
   const auto ids = std::make_shared<std::vector<EntryId>>(std::exchange(unsent_, {}));
   acknowledging_ += ids->size();
-  // A replica that was behind has not heard of some acknowledgements. A pipe's next holder would
-  // write those entries again, over newer ones.
-  std::optional<EntryId> done_before;
-  const auto aside = std::make_shared<AckTracker::Ids>();
-  if (options_.is_pipe() && tracker_ && !claim_from_) {
-    const EntryId last = std::min(std::ranges::max(*ids), last_given_);
-    done_before = std::min(last, tracker_->oldest().value_or(last));
-    *aside = tracker_->aside();
-    // Redis lists all that are set aside each time, so with many it is asked less often.
-    if (aside->size() > 1000) acknowledge_at_ = Clock::now() + (aside->size() * 10us);
-  }
-  const auto on_done = [this, ids, aside](std::span<const EntryId> pending) {
+  const auto done = std::make_shared<std::optional<DoneRange>>(done_with(*ids));
+  const auto on_done = [this, ids, done](std::span<const EntryId> pending) {
     acknowledging_ -= ids->size();
     acknowledged_ += std::ssize(*ids);
     for (const EntryId id : pending) {
-      if (!aside->contains(id) && !(tracker_ && tracker_->holds(id))) unsent_.push_back(id);
+      if (*done && !(*done)->except.contains(id) && !(tracker_ && tracker_->holds(id)))
+        unsent_.push_back(id);
     }
     if (closed_) acknowledge();
-    hand_on();
+    release();
     advance();
   };
   const auto on_error = [this, ids](const Error& error) {
@@ -197,10 +211,11 @@ void GroupConsumer::acknowledge() {
     unsent_.insert(unsent_.end(), ids->begin(), ids->end());
     resting_ = true;
     if (closed_ && closing_) closing_->hand_on = false;
-    hand_on();
+    release();
     warn(error);
   };
-  commands_.acknowledge(context_.writer, *ids, done_before, on_done, on_error);
+  commands_.acknowledge(context_.writer, *ids,
+                        *done ? std::optional((*done)->before) : std::nullopt, on_done, on_error);
 }
 
 void GroupConsumer::dead_letter() {
@@ -228,6 +243,14 @@ void GroupConsumer::dead_letter() {
                         });
 }
 
+void GroupConsumer::stop_reading() {
+  stopped_ = true;
+  const Error closed(Fault::closed, "the worker is closed");
+  for (const auto& call : std::exchange(redrive_calls_, {})) call->error = closed;
+  if (redrive_) redrive_->stop(closed);
+  connection_.close();
+}
+
 void GroupConsumer::close(bool hands_on, std::shared_ptr<Stats> last_stats) {
   if (closed_ || closing_) {
     add_stats(*last_stats);
@@ -248,28 +271,18 @@ void GroupConsumer::finish_closing() {
              " leaves entries that fail pending in Redis: " + std::to_string(failing);
     });
   }
-  tracker_.reset();
-  const std::shared_ptr<void> until_done = closing_ ? closing_->last_stats : nullptr;
-  trials_.call_off(until_done);
-  if (redrive_) redrive_->remove_done(until_done);
-  redrive_.reset();
-  builder_.clear();
+  end_tracking(closing_ ? closing_->last_stats : nullptr);
   // No write can begin now. One that is under way could overtake whoever took over.
   if (closing_ && options_.queue->load().busy_since) closing_->hand_on = false;
   options_.queue.reset();
-  hand_on();
+  release();
 }
 
 // Only after the acknowledgements, which on a Cluster may be for another node than the lease.
-void GroupConsumer::hand_on() {
+void GroupConsumer::release() {
   if (!closed_ || !closing_ || acknowledging_ > 0) return;
   add_stats(*closing_->last_stats);
-  const auto on_done = [until_done = closing_->last_stats] {};
-  if (closing_->hand_on && options_.is_pipe()) {
-    commands_.end_lease(context_.writer, options_.name, on_done);
-  } else if (closing_->hand_on) {
-    commands_.leave(context_.writer, on_done);
-  }
+  if (closing_->hand_on) hand_on([until_done = closing_->last_stats] {});
   closing_.reset();
 }
 
@@ -281,14 +294,12 @@ void GroupConsumer::add_stats(Stats& stats) const {
   const auto add = [&stats](const char* name, std::int64_t number) {
     std::get<std::int64_t>(stats.try_emplace(name, std::int64_t{0}).first->second) += number;
   };
-  const std::size_t held =
-      (tracker_ ? tracker_->unacknowledged() : 0) + unsent_.size() + acknowledging_;
   add("active", tracker_ && tracker_->valid() ? 1 : 0);
-  add("pending", static_cast<std::int64_t>(held));
+  add("pending", static_cast<std::int64_t>(held()));
   add("acknowledged", acknowledged_);
   add("claimed", claimed_);
   add("dead", dead_);
-  add("gaps", gaps_);
+  add("gaps", cursor_.gaps());
   auto& error = stats["error"];
   if (const auto why = problem()) error = *why;
 }

@@ -1,0 +1,65 @@
+#include "groups/sharing_consumer.hpp"
+
+#include <algorithm>
+
+namespace fanhub {
+
+using namespace std::chrono_literals;
+
+void SharingConsumer::on_tick() {
+  if (!tracker_) begin_tracking(AckTracker::Mode::any_order);
+  const auto now = Clock::now();
+  if (!claim_from_ && now >= claim_at_) {
+    claim_from_ = EntryId{};
+    claim_at_ = now + std::min<std::chrono::milliseconds>(options_.claim_after / 4, 1s);
+  }
+  if (now < keep_at_ || !tracker_) return;
+  keep_at_ = now + (options_.claim_after / 3);
+  commands_.remove_idle(context_.writer, 10 * options_.claim_after);
+  // A consumer whose handler hangs is as good as dead.
+  if (const auto held = tracker_->held(); !held.empty() && !hung_)
+    commands_.keep(context_.writer, held);
+}
+
+void SharingConsumer::request(AckTracker& tracker) {
+  // It takes about this much work at a time, and leaves the rest to the other consumers.
+  constexpr auto work_at_a_time = 200ms;
+  constexpr std::size_t first_count = 8;
+
+  // One that hangs would only keep entries from the others.
+  if (hung_) return;
+  const queue::Queue::Load load = options_.queue->load();
+  const std::size_t wanted =
+      load.per_item.count() == 0
+          ? first_count
+          : std::clamp<std::size_t>(static_cast<std::size_t>(work_at_a_time / load.per_item), 1,
+                                    most_at_a_time);
+  const std::size_t count =
+      has_room(load, tracker) && load.untried < wanted ? std::min(wanted, size_.count()) : 0;
+  // While entries fail, claims and reads take turns, so that old bad ones hold up no new ones.
+  if (claim_from_ && count > 0 && !(just_claimed_ && tracker.failing() > 0)) {
+    claim(count, options_.claim_after);
+  } else {
+    just_claimed_ = just_claimed_ && count == 0;
+    read(count);
+  }
+}
+
+void SharingConsumer::on_read(const Page& page, bool /*older_copy*/, AckTracker& tracker) {
+  take(page.entries, {}, tracker);
+}
+
+void SharingConsumer::on_claimed(const ClaimReply& reply, AckTracker& tracker) {
+  just_claimed_ = !reply.entries.empty();
+  take(reply.entries, reply.pending, tracker);
+}
+
+void SharingConsumer::take(std::span<const Entry> entries, DeliveryBuilder::Counts counts,
+                           AckTracker& tracker) {
+  if (entries.empty()) return;
+  builder_.add(entries, counts, tracker, poison_);
+  cursor_.progress.note_taken(entries.back().id());
+  builder_.hand_over();
+}
+
+}  // namespace fanhub

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "groups/group_consumer.hpp"
+
+namespace fanhub {
+
+/// The consumer of `consume`. Many share a group: each takes what it can do soon, and claims the
+/// entries of one that has been silent for `claim_after`.
+class SharingConsumer final : public GroupConsumer {
+ public:
+  SharingConsumer(const ConsumerDependencies& dependencies, const ConsumerOptions& options,
+                  std::size_t stream)
+      : GroupConsumer(dependencies, options, stream, options.name) {}
+
+ private:
+  void on_tick() override;
+  void request(AckTracker& tracker) override;
+  void on_read(const Page& page, bool older_copy, AckTracker& tracker) override;
+  void on_claimed(const ClaimReply& reply, AckTracker& tracker) override;
+  void hand_on(stream::GroupCommands::Done on_done) override {
+    commands_.leave(context_.writer, std::move(on_done));
+  }
+
+  void take(std::span<const Entry> entries, DeliveryBuilder::Counts counts, AckTracker& tracker);
+
+  Clock::time_point claim_at_;
+  Clock::time_point keep_at_;
+  /// The last request was a claim that got something.
+  bool just_claimed_ = false;
+};
+
+}  // namespace fanhub

@@ -1,0 +1,57 @@
+#include "hub/subscription_options.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "position/since.hpp"
+
+namespace fanhub {
+
+namespace {
+
+void require(bool condition, const char* otherwise) {
+  if (!condition) throw Error(Fault::invalid_value, otherwise);
+}
+
+}  // namespace
+
+bool SubscriptionOptions::set(std::string_view name, const Value& value) {
+  const auto* const text = std::get_if<std::string>(&value);
+  const auto* const on = std::get_if<bool>(&value);
+  if (name == "since") {
+    require(text != nullptr, "since must be a string or an integer");
+    since = *text;
+  } else if (name == "snapshot") {
+    require(on != nullptr, "snapshot must be true or false");
+    snapshot = *on;
+  } else if (name == "latest") {
+    require(text != nullptr || on != nullptr, "latest must be true, false or a field's name");
+    latest = text != nullptr ? *text : "";
+    if (on != nullptr && !*on) latest.reset();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool SubscriptionOptions::set_from_query(std::string_view name, const std::string& text) {
+  const bool on = text.empty() || text == "1" || same_letters(text, "true");
+  const bool is_switch = name != "since" && (on || text == "0" || same_letters(text, "false"));
+  return set(name, is_switch ? Value(on) : Value(text));
+}
+
+SubscriptionSpec SubscriptionOptions::resolve(const HubSettings& hub) const {
+  SubscriptionSpec spec;
+  spec.feed_key.latest = latest;
+  spec.snapshot = snapshot;
+  spec.interrupted = hub.streams.empty() && since == position_text({}, {});
+  if (!since.empty() && !spec.interrupted) {
+    spec.since = parse_since(since, hub.streams);
+    spec.since_text = since;
+  }
+  require(!snapshot || hub.retain, "a snapshot needs a hub made with retain");
+  require(!snapshot || spec.since.empty(),
+          "a snapshot starts from now, so it cannot go with since");
+  return spec;
+}
+
+}  // namespace fanhub

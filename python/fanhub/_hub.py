@@ -1,0 +1,700 @@
+"""The Hub: its methods' signatures and documentation. The packages that they call do the work."""
+
+import asyncio
+import contextlib
+import datetime
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
+
+from fanhub import _publish
+from fanhub._asgi.serve import serve_protocol, serve_topics
+from fanhub._asgi.socket import ServeOptions, WebSocket
+from fanhub._core import Event
+from fanhub._errors import Error
+from fanhub._groups import workers
+from fanhub._groups.workers import GroupOptions, Worker
+from fanhub._notebook import html, reruns
+from fanhub._options import checks
+from fanhub._options.settings import MIB, make_settings
+from fanhub._options.subscription import ALL, Options, Topic, Topics, make_spec
+from fanhub._options.times import Expires, Since, deadline_of
+from fanhub._publish import Record
+from fanhub._queue.deferred import DeferredQueue
+from fanhub._runtime.lifecycle import Starting
+from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, run_async
+from fanhub._server.config import MAX_REQUEST_RATE, MAX_TOPICS, ServerOptions, make_limits
+from fanhub._server.server import Server, listen
+from fanhub._subscribe.handler import HandlerSpec
+from fanhub._subscribe.lifecycle import HubLifecycle
+from fanhub._subscribe.subscribing import subscribe
+from fanhub._subscribe.subscription import Subscription
+from fanhub._tables import queries, recording
+from fanhub._tables.chart import Chart
+from fanhub._tables.replay import Replay
+
+if TYPE_CHECKING:
+    import pyarrow
+
+Function = TypeVar("Function", bound=Callable[[Any], object])
+
+
+class Hub(Starting):
+    """Reads Redis streams once, and delivers each record by topic.
+
+    Making a hub opens nothing, so a module may do it before a server forks. `start`, `with`,
+    `async with`, `lifespan` or any other use starts it. It closes when it is no longer referenced.
+
+    Args:
+        url: redis://[user:password@]host:port/db, unix:///path, a NewLife connection string, or
+            memory:// for no Redis.
+        stream: The stream's key, or a list of keys.
+        topic_field: The field that holds the topic, or a dotted path into JSON. With None the
+            topic is the stream's key.
+        payload_field: The field that holds the record as JSON, if entries have other fields too.
+        types: The types of fields: int, float, bool or str.
+        group: A consumer group in which to keep each reader's place across restarts.
+        abandon_after: A place in `group` expires when it has had no reader for this many seconds.
+        retain: Keeps the last record of each topic (True), or of each value of the named field
+            within a topic, for `snapshot=True`.
+        maxlen: Publishing trims the hub's own streams to about this many entries.
+        origins: Origins of other sites whose pages may connect.
+        hosts: Host names, other than loopback, by which a loopback server may be reached.
+        max_replay: A socket that is more entries behind than this gets a gap.
+        max_buffer: Bytes that may wait for one subscriber before it is fed from Redis instead.
+        max_buffered: Bytes that may wait for all subscribers together.
+        max_retained: Bytes that `retain` may keep.
+        ping_interval: Seconds between pings. A socket that is silent for two of them is closed.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        stream: str | Iterable[str] = "DeviceData",
+        topic_field: str | None = "DeviceId",
+        payload_field: str | None = None,
+        types: Mapping[str, type] | None = None,
+        group: str | None = None,
+        abandon_after: float | datetime.timedelta = datetime.timedelta(days=7),
+        retain: str | bool | None = None,
+        maxlen: int | None = None,
+        origins: str | Iterable[str] | None = None,
+        hosts: str | Iterable[str] | None = None,
+        max_replay: int = 1_000_000,
+        max_buffer: int = 8 * MIB,
+        max_buffered: int = 128 * MIB,
+        max_retained: int = 64 * MIB,
+        ping_interval: float = 30.0,
+    ) -> None:
+        self._settings = make_settings(
+            url,
+            stream=stream,
+            topic_field=topic_field,
+            payload_field=payload_field,
+            types=types,
+            group=group,
+            abandon_after=abandon_after,
+            retain=retain,
+            maxlen=maxlen,
+            origins=origins,
+            hosts=hosts,
+            max_replay=max_replay,
+            max_buffer=max_buffer,
+            max_buffered=max_buffered,
+            max_retained=max_retained,
+            ping_interval=ping_interval,
+        )
+        self._life: HubLifecycle = HubLifecycle(self._settings)
+        self._queries = queries.Queries(self._settings, self._life)
+        reruns.note_hub(self)
+
+    def __repr__(self) -> str:
+        address, streams = self._settings.address, self._settings.streams
+        where = f"{address.name} {', '.join(map(repr, streams))}" if address else "memory://"
+        return f"<fanhub.Hub {where} ({self._life.state})>"
+
+    def _repr_html_(self) -> str:
+        address, stats = self._settings.address, {}
+        if self._life.running:
+            with contextlib.suppress(Error):
+                stats = self.stats()
+        facts = {
+            "Redis": address.name if address else "none (memory://)",
+            "streams": ", ".join(self._settings.streams) or None,
+            "connected": stats.get("connected") if address else None,
+            "entries read": stats.get("entries") if address else None,
+        }
+        counts = ("rejected", "subscribers", "gaps", "handler_errors")
+        facts |= {name.replace("_", " "): stats.get(name) for name in counts}
+        return html.card("Hub", self._life.state, facts)
+
+    def start(self) -> Self:
+        """Returns once the hub's place in the stream is fixed. Later outages are ridden out.
+
+        Raises:
+            ConnectError: Redis cannot be reached. The hub may be started again.
+            AccessError: Redis refused the credentials.
+            RedisError: The key is not a stream, or Redis refused for another reason.
+        """
+        run(self._life.start())
+        return self
+
+    def run(self) -> None:
+        """Starts the hub, and blocks until it is closed, or Ctrl-C or SIGTERM ends the program.
+
+        Raises:
+            ClosedError: The hub has failed, as for want of memory. The message says why.
+        """
+        run(self._run())
+
+    async def run_async(self) -> None:
+        """As `run`, without blocking the event loop."""
+        await run_async(self._run())
+
+    def stats(self) -> dict[str, Any]:
+        """The hub's state and counters. docs/reference.md lists them."""
+        return run(self._stats())
+
+    async def stats_async(self) -> dict[str, Any]:
+        """As `stats`, without blocking the event loop."""
+        return await run_async(self._stats())
+
+    # Subscribing
+
+    def on(
+        self, topics: Topics, *, batch: bool | int = False, **options: Unpack[Options]
+    ) -> Callable[[Function], Function]:
+        """Makes the decorated function, `def` or `async def`, a handler. See `subscribe`.
+
+        This does not start the hub. Redefining a top-level function replaces its handler, so
+        running a notebook's cell again leaves one.
+        """
+        spec, on_gap = make_spec(self._settings, topics, **options), options.get("on_gap")
+        size = checks.batch_size(batch)
+
+        def declare(function: Function) -> Function:
+            checks.function("a handler", function)
+            run(self._life.declare(HandlerSpec(spec, function, size, on_gap)))
+            return function
+
+        return declare
+
+    @overload
+    def subscribe(  # type: ignore[overload-overlap]  # False is an int too.
+        self,
+        topics: Topics,
+        handler: Callable[[Event], object] | None = None,
+        *,
+        batch: Literal[False] = False,
+        **options: Unpack[Options],
+    ) -> Subscription[Event]: ...
+
+    @overload
+    def subscribe(
+        self,
+        topics: Topics,
+        handler: Callable[[list[Event]], object] | None = None,
+        *,
+        batch: Literal[True] | int,
+        **options: Unpack[Options],
+    ) -> Subscription[list[Event]]: ...
+
+    def subscribe(
+        self,
+        topics: Topics,
+        handler: Callable[[Any], object] | None = None,
+        *,
+        batch: bool | int = False,
+        **options: Unpack[Options],
+    ) -> Subscription[Any]:
+        """Subscribes to topics: each record arrives once and in order, or a gap is reported.
+
+        Args:
+            topics: A str or an integer (always exact), a Prefix, ALL, or an iterable of these.
+            handler: Called with each event, in order, on a thread of the hub's; a coroutine runs
+                on the event loop that subscribed. Its exceptions are logged. Without one, iterate
+                over the subscription.
+            batch: Deliver lists of whatever has arrived, instead of single events: of at most
+                this many, or with True, 5,000.
+            name: Replaces any earlier subscription with this name. In a hub with a `group`, it
+                also names the place that this resumes from.
+            since: Where to start: a position, an entry id, an aware datetime, a timedelta, or
+                "0" for all there is. The default is now, or in a hub with a `group`, its place.
+            snapshot: First deliver the records that the hub retains.
+            latest: Prefer freshness to completeness: of the records that wait, keep only the
+                newest per topic (True), or per topic and value of the named field.
+            on_gap: Called with a Gap when records are missing. Without it, iteration raises the
+                Gap, and a handler's is logged as an error.
+        """
+        return run(subscribe(self, self._life, topics, handler, batch, options))
+
+    async def subscribe_async(
+        self,
+        topics: Topics,
+        handler: Callable[[Any], object] | None = None,
+        *,
+        batch: bool | int = False,
+        **options: Unpack[Options],
+    ) -> Subscription[Any]:
+        """As `subscribe`, without blocking the event loop."""
+        return await run_async(subscribe(self, self._life, topics, handler, batch, options))
+
+    def unsubscribe(self, name: str | Callable[..., object]) -> bool:
+        """Ends the subscription with this name, or the `on` handlers with this function or
+        function name. Returns whether there was any."""
+        return run(self._unsubscribe(name))
+
+    async def unsubscribe_async(self, name: str | Callable[..., object]) -> bool:
+        """As `unsubscribe`, without blocking the event loop."""
+        return await run_async(self._unsubscribe(name))
+
+    def has_subscribers(self, topic: Topic) -> bool:
+        """Whether anyone in this process would get a record of the topic."""
+        engine = self._life.running or run(self._life.start())
+        return engine.publisher.count_subscribers(topic) > 0
+
+    # Publishing
+
+    def publish(self, topic: Topic, data: Record, stream: str | None = None) -> str | None:
+        """Adds a record to the stream, for every process that reads it, and returns its id.
+
+        The topic becomes the record's topic field; if it has one, the two must agree. `stream`
+        defaults to the hub's first. On a memory:// hub there is no id, and this returns None.
+
+        Raises:
+            ConnectError: Redis could not be reached. The message says whether the record may have
+                been written. It is never sent twice.
+        """
+        return run(_publish.publish(self._life, topic, data, stream))
+
+    async def publish_async(
+        self, topic: Topic, data: Record, stream: str | None = None
+    ) -> str | None:
+        """As `publish`, without blocking the event loop."""
+        return await run_async(_publish.publish(self._life, topic, data, stream))
+
+    def publish_many(
+        self, records: Iterable[Record], stream: str | None = None
+    ) -> list[str | None]:
+        """Publishes records that each hold their topic field, pipelined. Returns their ids.
+
+        All are checked first, so if one is not valid, none is written.
+        """
+        return run(_publish.publish_many(self._life, records, stream))
+
+    async def publish_many_async(
+        self, records: Iterable[Record], stream: str | None = None
+    ) -> list[str | None]:
+        """As `publish_many`, without blocking the event loop."""
+        return await run_async(_publish.publish_many(self._life, records, stream))
+
+    def dispatch(
+        self, topic: Topic, data: Record, sender: str | None = None, context: object = None
+    ) -> int:
+        """Delivers a record in this process only, and returns how many subscribers it goes to.
+
+        The data keeps its types and gains no topic field. The subscription named `sender` is
+        skipped. `context` is any object, which handlers find as `event.context`. The event has no
+        id and cannot be replayed, so a subscriber with no room for it gets a gap.
+        """
+        if engine := self._life.running:
+            reached = engine.publisher.dispatch(topic, data, sender, context)
+            if reached is not None:
+                return reached
+        return run(_publish.dispatch(self._life, topic, data, sender, context))
+
+    async def dispatch_async(
+        self, topic: Topic, data: Record, sender: str | None = None, context: object = None
+    ) -> int:
+        """As `dispatch`, without blocking the event loop."""
+        return await run_async(_publish.dispatch(self._life, topic, data, sender, context))
+
+    # Sockets
+
+    def listen(
+        self, host: str = "127.0.0.1", port: int = 8000, **options: Unpack[ServerOptions]
+    ) -> Server:
+        """Starts the native server. With port 0, a free port is chosen.
+
+        An address beyond loopback, or a request that came through a proxy, needs `authorize` or
+        `public=True`.
+
+        Args:
+            authorize: Called with each Request for records or metrics, `def` or `async def`, off
+                the I/O thread. It returns the topics that the client may read, or a Grant of them
+                that expires. If it returns none or raises, the request is refused.
+            public: Let anyone who can connect read every topic.
+            tls: (certificate file, key file), with the key's password as a third item if it has
+                one; or one PEM file that has both.
+            compress: Offer permessage-deflate. Each record is compressed once for all sockets.
+            max_connections: WebSockets and event streams at one time; 1,000,000 by default.
+            max_topics: Topics and prefixes on one of them; 1,000 by default.
+            max_request_rate: Requests a second on one `/ws` socket; 100 by default.
+
+        Raises:
+            ListenError: The address cannot be bound.
+        """
+        return run(listen(self, self._life, host, port, options))
+
+    async def listen_async(
+        self, host: str = "127.0.0.1", port: int = 8000, **options: Unpack[ServerOptions]
+    ) -> Server:
+        """As `listen`, without blocking the event loop."""
+        return await run_async(listen(self, self._life, host, port, options))
+
+    async def serve(
+        self,
+        websocket: WebSocket,
+        topics: Topics,
+        *,
+        subprotocol: str | None = None,
+        expires: Expires = None,
+        on_message: Callable[[Any], object] | None = None,
+        detach: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        """Accepts a Starlette or FastAPI WebSocket, and sends it the topics' records, one JSON
+        text message each, until either side closes.
+
+        Under `uvicorn --ws fanhub.uvicorn:protocol` the socket itself is handed to the native
+        core, unless the app has already accepted it. A page from another origin is refused. A gap
+        closes the socket with 1013, unless `on_gap` is given.
+
+        Args:
+            subprotocol: The subprotocol to accept.
+            expires: When to close the socket, with 1008: an aware datetime, a timedelta, a Unix
+                time such as a token's `exp`, or a number of seconds from now.
+            on_message: Called on the event loop, `def` or `async def`, with each str or bytes
+                that the client sends. Its exceptions are raised here.
+            detach: Return as soon as the socket is handed over, which frees the request's memory
+                and dependencies. Where there is no hand-over, this has no effect.
+            **options: As for `subscribe`. `unsubscribe(name)` closes the socket.
+        """
+        spec, on_gap = make_spec(self._settings, topics, **options), options.get("on_gap")
+        serving = ServeOptions(spec, subprotocol, deadline_of(expires), on_message, on_gap, detach)
+        await serve_topics(self._life, websocket, serving, spec.name)
+
+    async def serve_protocol(
+        self,
+        websocket: WebSocket,
+        *,
+        allow: Topics,
+        subprotocol: str | None = None,
+        expires: Expires = None,
+        detach: bool = False,
+        max_topics: int = MAX_TOPICS,
+        max_request_rate: int = MAX_REQUEST_RATE,
+    ) -> None:
+        """Accepts a WebSocket as `serve` does, and speaks the `/ws` protocol on it, in which the
+        client chooses its topics.
+
+        Args:
+            allow: The topics that this client may read. With none, it is refused.
+            subprotocol: The subprotocol to accept. By default it is `bearer`, if the client sends
+                a token that way.
+            expires: As for `serve`.
+            detach: As for `serve`.
+            max_topics: As for `listen`.
+            max_request_rate: As for `listen`.
+        """
+        limits = make_limits(max_topics, max_request_rate)
+        await serve_protocol(self._life, websocket, allow, limits, subprotocol, expires, detach)
+
+    # Consumer groups
+
+    def consume(
+        self,
+        handler: Callable[[Any], object],
+        *,
+        group: str,
+        since: Since = None,
+        claim_after: float = 60.0,
+        max_attempts: int = 10,
+        give_up_after: float = 300.0,
+        batch: bool | int = False,
+    ) -> Worker:
+        """Shares the whole stream among the group's members. Each entry is handled at least once.
+
+        An entry is acknowledged after the handler returns, and retried if it raises.
+
+        Args:
+            handler: Called with each event, `def` or `async def`; with `batch`, with lists.
+            since: Where a new group starts, as for `subscribe`. The default is the end.
+            claim_after: Seconds after which others take over what a dead member held.
+            max_attempts: An entry that fails this often while others succeed, or ends its process
+                this often, is moved to the stream `<stream>:dead:<group>`.
+            give_up_after: Seconds for which it must also have failed while others succeed.
+        """
+        options = GroupOptions(group, since, claim_after, max_attempts)
+        return run(workers.consume(self, self._life, options, handler, give_up_after, batch))
+
+    async def consume_async(
+        self,
+        handler: Callable[[Any], object],
+        *,
+        group: str,
+        since: Since = None,
+        claim_after: float = 60.0,
+        max_attempts: int = 10,
+        give_up_after: float = 300.0,
+        batch: bool | int = False,
+    ) -> Worker:
+        """As `consume`, without blocking the event loop."""
+        options = GroupOptions(group, since, claim_after, max_attempts)
+        return await run_async(
+            workers.consume(self, self._life, options, handler, give_up_after, batch)
+        )
+
+    def pipe(
+        self,
+        queue: DeferredQueue,
+        key: str | Iterable[str] | None = None,
+        *,
+        group: str,
+        since: Since = None,
+        claim_after: float = 60.0,
+    ) -> Worker:
+        """Puts each entry into the queue, natively, and acknowledges it once it is written.
+
+        Batches are `{tuple of the key's fields: Event}`; for a single str, the field's value is
+        the key. The default is the hub's `topic_field` and "Name". So that an old value never
+        follows a newer one, one of the group's members works at a time. Another takes over
+        `claim_after` seconds after it dies.
+        """
+        return run(
+            workers.pipe(self, self._life, GroupOptions(group, since, claim_after), queue, key)
+        )
+
+    async def pipe_async(
+        self,
+        queue: DeferredQueue,
+        key: str | Iterable[str] | None = None,
+        *,
+        group: str,
+        since: Since = None,
+        claim_after: float = 60.0,
+    ) -> Worker:
+        """As `pipe`, without blocking the event loop."""
+        options = GroupOptions(group, since, claim_after)
+        return await run_async(workers.pipe(self, self._life, options, queue, key))
+
+    # Tables
+
+    def history(
+        self,
+        topics: Topics = ALL,
+        since: Since = None,
+        until: Since = None,
+        limit: int | None = None,
+        *,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """The records that the stream holds, oldest first, as a table: `topic`, `id`, `time`, and
+        a column for each field. Ctrl-C stops it.
+
+        Args:
+            topics: As for `subscribe`.
+            since: As for `subscribe`. The default is all there is.
+            until: The same forms. A time is left out and an id is not, so ranges that meet do not
+                overlap. The default is the stream's end when the reading starts.
+            limit: The most rows, counted from the oldest.
+            progress: Whether to show a bar. By default a notebook or a terminal gets one after a
+                second.
+
+        Warns:
+            TableWarning: Trimming has cut into the range, entries were rejected, or values do not
+                fit their declared types.
+        """
+        return run(
+            self._queries.history(self._queries.query(topics, since, until, limit), progress)
+        )
+
+    async def history_async(
+        self,
+        topics: Topics = ALL,
+        since: Since = None,
+        until: Since = None,
+        limit: int | None = None,
+        *,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """As `history`, without blocking the event loop."""
+        return await run_async(
+            self._queries.history(self._queries.query(topics, since, until, limit), progress)
+        )
+
+    def history_batches(
+        self,
+        topics: Topics = ALL,
+        since: Since = None,
+        until: Since = None,
+        limit: int | None = None,
+        *,
+        rows: int = 100_000,
+        progress: bool | None = None,
+    ) -> "Generator[pyarrow.Table, None, None]":
+        """As `history`, in tables of at most `rows` rows, for a range that is larger than memory.
+
+        From one table to the next, columns may be added or widen, unless `types` declares them.
+        """
+        query = self._queries.query(topics, since, until, limit)
+        return self._queries.batches(query, checks.integer("rows", rows, 1), progress)
+
+    def history_batches_async(
+        self,
+        topics: Topics = ALL,
+        since: Since = None,
+        until: Since = None,
+        limit: int | None = None,
+        *,
+        rows: int = 100_000,
+        progress: bool | None = None,
+    ) -> "AsyncGenerator[pyarrow.Table, None]":
+        """As `history_batches`, for `async for`."""
+        query = self._queries.query(topics, since, until, limit)
+        return self._queries.batches_async(query, checks.integer("rows", rows, 1), progress)
+
+    def topics(
+        self,
+        topics: Topics = ALL,
+        *,
+        by: str | None = "Name",
+        entries: int | None = None,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """What is in the stream: a row for each topic and value of the field `by`, with its
+        `count` and its last record. Ctrl-C stops it.
+
+        Args:
+            topics: As for `subscribe`.
+            by: The field that tells a topic's rows apart. With None, each topic has one row.
+            entries: Read only this many of each stream's newest entries. The default is all.
+            progress: As for `history`.
+
+        Warns:
+            TableWarning: No record has the field `by`, unless that is the default.
+        """
+        return run(self._queries.topics(topics, by, entries, progress))
+
+    async def topics_async(
+        self,
+        topics: Topics = ALL,
+        *,
+        by: str | None = "Name",
+        entries: int | None = None,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """As `topics`, without blocking the event loop."""
+        return await run_async(self._queries.topics(topics, by, entries, progress))
+
+    def live(
+        self,
+        topics: Topics = ALL,
+        span: datetime.timedelta | float | str = "5m",
+        *,
+        by: str | None = "Name",
+        values: str | Iterable[str] | None = None,
+        time: str | None = "Timestamp",
+        fps: float = 4,
+        layout: Mapping[str, Any] | None = None,
+    ) -> Chart:
+        """A chart for a notebook, which starts with the last `span` and goes on by itself.
+
+        Args:
+            topics: As for `subscribe`.
+            span: How much it shows: a timedelta, seconds, or an age such as "30s" or "2h".
+            by: Each topic has a line for each value of this field.
+            values: The fields to draw. The default is `Value`, or where there is none, every
+                number.
+            time: The field for the time axis. With None, records stand where they arrived.
+            fps: The most redrawings in a second.
+            layout: Plotly's layout options, such as {"height": 600, "title": "Plant 1"}.
+
+        Warns:
+            TableWarning: No record has a field that `by`, `values` or `time` names, unless that is
+                the default.
+        """
+        return run(self._queries.live(self, topics, span, by, values, time, fps, layout))
+
+    async def live_async(
+        self,
+        topics: Topics = ALL,
+        span: datetime.timedelta | float | str = "5m",
+        *,
+        by: str | None = "Name",
+        values: str | Iterable[str] | None = None,
+        time: str | None = "Timestamp",
+        fps: float = 4,
+        layout: Mapping[str, Any] | None = None,
+    ) -> Chart:
+        """As `live`, without blocking the event loop."""
+        return await run_async(
+            self._queries.live(self, topics, span, by, values, time, fps, layout)
+        )
+
+    def replay(
+        self,
+        table: object,
+        speed: float | None = 1.0,
+        *,
+        topic: Topic | None = None,
+        time: str | None = None,
+        restamp: bool = False,
+        stream: str | None = None,
+    ) -> Replay:
+        """Publishes a table's rows in the background, as its devices did.
+
+        Args:
+            table: From pandas, Polars, DuckDB or pyarrow. Each value that is not null is a field.
+            speed: 1 is the recorded pace, and 60 a minute each second; rows go in the order of
+                their times. None publishes them as they stand, with no pauses.
+            topic: One topic for all rows. The default is each row's topic field, or its `topic`.
+            time: The column with the times. The default is `Timestamp`, or the first of a time
+                type.
+            restamp: Set `Timestamp` to when each row is due.
+            stream: As for `publish`.
+        """
+        options = queries.replay_options(speed, topic, time, restamp, stream)
+        return run(self._queries.replay(self, recording.prepare(self._settings, table, options)))
+
+    async def replay_async(
+        self,
+        table: object,
+        speed: float | None = 1.0,
+        *,
+        topic: Topic | None = None,
+        time: str | None = None,
+        restamp: bool = False,
+        stream: str | None = None,
+    ) -> Replay:
+        """As `replay`, without blocking the event loop."""
+        options = queries.replay_options(speed, topic, time, restamp, stream)
+        rows = await asyncio.to_thread(recording.prepare, self._settings, table, options)
+        return await run_async(self._queries.replay(self, rows))
+
+    def _run(self) -> Steps[None]:
+        engine = yield from self._life.start()
+        yield engine.core.stopped, FOREVER
+        engine.core.raise_if_failed()
+
+    def _conclude(self, *, clean: bool) -> None:
+        if engine := self._life.engine:
+            engine.conclude(clean=clean)
+
+    def _stats(self) -> Steps[dict[str, Any]]:
+        engine = yield from self._life.start()
+        stats: dict[str, Any] = yield from result_of(engine.core.stats())
+        return stats | {"handler_errors": engine.runner.errors}
+
+    def _unsubscribe(self, name: str | Callable[..., object]) -> Steps[bool]:
+        return self._life.unsubscribe(name if callable(name) else checks.text("name", name))
+
+
+def connect(url: str, **options: Any) -> Hub:
+    """Makes a Hub with these options, and starts it."""
+    return Hub(url, **options).start()
+
+
+async def connect_async(url: str, **options: Any) -> Hub:
+    """As `connect`, without blocking the event loop."""
+    return await Hub(url, **options).start_async()

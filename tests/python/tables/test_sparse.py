@@ -1,0 +1,32 @@
+"""Records with ever new field names."""
+
+import json
+
+import fanhub
+import pytest
+
+ROWS = 30_000
+FILL = """for i = 1, ARGV[1] do
+  redis.call('XADD', KEYS[1], '*', 'DeviceId', i, 'Name', 'n', 'sensor_' .. (i % 1900), i)
+end"""
+
+
+@pytest.fixture(autouse=True)
+def sparse(redis):
+    redis.client.eval(FILL, 1, "DeviceData", ROWS)
+
+
+def test_a_window_keeps_the_newest_rows_that_fit(hub):
+    with pytest.warns(fanhub.TableWarning, match="1902 different fields"):
+        table = hub.subscribe(fanhub.ALL, since="0").window("1h")
+    assert table.nbytes < 256 << 20
+    assert table["DeviceId"].to_pylist()[-10_000:] == list(range(ROWS - 9999, ROWS + 1))
+
+
+def test_topics_keeps_every_row_and_every_value(hub):
+    with pytest.warns(fanhub.TableWarning, match="more_fields"):
+        table = hub.topics()
+    assert (len(table), table.nbytes < 256 << 20) == (ROWS, True)
+    for row in table.slice(0, 1900).to_pylist():
+        fields = row | json.loads(row["more_fields"] or "{}")
+        assert str(fields[f"sensor_{row['DeviceId'] % 1900}"]) == row["topic"]
