@@ -68,7 +68,7 @@ std::uint32_t BatchEncoder::audience_of(std::span<Feed* const> feeds) {
   for (Feed* const feed : feeds) {
     if (feed->audiences.empty()) feeds_.push_back(feed);
     feed->audiences.push_back(audience_count_);
-    audience.selective |= feed->feed_key->latest || !feed->feed_key->exclusions.empty();
+    audience.selective |= feed->feed_key->latest || feed->feed_key->exclusions != nullptr;
   }
   return audience_count_++;
 }
@@ -104,7 +104,7 @@ std::span<Slice> BatchEncoder::slices_for(const Feed& feed) {
   const FeedKey& key = *feed.feed_key;
   Audience& first = audiences_[feed.audiences.front()];
   if (feed.audiences.size() == 1 && first.batched == first.records.size() && !key.latest &&
-      key.exclusions.empty()) {
+      !key.exclusions) {
     add_slice(batch_of(first), 0, first.batched);
     return slices_;
   }
@@ -135,12 +135,12 @@ void BatchEncoder::pick(const Feed& feed) {
   unshared_work_ += picks_.size() * pick_cost;
 
   // A snapshot's records are from any stream, so they are checked before they are added.
-  const Exclusions& exclusions = feed.feed_key->exclusions;
-  if (exclusions.empty() || snapshot_) return;
+  const auto& exclusions = feed.feed_key->exclusions;
+  if (!exclusions || snapshot_) return;
   unshared_work_ += picks_.size() * select_cost;
   std::erase_if(picks_, [&](Index record) {
     const Packed packed(packed_.data() + encoded_[record].packed);
-    return exclusions.contain(packed.topic(), stream_, packed.id(), false);
+    return exclusions->contain(packed.topic(), stream_, packed.id(), false);
   });
 }
 

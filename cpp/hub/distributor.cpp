@@ -127,7 +127,7 @@ void Distributor::reject(const Entries& page, const Entry& entry) {
 void Distributor::serve(const Feed& feed, const Entries& page) {
   registry_.reclaim();
   const FeedKey& key = *feed.feed_key;
-  const bool always_served = page.live && !key.latest && key.exclusions.empty();
+  const bool always_served = page.live && !key.latest && !key.exclusions;
   const bool needs_prefix = encoder_.needs_prefix(feed);
   std::optional<std::span<Slice>> slices;
   // Readies the slices for one subscriber, or returns false if it must wait for a later page.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <map>
 #include <memory>
 #include <string>
@@ -27,12 +26,9 @@ struct TopicStart {
 struct Exclusions {
   using Starts = std::map<std::string, std::shared_ptr<const TopicStart>, std::less<>>;
 
-  [[nodiscard]] bool empty() const { return exact.empty() && prefixes.empty(); }
   /// `retained` says that the record is part of a snapshot.
   [[nodiscard]] bool contain(std::string_view topic, std::size_t stream, EntryId id,
                              bool retained) const;
-
-  auto operator<=>(const Exclusions&) const = default;
 
   Starts exact;
   Starts prefixes;

@@ -79,15 +79,15 @@ bool Snapshots::give_some(Subscriber& subscriber) {
     const auto& streams = settings_.streams;
     const auto found = std::ranges::find(streams, record.stream);
     const auto stream = static_cast<std::size_t>(found - streams.begin());
-    return key.exclusions.contain(record.topic, found == streams.end() ? no_stream : stream,
-                                  record.id, true);
+    return key.exclusions->contain(record.topic, found == streams.end() ? no_stream : stream,
+                                   record.id, true);
   };
   encoder_.begin(no_stream, /*snapshot=*/true);
   std::array feeds{subscriber.feed};
   BatchEncoder::Audiences audiences;
   const bool more =
       retained_.read(key.topics, subscriber.snapshot->cursor, [&](const Record& record) {
-        if (!key.exclusions.empty() && is_excluded(record)) return;
+        if (key.exclusions != nullptr && is_excluded(record)) return;
         if (audiences.empty()) encoder_.find_audiences(feeds, audiences);
         encoder_.add(record, audiences);
       });

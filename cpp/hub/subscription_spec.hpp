@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -18,7 +19,8 @@ struct FeedKey {
   Format format;
   /// Keep only the newest record per topic and value of this field; if it is empty, per topic.
   std::optional<std::string> latest;
-  Exclusions exclusions{};
+  /// Null if there are none.
+  std::shared_ptr<const Exclusions> exclusions{};
 
   auto operator<=>(const FeedKey&) const = default;
 };

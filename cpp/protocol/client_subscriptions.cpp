@@ -72,7 +72,7 @@ void ClientSubscriptions::merge() {
       // them.
       if (level.size() < group.count) {
         std::erase_if(level, [](const ClientSubscription* subscription) {
-          return !subscription->feed_key_.exclusions.empty();
+          return subscription->feed_key_.exclusions != nullptr;
         });
       }
       if (level.size() > 1) merge(level);

@@ -32,7 +32,8 @@ TopicSet::Added TopicSet::add(const std::vector<TopicKey>& keys,
     if (!(feed_key.topics & subscription->feed_key().topics).empty())
       overlapping.push_back(subscription.get());
   }
-  if (!overlapping.empty()) feed_key.exclusions = exclusions_on(feed_key.topics);
+  if (!overlapping.empty())
+    feed_key.exclusions = std::make_shared<Exclusions>(exclusions_on(feed_key.topics));
   added.subscription = &subscriptions_.add(std::move(spec));
 
   for (ClientSubscription* const other : overlapping) {
@@ -110,8 +111,9 @@ bool TopicSet::crowded(std::size_t max_topics) const {
     // Each record is checked against every subscription that matches it.
     if (subscription->depth >= max_depth) return true;
     const FeedKey& key = subscription->feed_key();
-    size += 2 + size_of(key.topics) +
-            (2 * (key.exclusions.exact.size() + key.exclusions.prefixes.size()));
+    size += 2 + size_of(key.topics);
+    if (key.exclusions)
+      size += 2 * (key.exclusions->exact.size() + key.exclusions->prefixes.size());
   }
   // Enough for each topic to resume from a place of its own, beside a prefix over all of them.
   return size > (8 * max_topics) + (4 * size_of(allowed_));

@@ -7,6 +7,7 @@
 #include <boost/beast/websocket/stream.hpp>
 
 #include "base/text.hpp"
+#include "os/turns.hpp"
 #include "protocol/protocol_session.hpp"
 #include "server/streaming_connection.hpp"
 #include "server/ws/frames.hpp"
@@ -17,6 +18,9 @@ namespace {
 
 namespace http = boost::beast::http;
 namespace websocket = boost::beast::websocket;
+
+// A longer request takes so long to parse that it waits for its turn.
+constexpr std::size_t max_prompt_request_bytes = 512;
 
 constexpr std::string_view window = "server_max_window_bits=";
 
@@ -253,15 +257,26 @@ class WebSocketConnection final : public StreamingConnection,
   void on_read(std::string_view bytes) {
     heard_at_ = Clock::now();
     reading_ = false;
-    if ((protocol_ || app_channel_) && !close_frame_) {
-      message_ += bytes;
-      if (stream_.is_message_done() &&
-          !receive({.bytes = std::exchange(message_, {}), .binary = stream_.got_binary()})) {
-        watch_for_errors();
-        return;
-      }
+    const bool listens = (protocol_ || app_channel_) && !close_frame_;
+    if (listens) message_ += bytes;
+    if (!listens || !stream_.is_message_done()) {
+      read_on();
+    } else if (protocol_ && message_.size() > max_prompt_request_bytes) {
+      in_turn(stream_.get_executor(),
+              [this, alive = shared_from_this()] { contain([this] { pass_message(); }); });
+    } else {
+      pass_message();
     }
-    read_on();
+  }
+
+  void pass_message() {
+    Message message{.bytes = std::exchange(message_, {}), .binary = stream_.got_binary()};
+    if (protocol_ && !ending()) protocol_->receive(message);
+    if (protocol_ || app_channel_->push(std::move(message))) {
+      read_on();
+    } else {
+      watch_for_errors();
+    }
   }
 
   /// While the application holds up reading, this wait keeps the session alive in the read's place.
@@ -277,13 +292,6 @@ class WebSocketConnection final : public StreamingConnection,
                         // What the peer sent before it left is still to be read.
                         read_on();
                       });
-  }
-
-  /// Returns whether there is room for more.
-  bool receive(Message message) {
-    if (!protocol_) return app_channel_->push(std::move(message));
-    protocol_->receive(message);
-    return true;
   }
 
   void on_peer_close() {
