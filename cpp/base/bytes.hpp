@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
-#include <memory>
 #include <string_view>
+
+#include "base/buffer.hpp"
 
 namespace fanhub {
 
@@ -29,49 +30,26 @@ inline char* copy_text(std::string_view text, char* out) {
   return out + size;
 }
 
-/// A growing byte buffer. Unlike std::string it appends inline and never zeroes what it adds.
-class Bytes {
+/// A Buffer of text, which unlike std::string appends inline.
+class Bytes : public Buffer<char> {
  public:
   Bytes() = default;
-  explicit Bytes(std::size_t capacity) { reallocate(capacity); }
+  explicit Bytes(std::size_t capacity) { reallocate(std::max<std::size_t>(capacity, 1)); }
 
-  /// Adds `size` bytes for the caller to fill.
-  char* extend(std::size_t size) {
-    if (size > capacity_ - size_) [[unlikely]] {
-      reallocate(std::max({size_ + size, 2 * capacity_, std::size_t{256}}));
-    }
-    size_ += size;
-    return data_.get() + (size_ - size);
-  }
   void append(std::string_view text) { copy_text(text, extend(text.size())); }
-  void push_back(char byte) { *extend(1) = byte; }
   void truncate(std::size_t size) { size_ = size; }
-
   /// Empties the buffer, and frees it if an unusual load has left it large.
   void clear() {
     size_ = 0;
     if (capacity_ > kept_capacity) *this = Bytes();
   }
 
-  [[nodiscard]] char* data() { return data_.get(); }
-  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] char* data() { return items_.get(); }
   [[nodiscard]] std::size_t spare() const { return capacity_ - size_; }
-  [[nodiscard]] std::string_view view() const { return {data_.get(), size_}; }
+  [[nodiscard]] std::string_view view() const { return {items_.get(), size_}; }
 
  private:
-  using Storage = char[];  // NOLINT(*-avoid-c-arrays): the only way to get it uninitialised
   static constexpr std::size_t kept_capacity = std::size_t{8} << 20;
-
-  void reallocate(std::size_t capacity) {
-    auto data = std::make_unique_for_overwrite<Storage>(capacity);
-    std::ranges::copy(view(), data.get());
-    data_ = std::move(data);
-    capacity_ = capacity;
-  }
-
-  std::unique_ptr<Storage> data_;
-  std::size_t size_ = 0;
-  std::size_t capacity_ = 0;
 };
 
 }  // namespace fanhub

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "bindings/bindings.hpp"
+#include "bindings/options.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -14,19 +15,20 @@ using bus::PendingReply;
 
 bus::Settings make_bus_settings(const py::kwargs& options) {
   bus::Settings settings;
-  settings.hosts = options["hosts"].cast<std::vector<std::string>>();
-  settings.name = options["name"].cast<std::string>();
-  settings.root = options["root"].cast<std::string>();
-  settings.digest = options["digest"].cast<std::optional<std::string>>();
+  const auto read = reader_of(options);
+  read(settings.hosts, "hosts");
+  read(settings.name, "name");
+  read(settings.root, "root");
+  read(settings.digest, "digest");
   for (const py::handle grant : options["acl"]) {
     auto [scheme, id, permissions] = grant.cast<std::tuple<std::string, std::string, int>>();
     settings.acl.push_back({std::move(scheme), std::move(id), permissions});
   }
   settings.session_timeout = Seconds(options["session_timeout"].cast<double>());
-  settings.max_listeners = options["max_listeners"].cast<std::size_t>();
-  settings.flag_prefix = options["flag_prefix"].cast<std::string>();
-  settings.flag_suffix = options["flag_suffix"].cast<std::string>();
-  settings.trust_flag = options["trust_flag"].cast<bool>();
+  read(settings.max_listeners, "max_listeners");
+  read(settings.flag_prefix, "flag_prefix");
+  read(settings.flag_suffix, "flag_suffix");
+  read(settings.trust_flag, "trust_flag");
   return settings;
 }
 

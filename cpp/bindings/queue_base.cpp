@@ -59,23 +59,23 @@ Result admitted(PyObject* self, Attempt attempt) {
 /// A new reference for the queue to keep, unless it is given back.
 class Offer {
  public:
-  explicit Offer(PyObject* value) : handle(Py_XNewRef(value)) {}
+  explicit Offer(PyObject* value) : opaque(Py_XNewRef(value)) {}
   Offer(const Offer&) = delete;
   Offer& operator=(const Offer&) = delete;
-  ~Offer() { Py_XDECREF(static_cast<PyObject*>(handle)); }
+  ~Offer() { Py_XDECREF(static_cast<PyObject*>(opaque)); }
 
   bool taken_if(Result result) {
-    if (result == Result::stored) handle = nullptr;
+    if (result == Result::stored) opaque = nullptr;
     return result == Result::stored;
   }
 
-  queue::Opaque handle;
+  queue::Opaque opaque;
 };
 
 py::object put(PyObject* self, PyObject* name, PyObject* value) {
   const Key key(name);
   Offer offer(value);
-  admitted(self, [&](bool force) { return queue_of(self).put(key, offer.handle, force); });
+  admitted(self, [&](bool force) { return queue_of(self).put(key, offer.opaque, force); });
   return py::none();
 }
 
@@ -83,7 +83,7 @@ py::object try_add(PyObject* self, PyObject* name, PyObject* value) {
   const Key key(name);
   Offer offer(value);
   return py::bool_(offer.taken_if(admitted(
-      self, [&](bool force) { return queue_of(self).try_add(key, offer.handle, force); })));
+      self, [&](bool force) { return queue_of(self).try_add(key, offer.opaque, force); })));
 }
 
 /// For sums that only Python can do. It starts over if the value changes meanwhile.
@@ -107,7 +107,7 @@ void add_in_python(PyObject* self, std::string_view key, PyObject* by) {
     Offer sum(old ? owned(PyNumber_Add(old.ptr(), by)).ptr() : by);
     const auto unchanged = [&](const queue::Value& value) { return seen && seen->matches(value); };
     const auto store = [&](bool force) {
-      return queue_of(self).replace_if(key, unchanged, sum.handle, force);
+      return queue_of(self).replace_if(key, unchanged, sum.opaque, force);
     };
     if (sum.taken_if(admitted(self, store))) return;
   }
@@ -139,7 +139,7 @@ py::object lend(PyObject* self, PyObject* name, PyObject* value) {
   std::shared_ptr<queue::Loan> loan;
   const auto show = [&](const queue::Value& lent) { seen.emplace(lent).detach(); };
   offer.taken_if(admitted(
-      self, [&](bool force) { return queue_of(self).lend(key, offer.handle, show, loan, force); }));
+      self, [&](bool force) { return queue_of(self).lend(key, offer.opaque, show, loan, force); }));
   return seen ? py::object(py::make_tuple(seen->to_python(), loan)) : py::none();
 }
 

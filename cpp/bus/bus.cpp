@@ -9,7 +9,7 @@ namespace fanhub::bus {
 
 Bus::Bus(Settings settings, const std::optional<redis::Address>& redis, std::shared_ptr<Log> log)
     : core_(make_fork_safe<BusCore>(std::move(settings), redis, std::move(log))) {
-  run_without_signals([core = core_] { core->run(); });
+  start_thread("fanhub-bus", [core = core_] { core->run(); });
 }
 
 Bus::~Bus() {

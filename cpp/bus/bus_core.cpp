@@ -1,7 +1,5 @@
 #include "bus/bus_core.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
@@ -11,7 +9,7 @@
 namespace fanhub::bus {
 namespace {
 
-constexpr Seconds close_retry_deadline(2);
+constexpr Seconds close_timeout(2);
 constexpr Seconds remake_delay(0.5);
 // Each transaction costs ZooKeeper a write to its disk, so deletions share them. Nobody waits for
 // an answered request's node to go, and timeouts that are this close together may as well be one.
@@ -28,7 +26,7 @@ struct BusCore::Loops {
   // What is posted under the lock must run in that order. With a concurrency hint of 1, another
   // thread's posts could overtake those of the loop's own.
   asio::io_context io;
-  asio::io_context keeper;
+  asio::io_context sessions_io;
   Timer timer{io.get_executor()};
   std::unique_ptr<Flags> flags;
 };
@@ -52,13 +50,12 @@ void BusCore::locked(Step step) {
 }
 
 void BusCore::run() {
-  pthread_setname_np(pthread_self(), "fanhub-bus");
   {
-    std::jthread keeper;
+    std::jthread sessions_thread;
     const auto work = asio::make_work_guard(loops_->io);
-    const auto keeper_work = asio::make_work_guard(loops_->keeper);
+    const auto sessions_work = asio::make_work_guard(loops_->sessions_io);
     try {
-      keeper = std::jthread([this] { loops_->keeper.run(); });
+      sessions_thread = std::jthread([this] { loops_->sessions_io.run(); });
       locked([this] { replace_session(); });
       loops_->io.run();
     } catch (const std::exception& error) {
@@ -132,7 +129,7 @@ FuturePtr BusCore::close() {
   locked([this] {
     if (phase_ != Phase::open) return;
     phase_ = Phase::closing;
-    finish_at_ = from_now(close_retry_deadline);
+    finish_at_ = from_now(close_timeout);
     listeners_.close();
   });
   return stopped_;
@@ -359,11 +356,11 @@ void BusCore::replace_session() {
   if (early) return;
   making_session_ = true;
   next_session_at_ = from_now(remake_delay);
-  asio::post(loops_->keeper, [this] { make_session(); });
+  asio::post(loops_->sessions_io, [this] { make_session(); });
 }
 
 void BusCore::dispose(SessionPtr& session) {
-  if (session) asio::post(loops_->keeper, [last = std::move(session)] {});
+  if (session) asio::post(loops_->sessions_io, [last = std::move(session)] {});
 }
 
 void BusCore::end_all(const Error& armed, const Error& unarmed) {

@@ -18,7 +18,7 @@ namespace fanhub::bus {
 /// Wires the state machines to ZooKeeper, Redis and the clock. Bus documents the calls.
 ///
 /// One lock guards the state, so callers and the client's callbacks act at once, without a hop to
-/// another thread. The thread in `run` has the timer and Redis. A second, the keeper, makes and
+/// another thread. The thread in `run` has the timer and Redis. A second makes and
 /// destroys sessions, which may block.
 class BusCore final : Backend, ZooKeeperSession::Observer {
  public:

@@ -73,7 +73,8 @@ class Backend {
   [[nodiscard]] virtual bool connected() const = 0;
   /// Each call gets a result, unless the session ends first. Those of writes come in order.
   virtual void send(Call call, const std::string& id, std::string_view data) = 0;
-  /// False if there are no flags. Otherwise `Listeners::on_flag` follows, with the same order.
+  /// False if there are no flags. Otherwise `Listeners::on_flag` follows, with the same
+  /// PendingReply.
   virtual bool raise_flag(const PendingReply& pending, bool replace) = 0;
   /// Without `remove`, the flag is left to another listener.
   virtual void lower_flag(const std::string& id, bool remove) = 0;

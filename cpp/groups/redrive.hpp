@@ -45,7 +45,7 @@ class Redrive {
   void extend(queue::Time until) { tracker_.extend(until); }
   /// Removes the letters that are done, and reads on if there is room.
   void advance();
-  /// Fails the orders that are left.
+  /// Fails the calls that are left.
   void stop(const Error& why);
   /// Removes the letters that are done, and holds `until_done` until Redis has answered.
   void remove_done(const std::shared_ptr<void>& until_done);
@@ -62,7 +62,7 @@ class Redrive {
     std::unique_ptr<queue::Delivery> delivery;
     bool in_stream = false;
   };
-  /// The state of the first order.
+  /// The state of the first call.
   struct Pass {
     /// The last letter that has been read, and the last that there was at the start.
     EntryId after;

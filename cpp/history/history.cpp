@@ -14,21 +14,21 @@ namespace {
 template <class Read>
 std::shared_ptr<TableChannel> start(const HistorySettings& settings, Selector topics, Read read) {
   auto channel = make_fork_safe<TableChannel>();
-  run_without_signals([channel, settings, topics = std::move(topics), read = std::move(read)] {
-    pthread_setname_np(pthread_self(), "fanhub-history");
-    try {
-      table::Table last;
-      {
-        HistorySession session(settings, topics, *channel);
-        last = read(session);
-        session.add_warnings(last);
-      }
-      channel->deliver(std::move(last));
-      channel->finish(nullptr);
-    } catch (const std::exception&) {
-      channel->finish(std::current_exception());
-    }
-  });
+  start_thread("fanhub-history",
+               [channel, settings, topics = std::move(topics), read = std::move(read)] {
+                 try {
+                   table::Table last;
+                   {
+                     HistorySession session(settings, topics, *channel);
+                     last = read(session);
+                     session.add_warnings(last);
+                   }
+                   channel->deliver(std::move(last));
+                   channel->finish(nullptr);
+                 } catch (const std::exception&) {
+                   channel->finish(std::current_exception());
+                 }
+               });
   return channel;
 }
 

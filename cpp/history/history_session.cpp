@@ -25,11 +25,11 @@ HistorySession::HistorySession(const HistorySettings& hub_settings, const Select
       connection_(io_.get_executor(), settings.address) {}
 
 void HistorySession::run() {
-  constexpr std::chrono::milliseconds glance(50);
+  constexpr std::chrono::milliseconds poll_interval(50);
   const auto work = asio::make_work_guard(io_);
   ended_ = false;
   while (!ended_) {
-    io_.run_one_for(glance);
+    io_.run_one_for(poll_interval);
     if (channel.cancelled()) end(Error(Fault::closed, "the reading was cancelled"));
   }
   connection_.close();

@@ -92,18 +92,18 @@ std::optional<std::string> Hub::misfit() const {
 
 Stats Hub::stats() {
   const SubscriberRegistry::Counts counts = registry_.counts();
-  const auto figure = [](std::size_t size) { return static_cast<std::int64_t>(size); };
+  const auto number = [](std::size_t size) { return static_cast<std::int64_t>(size); };
   Stats stats{
       {"entries", entries()},
       {"unwatched", distributor_.counts().unwatched},
       {"rejected", distributor_.counts().rejected},
-      {"topics", figure(registry_.router().topic_count())},
+      {"topics", number(registry_.router().topic_count())},
       {"subscribers", counts.subscribers},
       {"sockets", counts.sockets},
       {"catching_up", counts.catching_up},
       {"gaps", counts.gaps},
       {"lag_ms", scanner_.lag_ms()},
-      {"buffered_bytes", figure(*registry_.budget())},
+      {"buffered_bytes", number(*registry_.budget())},
   };
   snapshots_.add_stats(stats);
   return stats;

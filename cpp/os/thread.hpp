@@ -11,14 +11,17 @@ namespace fanhub {
 
 /// Signals are left to the program's own threads, where they interrupt what it is waiting for.
 template <class Body>
-void run_without_signals(Body body) {
+void start_thread(const char* name, Body body) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &before);
   const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
       &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
-  std::thread(std::move(body)).detach();
+  std::thread([name, body = std::move(body)] {
+    pthread_setname_np(pthread_self(), name);
+    body();
+  }).detach();
 }
 
 }  // namespace fanhub

@@ -44,7 +44,7 @@ void append_mark(std::string& text, const Mark& mark);
 /// Where to start in each stream; nothing means "from now".
 using Start = std::vector<std::optional<Mark>>;
 
-/// Throws the end of a sentence that begins with the text.
+/// An error's message says what the text is, as in "is a damaged position".
 Start parse_position(std::string_view text, std::span<const std::string> streams);
 
 }  // namespace fanhub

@@ -25,7 +25,7 @@ class ProxiedSession final : public Peer,
   void receive(const Message& message);
   /// The answer is the next messages, or at the end the `code` and `reason` to close with.
   void pull(const Promise& promise);
-  /// Ends the subscriptions. The relay must not be let go without this.
+  /// Ends the subscriptions. The session must not be let go without this.
   void leave() { subscriptions_.leave(); }
 
   void tick(Clock::time_point now) override { protocol_->tick(now, timeouts_.position); }

@@ -159,9 +159,9 @@ void RetryPolicy::split(Batch batch) {
   std::vector<ItemPtr>& items = batch.items;
   if (++batch.failures == tries_before_split && items.size() > 2) {
     // Bad rows are more often at an end than here.
-    const auto witness = items.begin() + (std::ssize(items) * 5 / 8);
-    canaries_.push_back({.items = {std::move(*witness)}, .failures = batch.failures});
-    items.erase(witness);
+    const auto canary = items.begin() + (std::ssize(items) * 5 / 8);
+    canaries_.push_back({.items = {std::move(*canary)}, .failures = batch.failures});
+    items.erase(canary);
   }
   // Straight down to one item, and then somewhere else: that finds a success soon if there is one.
   const auto middle = items.begin() + (std::ssize(items) / 2);

@@ -48,16 +48,11 @@ void trust(SSL_CTX* context, const Tls& tls) {
 }
 
 void identify(SSL_CTX* context, const Tls& tls) {
-  // With a password, even an empty one, OpenSSL does not ask for it on the terminal.
-  std::string password = tls.key_password;
-  SSL_CTX_set_default_passwd_cb_userdata(context, password.data());
-  require(SSL_CTX_use_certificate_chain_file(context, tls.certificate_file.c_str()),
-          "the certificate in " + tls.certificate_file);
   const std::string& key_file = tls.key_file.empty() ? tls.certificate_file : tls.key_file;
-  const std::string key = "the key in " + key_file + " (see ssl_keyfile and ssl_password)";
-  require(SSL_CTX_use_PrivateKey_file(context, key_file.c_str(), SSL_FILETYPE_PEM), key);
-  require(SSL_CTX_check_private_key(context), key);
-  SSL_CTX_set_default_passwd_cb_userdata(context, nullptr);
+  if (const auto problem = load_identity(context, tls.certificate_file, key_file, tls.key_password,
+                                         "(see ssl_keyfile and ssl_password)")) {
+    throw Error(Fault::connection, *problem);
+  }
 }
 
 bool is_ip(const std::string& host) {

@@ -9,7 +9,7 @@ namespace fanhub {
 std::shared_ptr<Runtime> Runtime::launch(Settings settings, std::shared_ptr<Log> log) {
   const auto runtime = make_fork_safe<Runtime>(std::move(settings), std::move(log));
   runtime->self_ = runtime;
-  run_without_signals([runtime] { runtime->run(); });
+  start_thread("fanhub-io", [runtime] { runtime->run(); });
   return {runtime.get(), [runtime](Runtime* /*same*/) {
             if (runtime->fork_guard_.same_process()) runtime->close();
           }};
@@ -23,7 +23,6 @@ Runtime::Runtime(Settings settings, std::shared_ptr<Log> log)
       loop_(std::make_unique<Loop>(*this)) {}
 
 void Runtime::run() {
-  pthread_setname_np(pthread_self(), "fanhub-io");
   try {
     const auto work = asio::make_work_guard(loop_->io);
     loop_->io.run();

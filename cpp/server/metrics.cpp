@@ -12,10 +12,10 @@ namespace fanhub {
 namespace {
 
 struct Metric {
-  const char* figure;
+  const char* stat;
   std::string_view name;
   std::string_view help;
-  /// The figure is in thousandths of the metric's unit.
+  /// The stat is in thousandths of the metric's unit.
   bool milli = false;
 };
 
@@ -40,9 +40,9 @@ constexpr std::array metrics{
     Metric{"posted_ms", "updated_timestamp_seconds", "When these figures were taken.", true},
 };
 
-std::int64_t number_of(const Stats::mapped_type& figure) {
-  if (const auto* const number = std::get_if<std::int64_t>(&figure)) return *number;
-  return figure == Stats::mapped_type(true) ? 1 : 0;
+std::int64_t number_of(const Stats::mapped_type& stat) {
+  if (const auto* const number = std::get_if<std::int64_t>(&stat)) return *number;
+  return stat == Stats::mapped_type(true) ? 1 : 0;
 }
 
 std::string thousandths(std::int64_t value) {
@@ -67,7 +67,7 @@ void SharedMetrics::post(std::size_t worker, const Stats& stats) {
   using namespace std::chrono;
   const auto now = duration_cast<milliseconds>(system_clock::now().time_since_epoch());
   for (std::size_t i = 0; i + 1 < metrics.size(); ++i) {
-    std::atomic_ref(cell(worker, i)).store(number_of(stats.at(metrics[i].figure)));
+    std::atomic_ref(cell(worker, i)).store(number_of(stats.at(metrics[i].stat)));
   }
   std::atomic_ref(cell(worker, metrics.size() - 1)).store(now.count());
 }

@@ -16,26 +16,26 @@ constexpr int most_hops = 200;
 constexpr std::chrono::milliseconds hop_pause(20);
 
 /// What the replies to one unit say about the Cluster.
-struct News {
+struct UnitReply {
   std::optional<Redirection> redirection;
   bool down = false;
   /// Its MULTI was refused, so each of its commands was carried out or redirected on its own.
   bool split = false;
 };
 
-News read_news(ReplyReader& replies, const Unit& unit, const Node& sender) {
-  News news;
-  news.split = unit.commands > 1 && replies.at(Replies::Type::error);
+UnitReply read_unit_reply(ReplyReader& replies, const Unit& unit, const Node& sender) {
+  UnitReply reply;
+  reply.split = unit.commands > 1 && replies.at(Replies::Type::error);
   for (std::size_t i = 0; i < unit.commands; ++i) {
     const auto error = replies.error();
     if (!error) {
       replies.skip();
-    } else if (!news.redirection) {
-      news.redirection = read_redirection(*error, sender);
-      news.down = news.down || error->starts_with("CLUSTERDOWN");
+    } else if (!reply.redirection) {
+      reply.redirection = read_redirection(*error, sender);
+      reply.down = reply.down || error->starts_with("CLUSTERDOWN");
     }
   }
-  return news;
+  return reply;
 }
 
 }  // namespace
@@ -172,14 +172,14 @@ void Cluster::receive(Slot slot, const Part& part, const Node& sender, ReplyRead
     const auto refused = asked ? replies.error() : std::nullopt;
     if (asked && !refused) replies.skip();
     const ReplyReader answer = replies;
-    const News news = read_news(replies, cluster_request.units()[unit], sender);
-    if (news.down) {
+    const UnitReply reply = read_unit_reply(replies, cluster_request.units()[unit], sender);
+    if (reply.down) {
       // The node may be the one that is cut off.
       address_.discovery_cache->note_failure(sender);
       refresh();
     }
     // Sending split writes again could repeat some, so the sequencer must sort them out.
-    const bool answered = !news.redirection || (news.split && cluster_request.ordered());
+    const bool answered = !reply.redirection || (reply.split && cluster_request.ordered());
     whole = whole && answered;
     if (answered) {
       answers.emplace_back(unit, answer);
@@ -189,7 +189,7 @@ void Cluster::receive(Slot slot, const Part& part, const Node& sender, ReplyRead
                         : Error(Fault::redis, "the Cluster's nodes disagree on who has slot " +
                                                   std::to_string(slot));
     } else {
-      redirect(slot, part, unit, *news.redirection);
+      redirect(slot, part, unit, *reply.redirection);
     }
   }
 

@@ -23,7 +23,7 @@ Work = Callable[[int, Callable[[], None]], None]
 _RETRY_SECONDS = 1.0
 _STOP_SECONDS = 5.0
 
-# Workers inherit the listening sockets and the shared figures. The supervisor has no threads.
+# Workers inherit the listening sockets and the shared metrics. The supervisor has no threads.
 _forks = multiprocessing.get_context("fork")
 
 

@@ -52,7 +52,7 @@ class GroupConsumer:
     ) -> None:
         self.engine = engine
         self._worker = _core.Worker(engine.core)
-        self._keeper = life.kept
+        self._kept = life.kept
         self._core = core
         self._writer = writer
         self._sink = sink  # The writer holds it only weakly.
@@ -60,7 +60,7 @@ class GroupConsumer:
         self._last_stats: _core.Future | None = None
 
     def start(self, options: GroupOptions, key_fields: list[str], bare_key: bool) -> Steps[None]:
-        self._keeper.add(self)
+        self._kept.add(self)
         self.engine.consumers.add(self)
         try:
             group = checks.text("group", options.group)
@@ -123,7 +123,7 @@ class GroupConsumer:
 
     def stop(self) -> Steps[None]:
         self._closing = True
-        self._keeper.discard(self)
+        self._kept.discard(self)
         self.engine.consumers.discard(self)
         if isinstance(self._sink, _HandlerSink):
             self._writer.stop()

@@ -27,7 +27,7 @@ FOREVER = math.inf
 
 # Python runs signal handlers only between bytecodes, so this is how soon Ctrl-C ends a wait.
 _SLICE = 0.05
-_STIR_SECONDS = 0.2
+_TURN_SECONDS = 0.2
 # One batch can have news for thousands of tasks. If all woke in one turn of their loop, its other
 # work, such as HTTP requests, would wait for them all.
 _WAKES_A_TURN = 10
@@ -39,9 +39,9 @@ def deadline_in(timeout: float | None) -> float:
     return FOREVER if timeout is None else time.monotonic() + checks.seconds("timeout", timeout)
 
 
-def result_of(outcome: _core.Future) -> Steps[Any]:
-    yield outcome, FOREVER
-    return outcome.result()
+def result_of(future: _core.Future) -> Steps[Any]:
+    yield future, FOREVER
+    return future.result()
 
 
 def run(steps: Steps[T]) -> T:
@@ -73,8 +73,8 @@ def watch(signal: _core.Signal) -> tuple[int, asyncio.Future[None]]:
     token = next(tokens)
     future = waker.futures[token] = loop.create_future()
     signal.watch(waker.notifier, token)
-    if waker.dozes:
-        waker.stir(loop)
+    if waker.needs_turning:
+        waker.keep_turning(loop)
     return token, future
 
 
@@ -132,27 +132,27 @@ class _Waker:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.notifier = _core.LoopNotifier()
         self.futures: dict[int, asyncio.Future[None]] = {}
-        self.dozes = in_kernel()
-        self._rung: collections.deque[int] = collections.deque()
-        loop.add_reader(self.notifier.fileno(), self._answer)
+        self.needs_turning = in_kernel()
+        self._notified: collections.deque[int] = collections.deque()
+        loop.add_reader(self.notifier.fileno(), self._on_notified)
 
-    def stir(self, loop: asyncio.AbstractEventLoop) -> None:
+    def keep_turning(self, loop: asyncio.AbstractEventLoop) -> None:
         """Keeps the loop turning while anyone waits. ipykernel answers an interrupt by queueing a
         callback, without waking the loop to run it."""
-        self.dozes = not self.futures
+        self.needs_turning = not self.futures
         if self.futures:
-            loop.call_later(_STIR_SECONDS, self.stir, loop)
+            loop.call_later(_TURN_SECONDS, self.keep_turning, loop)
 
-    def _answer(self) -> None:
-        idle = not self._rung
-        self._rung.extend(self.notifier.take())
+    def _on_notified(self) -> None:
+        idle = not self._notified
+        self._notified.extend(self.notifier.take())
         if idle:
             self._wake_some()
 
     def _wake_some(self) -> None:
-        for _ in range(min(len(self._rung), _WAKES_A_TURN)):
-            self.wake(self._rung.popleft())
-        if self._rung:
+        for _ in range(min(len(self._notified), _WAKES_A_TURN)):
+            self.wake(self._notified.popleft())
+        if self._notified:
             asyncio.get_running_loop().call_soon(self._wake_some)
 
     def wake(self, token: int) -> None:

@@ -34,7 +34,7 @@ class HandlerSpec:
     on_gap: Callable[[Gap], object] | None
     loop: asyncio.AbstractEventLoop | None = dataclasses.field(default_factory=running_loop)
     origin: Origin = dataclasses.field(default_factory=Origin)
-    keeper: Callable[[], Any] = lambda: None
+    lifecycle: Callable[[], Any] = lambda: None
     """A weak reference to the life cycle that has taken it."""
     handler: "Callable[[], Handler | None]" = lambda: None
     """A weak reference to the handler that works on it."""
@@ -46,9 +46,9 @@ class HandlerSpec:
 
 class Handler:
     """Calls a function with a mailbox's events: on the pool, and on an event loop for good once the
-    function returns a coroutine. Nothing but the hub's `keeper` holds it while it waits."""
+    function returns a coroutine. Nothing but the hub's `kept` holds it while it waits."""
 
-    def __init__(self, engine: HubEngine, declared: HandlerSpec, keeper: set[object]) -> None:
+    def __init__(self, engine: HubEngine, declared: HandlerSpec, kept: set[object]) -> None:
         self.declared = declared
         self.mailbox = _core.Mailbox()
         self.done = _core.Future()
@@ -56,7 +56,7 @@ class Handler:
             self.mailbox.identify(places.identity(declared.spec, declared.function))
         self.subscribed = engine.core.subscribe(self.mailbox, declared.spec)
         self._engine = engine
-        self._keeper = keeper
+        self._kept = kept
         self._reader = self.mailbox.reader(batch=declared.batch, works=engine.has_bookmark)
         self._interrupted: list[object] = []
         """The item that was being handled when the user's event loop shut down."""
@@ -64,7 +64,7 @@ class Handler:
         """The gap that a task is to tell, or was telling when the user's event loop shut down."""
         self._loop: asyncio.AbstractEventLoop | None = None
         declared.handler = weakref.ref(self)
-        keeper.add(self)
+        kept.add(self)
         engine.handlers.add(self)
         if inspect.iscoroutinefunction(declared.function):
             self._move_to_loop(None)
@@ -195,7 +195,7 @@ class Handler:
 
     def _finish(self) -> None:
         self._engine.abandon(self.mailbox)
-        self._keeper.discard(self)
+        self._kept.discard(self)
         self.done.succeed()
 
 

@@ -83,9 +83,9 @@ class HubLifecycle(lifecycle.ConnectedLifecycle[HubEngine]):
 
     def _replace_earlier(self, declared: HandlerSpec) -> None:
         """Ends the handlers that this function's cell made the last time it ran, on any hub."""
-        declared.keeper = weakref.ref(self)
+        declared.lifecycle = weakref.ref(self)
         for old in reruns.earlier(("handler", declared.label), declared):
-            if life := old.keeper():
+            if life := old.lifecycle():
                 with lifecycle.lock:
                     life._drop([old])
 

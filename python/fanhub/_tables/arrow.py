@@ -32,8 +32,8 @@ def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarro
         columns[name] = pa.array(array)[:size]
         if array.wide:
             wide[name] = str(columns[name].type)
-    for doubt in table.warnings:
-        warn(doubt)
+    for warning in table.warnings:
+        warn(warning)
     return pa.table(columns, metadata=exact.metadata(wide))
 
 

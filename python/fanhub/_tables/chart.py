@@ -52,7 +52,7 @@ class ChartRenderer:
         self,
         engine: HubEngine,
         mailbox: _core.Mailbox,
-        plot: tables.Downsampler,
+        downsampler: tables.Downsampler,
         fps: float,
         layout: dict[str, Any],
     ) -> None:
@@ -71,7 +71,7 @@ class ChartRenderer:
         self._started = False
         self._engine = engine
         self._mailbox = mailbox
-        self._plot = plot
+        self._downsampler = downsampler
         self._period = 1 / fps
         self._colours: dict[tuple[str, str, str], int] = {}
         self._view: tuple[int, int] | None = None
@@ -85,15 +85,15 @@ class ChartRenderer:
         """Before `start`. Warns the caller of the fields that the span's records lack. If there
         are no records yet, or too many to wait for, that is left to the thread."""
         deadline = time.monotonic() + _FIELD_SECONDS
-        while not self._plot.has_fields() and (now := time.monotonic()) < deadline:
+        while not self._downsampler.has_fields() and (now := time.monotonic()) < deadline:
             until = min(deadline, now + _DRAIN_SECONDS)
             caught_up = yield from gather(
-                self._engine, self._mailbox, self._plot, until, lambda: True
+                self._engine, self._mailbox, self._downsampler, until, lambda: True
             )
             if not self._pass_gap() and caught_up:
                 self._warn()
                 break
-        if self._plot.has_records():
+        if self._downsampler.has_records():
             self._last_record = time.monotonic()
 
     def start(self) -> None:
@@ -130,7 +130,7 @@ class ChartRenderer:
 
     def _drain(self) -> None:
         while True:
-            count, at_gap = self._plot.drain(self._mailbox)
+            count, at_gap = self._downsampler.drain(self._mailbox)
             if count:
                 self._last_record = time.monotonic()
             if not at_gap or not self._pass_gap():
@@ -138,26 +138,26 @@ class ChartRenderer:
 
     def _pass_gap(self) -> bool:
         if gap := self._mailbox.take_gap():
-            self._plot.add_gap()
+            self._downsampler.add_gap()
             self._last_gap = gap.explanation
         return gap is not None
 
     def _warn_when_due(self) -> None:
-        if not self._warned and self._plot.warnings():
+        if not self._warned and self._downsampler.warnings():
             self._doubted_since = self._doubted_since or time.monotonic()
             if time.monotonic() - self._doubted_since >= _FIELD_SECONDS:
                 self._warn()
 
     def _warn(self) -> None:
-        for doubt in self._plot.warnings():
+        for warning in self._downsampler.warnings():
             self._warned = True
-            warn(doubt)
+            warn(warning)
 
     def _draw(self) -> None:
         view = self.widget.visible()
-        if self._plot.age() or view != self._view:
+        if self._downsampler.age() or view != self._view:
             self._view = view
-            traces, self.gaps, self._crowded = self._plot.draw(view)
+            traces, self.gaps, self._crowded = self._downsampler.draw(view)
             traces.sort(key=lambda trace: [natural_order(part) for part in trace[0]])
             self._choose_colours([key for key, _, _ in traces])
             self.lines = [
@@ -183,7 +183,7 @@ class ChartRenderer:
 
     def _note(self) -> str:
         silence = None if self._last_record is None else time.monotonic() - self._last_record
-        notes = [f"{doubt}." for doubt in self._plot.warnings()]
+        notes = [f"{warning}." for warning in self._downsampler.warnings()]
         if silence is not None and silence >= _SILENCE_SECONDS:
             notes.append(f"No record for {silence:,.0f} s.")
         elif not self.lines:

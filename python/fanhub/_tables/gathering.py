@@ -11,7 +11,7 @@ from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.waiting import FOREVER, Steps, result_of
 
 # Catching up past other topics' records wakes nobody.
-_GLANCE_SECONDS = 0.01
+_POLL_SECONDS = 0.01
 
 
 def gather(
@@ -39,7 +39,7 @@ def gather(
         now = time.monotonic()
         if now >= deadline or (goal is None and enough()):
             return goal is None
-        yield mailbox, deadline if goal is None else min(deadline, now + _GLANCE_SECONDS)
+        yield mailbox, deadline if goal is None else min(deadline, now + _POLL_SECONDS)
 
 
 def position_of(engine: HubEngine, mailbox: _core.Mailbox) -> Steps[str | None]:

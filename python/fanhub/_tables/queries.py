@@ -139,7 +139,7 @@ class Queries:
         length = span_of(span)
         if not 0 < checks.seconds("fps", fps) <= 60:
             raise InvalidValueError(f"fps must be above 0 and at most 60, not {fps}")
-        plot = tables.Downsampler(
+        downsampler = tables.Downsampler(
             self._settings,
             nanoseconds(length),
             checks.optional_text("by", by),
@@ -149,13 +149,13 @@ class Queries:
         spec = make_spec(self._settings, topics, since=length if self._settings.address else None)
         engine = yield from self._life.start()
         mailbox = _core.Mailbox()
-        renderer = ChartRenderer(engine, mailbox, plot, fps, dict(layout or {}))
+        renderer = ChartRenderer(engine, mailbox, downsampler, fps, dict(layout or {}))
         for old in reruns.earlier("chart", renderer):
             yield from old.close()
             old.widget.close()
         if past := (yield from self.past(engine)):
             query = tables.Query(self._settings, spec, since_text(length), None, _NO_LIMIT)
-            tables.recall(past, query, plot, False)
+            tables.recall(past, query, downsampler, False)
         subscribed = engine.core.subscribe(mailbox, spec)
         try:
             yield from result_of(subscribed)

@@ -14,16 +14,16 @@ from fanhub._runtime.kernel import in_kernel
 from fanhub._runtime.waiting import Steps
 
 _LONG_SECONDS = 1.0
-_GLANCE_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Scan:
     def __init__(
-        self, engine: HubEngine, reading: tables.TableChannel, progress: bool | None, label: str
+        self, engine: HubEngine, channel: tables.TableChannel, progress: bool | None, label: str
     ) -> None:
         self._label = label
         self._engine = engine
-        self._reading = reading
+        self._channel = channel
         self._bar: Any = None
         self._bar_due: float | None = None
         if progress:
@@ -35,11 +35,11 @@ class Scan:
         while True:
             if self._engine.closed:
                 raise ClosedError("the hub is closed")
-            ready = self._reading.wait(0)
+            ready = self._channel.wait(0)
             self._show_progress()
             if ready:
-                return self._reading.take()
-            yield self._reading, time.monotonic() + _GLANCE_SECONDS
+                return self._channel.take()
+            yield self._channel, time.monotonic() + _POLL_SECONDS
 
     def whole(self) -> Steps[tables.Table]:
         """The table of a reading that has only one."""
@@ -50,7 +50,7 @@ class Scan:
 
     def close(self) -> None:
         if not self._engine.inherited:
-            self._reading.cancel()
+            self._channel.cancel()
         if self._bar is not None:
             self._bar.close()
 
@@ -66,9 +66,9 @@ class Scan:
             self._bar = tqdm(
                 desc=self._label,
                 total=1,
-                initial=self._reading.share,
+                initial=self._channel.share,
                 leave=False,
                 bar_format=layout,
             )
-        self._bar.set_postfix_str(f"{self._reading.entries:,} entries read", refresh=False)
-        self._bar.update(self._reading.share - self._bar.n)
+        self._bar.set_postfix_str(f"{self._channel.entries:,} entries read", refresh=False)
+        self._bar.update(self._channel.share - self._bar.n)
