@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "history/history.hpp"
+#include "hub/subscription_spec.hpp"
 #include "position/since.hpp"
 #include "table/window.hpp"
 

@@ -72,7 +72,7 @@ class AckTracker::TrackedDelivery final : public queue::Delivery {
     ++shared_->suspects;
   }
 
-  [[nodiscard]] bool current() const override {
+  [[nodiscard]] bool valid() const override {
     return shared_->valid() && !(failing_ && shared_->mode == Mode::one_try);
   }
 

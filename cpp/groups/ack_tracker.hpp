@@ -65,7 +65,8 @@ class AckTracker {
   AckTracker& operator=(const AckTracker&) = delete;
   ~AckTracker();
 
-  /// Deliveries are void after this time too.
+  /// Sets when a pipe's lease runs out. Its deliveries are then not `valid`, and the queue drops
+  /// them.
   void extend(queue::Time until);
   [[nodiscard]] bool valid() const;
 
@@ -105,7 +106,7 @@ class AckTracker {
   bool in_order_;
   std::shared_ptr<Shared> shared_;
   Ids open_;
-  /// In order: all that await their turn. Otherwise: those that are settled.
+  /// With `in_order`, all that wait to be acknowledged, by id. Otherwise those that are settled.
   std::deque<EntryId> order_;
   /// In order, an entry that fails is in `failed_` until its turn, then in `aside_` until it is
   /// settled, and then in `returned_`.

@@ -13,7 +13,8 @@ namespace fanhub {
 struct Attempts {
   std::int64_t count = 0;
 
-  /// One death proves little, and trials are slow, so two are awaited if `most` leaves room.
+  /// From the third delivery, since one death proves little and trials are slow; from the second if
+  /// `most`, which is `max_attempts`, is 2 or less.
   [[nodiscard]] bool suspect(int most) const { return count > (most <= 2 ? 1 : 2); }
   /// Whether a process has ended during a trial of it.
   [[nodiscard]] bool died_on_trial() const { return stage() > 0; }

@@ -17,7 +17,8 @@
 
 namespace fanhub {
 
-/// Turns a group's entries into keyed deliveries, and gathers them for the queue.
+/// Turns a group's entries into keyed deliveries, and gathers them for the queue. It finds the
+/// entries that are poison before any handler sees them.
 class DeliveryBuilder {
  public:
   using Counts = std::span<const stream::GroupCommands::Pending>;

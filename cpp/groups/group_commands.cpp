@@ -258,8 +258,8 @@ void GroupCommands::acknowledge(redis::Connection& connection, std::span<const E
 }
 
 void GroupCommands::dead_letter(redis::Connection& connection, EntryId id,
-                                const std::string& reason, const std::string& spare, Done on_done,
-                                Failure on_error) const {
+                                const std::string& reason, const std::string& fallback_json,
+                                Done on_done, Failure on_error) const {
   const std::string id_text = id.text();
   Bytes note;
   write_json(note, std::array{Field{.name = "format", .value = "1", .kind = Kind::integer},
@@ -268,14 +268,14 @@ void GroupCommands::dead_letter(redis::Connection& connection, EntryId id,
   redis::Request request;
   request.commands.add({"XRANGE", key, id_text, id_text});
   request.on_error = on_error;
-  request.on_replies = [this, &connection, id_text, dead = dead_key(), spare,
+  request.on_replies = [this, &connection, id_text, dead = dead_key(), fallback_json,
                         note = std::string(note.view()), on_done = std::move(on_done),
                         on_error = std::move(on_error)](ReplyReader replies) {
     std::vector<Entry> entries;
     read_entries(replies, entries);
     std::vector<std::string_view> words;
     if (!entries.empty()) words.assign(entries[0].words.begin(), entries[0].words.end());
-    if (words.empty() && !spare.empty()) words = {"data", spare};
+    if (words.empty() && !fallback_json.empty()) words = {"data", fallback_json};
     words.insert(words.end(), {dead_letter_field, note});
     redis::Request second;
     second.commands.add(std::array<std::string_view, 3>{"XADD", dead, "*"}, words);

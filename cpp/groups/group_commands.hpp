@@ -31,8 +31,8 @@ struct GroupCommands {
   void read(redis::Connection& connection, EntryId known, Milliseconds block, std::size_t count,
             std::function<void(const ReadReply&)> on_read, Failure on_error) const;
 
-  /// Reads up to `count` entries of any stream, past the group. The page's `info` is from just
-  /// afterwards. With `block`, it first waits that long for there to be one.
+  /// Reads up to `count` entries of any stream with XREAD, without using the group. The page's
+  /// `info` is from just afterwards. With `block`, it first waits that long for there to be one.
   static void scan(redis::Connection& connection, const std::string& stream, EntryId after,
                    Milliseconds block, std::size_t count, std::function<void(const Page&)> on_page,
                    Failure on_error);
@@ -62,10 +62,10 @@ struct GroupCommands {
   void acknowledge(redis::Connection& connection, std::span<const EntryId> ids,
                    std::optional<EntryId> done_before,
                    std::function<void(std::span<const EntryId>)> on_done, Failure on_error) const;
-  /// Copies an entry to the dead letters, or `spare` in its place if it has been trimmed. It
-  /// then acknowledges it, with no word of how that went.
+  /// Copies an entry to the dead letters, or `fallback_json` in its place if it has been trimmed.
+  /// It then acknowledges it, with no word of how that went.
   void dead_letter(redis::Connection& connection, EntryId id, const std::string& reason,
-                   const std::string& spare, Done on_done, Failure on_error) const;
+                   const std::string& fallback_json, Done on_done, Failure on_error) const;
 
   /// Removes dead letters, by their own ids.
   void remove_letters(redis::Connection& connection, std::span<const EntryId> ids, Done on_done,

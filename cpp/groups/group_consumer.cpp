@@ -131,7 +131,7 @@ void GroupConsumer::read(std::size_t count) {
   if (count == 0) return;
   const auto body = [this](const GroupCommands::ReadReply& reply, AckTracker& tracker) {
     if (!reply.place) {
-      rejoin();
+      recreate_group();
       return;
     }
     size_.observe(reply.page, reply.place->count);
@@ -155,11 +155,11 @@ void GroupConsumer::claim(std::size_t count, std::chrono::milliseconds idle) {
                   retry());
 }
 
-void GroupConsumer::rejoin() {
+void GroupConsumer::recreate_group() {
   const auto on_joined = [this] {
     reading_ = false;
-    cursor_.note_rejoined();
-    on_rejoined();
+    cursor_.note_recreated();
+    on_group_recreated();
     advance();
   };
   reading_ = true;

@@ -73,7 +73,7 @@ class GroupConsumer {
   /// For the entries that XREADGROUP or XCLAIM has brought. They are to be taken or left pending.
   virtual void on_read(const Page& page, bool older_copy, AckTracker& tracker) = 0;
   virtual void on_claimed(const ClaimReply& reply, AckTracker& tracker) = 0;
-  virtual void on_rejoined() {}
+  virtual void on_group_recreated() {}
   [[nodiscard]] virtual bool may_acknowledge() const { return true; }
   /// Which entries must not be pending once these have been acknowledged, if any.
   struct DoneRange {
@@ -91,8 +91,8 @@ class GroupConsumer {
 
   /// Starts with no entry in hand, and by claiming those that are pending.
   void begin_tracking(AckTracker::Mode mode);
-  /// Voids the deliveries in the queue, and holds `until_done` until Redis has been told what it
-  /// must.
+  /// Invalidates the deliveries in the queue, and holds `until_done` until Redis has been told what
+  /// it must.
   void end_tracking(const std::shared_ptr<void>& until_done);
   /// Entries that it has been given, and that Redis has not acknowledged.
   [[nodiscard]] std::size_t held() const;
@@ -112,7 +112,7 @@ class GroupConsumer {
 
   /// Empty while a pipe stands by.
   std::optional<AckTracker> tracker_;
-  /// When the tracker's deliveries become void.
+  /// When the tracker's deliveries become invalid.
   queue::Time valid_until_ = queue::Time::max();
   std::deque<Poison> poison_;
   /// Entries that are done, and whose XACK has not been sent; and how many await its answer.
@@ -133,7 +133,7 @@ class GroupConsumer {
   void advance_redrive();
   void acknowledge();
   void dead_letter();
-  void rejoin();
+  void recreate_group();
   void finish_closing();
   void release();
   /// Wraps what follows a read. It is skipped if the tracker that the read was for has ended.

@@ -28,7 +28,7 @@ GroupPlace GroupCursor::place_after_loss(const StreamInfo& info) {
   return progress.note_lost_group(info, cursor_).value_or(start_of(info));
 }
 
-void GroupCursor::note_rejoined() {
+void GroupCursor::note_recreated() {
   report(Gap::Cause::reset, cursor_.mark.id);
   cursor_ = {};
   gap_told_at_.reset();

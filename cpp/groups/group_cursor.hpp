@@ -16,7 +16,7 @@ class GroupCursor {
   [[nodiscard]] stream::GroupPlace first_place(const StreamInfo& info) const;
   /// Where to make the group again, when it has gone with its pending entries.
   stream::GroupPlace place_after_loss(const StreamInfo& info);
-  void note_rejoined();
+  void note_recreated();
 
   /// Takes in a read, which the group's place came before. Returns whether Redis has become an
   /// older copy.

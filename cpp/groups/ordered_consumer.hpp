@@ -20,7 +20,7 @@ class OrderedConsumer final : public GroupConsumer {
   void request(AckTracker& tracker) override;
   void on_read(const Page& page, bool older_copy, AckTracker& tracker) override;
   void on_claimed(const ClaimReply& reply, AckTracker& tracker) override;
-  void on_rejoined() override { last_given_ = {}; }
+  void on_group_recreated() override { last_given_ = {}; }
   [[nodiscard]] bool may_acknowledge() const override;
   std::optional<DoneRange> done_with(std::span<const EntryId> ids) override;
   // What it has yet to claim may be older than a dead letter of the same key.

@@ -33,7 +33,7 @@ class Redrive {
     std::int64_t given = 0;
     /// Whether any of them could act. A pipe needs its lease for that.
     bool taken = false;
-    /// Members that have taken it and not come to its end.
+    /// Consumers that are still working on it.
     int unfinished = 0;
     std::optional<Error> error;
   };

@@ -17,7 +17,8 @@ class TrialLog {
   void add(std::vector<TrialNote> notes);
   /// Sends the notes. The queue goes on when Redis has answered, or cannot.
   void write();
-  /// Ends every trial, since this process is leaving them alive. Holds `until_done` meanwhile.
+  /// Ends every trial, since this process gives up their entries without having crashed. Holds
+  /// `until_done` meanwhile.
   void call_off(const std::shared_ptr<void>& until_done);
   /// Sends again the ends that Redis has not confirmed.
   void retry();

@@ -4,7 +4,7 @@
 
 #include "history/range_reader.hpp"
 #include "os/thread.hpp"
-#include "stream/tail.hpp"
+#include "stream/backward_scan.hpp"
 #include "table/topic_summary.hpp"
 
 namespace fanhub {
@@ -32,16 +32,16 @@ std::shared_ptr<TableChannel> start(const HistorySettings& settings, Selector to
   return channel;
 }
 
-void summarize_tail(HistorySession& session, std::size_t stream, std::size_t most,
-                    table::TopicSummary& summary) {
+void summarize_stream(HistorySession& session, std::size_t stream, std::size_t most,
+                      table::TopicSummary& summary) {
   const auto& streams = session.settings.hub.streams;
-  stream::Tail tail(streams[stream], last_possible_id, most);
+  stream::BackwardScan scan(streams[stream], last_possible_id, most);
   Timer timer(session.executor());
   bool empty = true;
   std::function<void()> ask;
   const auto on_replies = [&](redis::ReplyReader replies) {
     if (session.ended()) return;
-    const std::span<const Entry> entries = tail.read(replies, /*unhurried=*/false);
+    const std::span<const Entry> entries = scan.read(replies, /*unhurried=*/false);
     session.note_answer();
     // Redis prepares the next page while this one is decoded.
     ask();
@@ -51,22 +51,22 @@ void summarize_tail(HistorySession& session, std::size_t stream, std::size_t mos
     }
     session.channel.entries_read += std::ssize(entries);
     session.channel.share_read =
-        (static_cast<double>(stream) + tail.share()) / static_cast<double>(streams.size());
+        (static_cast<double>(stream) + scan.share()) / static_cast<double>(streams.size());
   };
   const auto on_error = [&](const Error& error) {
-    tail.fail(error);
+    scan.fail(error);
     session.retry(error, timer, ask);
   };
   ask = [&] {
-    if (tail.done()) {
+    if (scan.done()) {
       session.end();
       return;
     }
     redis::Request request{.commands = {}, .on_replies = on_replies, .on_error = on_error};
-    tail.ask(request.commands, most);
+    scan.ask(request.commands, most);
     session.connection().send(std::move(request));
   };
-  if (tail.done()) return;
+  if (scan.done()) return;
   ask();
   session.run();
   if (empty) session.warn(stream, "absent", "is absent or empty");
@@ -101,7 +101,7 @@ std::shared_ptr<TableChannel> read_topics(const HistorySettings& settings, Selec
   return start(settings, std::move(topics), [by = std::move(by), entries](HistorySession& session) {
     table::TopicSummary summary(table_options_of(session.settings.hub), by);
     for (std::size_t stream = 0; stream < session.settings.hub.streams.size(); ++stream) {
-      summarize_tail(session, stream, entries, summary);
+      summarize_stream(session, stream, entries, summary);
     }
     return summary.table();
   });

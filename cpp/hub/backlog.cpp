@@ -21,26 +21,26 @@ std::size_t weight_of(const Slice& slice) { return slice.bytes().size() + item_c
 
 }  // namespace
 
-void Backlog::open(std::shared_ptr<Budget> budget, std::size_t limit) {
+void Backlog::open(std::shared_ptr<BufferedBytes> budget, std::size_t limit) {
   charge_.emplace(std::move(budget));
   limit_ = limit;
 }
 
-bool Backlog::wants_more() {
+bool Backlog::has_room_or_notify() {
   // The other half stays free for dispatched events, which cannot wait in Redis.
-  return is_within(limit_ / 2);
+  return is_within_or_notify(limit_ / 2);
 }
 
-bool Backlog::is_drained() { return is_within(0); }
+bool Backlog::is_drained_or_notify() { return is_within_or_notify(0); }
 
-bool Backlog::is_within(std::size_t weight) {
+bool Backlog::is_within_or_notify(std::size_t weight) {
   resume_at_ = parked_ || weight_ > weight ? std::optional(weight) : std::nullopt;
   return !resume_at_;
 }
 
 bool Backlog::progressed() {
   parked_ = false;
-  return resume_at_ && is_within(*resume_at_);
+  return resume_at_ && is_within_or_notify(*resume_at_);
 }
 
 void Backlog::put(std::span<const Slice> slices) {

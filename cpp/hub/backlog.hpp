@@ -20,16 +20,16 @@ namespace fanhub {
 class Backlog {
  public:
   /// It takes whole batches, so it can pass `limit` by one of them.
-  void open(std::shared_ptr<Budget> budget, std::size_t limit);
+  void open(std::shared_ptr<BufferedBytes> budget, std::size_t limit);
 
   // For the hub.
 
   [[nodiscard]] bool has_room() const { return !parked_ && weight_ < limit_; }
   [[nodiscard]] std::size_t weight() const { return weight_; }
   /// Whether there is room for catching up. If not, `progressed` will say when there is.
-  bool wants_more();
-  /// The same for having no record left.
-  bool is_drained();
+  bool has_room_or_notify();
+  /// Whether no record is left. If one is, `progressed` will say when none is.
+  bool is_drained_or_notify();
   void put(std::span<const Slice> slices);
   /// Returns false if the gap only widened one that already waits.
   bool put(const Gap& gap);
@@ -78,7 +78,7 @@ class Backlog {
   using Item = std::variant<Slice, Gap>;
   using Items = std::list<Item>;
 
-  bool is_within(std::size_t weight);
+  bool is_within_or_notify(std::size_t weight);
   void consume_stored(std::size_t bytes);
   void consume_spliced(std::size_t bytes);
   /// Removes some or all of the first slice's records.

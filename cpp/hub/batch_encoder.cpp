@@ -31,8 +31,8 @@ void recycle(std::vector<Item>& list) {
 
 }  // namespace
 
-BatchEncoder::BatchEncoder(std::span<const std::string> streams, std::shared_ptr<Budget> budget,
-                           Log& log)
+BatchEncoder::BatchEncoder(std::span<const std::string> streams,
+                           std::shared_ptr<BufferedBytes> budget, Log& log)
     : budget_(std::move(budget)), log_(log) {
   if (streams.size() == 1) one_prefix_ = position_prefix(Position(1), 0, streams);
 }

@@ -26,7 +26,8 @@ class BatchEncoder {
  public:
   using Audiences = std::vector<std::uint32_t>;
 
-  BatchEncoder(std::span<const std::string> streams, std::shared_ptr<Budget> budget, Log& log);
+  BatchEncoder(std::span<const std::string> streams, std::shared_ptr<BufferedBytes> budget,
+               Log& log);
 
   /// Starts a page of `stream`, which is `no_stream` for dispatched records and snapshots.
   void begin(std::size_t stream, bool snapshot = false);
@@ -92,7 +93,7 @@ class BatchEncoder {
   [[nodiscard]] std::shared_ptr<const EncodedBatch> copy(std::span<const Index> records) const;
   std::shared_ptr<const EncodedBatch> share_large(std::shared_ptr<const EncodedBatch> batch);
 
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<BufferedBytes> budget_;
   Log& log_;
   /// With one stream, every position has this prefix.
   std::string one_prefix_;

@@ -7,13 +7,14 @@
 
 namespace fanhub {
 
-/// The bytes that a hub's subscribers keep alive between them. Any thread may give them back.
-using Budget = std::atomic<std::size_t>;
+/// The bytes that a hub's subscribers keep alive between them, which the budget limits. Any thread
+/// may give them back.
+using BufferedBytes = std::atomic<std::size_t>;
 
 /// A share of the budget, held until this is destroyed.
 class Charge {
  public:
-  explicit Charge(std::shared_ptr<Budget> budget) : budget_(std::move(budget)) {}
+  explicit Charge(std::shared_ptr<BufferedBytes> budget) : budget_(std::move(budget)) {}
   Charge(const Charge&) = delete;
   Charge& operator=(const Charge&) = delete;
   ~Charge() { set(0); }
@@ -23,10 +24,10 @@ class Charge {
     if (bytes != bytes_) budget_->fetch_add(bytes - bytes_, std::memory_order_relaxed);
     bytes_ = bytes;
   }
-  [[nodiscard]] const std::shared_ptr<Budget>& budget() const { return budget_; }
+  [[nodiscard]] const std::shared_ptr<BufferedBytes>& budget() const { return budget_; }
 
  private:
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<BufferedBytes> budget_;
   std::size_t bytes_ = 0;
 };
 

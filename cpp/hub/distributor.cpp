@@ -129,13 +129,14 @@ void Distributor::serve(const Feed& feed, const Entries& page) {
   const FeedKey& key = *feed.feed_key;
   const bool always_served = page.live && !key.latest && !key.exclusions;
   const bool needs_prefix = encoder_.needs_prefix(feed);
-  std::optional<std::span<Slice>> slices;
+  std::span<Slice> slices;
+  bool sliced = false;
   // Readies the slices for one subscriber, or returns false if it must wait for a later page.
   const auto prepare = [&](const Subscriber& subscriber) {
     if (!always_served && encoder_.unshared_work() + latest_work_ > max_unshared_work) return false;
-    if (!slices) slices = encoder_.slices_for(feed);
-    if (key.latest) latest_work_ += slices->size() * latest_slice_cost;
-    if (needs_prefix) set_prefix(subscriber, page.stream, *slices);
+    if (!std::exchange(sliced, true)) slices = encoder_.slices_for(feed);
+    if (key.latest) latest_work_ += slices.size() * latest_slice_cost;
+    if (needs_prefix) set_prefix(subscriber, page.stream, slices);
     return true;
   };
 
@@ -145,13 +146,13 @@ void Distributor::serve(const Feed& feed, const Entries& page) {
     if (!prepare(*member)) {
       registry_.fall_behind(*member, page.stream,
                             {.id = page.entries.front().id().previous(), .count = page.base});
-    } else if (!slices->empty() && !offer_live(*member, page, *slices)) {
-      registry_.fall_behind(*member, page.stream, slices->front().start());
+    } else if (!slices.empty() && !offer_live(*member, page, slices)) {
+      registry_.fall_behind(*member, page.stream, slices.front().start());
     }
   }
   for (Subscriber* const member : feed.catching_up) {
     if (prepare(*member)) {
-      take_step(*member, page.stream, *slices);
+      take_step(*member, page.stream, slices);
     } else {
       registry_.hold_still(*member, page.stream);
     }
@@ -192,7 +193,7 @@ void Distributor::take_step(Subscriber& subscriber, std::size_t stream, std::spa
   if (step->next.mark.id >= registry_.live_state(stream).cursor.mark.id) {
     registry_.rejoin(subscriber, stream);
   } else {
-    registry_.place(subscriber, stream, step->next);
+    registry_.catch_up_from(subscriber, stream, step->next);
   }
 }
 

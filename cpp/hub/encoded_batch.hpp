@@ -31,7 +31,7 @@ struct EncodedBatch {
     bool operator==(const Item&) const = default;
   };
 
-  explicit EncodedBatch(std::shared_ptr<Budget> budget) : charge(std::move(budget)) {}
+  explicit EncodedBatch(std::shared_ptr<BufferedBytes> budget) : charge(std::move(budget)) {}
 
   [[nodiscard]] std::size_t offset(std::size_t index) const {
     return index == 0 ? 0 : items[index - 1].end;
@@ -52,7 +52,7 @@ struct EncodedBatch {
 
 /// Text that counts against the budget.
 struct ChargedText {
-  ChargedText(std::shared_ptr<Budget> budget, std::string_view given)
+  ChargedText(std::shared_ptr<BufferedBytes> budget, std::string_view given)
       : text(given), charge(std::move(budget)) {
     charge.set(sizeof(ChargedText) + text.size());
   }

@@ -36,7 +36,7 @@ bool Hub::awaits_snapshot(const Sink& sink) {
 
 void Hub::after_snapshot(const Sink& sink, const Promise& promise) {
   const Subscriber* const found = registry_.find(&sink);
-  if (found != nullptr && found->awaits_snapshot() && !found->snapshot->paced) {
+  if (found != nullptr && found->awaits_snapshot() && !found->snapshot->waits_for_drain) {
     found->snapshot->given = promise;
   } else {
     promise->succeed();

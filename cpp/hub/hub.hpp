@@ -39,7 +39,7 @@ class Hub {
   void dispatch(const LocalBatch& local_batch) { distributor_.distribute(local_batch); }
   /// Whether some of the sink's snapshot is still to be given to it.
   [[nodiscard]] bool awaits_snapshot(const Sink& sink);
-  /// Keeps the promise as `SnapshotProgress::given`.
+  /// Answers as `SnapshotProgress::given` says.
   void after_snapshot(const Sink& sink, const Promise& promise);
 
   Snapshots& snapshots() { return snapshots_; }

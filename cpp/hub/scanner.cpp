@@ -68,7 +68,7 @@ void Scanner::read_live(const Page& page) {
   LiveState& live_state = registry_.live_state(page.stream);
   StreamState& state = states_[page.stream];
   if (std::exchange(state.paused, false)) registry_.demand();
-  if (state.stalls > 0 && !registry_.queue().has_turn(page.stream)) state.stalls = 0;
+  if (state.pauses > 0 && !registry_.queue().has_turn(page.stream)) state.pauses = 0;
 
   if (state.late_catch_ups) recheck_late_catch_ups(page);
 
@@ -137,12 +137,12 @@ void Scanner::reset(std::size_t stream, const Continuity& continuity) {
     gap.since = cursor.mark;
     registry_.tell(*subscriber, gap);
     if (cursor.mark.basis == Mark::Basis::time) {
-      registry_.place(*subscriber, stream, cursor);
+      registry_.catch_up_from(*subscriber, stream, cursor);
     } else if (cursor.mark.id >= continuity.next.mark.id) {
       registry_.rejoin(*subscriber, stream);
     } else {
       cursor.mark.count = unknown_count;
-      registry_.place(*subscriber, stream, cursor);
+      registry_.catch_up_from(*subscriber, stream, cursor);
     }
   }
 }
@@ -173,10 +173,10 @@ void Scanner::read_requested(const PageRequest& request, const Page& page) {
                                        from_a_clock(page.info.first) && !page.entries.empty()
                                  : !contradicts(page.info, request.live);
   if (!usable) {
-    stall(page.stream, "Redis lacks entries that the live reader has had");
+    pause_catch_up(page.stream, "Redis lacks entries that the live reader has had");
     return;
   }
-  state.stalls = 0;
+  state.pauses = 0;
   const Mark live = registry_.live_state(page.stream).cursor.mark;
   const std::int64_t base = check_continuity(request.from, page, live).base;
   const std::vector<Subscriber*> catching_up = find_catching_up(page, false, base);
@@ -188,10 +188,10 @@ void Scanner::read_requested(const PageRequest& request, const Page& page) {
                           catching_up);
 }
 
-void Scanner::stall(std::size_t stream, std::string why) {
+void Scanner::pause_catch_up(std::size_t stream, std::string why) {
   StreamState& state = states_[stream];
   state.paused = true;
-  ++state.stalls;
+  ++state.pauses;
   state.why = std::move(why);
 }
 
@@ -199,7 +199,7 @@ std::optional<std::string> Scanner::problem() const {
   for (std::size_t stream = 0; stream < states_.size(); ++stream) {
     const StreamState& state = states_[stream];
     if (state.late) return describe_lateness(settings_.streams[stream]);
-    if (state.stalls > 1) {
+    if (state.pauses > 1) {
       return "cannot catch up in stream " + quote(settings_.streams[stream]) + ": " + state.why;
     }
   }
@@ -224,7 +224,7 @@ bool Scanner::takes(CatchUp& catch_up, const Page& page, bool continuous, std::i
 
   if (continuity.rewound && continuity.gap) {
     registry_.tell(subscriber, *continuity.gap);
-    registry_.place(subscriber, page.stream, continuity.next);
+    registry_.catch_up_from(subscriber, page.stream, continuity.next);
     return false;
   }
   if (continuity.late || catch_up.cursor.mark.id > live.mark.id) {

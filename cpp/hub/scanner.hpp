@@ -39,7 +39,7 @@ class Scanner {
   void read_requested(const PageRequest& request, const Page& page);
   /// A requested page was of no use. Nobody catches up in the stream until the live reader has had
   /// its next page there, so that it does not hold up the others.
-  void stall(std::size_t stream, std::string why);
+  void pause_catch_up(std::size_t stream, std::string why);
   /// Why a stream is not being read, or cannot be caught up in, if that is so.
   [[nodiscard]] std::optional<std::string> problem() const;
   /// How far the live reader is from the end, by entry ids.
@@ -50,8 +50,8 @@ class Scanner {
     /// Counts resets. A page from before one is worthless.
     std::uint64_t epoch = 0;
     bool paused = false;
-    /// How often catching up has stalled since it last moved, and the last cause.
-    int stalls = 0;
+    /// How often catching up has paused since it last moved, and the last cause.
+    int pauses = 0;
     std::string why;
     /// The live reader waits for a late replica.
     bool late = false;

@@ -30,7 +30,8 @@ class Snapshots {
 
   /// For a new subscriber. A snapshot that takes only one step is given at once.
   void begin(Subscriber& subscriber);
-  /// Whether `step` has something to do.
+  /// Whether `step` has something to do. The Engine calls that, in turns, for as long as this
+  /// holds.
   [[nodiscard]] bool due() const { return warming_ == 0 && registry_.has_snapshot_turn(); }
   /// Gives the next subscriber in line its next records.
   void step();

@@ -60,12 +60,12 @@ struct CatchUp {
 struct SnapshotProgress {
   Retained::Cursor cursor;
   /// Each step waits until the last has been consumed.
-  bool paced = false;
+  bool waits_for_drain = false;
   /// There is more to give. Meanwhile the subscriber is held where it subscribed, in every stream.
   bool unfinished = true;
   /// It is in line for a step.
   bool queued = false;
-  /// Kept when all has been given, or when no more will be until some is consumed.
+  /// Answered when all has been given, or when no more will be until some is consumed.
   Promise given{};
 };
 

@@ -12,8 +12,8 @@ void keep_snapshot_promise(const Subscriber& subscriber) {
 
 bool wants_snapshot_step(const Subscriber& subscriber) {
   bool wanted = true;
-  if (subscriber.snapshot->paced) {
-    subscriber.sink->edit([&](Backlog& backlog) { wanted = backlog.is_drained(); });
+  if (subscriber.snapshot->waits_for_drain) {
+    subscriber.sink->edit([&](Backlog& backlog) { wanted = backlog.is_drained_or_notify(); });
   }
   return wanted;
 }
@@ -30,7 +30,7 @@ SubscriberRegistry::SubscriberRegistry(const HubSettings& settings, Log& log,
 
 Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec spec) {
   Subscriber* const earlier = router_.named(spec.name);
-  // One record for each of very many keys takes more room than a queue should.
+  // `latest` holds a record for each of what may be very many keys, so its backlog may be larger.
   const std::size_t limit = spec.feed_key.latest
                                 ? std::max(settings_.max_buffer, settings_.max_buffered / 4)
                                 : settings_.max_buffer;
@@ -61,7 +61,7 @@ Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec
       cursor.first = live.first;
       cursor.removed = live.removed;
     }
-    place(subscriber, stream, cursor);
+    catch_up_from(subscriber, stream, cursor);
   }
   return subscriber;
 }
@@ -105,7 +105,8 @@ void SubscriberRegistry::tell(Subscriber& subscriber, const Gap& gap) {
   subscriber.sink->edit([&](Backlog& backlog) { gaps_ += backlog.put(gap) ? 1 : 0; });
 }
 
-void SubscriberRegistry::place(Subscriber& subscriber, std::size_t stream, const Cursor& cursor) {
+void SubscriberRegistry::catch_up_from(Subscriber& subscriber, std::size_t stream,
+                                       const Cursor& cursor) {
   const auto [at, is_new] = subscriber.catch_ups.try_emplace(stream);
   CatchUp& catch_up = at->second;
   if (is_new) {
@@ -121,17 +122,18 @@ void SubscriberRegistry::place(Subscriber& subscriber, std::size_t stream, const
 }
 
 void SubscriberRegistry::fall_behind(Subscriber& subscriber, std::size_t stream, const Mark& mark) {
-  place(subscriber, stream,
-        {.mark = mark,
-         .deletions_reported_through = live_states_[stream].cursor.deletions_reported_through});
+  catch_up_from(
+      subscriber, stream,
+      {.mark = mark,
+       .deletions_reported_through = live_states_[stream].cursor.deletions_reported_through});
 }
 
 void SubscriberRegistry::hold_still(Subscriber& subscriber, std::size_t stream) {
   const auto own = subscriber.catch_ups.find(stream);
   const LiveState& live = live_states_[stream];
-  place(subscriber, stream,
-        own == subscriber.catch_ups.end() ? live.before_page.value_or(live.cursor)
-                                          : own->second.cursor);
+  catch_up_from(subscriber, stream,
+                own == subscriber.catch_ups.end() ? live.before_page.value_or(live.cursor)
+                                                  : own->second.cursor);
 }
 
 void SubscriberRegistry::rejoin(Subscriber& subscriber, std::size_t stream) {
@@ -158,7 +160,7 @@ void SubscriberRegistry::warn_of_holes(Subscriber& subscriber, std::size_t strea
 void SubscriberRegistry::enqueue(CatchUp& catch_up) {
   if (catch_up.subscriber->awaits_snapshot()) return;
   bool wanted = false;
-  catch_up.subscriber->sink->edit([&](Backlog& backlog) { wanted = backlog.wants_more(); });
+  catch_up.subscriber->sink->edit([&](Backlog& backlog) { wanted = backlog.has_room_or_notify(); });
   if (!wanted) return;
   const bool asks =
       !catch_up.confirmed || catch_up.cursor.mark.id < live_states_[catch_up.stream].cursor.mark.id;
@@ -252,10 +254,10 @@ void SubscriberRegistry::shed(Subscriber& subscriber) {
   Backlog::Shed shed;
   subscriber.sink->edit([&](Backlog& backlog) { shed = backlog.shed(); });
   gaps_ += shed.gaps;
-  for (const auto& [stream, mark] : shed.rewinds) place(subscriber, stream, {.mark = mark});
+  for (const auto& [stream, mark] : shed.rewinds) catch_up_from(subscriber, stream, {.mark = mark});
   if (!subscriber.snapshot || !shed.snapshot_serial) return;
   subscriber.snapshot->cursor.next = *shed.snapshot_serial;
-  subscriber.snapshot->paced = true;
+  subscriber.snapshot->waits_for_drain = true;
   keep_snapshot_promise(subscriber);
   hold_for_snapshot(subscriber);
 }

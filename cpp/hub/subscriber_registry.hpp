@@ -48,10 +48,11 @@ class SubscriberRegistry {
   // Catching up.
 
   /// Puts the subscriber at `cursor`, to be fed from there when it has room.
-  void place(Subscriber& subscriber, std::size_t stream, const Cursor& cursor);
-  /// The same for a live subscriber that does not take what follows `mark`.
+  void catch_up_from(Subscriber& subscriber, std::size_t stream, const Cursor& cursor);
+  /// Ends live delivery, as when a sink is full. What follows `mark` is read from Redis once it has
+  /// room.
   void fall_behind(Subscriber& subscriber, std::size_t stream, const Mark& mark);
-  /// The same for where it stands now. It does not take the page that is being distributed.
+  /// Has it catch up from where it stands now, without the page that is being distributed.
   void hold_still(Subscriber& subscriber, std::size_t stream);
   void rejoin(Subscriber& subscriber, std::size_t stream);
   /// Queues the catch-up for a page if its sink has room. If not, the sink will ask to resume.
@@ -77,7 +78,7 @@ class SubscriberRegistry {
   [[nodiscard]] LiveState& live_state(std::size_t stream) { return live_states_[stream]; }
   [[nodiscard]] const Router& router() const { return router_; }
   [[nodiscard]] CatchUpQueue& queue() { return queue_; }
-  [[nodiscard]] const std::shared_ptr<Budget>& budget() const { return budget_; }
+  [[nodiscard]] const std::shared_ptr<BufferedBytes>& budget() const { return budget_; }
 
   struct Counts {
     std::int64_t subscribers = 0;
@@ -97,7 +98,7 @@ class SubscriberRegistry {
   const HubSettings& settings_;
   Log& log_;
   std::function<void()> on_demand_;
-  std::shared_ptr<Budget> budget_ = std::make_shared<Budget>(0);
+  std::shared_ptr<BufferedBytes> budget_ = std::make_shared<BufferedBytes>(0);
   std::vector<LiveState> live_states_;
   std::unordered_map<const Sink*, Subscriber> subscribers_;
   Router router_;

@@ -61,7 +61,7 @@ std::uint64_t parse_ms(std::string_view text) {
       R"(is not a position, an entry id, "0", a time in ms, an ISO time or an age such as "30s")");
 }
 
-Mark parse_place(std::string_view text, std::size_t streams) {
+Mark parse_point(std::string_view text, std::size_t streams) {
   if (text == "0" || text == "0-0") return {.id = {}, .basis = Mark::Basis::oldest};
   if (const auto id = EntryId::parse(text)) {
     // An id is from one stream. To the others it can only mean its time.
@@ -93,7 +93,7 @@ Start parse_since(std::string_view text, std::span<const std::string> streams,
     if (text.starts_with('p') && text.find('_') != std::string_view::npos) {
       return parse_position(text, streams);
     }
-    Start start(streams.size(), parse_place(text, streams.size()));
+    Start start(streams.size(), parse_point(text, streams.size()));
     return start;
   } catch (const Error& error) {
     refuse(std::string(option) + '=' + quote(text) + ' ' + error.what());

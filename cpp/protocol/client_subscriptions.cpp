@@ -68,8 +68,7 @@ void ClientSubscriptions::merge() {
   }
   for (auto& [latest, group] : by_latest) {
     for (auto& [place, level] : group.drained_at) {
-      // A subscription that leaves records to others can stop doing so only when it joins all of
-      // them.
+      // Merging drops exclusions, so one that has any may merge only when the whole group does.
       if (level.size() < group.count) {
         std::erase_if(level, [](const ClientSubscription* subscription) {
           return subscription->feed_key_.exclusions != nullptr;

@@ -34,7 +34,7 @@ class SubscriptionWriter {
   virtual void end(EndReason why) = 0;
 };
 
-/// One of a client's subscribers.
+/// The sink of one of a client's subscriptions.
 class ClientSubscription final : public Sink {
  public:
   ClientSubscription(SubscriptionWriter& writer, FeedKey feed_key);
@@ -70,7 +70,7 @@ class ClientSubscription final : public Sink {
   std::shared_ptr<void> owner_;
 };
 
-/// A client's subscribers. Topics that it adds may start elsewhere in the stream than the others
+/// A client's subscriptions. Topics that it adds may start elsewhere in the stream than the others
 /// stand, so they get a subscription of their own, which joins another once the two are level.
 /// Only the calls marked so may be made while the hub is calling the writer.
 class ClientSubscriptions {

@@ -4,8 +4,8 @@
 #include <array>
 #include <utility>
 
-#include "os/turns.hpp"
 #include "protocol/messages.hpp"
+#include "sync/turns.hpp"
 
 namespace fanhub {
 namespace {

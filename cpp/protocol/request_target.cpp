@@ -29,7 +29,7 @@ void read_query(std::string_view query, RequestTarget& target) {
     const std::string_view name = take_until(pair, '=');
     const std::string value = unescape(pair, ' ');
     if (target.options.set_from_query(name, value)) continue;
-    if (target.route == RequestTarget::Route::events && (name == "topic" || name == "prefix")) {
+    if (target.route == RequestTarget::Route::sse && (name == "topic" || name == "prefix")) {
       if (name == "topic" && value.empty()) throw Error(Fault::invalid_value, "a topic is empty");
       target.keys.push_back({.is_prefix = name == "prefix", .text = value});
     }
@@ -48,11 +48,11 @@ RequestTarget parse_target(std::string_view text) {
     target.keys.push_back({.text = unescape(path.substr(data_route.size()), '+')});
     read_query(text, target);
   } else if (path == "/sse") {
-    target.route = Route::events;
+    target.route = Route::sse;
     read_query(text, target);
     if (target.keys.empty()) throw Error(Fault::invalid_value, "give a topic, as in /sse?topic=7");
   } else if (path == "/ws") {
-    target.route = Route::protocol;
+    target.route = Route::ws;
   } else if (path == "/metrics") {
     target.route = Route::metrics;
   } else if (path == "/healthz") {

@@ -10,7 +10,7 @@ namespace fanhub {
 
 /// What the target of an HTTP request asks for.
 struct RequestTarget {
-  enum class Route : std::uint8_t { data, protocol, events, metrics, health, other };
+  enum class Route : std::uint8_t { data, ws, sse, metrics, health, other };
 
   Route route = Route::other;
   /// For `/ws/data/{topic}` and `/sse`.

@@ -136,7 +136,7 @@ bool Queue::next(Time now, const Show& show) {
       item->state = State::writing;
       const Delivery* const delivery = delivery_in(item->value);
       if (delivery == nullptr) return false;
-      if (!delivery->current()) {
+      if (!delivery->valid()) {
         store_.remove(*item);
         return true;
       }
@@ -239,7 +239,7 @@ void Queue::fail(const ItemPtr& item, bool alone) {
   item->state = State::failed;
   Delivery* const delivery = alone ? delivery_in(item->value) : nullptr;
   if (delivery != nullptr) delivery->failed();
-  if (delivery != nullptr && !delivery->current()) {
+  if (delivery != nullptr && !delivery->valid()) {
     store_.remove(*item);
     return;
   }

@@ -17,8 +17,9 @@ class Delivery {
  public:
   virtual ~Delivery() = default;
 
-  /// False once the source has taken it back. It is then dropped, and must not be written.
-  [[nodiscard]] virtual bool current() const = 0;
+  /// False once the source has taken it back, as a pipe does when its lease lapses. It is then
+  /// dropped, and must not be written.
+  [[nodiscard]] virtual bool valid() const = 0;
   /// It was written, superseded or removed.
   virtual void done() = 0;
   /// It is poison.

@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "os/turns.hpp"
 #include "position/since.hpp"
 #include "runtime/redis_source.hpp"
 #include "stream/writer.hpp"
+#include "sync/turns.hpp"
 
 namespace fanhub {
 

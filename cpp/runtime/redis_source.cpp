@@ -49,7 +49,7 @@ void RedisSource::warm(std::size_t stream) {
     }
   };
   hub_.snapshots().begin_warming();
-  pages_.add({.tail = {hub_.settings().streams[stream], hub_.live_id(stream),
+  pages_.add({.scan = {hub_.settings().streams[stream], hub_.live_id(stream),
                        std::numeric_limits<std::size_t>::max()},
               .on_entries = on_entries,
               .on_done = on_done,
@@ -96,8 +96,10 @@ std::optional<stream::PageReader::Job> RedisSource::next_job() {
       .passed = request->from.mark.count,
       .on_page = [this, asked = *request](
                      const Page& page) { hub_.scanner().read_requested(asked, page); },
-      .on_failure = [this, stream = request->stream](
-                        const Error& error) { hub_.scanner().stall(stream, error.what()); }};
+      .on_failure =
+          [this, stream = request->stream](const Error& error) {
+            hub_.scanner().pause_catch_up(stream, error.what());
+          }};
 }
 
 }  // namespace fanhub

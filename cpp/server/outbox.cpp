@@ -7,8 +7,8 @@
 #include <limits>
 #include <utility>
 
-#include "os/turns.hpp"
 #include "server/ws/frames.hpp"
+#include "sync/turns.hpp"
 
 namespace fanhub {
 namespace {
@@ -118,7 +118,7 @@ void Outbox::stop_pacing() {
   flush();
 }
 
-void Outbox::lift_bound() {
+void Outbox::remove_unsent_limit() {
   if (!blocked_since_) return;
   set_tcp_option(socket_.plain(), TCP_NOTSENT_LOWAT, std::numeric_limits<int>::max());
   flush();
@@ -165,7 +165,7 @@ ClientSubscription* Outbox::next_subscription() {
     if (subscription->backlog().begun()) return subscription.get();
   }
   for (std::size_t i = 0; i < subscriptions.size() && control_.empty(); ++i) {
-    ClientSubscription& subscription = *subscriptions[++turn_ % subscriptions.size()];
+    ClientSubscription& subscription = *subscriptions[++next_index_ % subscriptions.size()];
     if (flows(subscription) && !subscription.backlog().empty() &&
         subscription.backlog().next_gap() == nullptr)
       return &subscription;

@@ -49,7 +49,7 @@ class Outbox final : public SubscriptionWriter {
 
   /// A whole frame or the handshake's answer. Too many of these end the connection.
   void send_control(std::string_view bytes);
-  /// Whole frames from one who limits itself by waiting until they are sent.
+  /// Whole frames, with no limit. The caller must wait for `on_messages_sent` before it sends more.
   void send_message(std::string_view frames);
   void ping();
   void on_pong();
@@ -62,7 +62,7 @@ class Outbox final : public SubscriptionWriter {
   void finish();
   void stop_pacing();
   /// Lets the kernel take the close frame of a stalled peer, to deliver after we have gone.
-  void lift_bound();
+  void remove_unsent_limit();
   /// Closes the socket, which fails the pending read.
   void abort();
 
@@ -97,7 +97,7 @@ class Outbox final : public SubscriptionWriter {
   ClientSocket socket_;
   Owner& owner_;
   ClientSubscriptions subscriptions_;
-  std::size_t turn_ = 0;
+  std::size_t next_index_ = 0;
   std::string control_;
   /// How much of `control_`, at most, is messages.
   std::size_t message_bytes_ = 0;

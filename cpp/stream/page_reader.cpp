@@ -4,7 +4,7 @@
 #include <boost/asio/post.hpp>
 #include <utility>
 
-#include "os/turns.hpp"
+#include "sync/turns.hpp"
 
 namespace fanhub::stream {
 
@@ -26,13 +26,13 @@ void PageReader::wake() {
   rest({});
 }
 
-void PageReader::add(TailJob job) {
-  tails_.push_back(std::move(job));
+void PageReader::add(BackwardJob job) {
+  backward_jobs_.push_back(std::move(job));
   wake();
 }
 
 std::optional<std::string> PageReader::problem() const {
-  for (const TailJob& job : tails_) {
+  for (const BackwardJob& job : backward_jobs_) {
     if (job.failures > 1) return job.problem;
   }
   return std::nullopt;
@@ -57,12 +57,12 @@ void PageReader::rest(std::chrono::duration<double> time) {
 
 void PageReader::ask() {
   if (closed_) return;
-  tails_turn_ = !tails_turn_ && !tails_.empty();
-  if (const auto job = tails_turn_ ? std::nullopt : next_job_()) {
+  backward_next_ = !backward_next_ && !backward_jobs_.empty();
+  if (const auto job = backward_next_ ? std::nullopt : next_job_()) {
     sizes_[job->stream].move_to(job->after);
     ask(*job);
-  } else if (!tails_.empty()) {
-    ask_tail();
+  } else if (!backward_jobs_.empty()) {
+    ask_backward();
   } else {
     busy_ = false;
     idle_since_ = Clock::now();
@@ -94,38 +94,38 @@ void PageReader::ask(const Job& job) {
   connection_.send(std::move(request));
 }
 
-void PageReader::ask_tail() {
+void PageReader::ask_backward() {
   // Live records wait while a page is decoded, so these pages are kept small.
   constexpr std::size_t most_entries = 2000;
-  const auto place = tails_.begin();
-  tails_.splice(tails_.end(), tails_, place);
-  TailJob& job = *place;
+  const auto place = backward_jobs_.begin();
+  backward_jobs_.splice(backward_jobs_.end(), backward_jobs_, place);
+  BackwardJob& job = *place;
   redis::Request request;
-  job.tail.ask(request.commands, most_entries);
+  job.scan.ask(request.commands, most_entries);
   request.on_replies = [this, place, &job, asked = Clock::now()](redis::ReplyReader replies) {
     const auto answered = Clock::now();
-    const bool wanted = job.on_entries(job.tail.read(replies, /*unhurried=*/true));
+    const bool wanted = job.on_entries(job.scan.read(replies, /*unhurried=*/true));
     job.failures = 0;
-    if (!wanted || job.tail.done()) end_tail(place);
+    if (!wanted || job.scan.done()) end_backward(place);
     rest_after(asked, answered);
   };
   request.on_error = [this, place, &job](const Error& error) {
     if (closed_) return;
     job.on_failure(error);
     if (closed_) return;
-    job.tail.fail(error);
+    job.scan.fail(error);
     ++job.failures;
     job.problem = error.what();
     // The key has become something else, so it has no older entries.
-    if (job.problem.find("WRONGTYPE") != std::string::npos) end_tail(place);
+    if (job.problem.find("WRONGTYPE") != std::string::npos) end_backward(place);
     rest_after(error);
   };
   connection_.send(std::move(request));
 }
 
-void PageReader::end_tail(std::list<TailJob>::iterator job) {
+void PageReader::end_backward(std::list<BackwardJob>::iterator job) {
   const auto on_done = std::move(job->on_done);
-  tails_.erase(job);
+  backward_jobs_.erase(job);
   on_done();
 }
 

@@ -9,9 +9,9 @@
 
 #include "redis/connection.hpp"
 #include "stream/backoff.hpp"
+#include "stream/backward_scan.hpp"
 #include "stream/page_size.hpp"
 #include "stream/pages.hpp"
-#include "stream/tail.hpp"
 #include "sync/log.hpp"
 
 namespace fanhub::stream {
@@ -31,8 +31,8 @@ class PageReader {
   };
 
   /// A stream to be read backwards, through any outage.
-  struct TailJob {
-    Tail tail;
+  struct BackwardJob {
+    BackwardScan scan;
     /// Returns whether it wants more.
     std::function<bool(std::span<const Entry>)> on_entries;
     std::function<void()> on_done;
@@ -49,17 +49,17 @@ class PageReader {
 
   /// There may be a job. It calls nothing before it returns.
   void wake();
-  /// Tails take turns with each other, and with the jobs.
-  void add(TailJob job);
+  /// Backward scans take turns with each other, and with the jobs.
+  void add(BackwardJob job);
   void close();
-  /// Why a tail has failed again and again, if one has.
+  /// Why a backward scan has failed again and again, if one has.
   [[nodiscard]] std::optional<std::string> problem() const;
 
  private:
   void ask();
   void ask(const Job& job);
-  void ask_tail();
-  void end_tail(std::list<TailJob>::iterator job);
+  void ask_backward();
+  void end_backward(std::list<BackwardJob>::iterator job);
   /// `asked` and `answered` are the times of the request that has just been dealt with.
   void rest_after(Clock::time_point asked, Clock::time_point answered);
   void rest_after(const Error& error);
@@ -70,8 +70,8 @@ class PageReader {
   std::function<std::optional<Job>()> next_job_;
   Pages pages_;
   std::vector<PageSize> sizes_;
-  std::list<TailJob> tails_;
-  bool tails_turn_ = false;
+  std::list<BackwardJob> backward_jobs_;
+  bool backward_next_ = false;
   Timer timer_;
   Backoff backoff_;
   Clock::time_point idle_since_;

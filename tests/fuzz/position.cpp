@@ -11,16 +11,15 @@ using namespace fanhub;
 namespace {
 
 void check(std::string_view input, const std::vector<std::string>& streams) {
-  constexpr std::uint64_t now_ms = 1'800'000'000'000;
   Position position;
   try {
-    for (const auto& mark : parse_since(input, streams, now_ms)) {
+    for (const auto& mark : parse_since(input, streams)) {
       position.push_back(mark.value_or(Mark{}));
     }
   } catch (const Error&) {
     return;
   }
-  require(parse_since(position_text(position, streams), streams, now_ms) ==
+  require(parse_since(position_text(position, streams), streams) ==
           Start(position.begin(), position.end()));
 }
 

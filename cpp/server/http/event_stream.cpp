@@ -9,7 +9,7 @@
 namespace fanhub {
 namespace {
 
-std::string place(const std::string& position) { return "id: " + position + "\n\n"; }
+std::string id_line(const std::string& position) { return "id: " + position + "\n\n"; }
 
 class EventStream final : public StreamingConnection {
  public:
@@ -28,7 +28,7 @@ class EventStream final : public StreamingConnection {
     subscription_ = &subscriptions().add(std::move(spec));
     outbox().send_message(
         std::string(head) + "retry: 1000\n" +
-        (resumable ? place(subscriptions().text_of(subscriptions().position(*subscription_)))
+        (resumable ? id_line(subscriptions().text_of(subscriptions().position(*subscription_)))
                    : "\n"));
     subscriptions().release(*subscription_);
     outbox().open();
@@ -56,7 +56,7 @@ class EventStream final : public StreamingConnection {
   void keep_up(Clock::time_point now, bool ping) override {
     if (ending_ || outbox().has_messages()) return;
     if (const auto position = subscriptions().fresh_position(now, timeouts().position)) {
-      outbox().send_message(place(*position));
+      outbox().send_message(id_line(*position));
     } else if (ping) {
       outbox().send_message(":\n\n");
     }

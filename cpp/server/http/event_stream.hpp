@@ -9,7 +9,8 @@
 
 namespace fanhub {
 
-/// Subscribes, sends `head`, and then server-sent events until either side ends it.
+/// `/sse`, for a request that HttpConnection has read and allowed. Subscribes, sends `head`, and
+/// then server-sent events until either side ends it.
 void start_event_stream(ClientSocket socket, std::string_view head, SubscriptionSpec spec,
                         std::optional<Seconds> lifetime, Hub& hub, Peers& peers);
 

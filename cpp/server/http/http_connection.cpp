@@ -191,7 +191,7 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
 
   /// Throws if the request could not be served whoever made it.
   void check(const Head& head) {
-    if (target_.route == Route::events) {
+    if (target_.route == Route::sse) {
       if (const std::string_view last = head["Last-Event-ID"]; !last.empty()) {
         target_.options.since = last;
         target_.options.snapshot = false;
@@ -249,7 +249,7 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
         return std::string("refused a request: the server has max_connections");
       });
       reject(http::status::service_unavailable, "the server has max_connections");
-    } else if (target_.route == Route::events) {
+    } else if (target_.route == Route::sse) {
       send_events(*grant);
     } else {
       switch_protocols(parser_.get(), *grant);
@@ -293,7 +293,7 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
       // EventSource gives up for good on any status but 200, and obeys only its own `retry`. A
       // blank line would end an event that has no id, and so could reset the client's last one.
       const std::string_view accepted = parser_.get()[http::field::accept];
-      if (target_.route == Route::events && accepted.find(event_stream) != std::string_view::npos) {
+      if (target_.route == Route::sse && accepted.find(event_stream) != std::string_view::npos) {
         respond(http::status::ok, event_stream, ": " + why + "\nretry: 5000\n");
         return;
       }

@@ -7,11 +7,11 @@
 #include <boost/beast/websocket/stream.hpp>
 
 #include "base/text.hpp"
-#include "os/turns.hpp"
 #include "protocol/protocol_session.hpp"
 #include "server/streaming_connection.hpp"
 #include "server/ws/frames.hpp"
 #include "server/ws/outbox_stream.hpp"
+#include "sync/turns.hpp"
 
 namespace fanhub {
 namespace {
@@ -128,7 +128,7 @@ class WebSocketConnection final : public StreamingConnection,
 
   void hurry() override {
     send_close();
-    outbox().lift_bound();
+    outbox().remove_unsent_limit();
   }
 
   void abort() override {

@@ -45,7 +45,7 @@ class BacklogTest : public ::testing::Test {
     return slice ? std::string(slice->bytes()) : "";
   }
 
-  std::shared_ptr<Budget> budget = std::make_shared<Budget>(0);
+  std::shared_ptr<BufferedBytes> budget = std::make_shared<BufferedBytes>(0);
   Backlog backlog;
 
  private:
@@ -71,7 +71,7 @@ TEST_F(BacklogTest, AnyCutsGiveTheSameBytes) {
   backlog.consume(peek().size());
   EXPECT_EQ(written, expected);
   EXPECT_TRUE(backlog.empty());
-  EXPECT_TRUE(backlog.wants_more());
+  EXPECT_TRUE(backlog.has_room_or_notify());
   EXPECT_EQ(*budget, 0);
 }
 
@@ -85,7 +85,7 @@ TEST_F(BacklogTest, SheddingKeepsOnlyTheRestOfABegunRecord) {
   EXPECT_EQ(shed.rewinds.at(0), (Mark{.id = {.ms = 1, .sequence = 2}, .count = 2}));
   EXPECT_EQ(peek(), "wo");
   EXPECT_EQ(*budget, 0);
-  EXPECT_FALSE(backlog.wants_more());
+  EXPECT_FALSE(backlog.has_room_or_notify());
   EXPECT_TRUE(backlog.progressed());
 }
 

@@ -16,10 +16,10 @@
 namespace fanhub::stream {
 
 /// The state of reading a stream backwards, a page at a time. It does no I/O.
-class Tail {
+class BackwardScan {
  public:
   /// `from` is the newest entry to read, and `limit` the most to read in all.
-  Tail(std::string key, EntryId from, std::size_t limit)
+  BackwardScan(std::string key, EntryId from, std::size_t limit)
       : key_(std::move(key)), from_(from), left_(limit) {}
 
   void ask(redis::Commands& commands, std::size_t most) const;

@@ -1,4 +1,4 @@
-#include "stream/tail.hpp"
+#include "stream/backward_scan.hpp"
 
 #include <algorithm>
 
@@ -6,13 +6,13 @@
 
 namespace fanhub::stream {
 
-void Tail::ask(redis::Commands& commands, std::size_t most) const {
+void BackwardScan::ask(redis::Commands& commands, std::size_t most) const {
   if (!info_) commands.add({"XINFO", "STREAM", key_});
   commands.add({"XREVRANGE", key_, from_.text(), "-", "COUNT",
                 std::to_string(std::min({size_.count(), left_, most}))});
 }
 
-std::span<const Entry> Tail::read(redis::ReplyReader& replies, bool unhurried) {
+std::span<const Entry> BackwardScan::read(redis::ReplyReader& replies, bool unhurried) {
   const StreamInfo info = info_ ? *info_ : read_info(replies, key_);
   entries_.clear();
   read_entries(replies, entries_);
@@ -27,7 +27,7 @@ std::span<const Entry> Tail::read(redis::ReplyReader& replies, bool unhurried) {
   return entries_;
 }
 
-double Tail::share() const {
+double BackwardScan::share() const {
   if (done()) return 1;
   if (!info_) return 0;
   const auto read = static_cast<double>(read_);

@@ -1,4 +1,4 @@
-#include "os/turns.hpp"
+#include "sync/turns.hpp"
 
 #include <algorithm>
 #include <boost/asio/post.hpp>
@@ -27,7 +27,8 @@ class TurnQueue final : public asio::io_context::service {
 
   void post() {
     asio::post(get_io_context(), [this, posted_at = Clock::now()] {
-      // A turn is as long as the wait for it, so that under load the jobs get half of the time.
+      // A time slice is as long as the wait for it, so that under load the jobs get half of the
+      // time.
       const auto now = Clock::now();
       run_until(now + std::clamp<Clock::duration>(now - posted_at, 1ms, 10ms));
     });
