@@ -24,6 +24,7 @@ std::size_t weight_of(const Slice& slice) { return slice.bytes().size() + item_c
 void Backlog::open(std::shared_ptr<BufferedBytes> budget, std::size_t limit) {
   charge_.emplace(std::move(budget));
   limit_ = limit;
+  account();
 }
 
 bool Backlog::has_room_or_notify() {

@@ -65,7 +65,7 @@ void Distributor::distribute(const LocalBatch& dispatched) {
     const auto slices = encoder_.slices_for(*feed);
     if (slices.empty()) continue;
     for (Subscriber* const member : feed->members) {
-      if (member != sender && !member->sink->offer(slices)) registry_.tell(*member, Gap{});
+      if (member != sender) registry_.offer_dispatched(*member, slices);
     }
   }
   encoder_.end();

@@ -52,8 +52,9 @@ void Snapshots::warn_of_full_cache() {
 }
 
 void Snapshots::begin(Subscriber& subscriber) {
-  subscriber.snapshot = std::make_unique<SnapshotProgress>(
-      SnapshotProgress{.cursor = retained_.begin_snapshot(), .waits_for_drain = subscriber.remote});
+  subscriber.snapshot = std::make_unique<SnapshotProgress>();
+  subscriber.snapshot->cursor = retained_.begin_snapshot();
+  subscriber.snapshot->waits_for_drain = subscriber.remote;
   registry_.reclaim();
   if (warming_ > 0 || give_some(subscriber)) {
     registry_.hold_for_snapshot(subscriber);

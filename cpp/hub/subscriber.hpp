@@ -66,7 +66,9 @@ struct SnapshotProgress {
   /// It is in line for a step.
   bool queued = false;
   /// Answered when all has been given, or when no more will be until some is consumed.
-  Promise given{};
+  Promise given;
+  /// Records that are dispatched meanwhile. They cannot wait in Redis, and must not come first.
+  Backlog dispatched;
 };
 
 /// The hub's record of one subscription: where its records go, and where it stands.

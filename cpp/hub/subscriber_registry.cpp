@@ -30,11 +30,8 @@ SubscriberRegistry::SubscriberRegistry(const HubSettings& settings, Log& log,
 
 Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec spec) {
   Subscriber* const earlier = router_.named(spec.name);
-  // `latest` holds a record for each of what may be very many keys, so its backlog may be larger.
-  const std::size_t limit = spec.feed_key.latest
-                                ? std::max(settings_.max_buffer, settings_.max_buffered / 4)
-                                : settings_.max_buffer;
-  sink->edit([&](Backlog& backlog) { backlog.open(budget_, limit); });
+  sink->edit([&](Backlog& backlog) { open_backlog(backlog, spec.feed_key); });
+
   Subscriber& subscriber = subscribers_[sink.get()];
   subscriber.sink = std::move(sink);
   subscriber.name = std::move(spec.name);
@@ -64,6 +61,12 @@ Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec
     catch_up_from(subscriber, stream, cursor);
   }
   return subscriber;
+}
+
+void SubscriberRegistry::open_backlog(Backlog& backlog, const FeedKey& feed_key) const {
+  // `latest` holds a record for each of what may be very many keys, so its backlog may be larger.
+  backlog.open(budget_,
+               std::max(settings_.max_buffer, feed_key.latest ? settings_.max_buffered / 4 : 0));
 }
 
 void SubscriberRegistry::remove(Subscriber& subscriber, EndReason why) {
@@ -99,6 +102,16 @@ Position SubscriberRegistry::position(const Subscriber* subscriber) const {
   for (const auto& [stream, catch_up] : subscriber->catch_ups)
     position[stream] = catch_up.cursor.mark;
   return position;
+}
+
+void SubscriberRegistry::offer_dispatched(Subscriber& subscriber, std::span<const Slice> slices) {
+  if (!subscriber.awaits_snapshot()) {
+    if (!subscriber.sink->offer(slices)) tell(subscriber, Gap{});
+  } else if (Backlog& waiting = subscriber.snapshot->dispatched; waiting.has_room()) {
+    waiting.put(slices);
+  } else {
+    gaps_ += waiting.put(Gap{}) ? 1 : 0;
+  }
 }
 
 void SubscriberRegistry::tell(Subscriber& subscriber, const Gap& gap) {
@@ -182,6 +195,7 @@ void SubscriberRegistry::resume(Subscriber& subscriber) {
 
 void SubscriberRegistry::hold_for_snapshot(Subscriber& subscriber) {
   subscriber.snapshot->unfinished = true;
+  open_backlog(subscriber.snapshot->dispatched, *subscriber.feed->feed_key);
   for (std::size_t stream = 0; stream < live_states_.size(); ++stream)
     hold_still(subscriber, stream);
   await_snapshot_turn(subscriber);
@@ -207,6 +221,13 @@ Subscriber* SubscriberRegistry::take_snapshot_turn() {
 
 void SubscriberRegistry::finish_snapshot(Subscriber& subscriber) {
   subscriber.snapshot->unfinished = false;
+  for (Backlog& waiting = subscriber.snapshot->dispatched; !waiting.empty();) {
+    if (const auto slice = waiting.take(std::numeric_limits<std::size_t>::max())) {
+      subscriber.sink->give({&*slice, 1});
+    } else if (const auto gap = waiting.take_gap()) {
+      subscriber.sink->edit([&](Backlog& backlog) { backlog.put(*gap); });
+    }
+  }
   keep_snapshot_promise(subscriber);
   for (std::size_t stream = 0; stream < live_states_.size(); ++stream) {
     const auto catch_up = subscriber.catch_ups.find(stream);
@@ -226,7 +247,7 @@ void SubscriberRegistry::reclaim() {
   const auto oldest_slice = [](Subscriber& subscriber) {
     std::optional<std::uint64_t> serial;
     subscriber.sink->edit([&](Backlog& backlog) { serial = backlog.oldest_slice(); });
-    return serial;
+    return serial || !subscriber.snapshot ? serial : subscriber.snapshot->dispatched.oldest_slice();
   };
   std::vector<std::pair<std::uint64_t, Subscriber*>> holders;
   for (auto& [sink, subscriber] : subscribers_) {
@@ -255,7 +276,10 @@ void SubscriberRegistry::shed(Subscriber& subscriber) {
   subscriber.sink->edit([&](Backlog& backlog) { shed = backlog.shed(); });
   gaps_ += shed.gaps;
   for (const auto& [stream, mark] : shed.rewinds) catch_up_from(subscriber, stream, {.mark = mark});
-  if (!subscriber.snapshot || !shed.snapshot_serial) return;
+  if (!subscriber.snapshot) return;
+  gaps_ += subscriber.snapshot->dispatched.shed().gaps;
+  subscriber.snapshot->dispatched.progressed();
+  if (!shed.snapshot_serial) return;
   subscriber.snapshot->cursor.next = *shed.snapshot_serial;
   subscriber.snapshot->waits_for_drain = true;
   keep_snapshot_promise(subscriber);

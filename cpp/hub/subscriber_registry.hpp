@@ -43,6 +43,8 @@ class SubscriberRegistry {
   [[nodiscard]] std::vector<Subscriber*> all();
   [[nodiscard]] Position position(const Subscriber* subscriber) const;
 
+  /// A subscriber with no room for them gets a gap.
+  void offer_dispatched(Subscriber& subscriber, std::span<const Slice> slices);
   void tell(Subscriber& subscriber, const Gap& gap);
 
   // Catching up.
@@ -92,6 +94,7 @@ class SubscriberRegistry {
  private:
   void warn_of_holes(Subscriber& subscriber, std::size_t stream,
                      EntryId deletions_reported_through);
+  void open_backlog(Backlog& backlog, const FeedKey& feed_key) const;
   void shed(Subscriber& subscriber);
   void queue_for_snapshot(Subscriber& subscriber);
 

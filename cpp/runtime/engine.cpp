@@ -61,6 +61,8 @@ void Engine::seal() {
   sealed_ = true;
   if (source_) source_->stop();
   if (bookmark_) bookmark_->stop();
+  // A handler still gets what has arrived, and its snapshot counts as that.
+  while (hub_.snapshots().due()) hub_.snapshots().step();
   hub_.close();
   for (const auto& session : sessions_) session->shut_down();
   while (!servers_.empty()) close_server(*servers_.begin(), nullptr);

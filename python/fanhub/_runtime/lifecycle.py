@@ -73,6 +73,12 @@ class Lifecycle(Generic[E]):
         self.running: E | None = None
         """Set from the end of a successful start until it has closed."""
         self._name = name
+        self._own_lock = threading.RLock()
+
+    @property
+    def _lock(self) -> contextlib.AbstractContextManager[object]:
+        """A queue's is its own, since `__del__` takes it, on any thread and at any moment."""
+        return self._own_lock
 
     @property
     def state(self) -> str:
@@ -84,14 +90,14 @@ class Lifecycle(Generic[E]):
 
     def engine_from(self, make: Callable[[], E]) -> E:
         """Calls `make` unless there is an engine."""
-        with lock:
+        with self._lock:
             self.require_open()
             self.engine = self.engine or make()
             return self.engine
 
     def mark_closed(self) -> bool:
         """Returns whether it was open."""
-        with lock:
+        with self._lock:
             was_open, self.closed = not self.closed, True
         return was_open
 
@@ -103,6 +109,10 @@ class ConnectedLifecycle(Lifecycle[C]):
         super().__init__(name)
         self._make = make
         self._finalizer: weakref.finalize[[], ConnectedLifecycle[C]] | None = None
+
+    @property
+    def _lock(self) -> contextlib.AbstractContextManager[object]:
+        return lock
 
     def start(self) -> Steps[C]:
         if (engine := self.running) and not engine.inherited:

@@ -178,16 +178,18 @@ class Handler:
     async def _await(self, coroutine: Coroutine[Any, Any, object]) -> None:
         self._report(await error_of(coroutine))
 
-    def _tell(self, found: _core.Gap) -> object:
+    def _tell(self, found: _core.Gap) -> Coroutine[Any, Any, object] | None:
         gap = self._engine.gap(found)
         if self.declared.on_gap is not None:
-            return self.declared.on_gap(gap)
+            # A task that it starts runs beside the handler, and is not waited for.
+            result = self.declared.on_gap(gap)
+            return result if inspect.iscoroutine(result) else None
         self._engine.logs.write(logging.ERROR, "handler gap", f"{self} missed records: {gap}")
         return None
 
     async def _tell_async(self, found: _core.Gap) -> None:
-        if inspect.isawaitable(result := self._tell(found)):
-            await result
+        if coroutine := self._tell(found):
+            await coroutine
 
     def _report(self, error: BaseException | None) -> None:
         if error is not None:

@@ -11,6 +11,7 @@ import fanhub
 import numpy as np
 import pytest
 from fanhub import DeferredQueue, FlushError
+from fanhub._runtime import lifecycle
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -493,3 +494,17 @@ def test_exit_writes_every_row_and_a_fork_writes_none_twice():
         os.wait()
     """
     assert run_script(script).split() == ["7", "12000"]
+
+
+def test_a_queue_is_collected_while_another_thread_starts_something():
+    written = []
+    queue = fanhub.DeferredQueue(written.append)
+    queue.put("key", 1)
+    held = [queue]
+    del queue
+    # A start holds this lock while a new thread, which may run the collector, reports in.
+    with lifecycle.lock:
+        collector = threading.Thread(target=held.clear)
+        collector.start()
+        collector.join(PATIENCE)
+        assert written == [{"key": 1}]

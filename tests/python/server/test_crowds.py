@@ -4,6 +4,7 @@ import datetime
 import json
 import random
 
+import fanhub
 import pytest
 from support import PATIENCE, ids, until
 from support.client import TEXT
@@ -96,3 +97,23 @@ def test_every_interface_reads_the_same_times(redis, hub, client):
         peer = client(port, "/ws")
         peer.subscribe(topic=7, since=since)
         assert ids(peer.events(1)) == [1]
+
+
+def test_what_is_dispatched_during_a_snapshot_follows_it(connect, client):
+    hub = connect("memory://", retain="Name")
+    count = 5000
+    hub.publish_many(
+        {"DeviceId": n, "Name": "old", "Id": n, "Value": "x" * 500} for n in range(count)
+    )
+    peer = client(hub.listen(port=0).port, "/ws", small_buffer=True)
+    peer.subscribe(prefix="", snapshot=True)
+    hub.publish(count - 1, {"Name": "new", "Id": count})
+    assert ids(peer.events(count + 1)) == list(range(count + 1))
+
+
+def test_a_handler_gets_its_snapshot_even_if_the_hub_closes_at_once(connect):
+    seen = []
+    with connect("memory://", retain=True) as hub:
+        hub.publish_many({"DeviceId": number} for number in range(30_000))
+        hub.subscribe(fanhub.ALL, seen.extend, snapshot=True, batch=True)
+    assert len(seen) == 30_000

@@ -166,3 +166,25 @@ def test_a_crowd_of_waiting_tasks_wakes_by_turns(memory):
         return [task.result()["Id"] for task in tasks]
 
     assert asyncio.run(main()) == [1] * 300
+
+
+def test_a_task_that_on_gap_starts_does_not_hold_up_the_handler(redis, hub):
+    async def main():
+        handled = asyncio.Event()
+
+        async def handle(event):
+            handled.set()
+
+        redis.write(5)
+        redis.client.xtrim("DeviceData", 2, approximate=False)
+        tasks = []
+
+        def on_gap(gap):
+            tasks.append(asyncio.create_task(handled.wait()))
+            return tasks[0]
+
+        await hub.subscribe_async(7, handle, since="1-0", on_gap=on_gap)
+        await asyncio.wait_for(handled.wait(), PATIENCE)
+        assert len(tasks) == 1
+
+    asyncio.run(main())
