@@ -83,8 +83,9 @@ Backlog::Shed Backlog::shed() {
   for (const Item& item : std::exchange(items_, {})) {
     if (const auto* const slice = std::get_if<Slice>(&item)) {
       const EncodedBatch& batch = *slice->batch;
-      if (batch.snapshot && !slice->key) {
-        shed.snapshot_serial = shed.snapshot_serial.value_or(batch.items[slice->first].count);
+      if (batch.snapshot) {
+        const std::int64_t serial = batch.items[slice->first].count;
+        shed.snapshot_serial = std::min(serial, shed.snapshot_serial.value_or(serial));
       } else if (batch.stream == no_stream) {
         shed.gaps += put(Gap{}) ? 1 : 0;
       } else if (slice->key) {

@@ -1,6 +1,7 @@
 #include "hub/retained.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "record/packed.hpp"
 
@@ -16,16 +17,32 @@ constexpr std::size_t step_bytes = std::size_t{64} << 10;
 
 std::size_t Retained::keep(std::string_view key, const Record& record) {
   store(key, record, ++newest_);
+  for (; !replaced_.empty(); replaced_.pop_front()) {
+    const bool wanted =
+        !pinned_->empty() && *pinned_->begin() < replaced_.front()->second.successor;
+    if (wanted && used_ <= limit_) break;
+    erase(replaced_.front());
+  }
   std::size_t evicted = 0;
   for (; used_ > limit_; ++evicted) {
     overflowed_ = true;
-    const Item& oldest = by_serial_.begin()->second;
-    used_ -= cost(oldest);
-    by_key_.erase(oldest.key);
-    by_topic_.erase(oldest.by_topic);
-    by_serial_.erase(by_serial_.begin());
+    by_key_.erase(by_serial_.begin()->second.key);
+    erase(by_serial_.begin());
   }
   return evicted;
+}
+
+void Retained::erase(BySerial::iterator item) {
+  used_ -= cost(item->second);
+  by_topic_.erase(item->second.by_topic);
+  by_serial_.erase(item);
+}
+
+Retained::Cursor Retained::begin_snapshot() {
+  const auto unpin = [pinned = pinned_, at = pinned_->insert(newest_)](void* /*null*/) {
+    pinned->erase(at);
+  };
+  return {.last = newest_, .pin = {nullptr, unpin}};
 }
 
 bool Retained::keep_older(std::string_view key, const Record& record) {
@@ -41,7 +58,14 @@ bool Retained::keep_older(std::string_view key, const Record& record) {
 void Retained::store(std::string_view key, const Record& record, std::int64_t serial) {
   const auto hint = [&] { return serial > 0 ? by_serial_.end() : by_serial_.begin(); };
   Item* item = nullptr;
-  if (const auto found = by_key_.find(key); found != by_key_.end()) {
+  auto found = by_key_.find(key);
+  if (found != by_key_.end() && serial > 0 && !pinned_->empty() &&
+      found->second->first <= *pinned_->rbegin()) {
+    found->second->second.successor = serial;
+    replaced_.push_back(found->second);
+    by_key_.erase(std::exchange(found, by_key_.end()));
+  }
+  if (found != by_key_.end()) {
     auto node = by_serial_.extract(found->second);
     node.key() = serial;
     found->second = by_serial_.insert(hint(), std::move(node));
@@ -82,6 +106,7 @@ bool Retained::read(const Selector& topics, Cursor& cursor,
     if (i == step_records || bytes >= step_bytes) return true;
     cursor.next = item.serial + 1;
     const Packed packed(item.packed.data());
+    if (item.successor <= cursor.last) continue;
     if (cursor.scans && !topics.matches(packed.topic())) continue;
     Record record = packed.unpack(fields);
     record.count = item.serial;

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <deque>
 #include <functional>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,15 +19,18 @@
 namespace fanhub {
 
 /// The last record of each key, as `write_key` gives it. Each has a *serial*, which rises with the
-/// order of arrival. When this is full, the records with the lowest leave.
+/// order of arrival. A record that is replaced stays for the snapshots under way that it belongs
+/// to. When this is full, those leave first, and then the records with the lowest serials.
 class Retained {
  public:
-  /// A place in a snapshot, which is the records that have not been replaced since it began.
+  /// A place in a snapshot, which is the records that were the last of their keys when it began.
   struct Cursor {
     std::int64_t next = std::numeric_limits<std::int64_t>::min();
     std::int64_t last = 0;
     /// The snapshot has so many records that a scan of all finds them sooner than the index does.
     bool scans = false;
+    /// Keeps the snapshot's records that are replaced, until it is reset.
+    std::shared_ptr<void> pin{};
   };
 
   explicit Retained(std::size_t limit) : limit_(limit) {}
@@ -35,13 +41,13 @@ class Retained {
   /// another stream. Returns false once the cache is full.
   bool keep_older(std::string_view key, const Record& record);
 
-  [[nodiscard]] Cursor begin_snapshot() const { return {.last = newest_}; }
+  Cursor begin_snapshot();
   /// Visits the next 64 KiB or so of the selected records, oldest first, each with its serial as
   /// its `count`. Returns whether there may be more.
   bool read(const Selector& topics, Cursor& cursor,
             const std::function<void(const Record&)>& visit) const;
 
-  [[nodiscard]] std::size_t size() const { return by_serial_.size(); }
+  [[nodiscard]] std::size_t size() const { return by_key_.size(); }
 
  private:
   struct Item;
@@ -52,10 +58,13 @@ class Retained {
     std::string key;
     std::string packed;
     std::int64_t serial = 0;
+    /// The serial of the record that has replaced it, if one has.
+    std::int64_t successor = std::numeric_limits<std::int64_t>::max();
     ByTopic::iterator by_topic;
   };
 
   void store(std::string_view key, const Record& record, std::int64_t serial);
+  void erase(BySerial::iterator item);
   /// Returns false, with only some of them, if the topics have many records.
   bool find_few(const Selector& topics, std::vector<const Item*>& items) const;
   static std::size_t cost(const Item& item);
@@ -69,6 +78,11 @@ class Retained {
   BySerial by_serial_;
   boost::unordered_flat_map<std::string_view, BySerial::iterator, TextHash> by_key_;
   ByTopic by_topic_;
+  /// Those that are kept only for snapshots, in the order in which they were replaced.
+  std::deque<BySerial::iterator> replaced_;
+  /// The `last` of each snapshot under way. Their cursors share it, and may outlive this.
+  std::shared_ptr<std::multiset<std::int64_t>> pinned_ =
+      std::make_shared<std::multiset<std::int64_t>>();
   Bytes scratch_;
 };
 

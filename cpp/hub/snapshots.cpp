@@ -59,7 +59,7 @@ void Snapshots::begin(Subscriber& subscriber) {
   if (warming_ > 0 || give_some(subscriber)) {
     registry_.hold_for_snapshot(subscriber);
   } else {
-    subscriber.snapshot->unfinished = false;
+    subscriber.snapshot->finish();
   }
 }
 

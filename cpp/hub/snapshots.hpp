@@ -11,7 +11,7 @@ namespace fanhub {
 
 /// Keeps the retained records, and gives them to subscribers that ask for a snapshot: a step at a
 /// time, and to a socket only as fast as it reads. A subscriber is held in its streams meanwhile,
-/// and then catches up, which brings it the records that were replaced before their turn.
+/// and then catches up.
 class Snapshots {
  public:
   Snapshots(const HubSettings& settings, SubscriberRegistry& registry, BatchEncoder& encoder,

@@ -58,6 +58,11 @@ struct CatchUp {
 /// A subscriber's way through its snapshot. It outlasts the last step, in case records of the
 /// snapshot are taken back.
 struct SnapshotProgress {
+  void finish() {
+    unfinished = false;
+    cursor.pin.reset();
+  }
+
   Retained::Cursor cursor;
   /// Each step waits until the last has been consumed.
   bool waits_for_drain = false;

@@ -220,7 +220,7 @@ Subscriber* SubscriberRegistry::take_snapshot_turn() {
 }
 
 void SubscriberRegistry::finish_snapshot(Subscriber& subscriber) {
-  subscriber.snapshot->unfinished = false;
+  subscriber.snapshot->finish();
   for (Backlog& waiting = subscriber.snapshot->dispatched; !waiting.empty();) {
     if (const auto slice = waiting.take(std::numeric_limits<std::size_t>::max())) {
       subscriber.sink->give({&*slice, 1});
@@ -273,7 +273,10 @@ void SubscriberRegistry::reclaim() {
 
 void SubscriberRegistry::shed(Subscriber& subscriber) {
   Backlog::Shed shed;
-  subscriber.sink->edit([&](Backlog& backlog) { shed = backlog.shed(); });
+  subscriber.sink->edit([&](Backlog& backlog) {
+    // A socket with nothing to write would never show life again.
+    if (backlog.oldest_slice()) shed = backlog.shed();
+  });
   gaps_ += shed.gaps;
   for (const auto& [stream, mark] : shed.rewinds) catch_up_from(subscriber, stream, {.mark = mark});
   if (!subscriber.snapshot) return;

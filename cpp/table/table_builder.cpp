@@ -111,7 +111,8 @@ TableBuilder::FieldColumn* TableBuilder::find_column(std::string_view name) {
   const std::string key(name);
   const auto kind = options_.types.find(key);
   const bool declared = kind != options_.types.end();
-  if (!declared && columns_.size() >= most_columns_) return nullptr;
+  if (!declared && columns_.size() >= most_columns_ && !same_letters(name, options_.key_field))
+    return nullptr;
   Column column = declared ? Column(key, type_of(kind->second)) : Column(key);
   columns_.push_back({.column = std::move(column), .declared = declared, .bad_values = {}});
   return by_name_[key] = &columns_.back();

@@ -29,6 +29,8 @@ struct TableOptions {
   std::map<std::string, Kind> types;
   /// Whether there is a column that says which stream each record is from.
   bool streams = false;
+  /// A field that has a column however many others there are.
+  std::string key_field{};
 };
 
 /// Turns records into tables, a row each. A column, once there, is in every later table.

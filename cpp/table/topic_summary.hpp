@@ -23,6 +23,7 @@ class TopicSummary final : public Collector {
  private:
   struct Item {
     std::int64_t count = 0;
+    std::size_t fields = 0;
     EntryId id;
     std::string packed;
   };
@@ -31,7 +32,8 @@ class TopicSummary final : public Collector {
   std::optional<std::string> by_;
   FieldCheck check_;
   TextMap<Item> items_;
-  std::size_t most_fields_ = 0;
+  /// Those of all the items together.
+  std::size_t fields_ = 0;
   Bytes key_;
   Bytes scratch_;
 };

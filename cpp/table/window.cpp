@@ -34,8 +34,7 @@ class Ages {
 
 }  // namespace
 
-Window::Window(TableOptions options)
-    : builder_(std::move(options), 0), evict_above_(with_slack(0)) {}
+Window::Window(TableOptions options) : options_(std::move(options)), evict_above_(with_slack(0)) {}
 
 void Window::resize(Timestamp span, std::size_t most_rows) {
   span_ = std::max(span_, span);
@@ -88,17 +87,18 @@ Table Window::table(Timestamp span, std::size_t most_rows) {
 
 Table Window::build(std::span<const Row* const> rows) {
   std::vector<Field> fields;
-  for (;;) {
+  for (bool fresh = false;; fresh = true) {
     for (const Row* const row : std::views::reverse(rows)) {
-      builder_.add(packed(*row).unpack(fields));
-      if (builder_.null_bytes() > max_null_bytes) break;
+      builder_->add(packed(*row).unpack(fields));
+      if (builder_->null_bytes() > max_null_bytes) break;
     }
-    const bool fits = builder_.null_bytes() <= max_null_bytes;
-    Table table = builder_.take();
+    const bool fits = builder_->null_bytes() <= max_null_bytes;
+    Table table = builder_->take();
     if (fits) return table;
-    // The oldest rows have shown about how many fit, so it starts again with that many of the
-    // newest.
-    rows = rows.first(table.rows * 7 / 8);
+    // The nulls may be in columns that only earlier tables needed. If not, the oldest rows have
+    // shown about how many fit, so it starts again with that many of the newest.
+    builder_ = std::make_unique<TableBuilder>(options_, 0);
+    if (fresh) rows = rows.first(table.rows * 7 / 8);
   }
 }
 

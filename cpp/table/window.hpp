@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "record/packed.hpp"
@@ -52,7 +53,8 @@ class Window final : public Collector {
   void note_loss(Timestamp age, Timestamp arrival);
   [[nodiscard]] bool has_lost_within(Timestamp span) const;
 
-  TableBuilder builder_;
+  TableOptions options_;
+  std::unique_ptr<TableBuilder> builder_ = std::make_unique<TableBuilder>(options_, 0);
   Timestamp span_ = 0;
   std::size_t most_rows_ = 0;
   const Timestamp created_ = now();

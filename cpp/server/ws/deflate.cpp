@@ -2,8 +2,11 @@
 
 #include <zlib.h>
 
+#include <algorithm>
 #include <boost/endian/conversion.hpp>
+#include <chrono>
 #include <new>
+#include <utility>
 
 namespace fanhub {
 namespace {
@@ -15,6 +18,29 @@ constexpr int memory_level = 5;
 
 constexpr std::size_t stored_header_bytes = 5;
 constexpr std::size_t max_stored_bytes = 0xFFFF;
+
+/// Compressing is a client's choice, and any message may go without it. So it gets at most half of
+/// the thread's time, and at most 40 ms at a stretch.
+class TimeAllowance {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// Returns false if a message of this size might take too long. Otherwise `stop` must follow.
+  bool start(std::size_t bytes) {
+    using namespace std::chrono_literals;
+    const auto now = Clock::now();
+    left_ = std::min<Clock::duration>(left_ + (now - std::exchange(since_, now)), 40ms);
+    return left_ > 20ns * static_cast<std::int64_t>(bytes);
+  }
+  void stop() {
+    const auto now = Clock::now();
+    left_ -= now - std::exchange(since_, now);
+  }
+
+ private:
+  Clock::duration left_{};
+  Clock::time_point since_;
+};
 
 struct Deflater {
   Deflater() {
@@ -29,6 +55,7 @@ struct Deflater {
 
   z_stream stream{};
   Bytes output;
+  TimeAllowance allowance;
 };
 
 }  // namespace
@@ -37,6 +64,7 @@ bool compress_message(Bytes& out, std::size_t start, std::size_t& tail) {
   const std::size_t size = out.size() - start;
   if (size < min_bytes) return false;
   thread_local Deflater deflater;
+  if (!deflater.allowance.start(size)) return false;
   z_stream& stream = deflater.stream;
   deflateReset(&stream);
   deflater.output.clear();
@@ -48,9 +76,11 @@ bool compress_message(Bytes& out, std::size_t start, std::size_t& tail) {
     stream.avail_in = static_cast<uInt>(bytes);
     return deflate(&stream, flush) == Z_OK && stream.avail_out > 0;
   };
-  if (!compress(size - tail, tail > 0 ? Z_FULL_FLUSH : Z_SYNC_FLUSH)) return false;
+  bool shrank = compress(size - tail, tail > 0 ? Z_FULL_FLUSH : Z_SYNC_FLUSH);
   const std::size_t head = stream.total_out;
-  if (tail > 0 && !compress(tail, Z_SYNC_FLUSH)) return false;
+  shrank = shrank && (tail == 0 || compress(tail, Z_SYNC_FLUSH));
+  deflater.allowance.stop();
+  if (!shrank) return false;
 
   // RFC 7692 leaves out the last four bytes of a flush, which are always the same.
   const std::size_t compressed = stream.total_out - 4;

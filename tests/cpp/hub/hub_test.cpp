@@ -153,6 +153,33 @@ TEST_F(HubTest, ALargeRecordIsHeldOnceHoweverItIsAskedFor) {
   for (const auto& mailbox : crowd) EXPECT_EQ(drain(*mailbox), 1);
 }
 
+TEST_F(HubTest, ASnapshotGoesOnWhenWhatWasDispatchedMeanwhileIsTakenBack) {
+  HubSettings settings = settings_for({"s"});
+  settings.retain = "";
+  settings.max_buffered = 500'000;
+  start(settings);
+  for (int i = 0; i < 3000; ++i) write(1, std::to_string(i));
+  read_live();
+  SubscriptionSpec spec = spec_to({}, {""});
+  spec.snapshot = spec.remote = true;
+  const auto mailbox = subscribe(*hub, spec);
+  std::size_t count = drain(*mailbox);
+
+  const std::string value(600'000, 'x');
+  const std::array fields{Field{.name = "Value", .value = value}};
+  LocalBatch dispatched;
+  dispatched.add({.topic = "new", .stream = {}, .sender = {}, .id = {}, .fields = fields}, nullptr);
+  hub->dispatch(dispatched);
+  // Like a socket, it looks again only when it has been given something.
+  while (hub->snapshots().due()) {
+    hub->snapshots().step();
+    ASSERT_GT(figure(*hub, "buffered_bytes"), 0);
+    count += drain(*mailbox);
+  }
+  EXPECT_EQ(count, 3000);
+  EXPECT_EQ(mailbox->take_gap().value_or(Gap{.cause = Gap::Cause::reset}).reason(), "overflow");
+}
+
 TEST_F(HubTest, CostlyChoicesWaitForLaterPagesAndLoseNothing) {
   start(settings_for({"s"}));
   std::vector<std::shared_ptr<Mailbox>> choosy(40);

@@ -1,6 +1,7 @@
 // Subscribers take snapshots in steps, through seeded histories in which keys are replaced and
-// records are taken back. Each must get no record twice, none after a newer one of its key, and
-// in the end the newest of every key.
+// records are taken back. Each must get no record twice, none after a newer one of its key, and in
+// the end the newest of every key. Unless records are taken back, the snapshot itself has every key
+// that there was when it began.
 #include <gtest/gtest.h>
 
 #include <array>
@@ -15,7 +16,7 @@ namespace {
 class SnapshotModel {
  public:
   SnapshotModel(unsigned seed, std::size_t budget)
-      : random_(seed), hub_(make_settings(budget), log_, [] {}) {
+      : random_(seed), roomy_(budget > 1'000'000), hub_(make_settings(budget), log_, [] {}) {
     for (std::size_t s = 0; s < streams_.size(); ++s) hub_.scanner().begin(s, streams_[s].info());
     for (int i = 0; i < 2500; ++i) write();
     for (std::size_t s = 0; s < streams_.size(); ++s) read_live(hub_, streams_[s], s, 2500);
@@ -46,6 +47,8 @@ class SnapshotModel {
     std::string prefix;
     std::shared_ptr<Mailbox> mailbox;
     std::map<std::string, std::uint64_t> newest{};
+    /// How many records of its snapshot are still to come, at least.
+    std::int64_t owed = 0;
     bool past_snapshot = false;
   };
 
@@ -74,6 +77,7 @@ class SnapshotModel {
       spec.snapshot = true;
       spec.remote = random_() % 2 == 0;
       clients_.push_back({.prefix = prefix, .mailbox = subscribe(hub_, spec)});
+      if (prefix.empty() && roomy_) clients_.back().owed = figure(hub_, "retained");
     } else {
       consume(*std::next(clients_.begin(), static_cast<int>(random_() % clients_.size())),
               random_() % 600);
@@ -102,11 +106,14 @@ class SnapshotModel {
                 record.id().ms);
       ASSERT_FALSE(client.past_snapshot && slice->batch->snapshot)
           << "a stream's record came before the snapshot's end";
+      ASSERT_TRUE(slice->batch->snapshot || client.owed <= 0) << "the snapshot lacked keys";
+      --client.owed;
       client.past_snapshot = !slice->batch->snapshot;
     }
   }
 
   std::mt19937 random_;
+  bool roomy_;
   Log log_;
   Hub hub_;
   std::array<FakeStream, 2> streams_;

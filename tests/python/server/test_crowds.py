@@ -117,3 +117,11 @@ def test_a_handler_gets_its_snapshot_even_if_the_hub_closes_at_once(connect):
         hub.publish_many({"DeviceId": number} for number in range(30_000))
         hub.subscribe(fanhub.ALL, seen.extend, snapshot=True, batch=True)
     assert len(seen) == 30_000
+
+
+def test_a_record_that_would_take_long_to_compress_goes_as_it_is(redis, hub, client):
+    offer = {"Sec-WebSocket-Extensions": "permessage-deflate"}
+    peer = client(hub.listen(port=0, compress=True).port, "/ws/data/7", offer)
+    assert peer.headers["Sec-WebSocket-Extensions"].startswith("permessage-deflate")
+    redis.add({"DeviceId": 7, "Value": "x" * 4 * MIB})
+    assert len(peer.records(1)[0]["Value"]) == 4 * MIB

@@ -30,3 +30,24 @@ def test_topics_keeps_every_row_and_every_value(hub):
     for row in table.slice(0, 1900).to_pylist():
         fields = row | json.loads(row["more_fields"] or "{}")
         assert str(fields[f"sensor_{row['DeviceId'] % 1900}"]) == row["topic"]
+
+
+WIDE = {f"f{number}": number for number in range(1900)} | {"DeviceId": "wide"}
+
+
+def test_one_wide_record_does_not_give_every_row_of_topics_its_columns(redis, connect):
+    redis.add(WIDE, "Other")
+    redis.client.eval(FILL.replace("% 1900", "% 1"), 1, "Other", ROWS)
+    with pytest.warns(fanhub.TableWarning, match="more_fields"):
+        table = connect(stream="Other").topics(by="f1899")
+    assert table.nbytes < 100 << 20
+    assert {"Name", "sensor_0", "f1899"} <= set(table.column_names)
+
+
+def test_a_wide_record_that_has_left_a_window_costs_it_no_rows(memory):
+    events = memory.subscribe(fanhub.ALL)
+    memory.publish_many([WIDE])
+    assert events.window("1h").num_columns > 1900
+    memory.publish_many({"DeviceId": 7, "Value": number} for number in range(ROWS))
+    with pytest.warns(fanhub.TableWarning, match="max_rows"):
+        assert events.window("1h", max_rows=ROWS)["Value"].to_pylist() == list(range(ROWS))
