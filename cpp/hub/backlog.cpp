@@ -79,6 +79,8 @@ bool Backlog::put(const Gap& gap) {
 
 Backlog::Shed Backlog::shed() {
   Shed shed;
+  // With `latest`, a record may have overtaken older ones. Reading those again would repeat it.
+  const bool overtaken = waiting_slices().value_or(std::pair(0, 0)).first < newest_taken_;
   by_key_.clear();
   for (const Item& item : std::exchange(items_, {})) {
     if (const auto* const slice = std::get_if<Slice>(&item)) {
@@ -88,10 +90,11 @@ Backlog::Shed Backlog::shed() {
         shed.snapshot_serial = std::min(serial, shed.snapshot_serial.value_or(serial));
       } else if (batch.stream == no_stream) {
         shed.gaps += put(Gap{}) ? 1 : 0;
-      } else if (slice->key) {
+      } else if (slice->key && overtaken) {
         shed.gaps += put(Gap{.stream = batch.stream, .since = slice->start()}) ? 1 : 0;
       } else {
-        shed.rewinds.try_emplace(batch.stream, slice->start());
+        Mark& rewind = shed.rewinds.try_emplace(batch.stream, slice->start()).first->second;
+        if (slice->key && slice->start().id < rewind.id) rewind = slice->start();
       }
       continue;
     }
@@ -273,6 +276,7 @@ void Backlog::pop_front() {
     by_key_.erase(keyed);
   }
   if (left_in_round_ > 0) --left_in_round_;
+  newest_taken_ = std::max(newest_taken_, front.serial);
   weight_ -= weight_of(front);
   items_.pop_front();
   account();

@@ -102,6 +102,8 @@ class Backlog {
   /// place in line, so a busy key cannot be put off forever.
   std::unordered_map<std::string_view, Items::iterator> by_key_;
   std::size_t left_in_round_ = 0;
+  /// The greatest serial that has been consumed.
+  std::uint64_t newest_taken_ = 0;
 
   bool parked_ = false;
   /// The weight at or below which the hub wants to be told to resume, if it does.

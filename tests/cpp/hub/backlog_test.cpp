@@ -110,6 +110,25 @@ TEST_F(BacklogTest, LatestKeepsTheNewestOfEachKeyInStreamOrder) {
   EXPECT_TRUE(backlog.empty());
 }
 
+TEST_F(BacklogTest, LatestRecordsThatAreShedAreReadAgainFromTheOldest) {
+  put({"a1"}, "a");
+  put({"b1"}, "b");
+  put({"a2"}, "a");
+  const Backlog::Shed shed = backlog.shed();
+  EXPECT_EQ(shed.rewinds.at(0).count, 1);
+  EXPECT_EQ(shed.gaps, 0);
+}
+
+TEST_F(BacklogTest, LatestRecordsThatHaveBeenOvertakenAreAGapWhenShed) {
+  for (const char* key : {"a", "b", "c"}) put({key}, key);
+  EXPECT_EQ(take(), "a");
+  put({"b2"}, "b");
+  EXPECT_EQ(take(), "b2");
+  const Backlog::Shed shed = backlog.shed();
+  EXPECT_TRUE(shed.rewinds.empty());
+  EXPECT_EQ(shed.gaps, 1);
+}
+
 TEST_F(BacklogTest, ABusyKeyIsNotPutOffForever) {
   put({"quiet"}, "q0");
   int busy = 0;

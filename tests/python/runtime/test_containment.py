@@ -89,6 +89,8 @@ def test_in_logging(redis, connect, client, cleanup, capsys, where, error):
         lines.append(record.getMessage())
         raise error
 
+    # Without a stream, the warning of that might be among the lines.
+    redis.add({"DeviceId": 8})
     hub, logger, seen = connect(), logging.getLogger("fanhub"), []
     check = bystanders(hub)
     if where == "filter":
