@@ -18,8 +18,9 @@ constexpr std::size_t min_shared_bytes = std::size_t{4} << 10;
 
 // Nanoseconds for a record, roughly.
 constexpr std::size_t pick_cost = 5;
-constexpr std::size_t copy_cost = 25;
 constexpr std::size_t select_cost = 100;
+// Nanoseconds for a copied byte, most of which the kernel takes to provide fresh memory.
+constexpr std::size_t copy_cost = 1;
 
 /// Empties a list that lives on, and frees it if an unusual page has left it large.
 template <class Item>
@@ -174,8 +175,8 @@ void BatchEncoder::slice_in_order() {
   std::size_t loose = 0;
   const auto copy_loose = [&](std::size_t end) {
     if (end == loose) return;
-    unshared_work_ += (end - loose) * copy_cost;
     add_slice(copy(picks.subspan(loose, end - loose)), 0, end - loose);
+    unshared_work_ += slices_.back().batch->bytes.size() * copy_cost;
   };
   for (std::size_t begin = 0, end = 0; begin < picks.size(); begin = end) {
     const Encoded& first = encoded_[picks[begin]];
