@@ -8,6 +8,8 @@ find_path(HIREDIS_INCLUDE_DIR hiredis/hiredis.h)
 find_library(HIREDIS_LIBRARY hiredis)
 find_path(ZOOKEEPER_INCLUDE_DIR zookeeper/zookeeper.h)
 find_library(ZOOKEEPER_LIBRARY zookeeper_mt)
+find_path(CCTZ_INCLUDE_DIR cctz/time_zone.h)
+find_library(CCTZ_LIBRARY cctz)
 find_package(OpenSSL QUIET)
 find_package(ZLIB QUIET)
 
@@ -32,6 +34,9 @@ endif()
 if(NOT ZOOKEEPER_INCLUDE_DIR OR NOT ZOOKEEPER_LIBRARY)
   string(APPEND missing " libzookeeper-mt-dev")
 endif()
+if(NOT CCTZ_INCLUDE_DIR OR NOT CCTZ_LIBRARY)
+  string(APPEND missing " libcctz-dev")
+endif()
 if(NOT OpenSSL_FOUND)
   string(APPEND missing " libssl-dev")
 endif()
@@ -40,8 +45,8 @@ if(NOT ZLIB_FOUND)
 endif()
 if(missing)
   message(FATAL_ERROR
-    "fanhub needs Boost 1.81 or later, nlohmann/json, hiredis, ZooKeeper's C client, OpenSSL and "
-    "zlib. "
+    "fanhub needs Boost 1.81 or later, nlohmann/json, hiredis, ZooKeeper's C client, CCTZ, "
+    "OpenSSL and zlib. "
     "On Debian or Ubuntu, install what is missing with:\n"
     "  sudo apt-get install${missing}\n")
 endif()
@@ -50,6 +55,11 @@ add_library(hiredis UNKNOWN IMPORTED)
 set_target_properties(hiredis PROPERTIES
   IMPORTED_LOCATION "${HIREDIS_LIBRARY}"
   INTERFACE_INCLUDE_DIRECTORIES "${HIREDIS_INCLUDE_DIR}")
+
+add_library(cctz UNKNOWN IMPORTED)
+set_target_properties(cctz PROPERTIES
+  IMPORTED_LOCATION "${CCTZ_LIBRARY}"
+  INTERFACE_INCLUDE_DIRECTORIES "${CCTZ_INCLUDE_DIR}")
 
 add_library(zookeeper UNKNOWN IMPORTED)
 set_target_properties(zookeeper PROPERTIES

@@ -15,6 +15,7 @@ from pathlib import Path
 LIBRARIES = {
     "libhiredis": ("libhiredis-dev", "hiredis"),
     "libzookeeper_mt": ("libzookeeper-mt-dev", "zookeeper"),
+    "libcctz": ("libcctz-dev", "cctz"),
     "libssl": ("libssl-dev", "openssl-libs"),
     "libcrypto": ("libssl-dev", "openssl-libs"),
 }

@@ -13,12 +13,17 @@ namespace fanhub {
 /// Holds copies of many short texts at addresses that last until `clear`.
 class Arena {
  public:
-  std::string_view keep(std::string_view text) {
-    if (text.size() > block_.spare()) [[unlikely]] {
+  /// Room for the caller to fill.
+  char* allocate(std::size_t size) {
+    if (size > block_.spare()) [[unlikely]] {
       const std::size_t capacity = std::clamp(2 * block_.size(), min_block, max_block);
-      full_.push_back(std::exchange(block_, Bytes(std::max(capacity, text.size()))));
+      full_.push_back(std::exchange(block_, Bytes(std::max(capacity, size))));
     }
-    char* const copy = block_.extend(text.size());
+    return block_.extend(size);
+  }
+
+  std::string_view keep(std::string_view text) {
+    char* const copy = allocate(text.size());
     copy_text(text, copy);
     return {copy, text.size()};
   }

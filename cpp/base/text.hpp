@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <boost/locale/utf.hpp>
 #include <charconv>
 #include <optional>
 #include <string>
@@ -12,9 +13,26 @@ inline char lower(char letter) {
   return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
 }
 
+inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+inline std::string_view without_blanks(std::string_view text) {
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
 /// Compares ASCII letters without regard to case, whatever the locale.
 inline bool same_letters(std::string_view a, std::string_view b) {
   return std::ranges::equal(a, b, {}, lower, lower);
+}
+
+inline bool is_utf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  for (const auto* at = text.begin(); at != text.end();) {
+    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(at, text.end()))) return false;
+  }
+  return true;
 }
 
 /// The number that all of `text` spells, if it fits the type.

@@ -15,6 +15,7 @@ void register_errors();
 void register_signals(py::module_& module);
 void register_event(py::module_& module);
 void register_mailbox(py::module_& module);
+void register_layout(py::module_& module);
 void register_settings(py::module_& module);
 void register_publisher(py::module_& module);
 void register_queue(py::module_& module);

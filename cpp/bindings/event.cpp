@@ -1,15 +1,21 @@
 #include "bindings/event.hpp"
 
+#include <datetime.h>
+#include <pybind11/stl.h>
+
 #include <array>
+#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <string>
 
 #include "bindings/values.hpp"
 #include "record/json_writer.hpp"
+#include "record/numbers.hpp"
 #include "record/packed.hpp"
 #include "record/quote.hpp"
-#include "record/types.hpp"
+#include "record/record_time.hpp"
+#include "record/resolver.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -34,13 +40,55 @@ py::object text_or_none(std::string_view text) {
   return text.empty() ? py::none() : to_python_cached(text);
 }
 
-std::optional<Field> find(PyObject* self, PyObject* name) {
-  if (PyBytes_Check(name)) return packed_of(self).find(bytes_in(name));
+/// An event's record, and what finds paths in it. Making Python values may run other threads, so
+/// each use has memory of its own, which it takes from the last use and leaves to the next.
+class Unpacked {
+ public:
+  explicit Unpacked(PyObject* self)
+      : memory_(spare ? std::move(spare) : std::make_unique<Memory>()),
+        record_(packed_of(self).unpack(memory_->fields)) {}
+  Unpacked(const Unpacked&) = delete;
+  Unpacked& operator=(const Unpacked&) = delete;
+  ~Unpacked() {
+    memory_->resolver.clear();
+    spare = std::move(memory_);
+  }
+
+  [[nodiscard]] const Record& record() const { return record_; }
+  const Field* find(std::string_view path) {
+    return memory_->resolver.find(record_, path, LetterCase::exact);
+  }
+
+ private:
+  struct Memory {
+    std::vector<Field> fields;
+    Resolver resolver;
+  };
+
+  // Guarded by the GIL.
+  static inline std::unique_ptr<Memory> spare;
+
+  std::unique_ptr<Memory> memory_;
+  Record record_;
+};
+
+std::optional<std::string_view> path_in(PyObject* name) {
+  if (PyBytes_Check(name)) return bytes_in(name);
   Py_ssize_t size = 0;
   const char* const text = PyUnicode_Check(name) ? PyUnicode_AsUTF8AndSize(name, &size) : nullptr;
-  if (text != nullptr) return packed_of(self).find({text, static_cast<std::size_t>(size)});
+  if (text != nullptr) return std::string_view(text, static_cast<std::size_t>(size));
   PyErr_Clear();
   return std::nullopt;
+}
+
+/// Returns `use(field)`, with null if the event has nothing at this path.
+template <class Use>
+auto with_field(PyObject* self, PyObject* name, Use use) {
+  const auto path = path_in(name);
+  if (!path) return use(nullptr);
+  const auto member = packed_of(self).find(*path);
+  if (member && !member->is_container()) return use(&*member);
+  return use(Unpacked(self).find(*path));
 }
 
 py::object get_topic(PyObject* self) { return to_python_cached(packed_of(self).topic()); }
@@ -60,24 +108,32 @@ py::object get_context(PyObject* self) {
 py::object get_data(PyObject* self) {
   Event& event = event_of(self);
   if (event.data != nullptr) return borrow(event.data);
-  py::object data = owned(PyDict_New());
-  packed_of(self).for_each_field([&](const Field& field) {
-    if (PyDict_SetItem(data.ptr(), to_python_cached(field.name).ptr(), to_python(field).ptr()) <
-        0) {
-      throw py::error_already_set();
-    }
-  });
+  py::object data = to_dict(Unpacked(self).record().fields);
   Py_XSETREF(event.data, data.inc_ref().ptr());
   return data;
 }
 
 py::object get_json(PyObject* self) {
   // Guarded by the GIL.
-  static std::vector<Field> fields;
   static Bytes json;
   json.clear();
-  write_json(json, packed_of(self).unpack(fields).fields);
+  write_json(json, Unpacked(self).record());
   return to_python(json.view());
+}
+
+py::object get_time(PyObject* self) {
+  using namespace std::chrono;
+  const auto time = time_of(Unpacked(self).record()).time;
+  if (!time) return py::none();
+  const auto moment = floor<microseconds>(sys_time<nanoseconds>(nanoseconds(*time)));
+  const year_month_day date(floor<days>(moment));
+  const hh_mm_ss clock(moment - sys_days(date));
+  const auto whole = [](auto duration) { return static_cast<int>(duration.count()); };
+  return owned(PyDateTimeAPI->DateTime_FromDateAndTime(
+      static_cast<int>(date.year()), static_cast<int>(static_cast<unsigned>(date.month())),
+      static_cast<int>(static_cast<unsigned>(date.day())), whole(clock.hours()),
+      whole(clock.minutes()), whole(clock.seconds()), whole(clock.subseconds()),
+      PyDateTime_TimeZone_UTC, PyDateTimeAPI->DateTimeType));
 }
 
 [[noreturn]] void missing(PyObject* self, PyObject* name) {
@@ -87,9 +143,10 @@ py::object get_json(PyObject* self) {
 }
 
 py::object get_item(PyObject* self, PyObject* name) {
-  const auto field = find(self, name);
-  if (!field) missing(self, name);
-  return to_python(*field);
+  return with_field(self, name, [&](const Field* field) {
+    if (field == nullptr) missing(self, name);
+    return to_python(*field);
+  });
 }
 
 /// Reads `(name, default=...)`. The default is null if there is none.
@@ -104,24 +161,28 @@ PyObject* default_among(PyObject* const* arguments, Py_ssize_t count, PyObject* 
 }
 
 py::object get(PyObject* self, PyObject* name, PyObject* fallback) {
-  if (const auto field = find(self, name)) return to_python(*field);
-  return fallback != nullptr ? borrow(fallback) : py::none();
+  return with_field(self, name, [&](const Field* field) {
+    if (field != nullptr) return to_python(*field);
+    return fallback != nullptr ? borrow(fallback) : py::none();
+  });
 }
 
 py::object number(PyObject* self, PyObject* name, PyObject* fallback) {
-  constexpr double exact_below = 9007199254740992.0;
-  std::optional<Field> field = find(self, name);
-  const auto value = field ? parse_real(field->value) : std::nullopt;
-  if (value && std::abs(*value) < exact_below) return py::float_(*value);
-  if (field && is_canonical_integer(field->value)) {
-    field->kind = Kind::integer;
-    return to_python(*field);
-  }
-  if (value) return py::float_(*value);
-  if (fallback != nullptr) return borrow(fallback);
-  if (!field) missing(self, name);
-  throw Error(Fault::invalid_value,
-              "the field " + quote(field->name) + " is " + quote(field->value) + ", not a number");
+  return with_field(self, name, [&](const Field* field) -> py::object {
+    const auto value = field != nullptr ? parse_real(field->value) : std::nullopt;
+    if (value && std::abs(*value) < most_exact) return py::float_(*value);
+    if (field != nullptr && is_canonical_integer(field->value)) {
+      return to_python(Field{.name = {}, .value = field->value, .kind = Kind::integer});
+    }
+    if (value) return py::float_(*value);
+    if (fallback != nullptr) return borrow(fallback);
+    if (field == nullptr) missing(self, name);
+    Arena arena;
+    const std::string text =
+        field->kind == Kind::null ? "null" : quote(as_scalar(*field, arena).value);
+    throw Error(Fault::invalid_value, "the field " + quote(path_in(name).value_or("")) + " is " +
+                                          text + ", not a number");
+  });
 }
 
 py::object repr(PyObject* self) {
@@ -130,20 +191,30 @@ py::object repr(PyObject* self) {
 }
 
 py::object reduce(PyObject* self) {
-  return py::make_tuple(py::module_::import("fanhub._values").attr("restore_event"),
-                        py::make_tuple(get_topic(self), get_id(self), get_stream(self),
-                                       get_sender(self), get_data(self), get_context(self)));
+  const Unpacked unpacked(self);
+  const TimeRule* const rule = unpacked.record().time_rule;
+  const TimeRule::Options time = rule != nullptr ? rule->options() : TimeRule::Options{.field = {}};
+  return py::make_tuple(
+      py::module_::import("fanhub._values").attr("restore_event"),
+      py::make_tuple(get_topic(self), get_id(self), get_stream(self), get_sender(self),
+                     get_data(self), get_context(self), to_dict(unpacked.record().beside),
+                     py::make_tuple(time.field, time.format, time.zone)));
 }
 
 py::object restore(py::handle topic, const std::string& id, const std::string& stream,
-                   const std::string& sender, py::handle data, py::handle context) {
+                   const std::string& sender, py::handle data, py::handle context,
+                   py::handle beside, const std::array<std::string, 3>& time) {
   FieldReader reader;
+  FieldReader beside_reader;
   Bytes packed;
-  pack(packed, {.topic = reader.topic(topic).value,
-                .stream = stream,
-                .sender = sender,
-                .id = EntryId::parse(id).value_or(EntryId{}),
-                .fields = reader.record(data)});
+  pack(packed,
+       {.topic = reader.topic(topic).value,
+        .stream = stream,
+        .sender = sender,
+        .id = EntryId::parse(id).value_or(EntryId{}),
+        .fields = reader.record(data),
+        .beside = beside_reader.record(beside),
+        .time_rule = &TimeRule::of({.field = time[0], .format = time[1], .zone = time[2]})});
   return make_event(packed.view(), context.is_none() ? nullptr : context.ptr());
 }
 
@@ -171,7 +242,12 @@ void deallocate_event(PyObject* self) {
 
 int is_collectable(PyObject* self) { return event_of(self).collectable ? 1 : 0; }
 
-int contains(PyObject* self, PyObject* name) { return find(self, name) ? 1 : 0; }
+int contains(PyObject* self, PyObject* name) {
+  const auto is_there = [](const Field* field) { return py::bool_(field != nullptr); };
+  const auto found =
+      py::reinterpret_steal<py::object>(guarded([=] { return with_field(self, name, is_there); }));
+  return found ? PyObject_IsTrue(found.ptr()) : -1;
+}
 
 Py_ssize_t length(PyObject* self) {
   const auto data = py::reinterpret_steal<py::object>(guarded([=] { return get_data(self); }));
@@ -242,9 +318,12 @@ PyTypeObject* add_type(py::module_& module, const char* name, PyType_Spec& spec)
 }
 
 void register_event(py::module_& module) {
+  PyDateTime_IMPORT;
+  if (PyDateTimeAPI == nullptr) throw py::error_already_set();
   static std::array properties{
       property<get_topic>("topic", "The topic, as text."),
       property<get_id>("id", "The entry's id, or None if the event was dispatched."),
+      property<get_time>("time", "The record's own time or else its entry's, in UTC; or None."),
       property<get_stream>("stream", "The stream's key, or None if the event was dispatched."),
       property<get_sender>("sender", "The sender that was given to dispatch, or None."),
       property<get_context>("context", "The context that was given to dispatch, or None."),

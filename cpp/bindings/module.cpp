@@ -9,6 +9,7 @@ PYBIND11_MODULE(_core, module) {
   register_event(module);
   register_mailbox(module);
   register_redis(module.def_submodule("redis"));
+  register_layout(module);
   register_settings(module);
   register_publisher(module);
   register_queue(module);

@@ -44,7 +44,7 @@ class Publisher {
 
   void add(PublishBatch& batch, py::handle record, std::optional<std::string_view> stream) {
     FieldReader reader;
-    encoder_.add(batch, std::nullopt, reader.record(record), stream);
+    encoder_.add(batch, {.fields = reader.record(record)}, stream);
   }
 
   /// Returns null if there is nothing for Redis to answer.
@@ -63,7 +63,7 @@ class Publisher {
     FieldReader reader;
     const Field name = reader.topic(topic);
     PublishBatch batch;
-    encoder_.add(batch, name, reader.record(data), stream);
+    encoder_.add(batch, {.topic = name, .fields = reader.record(data)}, stream);
     return send(batch);
   }
 
@@ -109,9 +109,7 @@ void register_publisher(py::module_& module) {
       .def("release", &Discards::release);
   py::class_<PublishBatch>(module, "PublishBatch")
       .def(py::init())
-      .def("__len__", [](const PublishBatch& batch) {
-        return batch.commands.count() + batch.local_batch.contexts.size();
-      });
+      .def("__len__", [](const PublishBatch& batch) { return batch.entries; });
   py::class_<Publisher>(module, "Publisher")
       .def(py::init<std::shared_ptr<Runtime>>())
       .def("add", &Publisher::add)

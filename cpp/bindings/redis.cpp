@@ -42,6 +42,7 @@ void register_redis(py::module_ module) {
   py::class_<Address>(module, "Address")
       .def(py::init(&make_address), py::kw_only(), "nodes"_a, "credentials"_a, "database"_a,
            "timeout"_a, "tls"_a, "sentinel"_a)
+      .def_readonly("database", &Address::database)
       .def_property_readonly("name", &Address::name);
 }
 

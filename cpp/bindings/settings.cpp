@@ -12,12 +12,6 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-Kind kind_of(const std::string& type) {
-  if (type == "int") return Kind::integer;
-  if (type == "float") return Kind::real;
-  return type == "bool" ? Kind::boolean : Kind::text;
-}
-
 Settings make_settings(const py::kwargs& options) {
   Settings settings;
   const auto read = reader_of(options);
@@ -32,30 +26,29 @@ Settings make_settings(const py::kwargs& options) {
       Timeouts::from_ping(std::chrono::duration<double>(options["ping_interval"].cast<double>()));
   HubSettings& hub = settings.hub;
   read(hub.streams, "streams");
-  read(hub.layout.topic_field, "topic_field");
-  read(hub.layout.payload_field, "payload_field");
+  read(hub.layout, "layout");
   read(hub.retain, "retain");
   read(hub.max_replay, "max_replay");
   read(hub.max_buffer, "max_buffer");
   read(hub.max_buffered, "max_buffered");
   read(hub.max_retained, "max_retained");
-  for (const auto& [name, type] : options["types"].cast<std::map<std::string, std::string>>()) {
-    hub.layout.types[name] = kind_of(type);
-  }
   return settings;
 }
 
 SubscriptionSpec make_spec(const Settings& settings, const py::list& topics,
-                           std::vector<std::string> prefixes, const Text& name,
+                           std::vector<std::string> prefixes,
+                           const std::vector<std::string>& filters, const Text& name,
                            const std::map<std::string, SubscriptionOptions::Value>& given) {
   std::vector<std::string> exact;
   FieldReader reader;
   for (const py::handle topic : topics) exact.emplace_back(reader.topic(topic).value);
+  std::vector<Pattern> patterns(filters.size());
+  std::ranges::transform(filters, patterns.begin(), Pattern::parse);
   SubscriptionOptions options;
   for (const auto& [option, value] : given) options.set(option, value);
 
   SubscriptionSpec spec = options.resolve(settings.hub);
-  spec.feed_key.topics = Selector(std::move(exact), std::move(prefixes));
+  spec.feed_key.topics = Selector(std::move(exact), std::move(prefixes), std::move(patterns));
   spec.feed_key.format = pack;
   spec.name = name.value_or("");
   return spec;
@@ -69,9 +62,11 @@ void register_settings(py::module_& module) {
       .def_readonly("address", &Settings::address)
       .def_property_readonly("peer_timeout",
                              [](const Settings& self) { return self.timeouts.peer.count(); })
+      .def_property_readonly("layout", [](const Settings& self) { return self.hub.layout; })
       .def_readonly("group", &Settings::group)
       .def_property_readonly("streams", [](const Settings& self) { return self.hub.streams; });
   module.def("parse_age", &parse_age);
+  module.def("check_pattern", [](std::string_view filter) { Pattern::parse(filter); });
   py::class_<SubscriptionSpec>(module, "SubscriptionSpec")
       .def(py::init(&make_spec))
       .def_property_readonly("name",

@@ -62,7 +62,7 @@ std::shared_ptr<TableChannel> channel_of(table::Table table) {
 bool reaches(const Settings& settings, std::string_view position, std::string_view goal) {
   const auto& streams = settings.hub.streams;
   return std::ranges::equal(parse_since(position, streams), parse_since(goal, streams),
-                            [](const auto& at, const auto& end) { return at->id >= end->id; });
+                            [](const auto& at, const auto& end) { return !at->precedes(*end); });
 }
 
 }  // namespace
@@ -71,6 +71,8 @@ void register_tables(py::module_ module) {
   module.doc() = "Columns for Arrow, and what fills them.";
   register_arrays(module);
   register_collectors(module);
+  register_recording(module);
+  register_survey(module);
 
   py::class_<Query>(module, "Query").def(py::init(&make_query)).def("unbounded", &unbounded);
   py::class_<TableChannel, Signal, std::shared_ptr<TableChannel>>(module, "TableChannel")
@@ -90,7 +92,6 @@ void register_tables(py::module_ module) {
   });
   module.def("recall", &recall);
   module.def("reaches", &reaches);
-  module.def("topic_field", [](const Settings& self) { return self.hub.layout.topic_field; });
 }
 
 }  // namespace fanhub::bindings

@@ -7,8 +7,14 @@
 
 namespace fanhub::bindings {
 
+// Arrow's PyCapsule interface fixes these.
+constexpr const char* schema_name = "arrow_schema";
+constexpr const char* array_name = "arrow_array";
+
 void register_arrays(py::module_& module);
 void register_collectors(py::module_& module);
+void register_recording(py::module_& module);
+void register_survey(py::module_& module);
 
 /// Does work that touches nothing of Python's, while other threads run.
 template <class Work>

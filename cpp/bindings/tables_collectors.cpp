@@ -66,7 +66,7 @@ std::shared_ptr<Downsampler> make_downsampler(const Settings& settings, Timestam
                                                   .by = std::move(by),
                                                   .values = std::move(values),
                                                   .time = std::move(time),
-                                                  .topic_field = settings.hub.layout.topic_field});
+                                                  .layout = settings.hub.layout});
 }
 
 template <class Class>

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "record/json_mend.hpp"
-#include "record/types.hpp"
+#include "record/numbers.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -71,9 +71,25 @@ py::object to_python(const Field& field) {
       return py::none();
     case Kind::json:
       return call_helper("from_json", to_python(field.value));
+    case Kind::object:
+      return to_dict(inside(field));
+    case Kind::array: {
+      py::list elements;
+      for (const Field& element : Members(inside(field))) elements.append(to_python(element));
+      return elements;
+    }
     default:
       return to_python(field.value);
   }
+}
+
+py::object to_dict(Fields fields) {
+  py::object dict = owned(PyDict_New());
+  for (const Field& field : Members(fields)) {
+    if (PyDict_SetItem(dict.ptr(), to_python_cached(field.name).ptr(), to_python(field).ptr()) < 0)
+      throw py::error_already_set();
+  }
+  return dict;
 }
 
 Field FieldReader::topic(py::handle topic) {
@@ -88,7 +104,7 @@ Field FieldReader::topic(py::handle topic) {
   return {.name = {}, .value = integer(owned(PyNumber_Index(topic.ptr()))), .kind = Kind::integer};
 }
 
-std::span<Field> FieldReader::record(py::handle mapping) {
+std::vector<Field>& FieldReader::record(py::handle mapping) {
   const py::object dict = PyDict_CheckExact(mapping.ptr())
                               ? py::reinterpret_borrow<py::object>(mapping)
                               : call_helper("to_dict", mapping);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -14,7 +13,9 @@ namespace fanhub::bindings {
 py::object to_python(std::string_view text);
 /// The same, for text that is likely to come again soon, such as a field's name.
 py::object to_python_cached(std::string_view text);
+/// A container must be in its place, as for `inside`.
 py::object to_python(const Field& field);
+py::object to_dict(Fields fields);
 
 /// Reads Python objects as fields, which last as long as this does.
 class FieldReader {
@@ -22,7 +23,7 @@ class FieldReader {
   /// A str, bytes or an integer, and not empty. The field has no name.
   Field topic(py::handle topic);
   /// Any mapping with text keys. The fields last until the next call.
-  std::span<Field> record(py::handle mapping);
+  std::vector<Field>& record(py::handle mapping);
 
  private:
   Field value(py::handle value, std::string_view name);

@@ -36,7 +36,7 @@ std::optional<Mark> Places::join(Number number, const std::string& identity,
   own_.emplace(number, Own{.identity = identity,
                            .name = place_format::reader_name(options_.hub, number, identity),
                            .mark = mark,
-                           .start = mark.id,
+                           .start = mark,
                            .joined = now});
   dirty_.insert(number);
   joined_through_ = number;
@@ -49,7 +49,9 @@ std::optional<Mark> Places::join(Number number, const std::string& identity,
 std::optional<Mark> Places::succeed_own(Number number, const std::set<Number>& left) {
   std::optional<Mark> start;
   Number latest = *left.begin();
-  const auto rank = [](const Own& own) { return std::pair(!own.released, own.mark.id); };
+  const auto rank = [](const Own& own) {
+    return std::tuple(!own.released, own.mark.id, own.mark.records);
+  };
   for (const Number each : left) {
     const Own& own = own_.at(each);
     if (!own.released) keep_earlier(start, own.mark);
@@ -68,7 +70,7 @@ std::optional<Mark> Places::succeed_others(Number number, const std::string& ide
   for (const auto& [name, other] : found->second) {
     if (!is_retired(other, now)) keep_earlier(start, other.mark);
   }
-  if (start) successors_[identity].push_back({.number = number, .start = start->id, .joined = now});
+  if (start) successors_[identity].push_back({.number = number, .start = *start, .joined = now});
   return start;
 }
 
@@ -95,7 +97,7 @@ void Places::move(Number number, const Mark& mark) {
   if (own.state != before || (own.state != State::live && own.mark != mark)) dirty_.insert(number);
   own.mark = mark;
   // A stream that has been reset may have earlier ids.
-  own.start = std::min(own.start, mark.id);
+  if (mark.precedes(own.start)) own.start = mark;
 }
 
 void Places::leave(Number number, bool released, Time now) {
@@ -300,13 +302,12 @@ void Places::cover(ByText<Other>& others, const Successor& successor, Time now) 
 
 std::vector<Places::Removal> Places::expired(Time now, bool closing) const {
   // By identity, the earliest start of the readers that have been at work for long enough.
-  std::map<std::string_view, EntryId> covered_from;
+  std::map<std::string_view, std::optional<Mark>> covered_from;
   for (const auto& [number, own] : own_) {
     if (own.state == State::left || number > stored_through_ || now - own.joined < retire_after) {
       continue;
     }
-    EntryId& from = covered_from.try_emplace(own.identity, own.start).first->second;
-    from = std::min(from, own.start);
+    keep_earlier(covered_from[own.identity], own.start);
   }
   // However long a program was down, its readers get the time to come back.
   const auto grace = std::min<std::chrono::milliseconds>(start_window, options_.abandon_after);
@@ -316,7 +317,8 @@ std::vector<Places::Removal> Places::expired(Time now, bool closing) const {
   const auto check_continuity = [&](const std::string& identity, const std::string& name,
                                     const Other& place) {
     const auto from = covered_from.find(identity);
-    const bool covered = from != covered_from.end() && from->second <= place.mark.id;
+    const bool covered =
+        from != covered_from.end() && !place.mark.precedes(from->second.value_or(Mark{}));
     if (is_retired(place, now) || (covered && now - place.seen >= retire_after)) {
       removals.push_back({.reason = Reason::retired, .name = name, .identity = identity});
     } else if (abandons && now - place.seen >= options_.abandon_after) {

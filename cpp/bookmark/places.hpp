@@ -101,7 +101,7 @@ class Places {
     Mark mark;
     State state = State::at;
     /// It has read, or will read, everything after this.
-    EntryId start;
+    Mark start;
     Time joined;
     Time left{};
     bool released = false;
@@ -120,12 +120,12 @@ class Places {
   /// A reader that has started from other hubs' places, and has yet to take one over.
   struct Successor {
     Number number;
-    EntryId start;
+    Mark start;
     Time joined;
     bool served = false;
 
     [[nodiscard]] bool covers(const Other& other) const {
-      return other.vacant && start <= other.mark.id && other.seen <= joined;
+      return other.vacant && !other.mark.precedes(start) && other.seen <= joined;
     }
   };
 
@@ -181,7 +181,7 @@ class Places {
 
 /// Keeps whichever is earlier.
 inline void keep_earlier(std::optional<Mark>& kept, const std::optional<Mark>& mark) {
-  if (mark && (!kept || mark->id < kept->id)) kept = mark;
+  if (mark && (!kept || mark->precedes(*kept))) kept = mark;
 }
 
 }  // namespace fanhub

@@ -1,5 +1,6 @@
 #include "groups/ack_tracker.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "record/json_writer.hpp"
@@ -32,6 +33,8 @@ struct AckTracker::Shared {
   std::atomic<std::size_t> failing = 0;
   std::atomic<std::size_t> failing_bytes = 0;
   std::atomic<std::size_t> suspects = 0;
+  /// In order: so many entries wait to be acknowledged that reading will soon stop.
+  std::atomic<bool> held_up = false;
   std::mutex mutex;
   bool told = false;
   std::vector<EntryId> done;
@@ -51,8 +54,9 @@ class AckTracker::TrackedDelivery final : public queue::Delivery {
   // NOLINTNEXTLINE(misc-new-delete-overloads): the default one would be told the wrong size
   static void operator delete(void* memory) { ::operator delete(memory); }
 
-  TrackedDelivery(std::shared_ptr<Shared> shared, std::string_view packed)
-      : shared_(std::move(shared)) {
+  TrackedDelivery(std::shared_ptr<Shared> shared, std::shared_ptr<Siblings> siblings,
+                  std::string_view packed)
+      : shared_(std::move(shared)), siblings_(std::move(siblings)) {
     char* const tail = reinterpret_cast<char*>(this) + sizeof(TrackedDelivery);
     copy_text(packed, tail);
     bytes = std::string_view(tail, packed.size());
@@ -79,7 +83,7 @@ class AckTracker::TrackedDelivery final : public queue::Delivery {
   void done() override {
     note_tried();
     note_settled();
-    shared_->tell([this] { shared_->done.push_back(id()); });
+    finish(std::nullopt);
   }
 
   void failed() override {
@@ -88,12 +92,13 @@ class AckTracker::TrackedDelivery final : public queue::Delivery {
     shared_->failing_bytes += bytes.size();
     if (shared_->mode == Mode::one_try) {
       dead_letter({});
-    } else if (shared_->mode == Mode::in_order) {
+    } else if (shared_->mode == Mode::in_order && !siblings_) {
       shared_->tell([this] { shared_->failed.push_back(id()); });
     }
   }
 
   [[nodiscard]] bool may_wait() const override {
+    if (siblings_ && shared_->held_up) return false;
     return shared_->failing < max_entries / 4 * 3 && shared_->failing_bytes < max_bytes / 4 * 3;
   }
 
@@ -110,16 +115,42 @@ class AckTracker::TrackedDelivery final : public queue::Delivery {
     note_settled();
     std::vector<Field> fields;
     const Record record = Packed(bytes.data()).unpack(fields);
+    // A letter that is made from this has no payload, so the fields beside it go inside.
+    std::ranges::rotate(fields, fields.begin() + std::ssize(record.fields));
     Bytes json;
-    write_json(json, record.fields);
-    shared_->tell([&] {
-      shared_->poison.push_back(
-          {.id = record.id, .reason = reason, .json = std::string(json.view())});
-    });
+    write_json(json, fields);
+    finish(Poison{.id = record.id, .reason = reason, .json = std::string(json.view())});
   }
 
  private:
   [[nodiscard]] EntryId id() const { return Packed(bytes.data()).id(); }
+
+  void finish(std::optional<Poison> poison) {
+    shared_->tell([&] {
+      if (siblings_) {
+        if (poison) add_poison(*siblings_, *poison);
+        if (--siblings_->unfinished > 0) return;
+        poison = std::move(siblings_->poison);
+      }
+      if (poison) {
+        shared_->poison.push_back(std::move(*poison));
+      } else {
+        shared_->done.push_back(id());
+      }
+    });
+  }
+
+  /// The entry keeps the first reason, and an array of the records.
+  static void add_poison(Siblings& siblings, const Poison& poison) {
+    if (!siblings.poison) siblings.poison = {.id = poison.id, .reason = poison.reason, .json = {}};
+    std::string& json = siblings.poison->json;
+    if (json.empty()) {
+      json = "[";
+    } else {
+      json.back() = ',';
+    }
+    (json += poison.json) += ']';
+  }
 
   void note_tried() {
     if (std::exchange(untried_suspect_, false)) --shared_->suspects;
@@ -143,6 +174,8 @@ class AckTracker::TrackedDelivery final : public queue::Delivery {
   bool failing_ = false;
   Attempts attempts_;
   std::shared_ptr<Shared> shared_;
+  /// Null if the record is its entry's only one.
+  std::shared_ptr<Siblings> siblings_;
 };
 
 AckTracker::AckTracker(Mode mode, std::function<void()> on_news)
@@ -168,12 +201,17 @@ void AckTracker::enter(EntryId id, bool settled) {
   if (settled || in_order_) order_.push_back(id);
 }
 
-std::unique_ptr<queue::Delivery> AckTracker::issue(const Record& record, Attempts attempts,
-                                                   Suspicion suspicion) {
+std::unique_ptr<queue::Delivery> AckTracker::issue(const Record& record,
+                                                   std::shared_ptr<Siblings>& siblings,
+                                                   Attempts attempts, Suspicion suspicion) {
+  if (!siblings && (record.index > 0 || !record.last_of_entry))
+    siblings = std::make_shared<Siblings>();
+  if (siblings) ++siblings->unfinished;
   shared_->scratch.clear();
   pack(shared_->scratch, record);
   const std::string_view packed = shared_->scratch.view();
-  std::unique_ptr<TrackedDelivery> delivery(new (packed) TrackedDelivery(shared_, packed));
+  std::unique_ptr<TrackedDelivery> delivery(new (packed)
+                                                TrackedDelivery(shared_, siblings, packed));
   if (suspicion != Suspicion::none) delivery->suspect(attempts, suspicion);
   return delivery;
 }
@@ -211,6 +249,7 @@ void AckTracker::take_settled(std::vector<EntryId>& ids) {
       break;
     }
   }
+  shared_->held_up = in_order_ && order_.size() >= max_entries / 4 * 3;
 }
 
 }  // namespace fanhub

@@ -22,7 +22,7 @@ namespace fanhub {
 struct Poison {
   EntryId id;
   std::string reason;
-  /// The record as JSON, in case the entry has been trimmed by then.
+  /// The record as JSON, or an array of them, in case the entry has been trimmed by then.
   std::string json;
 };
 
@@ -50,6 +50,7 @@ class AckTracker {
     any_order,
     /// An entry is acknowledged only after all earlier ones, except those that have failed alone
     /// and are set aside. None of those has a newer value that is written: that would supersede it.
+    /// That holds only for an entry with one record, so one with several is never set aside.
     in_order,
     /// In any order, and an entry that fails alone is poison at once.
     one_try,
@@ -74,9 +75,21 @@ class AckTracker {
   /// For an entry that it does not hold, in the order in which they were read.
   void enter(EntryId id, bool settled);
   using Suspicion = queue::Delivery::Suspicion;
-  std::unique_ptr<queue::Delivery> issue(const Record& record, Attempts attempts = {},
+  /// What the deliveries of an entry with several records share. The entry is done, or poison, only
+  /// when the last of them has left the queue.
+  struct Siblings {
+    std::size_t unfinished = 0;
+    /// Set if any record is poison or does not fit.
+    std::optional<Poison> poison;
+  };
+  /// `siblings` must be the same for all of an entry's records, and null before the first. All of
+  /// them must be issued before any is queued.
+  std::unique_ptr<queue::Delivery> issue(const Record& record, std::shared_ptr<Siblings>& siblings,
+                                         Attempts attempts = {},
                                          Suspicion suspicion = Suspicion::none);
   void settle(EntryId id);
+  /// Lets go of an entry that is not done. Not in order.
+  void forget(EntryId id) { open_.erase(id); }
   /// Applies what the deliveries have reported since the last call. Appends those that are poison
   /// to `poison`, and returns the starts and ends of trials.
   std::vector<TrialNote> collect(std::deque<Poison>& poison);

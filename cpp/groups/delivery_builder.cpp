@@ -18,6 +18,7 @@ void DeliveryBuilder::add(std::span<const Entry> entries, Counts counts, AckTrac
   const auto gathered_before = std::ssize(gathered_);
   const auto poison_before = std::ssize(poison);
   keys_.clear();
+  records_ = 0;
   key_texts_.clear();
   // Newest first, so that an entry that is superseded is known to be before it is copied.
   std::vector<std::pair<EntryId, bool>> fates;
@@ -30,6 +31,7 @@ void DeliveryBuilder::add(std::span<const Entry> entries, Counts counts, AckTrac
   for (const auto& [id, superseded] : std::views::reverse(fates)) tracker.enter(id, superseded);
   std::reverse(gathered_.begin() + gathered_before, gathered_.end());
   std::reverse(poison.begin() + poison_before, poison.end());
+  if (!fates.empty()) records_per_entry_ = std::max<std::size_t>(records_ / fates.size(), 1);
   if (options_.is_pipe() && gathered_before > 0) drop_superseded(gathered_before);
 }
 
@@ -51,21 +53,27 @@ void DeliveryBuilder::drop_superseded(std::ptrdiff_t older) {
 
 bool DeliveryBuilder::add(const Entry& entry, EntryId id, Attempts attempts, AckTracker& tracker,
                           std::deque<Poison>& poison) {
-  if (!reader_.read(entry, id)) {
-    poison.push_back({.id = id, .reason = reader_.problem(), .json = {}});
-    return false;
+  const bool spent = attempts.spent(options_.max_attempts);
+  const std::size_t before = gathered_.size();
+  std::shared_ptr<AckTracker::Siblings> siblings;
+  const bool fits = reader_.read(entry, id, [&](const Record& record, std::string_view key) {
+    ++records_;
+    if (spent || (options_.is_pipe() && keys_.contains(key))) return;
+    if (options_.is_pipe()) keys_.insert(key_texts_.keep(key));
+    gathered_.emplace_back(key, tracker.issue(record, siblings, attempts, suspicion(attempts)));
+  });
+  if (fits && !spent) return gathered_.size() == before;
+
+  Poison bad{
+      .id = id,
+      .reason = fits ? "its process ended or hung while handling it alone" : reader_.problem(),
+      .json = {}};
+  // The records that do fit are handled first.
+  if (siblings) {
+    siblings->poison = std::move(bad);
+  } else {
+    poison.push_back(std::move(bad));
   }
-  if (attempts.spent(options_.max_attempts)) {
-    poison.push_back(
-        {.id = id, .reason = "its process ended or hung while handling it alone", .json = {}});
-    return false;
-  }
-  if (options_.is_pipe()) {
-    if (keys_.contains(reader_.key())) return true;
-    keys_.insert(key_texts_.keep(reader_.key()));
-  }
-  gathered_.emplace_back(reader_.key(),
-                         tracker.issue(reader_.record(), attempts, suspicion(attempts)));
   return false;
 }
 

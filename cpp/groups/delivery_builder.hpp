@@ -26,7 +26,7 @@ class DeliveryBuilder {
   DeliveryBuilder(const ConsumerOptions& options, KeyReader& reader)
       : options_(options), reader_(reader) {}
 
-  /// Entries that do not fit, or whose attempts are spent, are poison from the start. Of those
+  /// Entries that do not fit, or whose attempts are spent, are poison from the start. Of records
   /// with one key only the last is queued: the others are superseded at once. New entries have no
   /// `counts`.
   void add(std::span<const Entry> entries, Counts counts, AckTracker& tracker,
@@ -34,6 +34,8 @@ class DeliveryBuilder {
   /// Puts what has gathered into the queue in one step, so that none of it is written early.
   void hand_over();
   void clear();
+  /// In the last entries that were added.
+  [[nodiscard]] std::size_t records_per_entry() const { return records_per_entry_; }
 
  private:
   /// Returns whether the entry needs nothing more done than to be acknowledged in its turn.
@@ -52,6 +54,8 @@ class DeliveryBuilder {
   /// Where the first `indexed_` of them are.
   TextMap<std::ptrdiff_t> by_key_;
   std::ptrdiff_t indexed_ = 0;
+  std::size_t records_ = 0;
+  std::size_t records_per_entry_ = 1;
 };
 
 }  // namespace fanhub

@@ -1,6 +1,5 @@
 #include "groups/fit_search.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "record/quote.hpp"
@@ -15,8 +14,10 @@ void FitSearch::step(redis::Connection& connection, const Poison& misfit,
     after_ = page.entries.empty() ? page.after : page.entries.back().id();
     // The stream has been replaced.
     if (page.info.last < page.after) after_ = EntryId{};
-    const auto fits = [this](const Entry& entry) { return reader_.read(entry, entry.id()); };
-    if (std::ranges::none_of(page.entries, fits) && !problem_) {
+    for (const Entry& entry : page.entries) {
+      if (!reader_.fitted()) reader_.fits(entry);
+    }
+    if (!reader_.fitted() && !problem_) {
       problem_ = context_.name() + " waits, and acknowledges nothing, because no entry of stream " +
                  quote(context_.commands.key) + " fits its options. Entry " + misfit.id.text() +
                  ": " + misfit.reason;

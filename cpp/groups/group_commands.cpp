@@ -5,8 +5,8 @@
 #include <charconv>
 #include <utility>
 
-#include "record/decoder.hpp"
 #include "record/json_writer.hpp"
+#include "record/payload.hpp"
 #include "stream/pages.hpp"
 
 namespace fanhub::stream {

@@ -4,6 +4,8 @@
 
 #include "base/text.hpp"
 #include "queue/key.hpp"
+#include "record/key.hpp"
+#include "record/numbers.hpp"
 #include "record/quote.hpp"
 
 namespace fanhub {
@@ -46,48 +48,37 @@ KeyReader::KeyReader(const ConsumerOptions& options, const HubSettings& hub, std
       stream_(hub.streams[stream]),
       serial_((stream << 48U) | (source == Origin::dead_letters ? std::uint64_t{1} << 47U : 0)) {}
 
-bool KeyReader::read(const Entry& entry, EntryId id) {
-  missing_ = nullptr;
-  if (!decoder_.decode(entry, stream_, [this](const Record& record) { record_ = record; }))
-    return false;
-  record_.id = id;
-  if (!write_key()) return false;
-  fitted_ = true;
-  return true;
-}
-
-bool KeyReader::write_key() {
+bool KeyReader::write_key(const Record& record) {
   key_.clear();
   if (!options_.is_pipe()) {
     // Nobody reads these keys back, and a short one needs no allocation.
     key_.append({reinterpret_cast<const char*>(&++serial_), sizeof serial_});
-    return true;
+    return fitted_ = true;
   }
+  resolver_.clear();
   if (!options_.bare_key) KeyPart::write(key_, Tag::tuple, std::ssize(options_.key_fields));
   for (const std::string& name : options_.key_fields) {
     if (name.empty()) {
-      write_part(key_, topic_field());
-    } else if (const Field* const field = find_any_case(record_.fields, name)) {
+      write_part(key_, topic_field(record));
+    } else if (name == topic_key) {
+      write_part(key_, {.name = {}, .value = record.topic});
+    } else if (const auto field = resolver_.value(record, name)) {
       write_part(key_, *field);
     } else {
-      missing_ = &name;
+      problem_ = "it lacks the key's field " + quote(name) + "; its fields are " +
+                 list_names(record.fields);
       return false;
     }
   }
-  return true;
+  return fitted_ = true;
 }
 
-Field KeyReader::topic_field() const {
-  const std::optional<std::string>& name = decoder_.layout().topic_field;
-  const Field* const field = name ? find_any_case(record_.fields, *name) : nullptr;
-  if (field != nullptr && !field->value.empty() && field->kind != Kind::json) return *field;
-  return {.name = {}, .value = record_.topic};
-}
-
-std::string KeyReader::problem() const {
-  if (missing_ == nullptr) return decoder_.problem();
-  return "it lacks the key's field " + quote(*missing_) + "; its fields are " +
-         list_names(record_.fields);
+Field KeyReader::topic_field(const Record& record) {
+  const std::vector<std::string>& names = decoder_.layout().topic_fields;
+  const Field* const field = names.size() == 1 ? resolver_.find(record.fields, names[0]) : nullptr;
+  if (field != nullptr && same_letters(field->name, names[0]) && !field->value.empty())
+    return *field;
+  return {.name = {}, .value = record.topic};
 }
 
 }  // namespace fanhub

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "groups/consumer_options.hpp"
 #include "hub/settings.hpp"
@@ -12,36 +13,49 @@
 namespace fanhub {
 
 /// Reads a group's entries as records with a key in its queue. An entry *fits* if it can be
-/// decoded and has all of the key's fields.
+/// decoded and each of its records has all of the key's fields.
 class KeyReader {
  public:
   enum class Origin : std::uint8_t { group, dead_letters };
   KeyReader(const ConsumerOptions& options, const HubSettings& hub, std::size_t stream,
             Origin source);
 
-  /// Returns whether the entry fits. What follows lasts until the next call.
-  bool read(const Entry& entry, EntryId id);
-  [[nodiscard]] const Record& record() const { return record_; }
-  [[nodiscard]] std::string_view key() const { return key_.view(); }
-  /// Why it does not fit, and which fields it has.
-  [[nodiscard]] std::string problem() const;
+  /// Calls `visit(record, key)` for each of its records that has a key, the last first. Both last
+  /// for that call. Returns whether the entry fits.
+  template <class Visit>
+  bool read(const Entry& entry, EntryId id, Visit visit) {
+    problem_.clear();
+    const auto on_record = [&](Record& record) {
+      record.id = id;
+      if (write_key(record)) visit(std::as_const(record), key_.view());
+    };
+    if (!decoder_.decode(entry, stream_, on_record, Decoder::Order::last_to_first)) {
+      problem_ = decoder_.problem();
+    }
+    return problem_.empty();
+  }
+  bool fits(const Entry& entry) {
+    return read(entry, {}, [](const Record& /*record*/, std::string_view /*key*/) {});
+  }
+  /// Why the last entry does not fit, and which fields it has.
+  [[nodiscard]] const std::string& problem() const { return problem_; }
 
-  /// Whether any entry has ever fitted.
+  /// Whether any record has ever had a key.
   [[nodiscard]] bool fitted() const { return fitted_; }
 
  private:
-  bool write_key();
+  bool write_key(const Record& record);
   /// With its type if it is one of the record's own fields, and otherwise as text.
-  [[nodiscard]] Field topic_field() const;
+  [[nodiscard]] Field topic_field(const Record& record);
 
   const ConsumerOptions& options_;
   Decoder decoder_;
   std::string stream_;
   /// Unique among the readers that share a queue.
   std::uint64_t serial_;
-  Record record_;
+  Resolver resolver_;
   Bytes key_;
-  const std::string* missing_ = nullptr;
+  std::string problem_;
   bool fitted_ = false;
 };
 

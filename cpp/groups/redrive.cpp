@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "record/packed.hpp"
+#include "record/payload.hpp"
 #include "record/quote.hpp"
 
 namespace fanhub {
@@ -18,9 +19,9 @@ std::optional<EntryId> entry_id(const Entry& letter, JsonReader& json) {
   if (words.size() < 4 || words[words.size() - 2] != dead_letter_field) return std::nullopt;
   std::vector<Field> note;
   Arena arena;
-  if (json.read(words.back(), note, arena)) return std::nullopt;
-  const Field* const format = find_field(note, "format");
-  const Field* const id = find_field(note, "id");
+  if (json.read({.name = {}, .value = words.back()}, note, arena)) return std::nullopt;
+  const Field* const format = find_member(inside(note.front()), "format");
+  const Field* const id = find_member(inside(note.front()), "id");
   if (format == nullptr || format->value != "1" || id == nullptr) return std::nullopt;
   return EntryId::parse(id->value);
 }
@@ -90,9 +91,8 @@ void Redrive::release(EntryId id, bool done) {
 
 void Redrive::step() {
   while (!reading_ && !calls_.empty() && tracker_.valid()) {
-    const bool full =
-        tracker_.unacknowledged() + pass_.round.size() >= AckTracker::max_entries / 2 ||
-        tracker_.bytes() >= AckTracker::max_bytes / 2;
+    const bool full = tracker_.unacknowledged() >= AckTracker::max_entries / 2 ||
+                      tracker_.bytes() >= AckTracker::max_bytes / 2;
     if (!pass_.round.empty() && (full || pass_.read_all || pass_.searched)) {
       search();
     } else if (pass_.read_all) {
@@ -143,7 +143,7 @@ void Redrive::gather(const Entry& letter) {
   const std::optional<EntryId> id = entry_id(letter, notes_);
   Entry entry = letter;
   if (id) entry.words = letter.words.first(letter.words.size() - 2);
-  if (!id || !reader_.read(entry, *id)) {
+  if (!id || !reader_.fits(entry)) {
     ++pass_.unreadable;
     return;
   }
@@ -155,13 +155,29 @@ void Redrive::gather(const Entry& letter) {
   in_hand_.insert(letter.id());
   if (!is_new) return;
 
-  Candidate& candidate = pass_.round[std::string(reader_.key())];
-  if (candidate.delivery) {
-    ++pass_.superseded;
-    release(std::min(candidate.id, *id), /*done=*/true);
-    if (candidate.id > *id) return;
+  std::shared_ptr<AckTracker::Siblings> siblings;
+  std::vector<std::pair<std::string, Candidate>> candidates;
+  reader_.read(entry, *id, [&](const Record& record, std::string_view key) {
+    candidates.emplace_back(key,
+                            Candidate{.id = *id, .delivery = tracker_.issue(record, siblings)});
+  });
+  tracker_.enter(*id, /*settled=*/candidates.empty());
+  for (auto& [key, candidate] : candidates) {
+    Candidate& kept = pass_.round[key];
+    // An entry's records come last first.
+    if (!kept.delivery || kept.id < candidate.id) std::swap(kept, candidate);
+    if (candidate.delivery) supersede(candidate);
   }
-  candidate = {.id = *id, .delivery = tracker_.issue(reader_.record())};
+}
+
+void Redrive::supersede(const Candidate& candidate) {
+  ++pass_.superseded;
+  candidate.delivery->done();
+}
+
+void Redrive::abandon(EntryId id) {
+  release(id, /*done=*/false);
+  tracker_.forget(id);
 }
 
 void Redrive::search() {
@@ -183,15 +199,15 @@ void Redrive::on_entries(const Page& page) {
   for (const Entry& entry : page.entries) {
     const EntryId id = entry.id();
     pass_.searched = id;
-    const auto found =
-        reader_.read(entry, id) ? pass_.round.find(reader_.key()) : pass_.round.end();
-    if (found == pass_.round.end()) continue;
-    Candidate& candidate = found->second;
-    candidate.in_stream = candidate.in_stream || id == candidate.id;
-    if (id <= candidate.id) continue;
-    ++pass_.superseded;
-    release(candidate.id, /*done=*/true);
-    pass_.round.erase(found);
+    reader_.read(entry, id, [&](const Record& /*record*/, std::string_view key) {
+      const auto found = pass_.round.find(key);
+      if (found == pass_.round.end()) return;
+      Candidate& candidate = found->second;
+      candidate.in_stream = candidate.in_stream || id == candidate.id;
+      if (id <= candidate.id) return;
+      supersede(candidate);
+      pass_.round.erase(found);
+    });
   }
 }
 
@@ -206,17 +222,17 @@ void Redrive::give(const StreamInfo* info) {
   std::vector<std::pair<std::string, std::unique_ptr<queue::Delivery>>> deliveries;
   for (auto& [key, candidate] : std::exchange(pass_.round, {})) {
     if (info == nullptr || call.force || proven(candidate)) {
-      tracker_.enter(candidate.id, /*settled=*/false);
       deliveries.emplace_back(key, std::move(candidate.delivery));
     } else {
-      ++pass_.unproven;
-      release(candidate.id, /*done=*/false);
+      pass_.unproven += tracker_.holds(candidate.id) ? 1 : 0;
+      abandon(candidate.id);
     }
   }
   pass_.searched.reset();
   if (deliveries.empty()) return;
-  std::ranges::sort(deliveries, {},
-                    [](const auto& keyed) { return Packed(keyed.second->bytes.data()).id(); });
+  std::ranges::sort(deliveries, {}, [](const auto& keyed) {
+    return Packed(keyed.second->bytes.data()).record_id();
+  });
   if (!context_.options.queue->put_all(deliveries)) {
     stop(Error(Fault::closed, "the queue is closed"));
     return;
@@ -246,7 +262,7 @@ void Redrive::end_pass() {
 
 void Redrive::stop(const Error& why) {
   for (const auto& call : std::exchange(calls_, {})) call->error = why;
-  for (const auto& [key, candidate] : pass_.round) release(candidate.id, /*done=*/false);
+  for (const auto& [key, candidate] : pass_.round) abandon(candidate.id);
   pass_ = Pass();
 }
 

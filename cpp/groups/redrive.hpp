@@ -57,6 +57,7 @@ class Redrive {
     std::size_t hash = 0;
     std::vector<EntryId> ids;
   };
+  /// A record of a letter.
   struct Candidate {
     EntryId id;
     std::unique_ptr<queue::Delivery> delivery;
@@ -84,6 +85,9 @@ class Redrive {
             std::function<void(const Page&)> on_page);
   void on_letters(const Page& page);
   void gather(const Entry& letter);
+  void supersede(const Candidate& candidate);
+  /// Leaves an entry's letters where they are.
+  void abandon(EntryId id);
   void search();
   void on_entries(const Page& page);
   /// Puts the round into the queue. For a pipe, `info` is of the stream that has been searched.

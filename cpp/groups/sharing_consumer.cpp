@@ -34,8 +34,9 @@ void SharingConsumer::request(AckTracker& tracker) {
           ? first_count
           : std::clamp<std::size_t>(static_cast<std::size_t>(work_at_a_time / load.per_item), 1,
                                     most_at_a_time);
-  const std::size_t count =
-      has_room(load, tracker) && load.untried < wanted ? std::min(wanted, size_.count()) : 0;
+  const std::size_t entries =
+      std::clamp<std::size_t>(wanted / builder_.records_per_entry(), 1, size_.count());
+  const std::size_t count = has_room(load, tracker) && load.untried < wanted ? entries : 0;
   // While entries fail, claims and reads take turns, so that old bad ones hold up no new ones.
   if (claim_from_ && count > 0 && !(just_claimed_ && tracker.failing() > 0)) {
     claim(count, options_.claim_after);

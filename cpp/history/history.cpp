@@ -21,6 +21,7 @@ std::shared_ptr<TableChannel> start(const HistorySettings& settings, Selector to
                    {
                      HistorySession session(settings, topics, *channel);
                      last = read(session);
+                     session.warn_of_absent();
                      session.add_warnings(last);
                    }
                    channel->deliver(std::move(last));
@@ -36,47 +37,28 @@ void summarize_stream(HistorySession& session, std::size_t stream, std::size_t m
                       table::TopicSummary& summary) {
   const auto& streams = session.settings.hub.streams;
   stream::BackwardScan scan(streams[stream], last_possible_id, most);
-  Timer timer(session.executor());
-  bool empty = true;
-  std::function<void()> ask;
-  const auto on_replies = [&](redis::ReplyReader replies) {
-    if (session.ended()) return;
-    const std::span<const Entry> entries = scan.read(replies, /*unhurried=*/false);
-    session.note_answer();
-    // Redis prepares the next page while this one is decoded.
-    ask();
-    empty = empty && entries.empty();
+  session.read_backwards(scan, most, [&](std::span<const Entry> entries) {
     for (const Entry& entry : entries) {
       session.decode(entry, stream, [&](const Record& record) { summary.add(record); });
     }
     session.channel.entries_read += std::ssize(entries);
     session.channel.share_read =
         (static_cast<double>(stream) + scan.share()) / static_cast<double>(streams.size());
-  };
-  const auto on_error = [&](const Error& error) {
-    scan.fail(error);
-    session.retry(error, timer, ask);
-  };
-  ask = [&] {
-    if (scan.done()) {
-      session.end();
-      return;
-    }
-    redis::Request request{.commands = {}, .on_replies = on_replies, .on_error = on_error};
-    scan.ask(request.commands, most);
-    session.connection().send(std::move(request));
-  };
-  if (scan.done()) return;
-  ask();
-  session.run();
-  if (empty) session.warn(stream, "absent", "is absent or empty");
+    return true;
+  });
+  if (!scan.info().exists) {
+    session.note_absent(stream);
+  } else if (scan.info().length == 0) {
+    session.warn(stream, "empty", "is empty");
+  }
 }
 
 }  // namespace
 
 table::TableOptions table_options_of(const HubSettings& hub) {
   // Without a topic field, the topic says which stream it is.
-  return {.types = hub.layout.types, .streams = hub.streams.size() > 1 && hub.layout.topic_field};
+  return {.layout = hub.layout,
+          .streams = hub.streams.size() > 1 && !hub.layout.topic_fields.empty()};
 }
 
 std::shared_ptr<TableChannel> read_history(const HistorySettings& settings, const Query& query,
@@ -104,6 +86,14 @@ std::shared_ptr<TableChannel> read_topics(const HistorySettings& settings, Selec
       summarize_stream(session, stream, entries, summary);
     }
     return summary.table();
+  });
+}
+
+std::shared_ptr<TableChannel> read_survey(const HistorySettings& settings,
+                                          std::shared_ptr<Survey> survey) {
+  return start(settings, {}, [survey = std::move(survey)](HistorySession& session) {
+    *survey = take_survey(session);
+    return table::Table();
   });
 }
 

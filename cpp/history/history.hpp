@@ -6,6 +6,7 @@
 #include <string>
 
 #include "history/settings.hpp"
+#include "history/survey.hpp"
 #include "history/table_channel.hpp"
 #include "position/position.hpp"
 #include "position/selector.hpp"
@@ -34,5 +35,8 @@ std::shared_ptr<TableChannel> read_history(const HistorySettings& settings, cons
 /// A TopicSummary of each stream's last `entries`.
 std::shared_ptr<TableChannel> read_topics(const HistorySettings& settings, Selector topics,
                                           std::optional<std::string> by, std::size_t entries);
+/// Fills the survey, which may be read once the channel has given its table, an empty one.
+std::shared_ptr<TableChannel> read_survey(const HistorySettings& settings,
+                                          std::shared_ptr<Survey> survey);
 
 }  // namespace fanhub

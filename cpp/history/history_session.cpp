@@ -3,6 +3,7 @@
 #include <boost/asio/executor_work_guard.hpp>
 
 #include "record/quote.hpp"
+#include "stream/key_scan.hpp"
 
 namespace fanhub {
 namespace {
@@ -20,7 +21,7 @@ HistorySession::HistorySession(const HistorySettings& hub_settings, const Select
     : settings(hub_settings),
       channel(result),
       topics_(topics),
-      all_topics_(topics.matches("")),
+      all_topics_(topics.is_everything()),
       decoder_(untyped(settings.hub.layout)),
       connection_(io_.get_executor(), settings.address) {}
 
@@ -32,7 +33,7 @@ void HistorySession::run() {
     io_.run_one_for(poll_interval);
     if (channel.cancelled()) end(Error(Fault::closed, "the reading was cancelled"));
   }
-  connection_.close();
+  if (!connection_.idle()) connection_.close();
   if (failure_) throw Error(*failure_);
 }
 
@@ -55,6 +56,45 @@ void HistorySession::reject(const Entry& entry) {
 
 void HistorySession::warn(std::size_t stream, std::string_view kind, const std::string& predicate) {
   warnings_[{stream, kind}] = "the stream " + quote(settings.hub.streams[stream]) + ' ' + predicate;
+}
+
+void HistorySession::warn_of_absent() {
+  if (absent_.empty()) return;
+  stream::describe_database(connection_, settings.address.database, [this](const auto& where) {
+    for (const std::size_t stream : absent_) warn(stream, "absent", "does not exist " + where);
+    end();
+  });
+  run();
+}
+
+void HistorySession::read_backwards(stream::BackwardScan& scan, std::size_t most,
+                                    const std::function<bool(std::span<const Entry>)>& visit) {
+  Timer timer(executor());
+  std::function<void()> ask;
+  const auto on_replies = [&](redis::ReplyReader replies) {
+    if (ended_) return;
+    const std::span<const Entry> entries = scan.read(replies, /*unhurried=*/false);
+    note_answer();
+    // Redis prepares the next page while this one is decoded.
+    ask();
+    if (!visit(entries)) end();
+  };
+  const auto on_error = [&](const Error& error) {
+    scan.fail(error);
+    retry(error, timer, ask);
+  };
+  ask = [&] {
+    if (scan.done()) {
+      end();
+      return;
+    }
+    redis::Request request{.commands = {}, .on_replies = on_replies, .on_error = on_error};
+    scan.ask(request.commands, most);
+    connection_.send(std::move(request));
+  };
+  if (scan.done()) return;
+  ask();
+  run();
 }
 
 void HistorySession::add_warnings(table::Table& table) {

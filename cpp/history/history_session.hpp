@@ -7,18 +7,20 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "history/settings.hpp"
 #include "history/table_channel.hpp"
 #include "position/selector.hpp"
 #include "record/decoder.hpp"
 #include "redis/connection.hpp"
+#include "stream/backward_scan.hpp"
 #include "stream/retry_deadline.hpp"
 
 namespace fanhub {
 
-/// What one call of `history` or `topics` reads with: a connection to Redis, an event loop that
-/// runs on the calling thread, a decoder, and the warnings for its table.
+/// What one call of `history`, `topics` or `inspect` reads with: a connection to Redis, an event
+/// loop that runs on the calling thread, a decoder, and the warnings for its table.
 class HistorySession {
  public:
   HistorySession(const HistorySettings& hub_settings, const Selector& topics, TableChannel& result);
@@ -43,6 +45,14 @@ class HistorySession {
   }
   /// Adds the warning "the stream KEY `predicate`". It replaces an earlier one of the same kind.
   void warn(std::size_t stream, std::string_view kind, const std::string& predicate);
+  /// The stream does not exist. `warn_of_absent` will say so.
+  void note_absent(std::size_t stream) { absent_.push_back(stream); }
+  /// Asks Redis which streams there are instead. Not while `run` runs.
+  void warn_of_absent();
+  /// Reads a stream from its end, with a page on its way while `visit` has the last one. That
+  /// returns whether it wants more.
+  void read_backwards(stream::BackwardScan& scan, std::size_t most,
+                      const std::function<bool(std::span<const Entry>)>& visit);
   /// Moves the warnings so far to the table.
   void add_warnings(table::Table& table);
 
@@ -62,6 +72,7 @@ class HistorySession {
   std::optional<Error> failure_;
 
   std::map<std::pair<std::size_t, std::string_view>, std::string> warnings_;
+  std::vector<std::size_t> absent_;
   std::size_t rejected_ = 0;
   std::string first_rejection_;
 };

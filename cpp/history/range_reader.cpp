@@ -31,7 +31,9 @@ RangeReader::RangeReader(HistorySession& session, const Query& query,
   for (std::size_t stream = 0; stream < query.since.size(); ++stream) {
     StreamScan& scan = scans_.emplace_back(session, stream);
     scan.cursor.mark = query.since[stream].value_or(Mark{.id = {}, .basis = Mark::Basis::oldest});
-    scan.until = query.until[stream].value_or(Mark{.id = last_possible_id}).id;
+    scan.since_mark = scan.cursor.mark;
+    scan.until_mark = query.until[stream].value_or(Mark{.id = last_possible_id});
+    scan.until = scan.until_mark.records > 0 ? scan.until_mark.id.next() : scan.until_mark.id;
   }
 }
 
@@ -77,6 +79,9 @@ void RangeReader::take(StreamScan& scan, const Page& page) {
   scan.taken = 0;
   for (const Entry& entry : entries) {
     session_.decode(entry, scan.stream, [&](const Record& record) {
+      const RecordId id = record.record_id();
+      if (session_.ended() || scan.since_mark.has_passed(id) || !scan.until_mark.has_passed(id))
+        return;
       if (alone) {
         emit(record);
       } else {
@@ -90,7 +95,7 @@ void RangeReader::take(StreamScan& scan, const Page& page) {
 std::span<const Entry> RangeReader::advance(StreamScan& scan, const Page& page) {
   if (!scan.origin) {
     if (!page.info.exists) {
-      session_.warn(scan.stream, "absent", "does not exist");
+      session_.note_absent(scan.stream);
       scan.ended = true;
       return {};
     }

@@ -37,6 +37,10 @@ class RangeReader {
 
     std::size_t stream;
     Cursor cursor;
+    /// The range as it was asked for, which may begin or end among an entry's records.
+    Mark since_mark;
+    Mark until_mark;
+    /// The last entry to read.
     EntryId until;
     /// The range's first entry, once the first page has come.
     std::optional<EntryId> origin;

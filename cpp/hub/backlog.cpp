@@ -94,7 +94,7 @@ Backlog::Shed Backlog::shed() {
         shed.gaps += put(Gap{.stream = batch.stream, .since = slice->start()}) ? 1 : 0;
       } else {
         Mark& rewind = shed.rewinds.try_emplace(batch.stream, slice->start()).first->second;
-        if (slice->key && slice->start().id < rewind.id) rewind = slice->start();
+        if (slice->key && slice->start().precedes(rewind)) rewind = slice->start();
       }
       continue;
     }
@@ -149,7 +149,7 @@ void Backlog::hold_back(Position& position) const {
     const std::size_t stream = slice != nullptr ? slice->batch->stream : std::get<Gap>(item).stream;
     if (stream == no_stream || settled.contains(stream)) continue;
     const Mark mark = slice != nullptr ? slice->start() : std::get<Gap>(item).since;
-    if (seen.insert(stream).second || mark.id < position[stream].id) position[stream] = mark;
+    if (seen.insert(stream).second || mark.precedes(position[stream])) position[stream] = mark;
     // Only records kept for `latest` can be followed by earlier ones.
     if (slice == nullptr || !slice->key) settled.insert(stream);
   }

@@ -83,19 +83,21 @@ void BatchEncoder::add(const Record& record, const Audiences& audiences, const C
     RecordPosition position;
     if (has_positions(key)) {
       position_ = one_prefix_;
-      append_mark(position_, {.id = record.id, .count = record.count});
+      append_mark(position_, Mark::after(record));
       position = {.text = position_, .lacks_prefix = one_prefix_.empty()};
     }
     const std::size_t begin = bytes_.size();
     const std::size_t tail = key.format(bytes_, record, position);
     audience.records.push_back(static_cast<Index>(encoded_.size()));
-    encoded_.push_back(
-        {.begin = begin,
-         .item = {.end = bytes_.size(), .tail = tail, .id = record.id, .count = record.count},
-         .context = context != nullptr && *context ? context : nullptr,
-         .packed = packed,
-         .audience = number,
-         .place = audience.batched});
+    encoded_.push_back({.begin = begin,
+                        .item = {.end = bytes_.size(),
+                                 .tail = tail,
+                                 .id = record.record_id(),
+                                 .count = record.count},
+                        .context = context != nullptr && *context ? context : nullptr,
+                        .packed = packed,
+                        .audience = number,
+                        .place = audience.batched});
     if (!encoded_.back().large()) ++audience.batched;
   }
 }
@@ -141,7 +143,7 @@ void BatchEncoder::pick(const Feed& feed) {
   unshared_work_ += picks_.size() * select_cost;
   std::erase_if(picks_, [&](Index record) {
     const Packed packed(packed_.data() + encoded_[record].packed);
-    return exclusions->contain(packed.topic(), stream_, packed.id(), false);
+    return exclusions->contain(packed.topic(), stream_, packed.record_id(), false);
   });
 }
 
@@ -250,7 +252,7 @@ std::shared_ptr<const EncodedBatch> BatchEncoder::share_large(
     std::shared_ptr<const EncodedBatch> batch) {
   // A dispatched record comes only once, unless it is retained.
   if (stream_ == no_stream && !snapshot_) return batch;
-  const EntryId id = batch->items.front().id;
+  const RecordId id = batch->items.front().id;
   for (auto [at, end] = large_.equal_range(id); at != end; ++at) {
     auto held = at->second.lock();
     if (held && held->stream == stream_ && held->format == batch->format &&

@@ -99,7 +99,7 @@ class BatchEncoder {
   std::string one_prefix_;
   std::uint64_t serial_ = 0;
   /// The large records that subscribers hold, so that one that is read again is not held twice.
-  std::multimap<EntryId, std::weak_ptr<const EncodedBatch>> large_;
+  std::multimap<RecordId, std::weak_ptr<const EncodedBatch>> large_;
   std::size_t sweep_large_at_ = 0;
 
   // The page in hand.

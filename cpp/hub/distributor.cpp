@@ -29,6 +29,7 @@ Distributor::Distributor(const HubSettings& settings, SubscriberRegistry& regist
 void Distributor::begin(std::size_t stream) {
   ++page_;
   latest_work_ = 0;
+  by_matches_.clear();
   encoder_.begin(stream);
 }
 
@@ -78,36 +79,35 @@ void Distributor::encode(const Entries& page) {
   std::int64_t count = page.base;
   const BatchEncoder::Audiences* audiences = nullptr;
   const auto wanted = [&](std::string_view topic) {
+    if (!fit.seen) fit = {.seen = true, .problem = {}};
     audiences = audiences_of(topic, page.live);
     if (audiences == nullptr && page.live) ++counts_.unwatched;
     return audiences != nullptr || retaining;
   };
-  const auto add = [&](Record record) {
+  const auto add = [&](Record& record) {
     record.count = count;
     if (retaining) snapshots_.retain(record);
     if (audiences != nullptr) encoder_.add(record, *audiences);
   };
   for (const Entry& entry : page.entries) {
     if (count != unknown_count) ++count;
-    if (!decoder_.decode(entry, stream, wanted, add)) {
-      reject(page, entry);
-    } else if (!fit.seen) {
-      fit = {.seen = true, .problem = {}};
-    }
+    if (!decoder_.decode(entry, stream, wanted, add)) reject(page, entry);
   }
 }
 
 const BatchEncoder::Audiences* Distributor::audiences_of(std::string_view topic, bool live) {
-  const TopicFeeds* const match = registry_.router().best_match(topic);
+  const Router& router = registry_.router();
+  const TopicFeeds* match = router.best_match(topic);
+  if (router.has_patterns()) {
+    // Topics go to the same feeds if they have the same best match, and the same patterns.
+    pattern_matches_.assign(1, match);
+    router.find_patterns(topic, pattern_matches_);
+    if (pattern_matches_.size() > 1) match = &by_matches_[pattern_matches_];
+  }
   if (match == nullptr) return nullptr;
   if (std::exchange(match->page, page_) != page_) {
-    matches_.clear();
-    registry_.router().for_each_match(topic, [&](const TopicFeeds& each) {
-      for (Feed* const feed : each.feeds) {
-        if (live || !feed->catching_up.empty()) matches_.push_back(feed);
-      }
-      return true;
-    });
+    router.find_feeds(topic, matches_);
+    if (!live) std::erase_if(matches_, [](const Feed* feed) { return feed->catching_up.empty(); });
     encoder_.find_audiences(matches_, match->audiences);
   }
   return match->audiences.empty() ? nullptr : &match->audiences;
@@ -176,13 +176,14 @@ void Distributor::take_step(Subscriber& subscriber, std::size_t stream, std::spa
 
   if (step->gap) registry_.tell(subscriber, *step->gap);
   // The page may begin before the subscriber's place.
-  const EntryId seen = catch_up.cursor.mark.id;
-  const auto unseen = std::ranges::upper_bound(
-      slices, seen, {}, [](const Slice& slice) { return slice.batch->items[slice.last - 1].id; });
+  const auto seen = [&mark = catch_up.cursor.mark](const EncodedBatch::Item& item) {
+    return mark.has_passed(item.id);
+  };
+  const auto unseen = std::ranges::partition_point(
+      slices, seen, [](const Slice& slice) { return slice.batch->items[slice.last - 1]; });
   if (unseen != slices.end()) {
     const auto& items = unseen->batch->items;
-    const auto skipped =
-        std::ranges::upper_bound(items, seen, {}, &EncodedBatch::Item::id) - items.begin();
+    const auto skipped = std::ranges::partition_point(items, seen) - items.begin();
     const std::size_t first = unseen->first;
     unseen->first = std::max(first, static_cast<std::size_t>(skipped));
     subscriber.sink->give({unseen, slices.end()});

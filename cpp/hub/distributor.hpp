@@ -84,6 +84,9 @@ class Distributor {
   /// The position prefix of those who are live in every other stream, once it is needed.
   std::shared_ptr<const ChargedText> live_prefix_;
   std::vector<Feed*> matches_;
+  std::vector<const TopicFeeds*> pattern_matches_;
+  /// Holds the audiences of topics that match patterns, by all that they match.
+  boost::unordered_flat_map<std::vector<const TopicFeeds*>, TopicFeeds> by_matches_;
   std::vector<Field> fields_;
 };
 

@@ -24,7 +24,7 @@ struct EncodedBatch {
     std::size_t end;
     /// As in Format.
     std::size_t tail;
-    EntryId id;
+    RecordId id;
     /// As in Record. In a snapshot, the record's serial among those retained.
     std::int64_t count;
 
@@ -89,9 +89,7 @@ struct Slice {
   }
   /// The mark from which reading yields these records again.
   [[nodiscard]] Mark start() const {
-    const EncodedBatch::Item& item = batch->items[first];
-    return {.id = item.id.previous(),
-            .count = item.count == unknown_count ? unknown_count : item.count - 1};
+    return Mark::before(batch->items[first].id, batch->items[first].count);
   }
 };
 

@@ -4,11 +4,11 @@
 
 namespace fanhub {
 
-bool Exclusions::contain(std::string_view topic, std::size_t stream, EntryId id,
+bool Exclusions::contain(std::string_view topic, std::size_t stream, RecordId id,
                          bool retained) const {
   const auto covers = [&](const TopicStart& start) {
     // A dispatched record has no place in a stream. One that is new is after every start.
-    const bool after = stream == no_stream ? !retained : id > start.after[stream];
+    const bool after = stream == no_stream ? !retained : !start.after[stream].has_passed(id);
     return after || (retained && start.snapshot);
   };
   if (const auto found = exact.find(topic); found != exact.end() && covers(*found->second)) {
@@ -25,7 +25,9 @@ bool Exclusions::contain(std::string_view topic, std::size_t stream, EntryId id,
       return true;
     }
   }
-  return false;
+  return std::ranges::any_of(patterns, [&](const auto& each) {
+    return covers(*each.second) && each.first.matches(topic);
+  });
 }
 
 }  // namespace fanhub

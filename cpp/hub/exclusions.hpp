@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "position/gap.hpp"
+#include "position/pattern.hpp"
 
 namespace fanhub {
 
-/// Where a socket began to get a topic or a prefix.
+/// Where a socket began to get a topic, a prefix or a pattern.
 struct TopicStart {
-  /// For each stream, the id after which it gets the records.
-  std::vector<EntryId> after;
+  /// For each stream, the place after which it gets the records.
+  Position after;
   /// It has asked for the retained records too.
   bool snapshot = false;
 
@@ -27,11 +28,12 @@ struct Exclusions {
   using Starts = std::map<std::string, std::shared_ptr<const TopicStart>, std::less<>>;
 
   /// `retained` says that the record is part of a snapshot.
-  [[nodiscard]] bool contain(std::string_view topic, std::size_t stream, EntryId id,
+  [[nodiscard]] bool contain(std::string_view topic, std::size_t stream, RecordId id,
                              bool retained) const;
 
   Starts exact;
   Starts prefixes;
+  std::vector<std::pair<Pattern, std::shared_ptr<const TopicStart>>> patterns;
 };
 
 }  // namespace fanhub

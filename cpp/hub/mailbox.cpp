@@ -56,7 +56,7 @@ void Mailbox::note_taken(const InProgress& work) {
   const auto first = std::ranges::find(in_hand_, work.stream, &InProgress::stream);
   if (first == in_hand_.end()) {
     in_hand_.push_back(work);
-  } else if (!first->in_order && work.mark.id < first->mark.id) {
+  } else if (!first->in_order && work.mark.precedes(first->mark)) {
     first->mark = work.mark;
   }
 }
@@ -135,7 +135,7 @@ Position Mailbox::position(Position scanned, bool undone) const {
   backlog_.hold_back(position);
   if (undone) {
     for (const auto& [stream, mark, in_order] : in_hand_) {
-      if (in_order || mark.id < position[stream].id) position[stream] = mark;
+      if (in_order || mark.precedes(position[stream])) position[stream] = mark;
     }
   }
   return position;

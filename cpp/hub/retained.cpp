@@ -117,6 +117,7 @@ bool Retained::read(const Selector& topics, Cursor& cursor,
 }
 
 bool Retained::find_few(const Selector& topics, std::vector<const Item*>& items) const {
+  if (!topics.patterns().empty()) return false;
   const auto collect = [&](const std::string& text, bool is_prefix) {
     for (auto at = by_topic_.lower_bound(text);
          at != by_topic_.end() && (is_prefix ? at->first.starts_with(text) : at->first == text);

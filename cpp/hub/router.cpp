@@ -1,5 +1,6 @@
 #include "hub/router.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace fanhub {
@@ -31,6 +32,7 @@ void Router::list(Subscriber& subscriber, FeedKey feed_key) {
       prefixes_[prefix].feeds.push_back(&feed);
       ++prefix_lengths_[prefix.size()];
     }
+    for (const Pattern& pattern : feed.feed_key->topics.patterns()) patterns_.add(pattern, feed);
   }
   subscriber.feed = &feed;
   subscriber.index_in_feed = feed.members.size();
@@ -56,19 +58,34 @@ void Router::unlist(Subscriber& subscriber) {
     erase(prefixes_, prefix);
     if (--prefix_lengths_[prefix.size()] == 0) prefix_lengths_.erase(prefix.size());
   }
+  for (const Pattern& pattern : feed.feed_key->topics.patterns()) patterns_.remove(pattern, feed);
   feeds_.erase(feeds_.find(*feed.feed_key));
+}
+
+void Router::find_feeds(std::string_view topic, std::vector<Feed*>& feeds) const {
+  feeds.clear();
+  const auto add = [&](const TopicFeeds& match) {
+    feeds.insert(feeds.end(), match.feeds.begin(), match.feeds.end());
+    return true;
+  };
+  for_each_match(topic, add);
+  if (!has_patterns()) return;
+  std::vector<const TopicFeeds*> matches;
+  patterns_.find(topic, matches);
+  for (const TopicFeeds* const match : matches) add(*match);
+  std::ranges::sort(feeds);
+  feeds.erase(std::ranges::unique(feeds).begin(), feeds.end());
 }
 
 std::size_t Router::count_subscribers(std::string_view topic, std::string_view sender) const {
   const std::scoped_lock lock(mutex_);
   const Subscriber* const skipped = named(sender);
   std::size_t count = 0;
-  for_each_match(topic, [&](const TopicFeeds& match) {
-    for (const Feed* const feed : match.feeds) {
-      count += feed->members.size() - (skipped != nullptr && skipped->feed == feed ? 1 : 0);
-    }
-    return true;
-  });
+  thread_local std::vector<Feed*> feeds;
+  find_feeds(topic, feeds);
+  for (const Feed* const feed : feeds) {
+    count += feed->members.size() - (skipped != nullptr && skipped->feed == feed ? 1 : 0);
+  }
   return count;
 }
 

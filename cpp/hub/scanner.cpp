@@ -23,18 +23,19 @@ Scanner::Scanner(const HubSettings& settings, SubscriberRegistry& registry,
       log_(log),
       states_(settings.streams.size()) {}
 
-void Scanner::begin(std::size_t stream, const StreamInfo& info) {
+void Scanner::begin(std::size_t stream, const StreamInfo& info, std::string_view where) {
   registry_.live_state(stream) = {
       .cursor = Cursor::at({.id = info.last, .count = info.added}, info),
       .start = info.last,
       .least_count = std::max<std::int64_t>(info.added, 0)};
-  note_existence(stream, info);
+  note_existence(stream, info, where);
 }
 
-void Scanner::note_existence(std::size_t stream, const StreamInfo& info) {
+void Scanner::note_existence(std::size_t stream, const StreamInfo& info, std::string_view where) {
   if (std::exchange(states_[stream].exists, info.exists) && !info.exists) {
     log_.write(Level::warning, "absent", [&] {
-      return "stream " + quote(settings_.streams[stream]) + " does not exist; waiting for it";
+      return "stream " + quote(settings_.streams[stream]) + " does not exist" +
+             (where.empty() ? "" : " ") + std::string(where) + "; waiting for it";
     });
   }
 }
@@ -227,7 +228,7 @@ bool Scanner::takes(CatchUp& catch_up, const Page& page, bool continuous, std::i
     registry_.catch_up_from(subscriber, page.stream, continuity.next);
     return false;
   }
-  if (continuity.late || catch_up.cursor.mark.id > live.mark.id) {
+  if (continuity.late || live.mark.precedes(catch_up.cursor.mark)) {
     catch_up.confirmed = true;
     if (continuity.late) states_[page.stream].late_catch_ups = true;
     registry_.enqueue(catch_up);

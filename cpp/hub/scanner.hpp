@@ -27,8 +27,9 @@ class Scanner {
   Scanner(const HubSettings& settings, SubscriberRegistry& registry, Distributor& distributor,
           Log& log);
 
-  /// Puts the live reader at the end of the stream.
-  void begin(std::size_t stream, const StreamInfo& info);
+  /// Puts the live reader at the end of the stream. `where` it is missing, if it is, is for the
+  /// log.
+  void begin(std::size_t stream, const StreamInfo& info, std::string_view where = {});
   /// Whether the live reader will carry on from the end of this page. If not, it has been reset.
   [[nodiscard]] bool continues(const Page& page) const;
   /// The page must start where the live reader stands.
@@ -62,7 +63,7 @@ class Scanner {
     std::uint64_t lag_ms = 0;
   };
 
-  void note_existence(std::size_t stream, const StreamInfo& info);
+  void note_existence(std::size_t stream, const StreamInfo& info, std::string_view where = {});
   void note_lateness(std::size_t stream, bool late);
   void recheck_late_catch_ups(const Page& page);
   void reset(std::size_t stream, const Continuity& continuity);

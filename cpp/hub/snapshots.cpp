@@ -31,11 +31,12 @@ void Snapshots::retain(const Record& record) {
 bool Snapshots::warm(std::size_t stream, std::span<const Entry> entries) {
   bool room = true;
   for (auto entry = entries.begin(); room && entry != entries.end(); ++entry) {
-    decoder_.decode(*entry, settings_.streams[stream], [&](const Record& record) {
+    const auto keep = [&](const Record& record) {
       key_.clear();
       write_key(key_, record, key_field_);
       room = retained_.keep_older(key_.view(), record);
-    });
+    };
+    decoder_.decode(*entry, settings_.streams[stream], keep, Decoder::Order::last_to_first);
   }
   if (!room) warn_of_full_cache();
   return room;
@@ -81,7 +82,7 @@ bool Snapshots::give_some(Subscriber& subscriber) {
     const auto found = std::ranges::find(streams, record.stream);
     const auto stream = static_cast<std::size_t>(found - streams.begin());
     return key.exclusions->contain(record.topic, found == streams.end() ? no_stream : stream,
-                                   record.id, true);
+                                   record.record_id(), true);
   };
   encoder_.begin(no_stream, /*snapshot=*/true);
   std::array feeds{subscriber.feed};

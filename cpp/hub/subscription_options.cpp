@@ -23,6 +23,9 @@ bool SubscriptionOptions::set(std::string_view name, const Value& value) {
   } else if (name == "snapshot") {
     require(on != nullptr, "snapshot must be true or false");
     snapshot = *on;
+  } else if (name == "time") {
+    require(on != nullptr, "time must be true or false");
+    time = *on;
   } else if (name == "latest") {
     require(text != nullptr || on != nullptr, "latest must be true, false or a field's name");
     latest = text != nullptr ? *text : "";
@@ -36,6 +39,8 @@ bool SubscriptionOptions::set(std::string_view name, const Value& value) {
 bool SubscriptionOptions::set_from_query(std::string_view name, const std::string& text) {
   const bool on = text.empty() || text == "1" || same_letters(text, "true");
   const bool is_switch = name != "since" && (on || text == "0" || same_letters(text, "false"));
+  // Pages put the clock into a parameter of this name, to get past caches.
+  if (name == "time" && !is_switch) return false;
   return set(name, is_switch ? Value(on) : Value(text));
 }
 

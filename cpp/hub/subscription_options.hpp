@@ -29,6 +29,8 @@ struct SubscriptionOptions {
 
   std::string since;
   bool snapshot = false;
+  /// Events of `/ws` and `/sse` carry their record's time.
+  bool time = false;
   /// As in FeedKey.
   std::optional<std::string> latest;
 };

@@ -170,6 +170,7 @@ Continuity check_continuity(const Cursor& cursor, const Page& page, const Mark& 
   Continuity continuity{.gap = find_gap(cursor, page),
                         .next = Cursor::at({.id = page.scanned_through()}, info),
                         .base = told != unknown_count ? told : std::max(own, unknown_count)};
+  if (continuity.next.mark.id == cursor.mark.id) continuity.next.mark.records = cursor.mark.records;
   if (own != unknown_count) find_holes(cursor, page, own, told, reference, continuity);
   if (page.at_end) {
     continuity.next.mark.count = info.added;

@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view version = "p1";
 // In the order of Mark::Basis.
 constexpr std::string_view basis_letters = "etgo";
+constexpr char records_letter = 'r';
 
 template <class Crc>
 std::uint32_t checksum(std::string_view stream) {
@@ -55,8 +56,15 @@ std::optional<Mark> parse_mark(std::string_view text) {
   if (!id || basis == std::string_view::npos) return std::nullopt;
   Mark mark{.id = *id, .basis = static_cast<Mark::Basis>(basis)};
   if (mark.basis == Mark::Basis::oldest && mark.id) return std::nullopt;
-  if (text.size() == 1) return mark;
-  mark.count = parse_number<std::int64_t>(text.substr(1)).value_or(-1);
+  text.remove_prefix(1);
+  if (const std::size_t at = text.find(records_letter); at != std::string_view::npos) {
+    mark.records = parse_number<std::uint32_t>(text.substr(at + 1)).value_or(0);
+    if (mark.records == 0 || mark.basis != Mark::Basis::entry || !mark.id) return std::nullopt;
+    mark.id = mark.id.previous();
+    text = text.substr(0, at);
+  }
+  if (text.empty()) return mark;
+  mark.count = parse_number<std::int64_t>(text).value_or(-1);
   constexpr std::int64_t most = std::int64_t{1} << 62;
   const bool has_count = mark.basis == Mark::Basis::entry || mark.basis == Mark::Basis::oldest;
   if (mark.count < 0 || mark.count > most || !has_count) return std::nullopt;
@@ -67,10 +75,11 @@ std::optional<Mark> parse_mark(std::string_view text) {
 
 void append_mark(std::string& text, const Mark& mark) {
   EntryId::Digits digits;
-  text += mark.id.text(digits);
+  text += (mark.records > 0 ? mark.id.next() : mark.id).text(digits);
   text += '.';
   text += basis_letters[static_cast<std::size_t>(mark.basis)];
   if (mark.counted()) append_number(text, static_cast<std::uint64_t>(mark.count));
+  if (mark.records > 0) append_number(text += records_letter, mark.records);
 }
 
 std::string position_prefix(const Position& position, std::size_t stream,

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "record/entry.hpp"
+#include "record/record.hpp"
 
 namespace fanhub {
 
@@ -24,7 +24,27 @@ struct Mark {
   /// The number of entries ever added through `id`. Ids alone cannot show a gap; this can.
   std::int64_t count = unknown_count;
   Basis basis = Basis::entry;
+  /// So many records of the entry `id.next()` have been scanned too, and that entry has more.
+  std::uint32_t records = 0;
 
+  /// The place just before a record. `count` is through its entry.
+  static Mark before(RecordId record, std::int64_t count) {
+    return {.id = record.entry.previous(),
+            .count = count == unknown_count ? unknown_count : count - 1,
+            .records = record.index};
+  }
+  static Mark after(const Record& record) {
+    if (record.last_of_entry) return {.id = record.id, .count = record.count};
+    return before({.entry = record.id, .index = record.index + 1}, record.count);
+  }
+
+  [[nodiscard]] bool precedes(const Mark& other) const {
+    return id != other.id ? id < other.id : records < other.records;
+  }
+  /// Whether the record lies before this place.
+  [[nodiscard]] bool has_passed(RecordId record) const {
+    return record.entry <= id || (record.index < records && record.entry == id.next());
+  }
   [[nodiscard]] bool counted() const { return count != unknown_count; }
   bool operator==(const Mark&) const = default;
 };

@@ -22,12 +22,6 @@ constexpr std::array<std::pair<std::string_view, double>, 6> unit_seconds{{
     {"w W week weeks", 604'800},
 }};
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
 [[noreturn]] void refuse(const std::string& why) { throw Error(Fault::invalid_value, why); }
 
 std::optional<std::uint64_t> parse_iso_ms(std::string text) {
@@ -73,10 +67,10 @@ Mark parse_point(std::string_view text, std::size_t streams) {
 }  // namespace
 
 std::optional<double> parse_age(std::string_view text) {
-  text = trimmed(text);
+  text = without_blanks(text);
   const std::size_t digits = text.find_last_of("0123456789.") + 1;
   const double number = parse_number<double>(text.substr(0, digits)).value_or(-1);
-  const std::string_view unit = trimmed(text.substr(digits));
+  const std::string_view unit = without_blanks(text.substr(digits));
   for (auto [names, seconds] : unit_seconds) {
     while (number >= 0 && !names.empty()) {
       if (take_until(names, ' ') == unit) return number * seconds;
@@ -87,7 +81,7 @@ std::optional<double> parse_age(std::string_view text) {
 
 Start parse_since(std::string_view text, std::span<const std::string> streams,
                   std::string_view option) {
-  text = trimmed(text);
+  text = without_blanks(text);
   try {
     if (streams.empty()) refuse("needs Redis: a memory:// hub keeps no history");
     if (text.starts_with('p') && text.find('_') != std::string_view::npos) {

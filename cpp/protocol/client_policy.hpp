@@ -18,8 +18,10 @@ struct Grant {
 struct Limits {
   static constexpr std::size_t max_message_bytes = std::size_t{64} << 10;
   static constexpr std::size_t max_topic_bytes = 1024;
+  /// Each may have to be compared with every other topic of the socket and of its grant.
+  static constexpr std::size_t max_patterns = 100;
 
-  /// Topics and prefixes together.
+  /// Topics, prefixes and patterns together.
   std::size_t max_topics = 0;
   /// Requests a second, after a burst of two for each of `max_topics`.
   double max_request_rate = 0;

@@ -27,17 +27,14 @@ std::string text_of(const Json& value, const std::string& name) {
   return text;
 }
 
-void read_keys(const Json& object, const std::string& name, bool is_prefix,
+void read_keys(const Json& object, std::string_view name, const TopicKey::Names& names,
                std::vector<TopicKey>& keys) {
-  const auto found = object.find(name);
+  const auto found = object.find(std::string(name));
   if (found == object.end() || found->is_null()) return;
   // Iterating over a single value yields that value.
-  if (found->is_object()) refuse(name + " must not be an object");
+  if (found->is_object()) refuse(std::string(name) + " must not be an object");
   for (const Json& value : *found) {
-    TopicKey key{.is_prefix = is_prefix,
-                 .text = text_of(value, is_prefix ? "a prefix" : "a topic")};
-    if (!is_prefix && key.text.empty()) refuse("a topic must not be empty");
-    keys.push_back(std::move(key));
+    keys.push_back(TopicKey::checked(names.kind, text_of(value, "a " + std::string(names.one))));
   }
 }
 
@@ -57,37 +54,23 @@ ClientRequest::Op read(const Json& object, ClientRequest& request) {
     refuse(R"(op must be "subscribe", "unsubscribe" or "status")");
   }
   std::vector<TopicKey> keys;
-  read_keys(object, "topic", false, keys);
-  read_keys(object, "topics", false, keys);
-  read_keys(object, "prefix", true, keys);
-  read_keys(object, "prefixes", true, keys);
-  if (keys.empty()) refuse("the request names no topic or prefix");
+  for (const TopicKey::Names& names : TopicKey::names) {
+    read_keys(object, names.one, names, keys);
+    read_keys(object, names.several, names, keys);
+  }
+  if (keys.empty()) refuse("the request names no topic, prefix or match");
   request.keys = std::move(keys);
   for (const auto& [name, value] : object.items()) {
-    const bool known = name == "op" || name == "topic" || name == "topics" || name == "prefix" ||
-                       name == "prefixes";
+    const bool known =
+        name == "op" || std::ranges::any_of(TopicKey::names, [&key = name](auto& names) {
+          return key == names.one || key == names.several;
+        });
     if (!known && !value.is_null()) read_option(name, value, request.options);
   }
   return is("subscribe") ? ClientRequest::Op::subscribe : ClientRequest::Op::unsubscribe;
 }
 
 }  // namespace
-
-bool TopicKey::overlaps(const Selector& topics) const {
-  if (topics.matches(text)) return true;
-  const auto has_longer = [this](const std::vector<std::string>& sorted) {
-    const auto next = std::ranges::lower_bound(sorted, text);
-    return next != sorted.end() && next->starts_with(text);
-  };
-  return is_prefix && (has_longer(topics.exact()) || has_longer(topics.prefixes()));
-}
-
-Selector select(const std::vector<TopicKey>& keys) {
-  std::vector<std::string> exact;
-  std::vector<std::string> prefixes;
-  for (const TopicKey& key : keys) (key.is_prefix ? prefixes : exact).push_back(key.text);
-  return {std::move(exact), std::move(prefixes)};
-}
 
 ClientRequest parse_request(std::string_view text) {
   ClientRequest request;

@@ -1,26 +1,14 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "hub/subscription_options.hpp"
-#include "position/selector.hpp"
+#include "protocol/topic_key.hpp"
 
 namespace fanhub {
-
-/// A topic or a prefix, as a client names it.
-struct TopicKey {
-  bool is_prefix = false;
-  std::string text;
-
-  [[nodiscard]] bool overlaps(const Selector& topics) const;
-  auto operator<=>(const TopicKey&) const = default;
-};
-
-Selector select(const std::vector<TopicKey>& keys);
 
 /// A message from a client of `/ws`.
 struct ClientRequest {

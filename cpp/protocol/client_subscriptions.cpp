@@ -58,15 +58,15 @@ void ClientSubscriptions::merge() {
     std::size_t count = 0;
     std::map<std::string, std::vector<ClientSubscription*>> drained_at;
   };
-  std::map<std::optional<std::string>, Group> by_latest;
+  std::map<std::pair<std::optional<std::string>, Format>, Group> by_options;
   for (const auto& subscription : subscriptions_) {
     if (subscription->retired_) continue;
-    Group& group = by_latest[subscription->feed_key_.latest];
+    Group& group = by_options[{subscription->feed_key_.latest, subscription->feed_key_.format}];
     ++group.count;
     if (drained(*subscription))
       group.drained_at[text_of(position(*subscription))].push_back(subscription.get());
   }
-  for (auto& [latest, group] : by_latest) {
+  for (auto& [options, group] : by_options) {
     for (auto& [place, level] : group.drained_at) {
       // Merging drops exclusions, so one that has any may merge only when the whole group does.
       if (level.size() < group.count) {
@@ -80,7 +80,7 @@ void ClientSubscriptions::merge() {
   std::erase_if(subscriptions_, [](const auto& subscription) {
     return subscription->retired_ && subscription->backlog_.empty();
   });
-  may_merge_ = subscriptions_.size() > by_latest.size();
+  may_merge_ = subscriptions_.size() > by_options.size();
 }
 
 void ClientSubscriptions::merge(std::span<ClientSubscription* const> level) {

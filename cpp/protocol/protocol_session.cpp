@@ -20,9 +20,7 @@ constexpr auto gathering_time = 1ms;
 
 Field op(std::string_view name) { return {.name = "op", .value = name}; }
 
-Field field_of(const TopicKey& key) {
-  return {.name = key.is_prefix ? "prefix" : "topic", .value = key.text};
-}
+Field field_of(const TopicKey& key) { return {.name = key.name(), .value = key.text}; }
 
 Field flag(std::string_view name, bool value) {
   return {.name = name, .value = value ? true_text : false_text, .kind = Kind::boolean};
@@ -34,10 +32,10 @@ double burst_of(const Limits& limits) {
 
 }  // namespace
 
-ProtocolSession::ProtocolSession(const Parts& parts, ClientPolicy policy, Format format)
+ProtocolSession::ProtocolSession(const Parts& parts, ClientPolicy policy, EventFormats formats)
     : parts_(parts),
       limits_(policy.limits),
-      topic_set_(parts.hub, parts.subscriptions, std::move(policy.allowed), format),
+      topic_set_(parts.hub, parts.subscriptions, std::move(policy.allowed), formats),
       credit_(burst_of(limits_)),
       timer_(parts.executor) {}
 
@@ -48,7 +46,7 @@ void ProtocolSession::receive(const Message& message) {
   }
   ClientRequest request = parse_request(message.bytes);
   if (request.keys.size() > limits_.max_topics) {
-    close_for_topics();
+    close_for(std::to_string(limits_.max_topics) + " topics");
     return;
   }
   if (!admit(message.bytes.size() + ((request.keys.size() + 1) * sizeof(TopicKey)))) {
@@ -152,15 +150,11 @@ bool ProtocolSession::may_answer() {
 }
 
 void ProtocolSession::subscribe(const ClientRequest& request) {
-  if (topic_set_.size_with(request.keys) > limits_.max_topics) {
-    close_for_topics();
+  if (const auto limit = topic_set_.limit_passed_by(request.keys, limits_.max_topics)) {
+    close_for(*limit);
     return;
   }
-  if (topic_set_.crowded(limits_.max_topics)) parts_.subscriptions.merge();
-  if (topic_set_.crowded(limits_.max_topics)) {
-    parts_.host.close({.code = CloseFrame::try_again_later, .reason = "too many replays at once"});
-    return;
-  }
+  if (close_if_crowded()) return;
   TopicSet::Added added;
   try {
     added = topic_set_.add(request.keys, request.options);
@@ -182,6 +176,8 @@ void ProtocolSession::subscribe(const ClientRequest& request) {
 
 void ProtocolSession::unsubscribe(const ClientRequest& request) {
   topic_set_.remove(request.keys);
+  // Taking a pattern away can leave many smaller ones.
+  if (count_patterns(request.keys) > 0 && close_if_crowded()) return;
   for (const auto& subscription : parts_.subscriptions.all()) {
     if (const auto serials = subscription->backlog().waiting_slices()) {
       stale_through_ = std::max(stale_through_, serials->second);
@@ -200,9 +196,15 @@ void ProtocolSession::refuse(const ClientRequest& request, const std::string& wh
   parts_.host.send_replies(messages);
 }
 
-void ProtocolSession::close_for_topics() {
-  parts_.host.close({.code = CloseFrame::too_big,
-                     .reason = "more than " + std::to_string(limits_.max_topics) + " topics"});
+void ProtocolSession::close_for(const std::string& limit) {
+  parts_.host.close({.code = CloseFrame::too_big, .reason = "more than " + limit});
+}
+
+bool ProtocolSession::close_if_crowded() {
+  if (topic_set_.crowded(limits_.max_topics)) parts_.subscriptions.merge();
+  if (!topic_set_.crowded(limits_.max_topics)) return false;
+  parts_.host.close({.code = CloseFrame::try_again_later, .reason = "too many replays at once"});
+  return true;
 }
 
 void ProtocolSession::report_status() {

@@ -38,7 +38,7 @@ class ProtocolSession : public std::enable_shared_from_this<ProtocolSession> {
     Executor executor;
   };
 
-  ProtocolSession(const Parts& parts, ClientPolicy policy, Format format);
+  ProtocolSession(const Parts& parts, ClientPolicy policy, EventFormats formats);
 
   void receive(const Message& message);
   /// Something has been sent, or is to be. This alone may be called in the middle of a batch.
@@ -55,7 +55,9 @@ class ProtocolSession : public std::enable_shared_from_this<ProtocolSession> {
   void subscribe(const ClientRequest& request);
   void unsubscribe(const ClientRequest& request);
   void refuse(const ClientRequest& request, const std::string& why);
-  void close_for_topics();
+  void close_for(const std::string& limit);
+  /// Closes the socket if its subscriptions take too much, even once they are merged.
+  bool close_if_crowded();
   void report_status();
 
   Parts parts_;

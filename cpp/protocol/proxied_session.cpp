@@ -18,7 +18,7 @@ ProxiedSession::ProxiedSession(const Executor& executor, ClientPolicy policy, Hu
       subscriptions_(hub, *this),
       protocol_(std::make_shared<ProtocolSession>(
           ProtocolSession::Parts{*this, hub, subscriptions_, health, executor}, std::move(policy),
-          Format(write_event))) {
+          EventFormats{.plain = write_event<false>, .timed = write_event<true>})) {
   peers.add(*this, Peers::Kind::client);
 }
 

@@ -1,7 +1,10 @@
 #include "protocol/request_target.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "protocol/client_policy.hpp"
 
 namespace fanhub {
 namespace {
@@ -23,16 +26,24 @@ std::string unescape(std::string_view text, char plus) {
   return out;
 }
 
+/// A plus sign that is typed into a query arrives as a space.
+std::string with_wildcards(const std::string& pattern) {
+  std::string text = '/' + pattern + '/';
+  for (std::size_t at = 0; (at = text.find("/ /", at)) != std::string::npos;) text[++at] = '+';
+  return text.substr(1, pattern.size());
+}
+
 void read_query(std::string_view query, RequestTarget& target) {
   while (!query.empty()) {
     std::string_view pair = take_until(query, '&');
     const std::string_view name = take_until(pair, '=');
     const std::string value = unescape(pair, ' ');
     if (target.options.set_from_query(name, value)) continue;
-    if (target.route == RequestTarget::Route::sse && (name == "topic" || name == "prefix")) {
-      if (name == "topic" && value.empty()) throw Error(Fault::invalid_value, "a topic is empty");
-      target.keys.push_back({.is_prefix = name == "prefix", .text = value});
-    }
+    const auto* const names = std::ranges::find(TopicKey::names, name, &TopicKey::Names::one);
+    if (target.route != RequestTarget::Route::sse || names == TopicKey::names.end()) continue;
+    const bool is_pattern = names->kind == TopicKey::Kind::match;
+    target.keys.push_back(
+        TopicKey::checked(names->kind, is_pattern ? with_wildcards(value) : value));
   }
 }
 
@@ -51,6 +62,10 @@ RequestTarget parse_target(std::string_view text) {
     target.route = Route::sse;
     read_query(text, target);
     if (target.keys.empty()) throw Error(Fault::invalid_value, "give a topic, as in /sse?topic=7");
+    if (count_patterns(target.keys) > Limits::max_patterns) {
+      throw Error(Fault::invalid_value,
+                  "more than " + std::to_string(Limits::max_patterns) + " patterns");
+    }
   } else if (path == "/ws") {
     target.route = Route::ws;
   } else if (path == "/metrics") {

@@ -8,8 +8,10 @@ namespace {
 
 constexpr std::size_t max_depth = 64;
 
-std::size_t size_of(const Selector& topics) {
-  return topics.exact().size() + topics.prefixes().size();
+void keep_earlier(Position& kept, const Position& other) {
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    if (other[i].precedes(kept[i])) kept[i] = other[i];
+  }
 }
 
 }  // namespace
@@ -26,10 +28,10 @@ TopicSet::Added TopicSet::add(const std::vector<TopicKey>& keys,
 
   FeedKey& feed_key = spec.feed_key;
   feed_key.topics = select(taken) & allowed_;
-  feed_key.format = format_;
+  feed_key.format = formats_.of(options);
   std::vector<ClientSubscription*> overlapping;
   for (const auto& subscription : subscriptions_.all()) {
-    if (!(feed_key.topics & subscription->feed_key().topics).empty())
+    if (feed_key.topics.overlaps(subscription->feed_key().topics))
       overlapping.push_back(subscription.get());
   }
   if (!overlapping.empty())
@@ -43,15 +45,12 @@ TopicSet::Added TopicSet::add(const std::vector<TopicKey>& keys,
   Position start = hub_.position(*added.subscription);
   auto origin = std::make_shared<TopicStart>();
   origin->snapshot = options.snapshot;
-  for (const Mark& mark : start) origin->after.push_back(mark.id);
+  origin->after = start;
   for (const TopicKey& key : taken) note(key, origin);
 
   // Some of its records come through other subscriptions, which may be behind.
   for (ClientSubscription* const subscription : overlapping) {
-    const Position other = subscriptions_.position(*subscription);
-    for (std::size_t i = 0; i < start.size(); ++i) {
-      if (other[i].id < start[i].id) start[i] = other[i];
-    }
+    keep_earlier(start, subscriptions_.position(*subscription));
   }
   added.position = subscriptions_.text_of(start);
   return added;
@@ -59,21 +58,31 @@ TopicSet::Added TopicSet::add(const std::vector<TopicKey>& keys,
 
 std::string TopicSet::problem_of(const TopicKey& key, const SubscriptionOptions& options) const {
   if (!key.overlaps(allowed_)) {
-    return key.is_prefix ? "this client may read no topic with that prefix"
-                         : "this client may not read that topic";
+    return key.kind == TopicKey::Kind::topic
+               ? "this client may not read that topic"
+               : "this client may read no topic with that " + std::string(key.name());
   }
-  const bool conflict = std::ranges::any_of(subscriptions_.all(), [&](const auto& subscription) {
-    return subscription->feed_key().latest != options.latest &&
-           key.overlaps(subscription->feed_key().topics);
-  });
-  return conflict ? "it overlaps a subscription with another value of latest" : "";
+  for (const auto& subscription : subscriptions_.all()) {
+    const FeedKey& other = subscription->feed_key();
+    const bool same_latest = other.latest == options.latest;
+    if ((same_latest && other.format == formats_.of(options)) || !key.overlaps(other.topics))
+      continue;
+    return std::string("it overlaps a subscription with another value of ") +
+           (same_latest ? "time" : "latest");
+  }
+  return {};
 }
 
 Exclusions TopicSet::exclusions_on(const Selector& topics) const {
   Exclusions exclusions;
   for (const auto& [key, origin] : keys_) {
-    if (key.overlaps(topics))
-      (key.is_prefix ? exclusions.prefixes : exclusions.exact)[key.text] = origin;
+    if (!key.overlaps(topics)) continue;
+    if (key.kind == TopicKey::Kind::match) {
+      exclusions.patterns.emplace_back(Pattern::parse(key.text), origin);
+    } else {
+      (key.kind == TopicKey::Kind::prefix ? exclusions.prefixes : exclusions.exact)[key.text] =
+          origin;
+    }
   }
   return exclusions;
 }
@@ -83,9 +92,7 @@ void TopicSet::note(const TopicKey& key, const Origin& origin) {
   if (known == origin) return;
   auto both = std::make_shared<TopicStart>(*known);
   both->snapshot = both->snapshot || origin->snapshot;
-  for (std::size_t i = 0; i < both->after.size(); ++i) {
-    both->after[i] = std::min(both->after[i], origin->after[i]);
-  }
+  keep_earlier(both->after, origin->after);
   if (*both != *known) known = std::move(both);
 }
 
@@ -99,10 +106,16 @@ void TopicSet::remove(const std::vector<TopicKey>& keys) {
   subscriptions_.keep_only(select(kept));
 }
 
-std::size_t TopicSet::size_with(std::vector<TopicKey> keys) const {
+std::optional<std::string> TopicSet::limit_passed_by(std::vector<TopicKey> keys,
+                                                     std::size_t max_topics) const {
   std::erase_if(keys, [this](const TopicKey& key) { return keys_.contains(key); });
   std::ranges::sort(keys);
-  return keys_.size() + keys.size() - std::ranges::unique(keys).size();
+  keys.erase(std::ranges::unique(keys).begin(), keys.end());
+  if (keys_.size() + keys.size() > max_topics) return std::to_string(max_topics) + " topics";
+  const auto patterns = static_cast<std::size_t>(
+      std::distance(keys_.lower_bound({.kind = TopicKey::Kind::match, .text = {}}), keys_.end()));
+  if (patterns + count_patterns(keys) <= Limits::max_patterns) return std::nullopt;
+  return std::to_string(Limits::max_patterns) + " patterns";
 }
 
 bool TopicSet::crowded(std::size_t max_topics) const {
@@ -111,19 +124,20 @@ bool TopicSet::crowded(std::size_t max_topics) const {
     // Each record is checked against every subscription that matches it.
     if (subscription->depth >= max_depth) return true;
     const FeedKey& key = subscription->feed_key();
-    size += 2 + size_of(key.topics);
+    size += 2 + key.topics.size();
     if (key.exclusions)
-      size += 2 * (key.exclusions->exact.size() + key.exclusions->prefixes.size());
+      size += 2 * (key.exclusions->exact.size() + key.exclusions->prefixes.size() +
+                   key.exclusions->patterns.size());
   }
   // Enough for each topic to resume from a place of its own, beside a prefix over all of them.
-  return size > (8 * max_topics) + (4 * size_of(allowed_));
+  return size > (8 * max_topics) + (4 * allowed_.size());
 }
 
 std::vector<TopicKey> TopicSet::note_gap(ClientSubscription& subscription, const Gap& gap) {
   Position sent = subscriptions_.position(subscription);
   // Deletions may lie ahead, among records that are still to come.
   if (gap.stream != no_stream && gap.cause != Gap::Cause::deleted) {
-    sent[gap.stream].id = std::max(sent[gap.stream].id, gap.until);
+    if (sent[gap.stream].id < gap.until) sent[gap.stream] = {.id = gap.until};
   }
   std::vector<TopicKey> keys;
   std::map<Origin, Origin> moved;
@@ -133,8 +147,9 @@ std::vector<TopicKey> TopicSet::note_gap(ClientSubscription& subscription, const
     Origin& later = moved[origin];
     if (!later) {
       TopicStart start{.after = origin->after};
-      for (std::size_t i = 0; i < sent.size(); ++i)
-        start.after[i] = std::max(start.after[i], sent[i].id);
+      for (std::size_t i = 0; i < sent.size(); ++i) {
+        if (start.after[i].precedes(sent[i])) start.after[i] = sent[i];
+      }
       later = std::make_shared<TopicStart>(std::move(start));
     }
     origin = later;

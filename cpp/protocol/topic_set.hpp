@@ -3,22 +3,24 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "protocol/client_policy.hpp"
 #include "protocol/client_request.hpp"
 #include "protocol/client_subscriptions.hpp"
+#include "protocol/messages.hpp"
 
 namespace fanhub {
 
-/// The topics and prefixes that a client of `/ws` has named, and the subscriptions that carry them.
-/// A record stays with the subscription that had its topic first, which is how it is sent only
-/// once.
+/// The topics, prefixes and patterns that a client of `/ws` has named, and the subscriptions that
+/// carry them. A record stays with the subscription that had its topic first, which is how it is
+/// sent only once.
 class TopicSet {
  public:
-  TopicSet(Hub& hub, ClientSubscriptions& subscriptions, Selector allowed, Format format)
-      : hub_(hub), subscriptions_(subscriptions), allowed_(std::move(allowed)), format_(format) {}
+  TopicSet(Hub& hub, ClientSubscriptions& subscriptions, Selector allowed, EventFormats formats)
+      : hub_(hub), subscriptions_(subscriptions), allowed_(std::move(allowed)), formats_(formats) {}
 
   struct Added {
     /// For each key, why it was refused, or nothing.
@@ -31,8 +33,9 @@ class TopicSet {
   Added add(const std::vector<TopicKey>& keys, const SubscriptionOptions& options);
   void remove(const std::vector<TopicKey>& keys);
 
-  /// How many keys there would be with these too.
-  [[nodiscard]] std::size_t size_with(std::vector<TopicKey> keys) const;
+  /// The limit that adding these keys would pass, if any, as in "1000 topics".
+  [[nodiscard]] std::optional<std::string> limit_passed_by(std::vector<TopicKey> keys,
+                                                           std::size_t max_topics) const;
   /// Whether subscriptions that have not joined take too much memory or time for another to be
   /// added.
   [[nodiscard]] bool crowded(std::size_t max_topics) const;
@@ -50,7 +53,7 @@ class TopicSet {
   Hub& hub_;
   ClientSubscriptions& subscriptions_;
   Selector allowed_;
-  Format format_;
+  EventFormats formats_;
   std::map<TopicKey, Origin> keys_;
 };
 

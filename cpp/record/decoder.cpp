@@ -1,119 +1,141 @@
 #include "record/decoder.hpp"
 
-#include <algorithm>
-#include <boost/endian/conversion.hpp>
+#include <limits>
 #include <utility>
 
-#include "base/text.hpp"
-#include "record/quote.hpp"
+#include "record/packed.hpp"
+#include "record/payload.hpp"
+#include "record/rejection.hpp"
 
 namespace fanhub {
-namespace {
 
-/// The body of FastStream's binary envelope. Anything else is its own body.
-std::string_view unwrap(std::string_view value) {
-  constexpr std::string_view magic =
-      "\x89"
-      "BIN\r\n\x1a\n";
-  constexpr std::size_t offset_at = 14;
-  if (!value.starts_with(magic) || value.size() < offset_at + 4) return value;
-  const std::size_t offset =
-      boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(value.data() + offset_at));
-  return offset <= value.size() ? value.substr(offset) : value;
-}
+static_assert(max_records <= std::numeric_limits<decltype(Packed::Head::index)>::max());
 
-}  // namespace
+Decoder::Decoder(Layout layout)
+    : layout_(std::move(layout)),
+      plain_(layout_.topic_fields.size() == 1 && !layout_.payload_field && !layout_.records_field &&
+             layout_.payload_format != PayloadFormat::json_fields),
+      types_(layout_),
+      splitter_(layout_) {}
 
-Decoder::Decoder(Layout layout) : layout_(std::move(layout)), types_(layout_.types) {}
-
-std::optional<std::string_view> Decoder::open(const Entry& entry, std::string_view stream) {
-  entry_ = entry;
-  flat_ = true;
+Record& Decoder::plain_record(const Entry& entry, std::string_view stream, std::string_view topic) {
   arena_.clear();
-  if (entry.size > max_entry_bytes) return std::nullopt;
-  if (layout_.topic_field && !layout_.payload_field) {
-    const auto topic = flat_value(*layout_.topic_field);
-    if (topic && !topic->empty()) return topic;
+  fields_.resize(entry.words.size() / 2);
+  for (std::size_t i = 0; i < fields_.size(); ++i) {
+    fields_[i] = {
+        .name = entry.words[2 * i], .value = entry.words[(2 * i) + 1], .kind = Kind::untyped};
   }
-  return open_fields(stream);
+  types_.apply(fields_, arena_);
+  return record_ = {.topic = topic,
+                    .stream = stream,
+                    .sender = {},
+                    .id = entry.id(),
+                    .fields = fields_,
+                    .time_rule = layout_.time};
 }
 
-std::optional<std::string_view> Decoder::open_fields(std::string_view stream) {
-  payload_problem_.reset();
-  const auto named = layout_.payload_field ? flat_value(*layout_.payload_field) : std::nullopt;
-  if (const auto payload = named ? named : only_value()) {
-    const std::string_view body = unwrap(*payload);
-    if (named || looks_like_object(body)) {
-      payload_problem_ = json_.read(body, fields_, arena_);
-      if (named && payload_problem_) return std::nullopt;
-      flat_ = payload_problem_.has_value();
+std::size_t Decoder::open(const Entry& entry, std::string_view stream) {
+  arena_.clear();
+  problem_.clear();
+  record_ = {.topic = stream,
+             .stream = stream,
+             .sender = {},
+             .id = entry.id(),
+             .fields = {},
+             .time_rule = layout_.time};
+  if (entry.size > max_entry_bytes) problem_ = oversize_problem(entry.size);
+  if (!problem_.empty() || !read_tree(entry)) return 0;
+  if (auto limit = splitter_.split(tree_.front(), beside_)) problem_ = std::move(*limit);
+  return problem_.empty() ? splitter_.size() : 0;
+}
+
+bool Decoder::read_tree(const Entry& entry) {
+  tree_.clear();
+  beside_.clear();
+  beside_typed_ = false;
+  json_text_ = {};
+  payload_problem_.clear();
+  const auto payload = find_payload(entry, layout_);
+  if (payload && (payload->declared || looks_like_records(payload->body))) {
+    const auto problem = read_payload(payload->body, layout_.payload_format, json_, tree_, arena_);
+    if (!problem) {
+      record_.from_payload = true;
+      if (tree_.front().kind == Kind::object && !layout_.is_binary()) json_text_ = json_.verbatim();
+      add_flat(entry, payload->word, beside_);
+      return true;
     }
+    const bool rejects = payload->declared || problem->past_limit;
+    (rejects ? problem_ : payload_problem_) =
+        describe_bad_payload(payload->body, *problem, layout_);
+    if (rejects) return false;
   }
-  if (!layout_.topic_field) return stream;
-  if (!flat_) {
-    if (const auto topic = find_topic(fields_, *layout_.topic_field)) return topic;
+  tree_.push_back({.name = {}, .value = {}, .kind = Kind::object});
+  add_flat(entry, nullptr, tree_);
+  tree_.front().descendants = static_cast<std::uint32_t>(tree_.size() - 1);
+  return problem_.empty();
+}
+
+void Decoder::add_flat(const Entry& entry, const std::string_view* left_out,
+                       std::vector<Field>& fields) {
+  for (std::size_t i = 1; i < entry.words.size() && problem_.empty(); i += 2) {
+    if (&entry.words[i] == left_out) continue;
+    const Field field{.name = entry.words[i - 1], .value = entry.words[i], .kind = Kind::untyped};
+    if (layout_.payload_format == PayloadFormat::json_fields) {
+      const auto problem = json_.read(field, fields, arena_);
+      if (!problem) continue;
+      if (problem->past_limit) problem_ = describe_bad_payload(field.value, *problem, layout_);
+    }
+    fields.push_back(field);
   }
-  split_flat(siblings_);
-  return find_topic(siblings_, *layout_.topic_field);
 }
 
-std::span<const Field> Decoder::fields() {
-  if (flat_) split_flat(fields_);
-  types_.apply(fields_, flat_, arena_);
-  return fields_;
+bool Decoder::select(std::size_t index) {
+  const bool whole = splitter_.is_whole(tree_.front());
+  if (!whole) splitter_.copy(index, fields_);
+  record_.fields = whole ? inside(tree_.front()) : Fields(fields_);
+  record_.json = whole ? json_text_ : std::string_view();
+  record_.beside = beside_;
+  record_.index = static_cast<std::uint32_t>(index);
+  record_.last_of_entry = index + 1 == splitter_.size();
+
+  topic_.clear();
+  for (const std::string& path : layout_.topic_fields) {
+    const auto part = topic_part(record_, path);
+    if (!part) {
+      if (problem_.empty()) problem_ = payload_problem_;
+      if (problem_.empty()) problem_ = describe_missing_topic(record_, path, layout_);
+      return false;
+    }
+    if (topic_.size() > 0) topic_.push_back('/');
+    topic_.append(*part);
+    record_.topic = topic_.view();
+  }
+  return true;
 }
 
-std::string Decoder::problem() const {
-  if (entry_.size > max_entry_bytes) return oversize_problem(entry_.size);
-  if (payload_problem_) return "its payload " + *payload_problem_;
-  const bool holds_json = flat_ && std::ranges::any_of(siblings_, looks_like_object, &Field::value);
-  return "it has no topic in topic_field=" + quote(layout_.topic_field.value_or("")) +
-         "; its fields are " + list_names(flat_ ? siblings_ : fields_) +
-         (holds_json ? "; if the record is the JSON in one of them, name it in payload_field" : "");
+Record& Decoder::typed_record() {
+  // A payload has types of its own, so unless some are declared it is neither copied nor changed.
+  if (!record_.from_payload || types_.declared()) {
+    if (record_.fields.data() != fields_.data())
+      fields_.assign(record_.fields.begin(), record_.fields.end());
+    if (types_.apply(fields_, arena_)) record_.json = {};
+    record_.fields = fields_;
+  }
+  if (beside_.empty()) return record_;
+  // The topics of the entry's other records must come from what was written.
+  if (!std::exchange(beside_typed_, true)) types_.apply(typed_beside_ = beside_, arena_);
+  record_.beside = typed_beside_;
+  return record_;
 }
 
-std::optional<std::string_view> Decoder::topic_in(std::span<const Field> fields) {
-  arena_.clear();
-  return layout_.topic_field ? find_topic(fields, *layout_.topic_field) : std::nullopt;
-}
-
-std::optional<std::string_view> Decoder::flat_value(std::string_view name) const {
-  for (std::size_t end = entry_.words.size(); end >= 2; end -= 2) {
-    if (entry_.words[end - 2] == name) return entry_.words[end - 1];
+std::optional<std::string_view> Decoder::topic_part(const Record& record, std::string_view path) {
+  resolver_.clear();
+  for (const Fields fields : {record.fields, record.beside}) {
+    const Field* const field = resolver_.find(fields, path);
+    if (field == nullptr || field->value.empty() || field->kind == Kind::json) continue;
+    return without_idle_fraction(*field);
   }
   return std::nullopt;
-}
-
-std::optional<std::string_view> Decoder::only_value() const {
-  auto words = entry_.words;
-  if (words.size() > 2 && words[words.size() - 2] == dead_letter_field) {
-    words = words.first(words.size() - 2);
-  }
-  // NewLife appends its tracing header to whatever it writes.
-  if (words.size() == 2 || (words.size() == 4 && words[2] == "traceparent")) return words[1];
-  return std::nullopt;
-}
-
-void Decoder::split_flat(std::vector<Field>& fields) const {
-  fields.resize(entry_.words.size() / 2);
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    fields[i] = {.name = entry_.words[2 * i], .value = entry_.words[(2 * i) + 1]};
-  }
-}
-
-std::optional<std::string_view> Decoder::find_topic(std::span<const Field> fields,
-                                                    std::string_view path) {
-  // A name may have dots of its own, so the whole path is tried before its first step.
-  const Field* field = nullptr;
-  while ((field = find_any_case(fields, path)) == nullptr) {
-    const Field* parent = find_any_case(fields, take_until(path, '.'));
-    if (parent == nullptr || json_.read(parent->value, nested_, arena_)) return std::nullopt;
-    fields = nested_;
-  }
-  if (field->value.empty() || field->kind == Kind::json) return std::nullopt;
-  // pandas writes the integers of a column with holes so.
-  const bool whole = field->kind == Kind::real && field->value.ends_with(".0");
-  return field->value.substr(0, field->value.size() - (whole ? 2 : 0));
 }
 
 }  // namespace fanhub

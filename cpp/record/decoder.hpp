@@ -1,80 +1,110 @@
 #pragma once
 
-#include <map>
+#include <cstddef>
+#include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/arena.hpp"
 #include "record/json_reader.hpp"
+#include "record/layout.hpp"
 #include "record/record.hpp"
+#include "record/splitter.hpp"
 #include "record/types.hpp"
 
 namespace fanhub {
 
-/// The last field of a dead letter, after the entry's own.
-inline constexpr std::string_view dead_letter_field = "fanhub:dead";
-
-/// Where a stream's entries keep their topic and their data.
-struct Layout {
-  /// Empty if the topic is the stream's key.
-  std::optional<std::string> topic_field = "DeviceId";
-  std::optional<std::string> payload_field;
-  std::map<std::string, Kind> types;
-};
+/// A topic field's text. pandas writes the integers of a column with holes as 7.0.
+inline std::string_view without_idle_fraction(const Field& field) {
+  const bool whole = field.kind == Kind::real && field.value.ends_with(".0");
+  return field.value.substr(0, field.value.size() - (whole ? 2 : 0));
+}
 
 /// Turns entries into records: for live reading, catching up, history and groups alike.
 class Decoder {
  public:
   explicit Decoder(Layout layout);
 
-  /// Calls `visit(record)` for the entry's record, if `wanted(topic)` says so. An entry that is not
-  /// wanted costs only the search for its topic. The record lasts until the decoder's next call.
-  /// Returns false if the entry must be rejected.
+  enum class Order : std::uint8_t { first_to_last, last_to_first };
+
+  /// Calls `visit(record)` for each of the entry's records for which `wanted(topic)` says so. A
+  /// record lasts for that call. A flat entry that is not wanted costs only the search for its
+  /// topic. Returns false if the entry is rejected, or any of its records, whose others are
+  /// visited.
   template <class Wanted, class Visit>
-  bool decode(const Entry& entry, std::string_view stream, Wanted wanted, Visit visit) {
-    const auto topic = open(entry, stream);
-    if (topic && wanted(*topic)) {
-      visit(Record{
-          .topic = *topic, .stream = stream, .sender = {}, .id = entry.id(), .fields = fields()});
+  bool decode(const Entry& entry, std::string_view stream, Wanted wanted, Visit visit,
+              Order order = Order::first_to_last) {
+    if (const std::string_view topic = plain_topic(entry); !topic.empty()) {
+      if (wanted(topic)) visit(plain_record(entry, stream, topic));
+      return true;
     }
-    return topic.has_value();
+    const std::size_t count = open(entry, stream);
+    for (std::size_t i = 0; i < count; ++i) {
+      const bool has_topic = select(order == Order::first_to_last ? i : count - 1 - i);
+      if (has_topic && wanted(record_.topic)) visit(typed_record());
+    }
+    return problem_.empty();
   }
   template <class Visit>
-  bool decode(const Entry& entry, std::string_view stream, Visit visit) {
-    return decode(entry, stream, [](std::string_view /*topic*/) { return true; }, visit);
+  bool decode(const Entry& entry, std::string_view stream, Visit visit,
+              Order order = Order::first_to_last) {
+    return decode(entry, stream, [](std::string_view /*topic*/) { return true; }, visit, order);
   }
   /// Why the last entry was rejected, and which option would help.
-  [[nodiscard]] std::string problem() const;
+  [[nodiscard]] const std::string& problem() const { return problem_; }
 
-  /// The value of `topic_field` among `fields`, which may be any record's.
-  std::optional<std::string_view> topic_in(std::span<const Field> fields);
+  /// What one of the topic fields gives to the topic of any record. It lasts until the next call.
+  std::optional<std::string_view> topic_part(const Record& record, std::string_view path);
   [[nodiscard]] const Layout& layout() const { return layout_; }
 
  private:
-  /// Returns the entry's topic, or nothing if it must be rejected.
-  std::optional<std::string_view> open(const Entry& entry, std::string_view stream);
-  /// The typed fields of the entry that was opened.
-  std::span<const Field> fields();
-  [[nodiscard]] std::optional<std::string_view> flat_value(std::string_view name) const;
-  [[nodiscard]] std::optional<std::string_view> only_value() const;
-  void split_flat(std::vector<Field>& fields) const;
-  std::optional<std::string_view> open_fields(std::string_view stream);
-  std::optional<std::string_view> find_topic(std::span<const Field> fields, std::string_view path);
+  // The short way, for a flat entry that has the one topic field under exactly that name.
+
+  /// Empty for any other entry.
+  [[nodiscard]] std::string_view plain_topic(const Entry& entry) const {
+    for (std::size_t end = plain_ ? entry.words.size() : 0; end >= 2; end -= 2) {
+      if (entry.words[end - 2] != layout_.topic_fields.front()) continue;
+      return entry.size <= max_entry_bytes ? entry.words[end - 1] : std::string_view();
+    }
+    return {};
+  }
+  Record& plain_record(const Entry& entry, std::string_view stream, std::string_view topic);
+
+  // The way for any entry.
+
+  /// Returns how many records it has.
+  std::size_t open(const Entry& entry, std::string_view stream);
+  /// Fills `tree_`, and `beside_` if there is a payload. Returns false if the entry is rejected.
+  bool read_tree(const Entry& entry);
+  /// Appends the entry's fields, but for the one whose value is `left_out`.
+  void add_flat(const Entry& entry, const std::string_view* left_out, std::vector<Field>& fields);
+  /// Makes one of its records `record_`. Returns whether that has a topic.
+  bool select(std::size_t index);
+  Record& typed_record();
 
   Layout layout_;
+  bool plain_;
   Types types_;
+  Splitter splitter_;
+  Resolver resolver_;
   JsonReader json_;
   Arena arena_;
 
-  Entry entry_;
-  bool flat_ = true;
-  std::optional<std::string> payload_problem_;
+  std::string problem_;
+  /// The payload, or an object with the entry's flat fields.
+  std::vector<Field> tree_;
+  /// As in Record, for all of the payload.
+  std::string_view json_text_;
+  /// The problem of a lone field that only began like a payload.
+  std::string payload_problem_;
   std::vector<Field> fields_;
-  std::vector<Field> siblings_;
-  std::vector<Field> nested_;
+  std::vector<Field> beside_;
+  std::vector<Field> typed_beside_;
+  bool beside_typed_ = false;
+  Bytes topic_;
+  Record record_;
 };
 
 }  // namespace fanhub

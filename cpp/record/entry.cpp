@@ -40,6 +40,12 @@ EntryId EntryId::previous() const {
   return {};
 }
 
+EntryId EntryId::next() const {
+  constexpr auto most = std::numeric_limits<std::uint64_t>::max();
+  if (sequence < most) return {.ms = ms, .sequence = sequence + 1};
+  return ms < most ? EntryId{.ms = ms + 1} : *this;
+}
+
 std::size_t Page::count_through(EntryId id) const {
   if (id == after) return 0;
   const auto stop = std::ranges::upper_bound(entries, id, {}, &Entry::id);

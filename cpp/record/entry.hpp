@@ -30,6 +30,8 @@ struct EntryId {
   [[nodiscard]] std::string text() const;
   /// The greatest id below this one, or 0-0.
   [[nodiscard]] EntryId previous() const;
+  /// The least id above this one, unless this is the greatest of all.
+  [[nodiscard]] EntryId next() const;
 
   explicit operator bool() const { return ms != 0 || sequence != 0; }
   auto operator<=>(const EntryId&) const = default;

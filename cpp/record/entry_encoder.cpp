@@ -1,51 +1,98 @@
 #include "record/entry_encoder.hpp"
 
+#include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/error.hpp"
+#include "record/binary_payload.hpp"
 #include "record/json_writer.hpp"
 #include "record/quote.hpp"
+#include "record/tree_edit.hpp"
 
 namespace fanhub {
+namespace {
+
+/// Where the payload goes if the layout does not say.
+constexpr std::string_view default_payload_field = "data";
+
+}  // namespace
 
 EntryEncoder::EntryEncoder(Layout layout) : decoder_(std::move(layout)) {}
 
-Entry EntryEncoder::encode(const std::optional<Field>& topic, std::span<const Field> fields) {
-  const Layout& layout = decoder_.layout();
-  fields_.assign(fields.begin(), fields.end());
-  if (layout.topic_field) place_topic(topic, *layout.topic_field);
-
+Entry EntryEncoder::encode(const Draft& draft) {
+  arena_.clear();
   words_.clear();
-  if (layout.payload_field) {
-    payload_.clear();
-    write_json(payload_, fields_);
-    words_ = {*layout.payload_field, payload_.view()};
+  const Fields beside = layout_.payload_field ? draft.beside : Fields();
+  fields_.assign(draft.fields.begin(), draft.fields.end());
+  if (beside.empty()) fields_.insert(fields_.begin(), draft.beside.begin(), draft.beside.end());
+  const bool has_topic = draft.topic && !layout_.topic_fields.empty();
+  if (has_topic) place_topic(*draft.topic, beside);
+
+  if (layout_.payload_field || layout_.is_binary() || draft.as_payload) {
+    add_flat(beside);
+    add_payload();
   } else {
-    for (const Field& field : fields_) {
-      words_.push_back(field.name);
-      words_.push_back(field.value);
-    }
+    add_flat(fields_);
   }
   if (words_.empty()) throw Error(Fault::invalid_value, "a record needs at least one field");
 
   Entry entry{.id_text = {}, .words = words_};
   for (const std::string_view word : words_) entry.size += word.size();
-  if (!decoder_.decode(entry, "", [](auto /*topic*/) { return false; }, [](auto /*record*/) {})) {
+  const auto check_topic = [&](std::string_view topic) {
+    if (!has_topic || topic == draft.topic->value) return false;
+    const auto& names = layout_.topic_fields;
+    throw Error(Fault::invalid_value,
+                "the topic is " + quote(draft.topic->value) + " but the record's " +
+                    (names.size() == 1 ? quote(names.front()) : "own") + " is " + quote(topic));
+  };
+  if (!decoder_.decode(entry, "", check_topic, [](const Record& /*record*/) {})) {
     throw Error(Fault::invalid_value, "the record cannot be published: " + decoder_.problem());
   }
   return entry;
 }
 
-void EntryEncoder::place_topic(const std::optional<Field>& topic, const std::string& name) {
-  if (!topic) return;
-  const auto own = decoder_.topic_in(fields_);
-  if (!own) {
-    std::erase_if(fields_, [&](const Field& f) { return f.name == name && f.value.empty(); });
-    fields_.insert(fields_.begin(), {.name = name, .value = topic->value, .kind = topic->kind});
-  } else if (*own != topic->value) {
-    throw Error(Fault::invalid_value, "the topic is " + quote(topic->value) + " but the record's " +
-                                          quote(name) + " is " + quote(*own));
+void EntryEncoder::place_topic(const Field& topic, Fields beside) {
+  const auto& names = layout_.topic_fields;
+  std::string_view rest = topic.value;
+  for (const std::string& name : std::views::reverse(names)) {
+    // The first field takes any slashes that are left over.
+    const std::size_t start = &name == names.data() ? 0 : rest.rfind('/') + 1;
+    const Record record{
+        .topic = {}, .stream = {}, .sender = {}, .id = {}, .fields = fields_, .beside = beside};
+    const auto own = decoder_.topic_part(record, name);
+    const std::string_view part = own ? *own : rest.substr(start);
+    rest.remove_suffix(std::min(part.size() + 1, rest.size()));
+    if (own) continue;
+    if (part.empty()) {
+      throw Error(Fault::invalid_value, "the topic " + quote(topic.value) +
+                                            " has no part for the topic field " + quote(name));
+    }
+    const Field* const blank = find_member(fields_, name);
+    if (blank != nullptr && blank->value.empty() && !blank->is_container()) {
+      replace_tree(fields_, static_cast<std::size_t>(blank - fields_.data()), {});
+    }
+    fields_.insert(fields_.begin(), {.name = name, .value = part, .kind = topic.kind});
   }
+}
+
+void EntryEncoder::add_flat(Fields fields) {
+  const bool each_json = layout_.payload_format == PayloadFormat::json_fields;
+  for (const Field& field : Members(fields)) {
+    words_.push_back(field.name);
+    words_.push_back(each_json || field.is_container() ? json_text(field, arena_) : field.value);
+  }
+}
+
+void EntryEncoder::add_payload() {
+  payload_.clear();
+  if (layout_.is_binary()) {
+    write_binary(payload_, fields_, layout_.payload_format);
+  } else {
+    write_json(payload_, fields_);
+  }
+  words_.push_back(layout_.payload_field ? *layout_.payload_field : default_payload_field);
+  words_.push_back(payload_.view());
 }
 
 }  // namespace fanhub

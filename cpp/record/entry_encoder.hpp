@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -11,21 +10,35 @@
 
 namespace fanhub {
 
-/// Lays fields out as entries that a Decoder with the same layout reads back.
+/// A record that is to be published.
+struct Draft {
+  /// It goes into the topic fields that the record lacks, and must agree with those that it has.
+  std::optional<Field> topic{};
+  Fields fields;
+  /// These go beside the payload if the layout has a `payload_field`, and otherwise with the rest.
+  Fields beside{};
+  /// The fields are to be a payload even if the layout would write them flat.
+  bool as_payload = false;
+};
+
+/// Lays records out as entries that a Decoder with the same layout reads back.
 class EntryEncoder {
  public:
   explicit EntryEncoder(Layout layout);
 
-  /// The entry lasts until the next call. `topic` becomes the topic field if there is none, and
-  /// must agree with it if there is. Throws if a reader would reject the entry.
-  Entry encode(const std::optional<Field>& topic, std::span<const Field> fields);
+  /// The entry lasts until the next call. Throws if a reader would reject it.
+  Entry encode(const Draft& draft);
 
  private:
-  void place_topic(const std::optional<Field>& topic, const std::string& name);
+  void place_topic(const Field& topic, Fields beside);
+  void add_flat(Fields fields);
+  void add_payload();
 
   Decoder decoder_;
+  const Layout& layout_ = decoder_.layout();
   std::vector<Field> fields_;
   Bytes payload_;
+  Arena arena_;
   std::vector<std::string_view> words_;
 };
 

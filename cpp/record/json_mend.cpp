@@ -17,8 +17,9 @@ bool starts_with_half(std::string_view text, std::string_view digits) {
 std::pair<std::size_t, std::string_view> next_piece(std::string_view json, bool in_string) {
   std::size_t size = json.front() == '\\' ? 2 : 1;
   if (!in_string) {
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (json.starts_with(word)) return {word.size(), "null"};
+    const std::size_t sign = json.front() == '-' || json.front() == '+' ? 1 : 0;
+    for (const std::string_view word : {"nan(ind)", "nan", "infinity", "inf"}) {
+      if (same_letters(json.substr(sign, word.size()), word)) return {sign + word.size(), "null"};
     }
   } else if (starts_with_half(json, "89ab") && starts_with_half(json.substr(6), "cdef")) {
     size = 12;

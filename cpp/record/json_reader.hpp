@@ -1,34 +1,38 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/arena.hpp"
-#include "record/record.hpp"
+#include "record/tree_builder.hpp"
 
 namespace fanhub {
 
-inline constexpr std::size_t max_json_depth = 64;
-
+/// Without a byte order mark and blanks before it, or blanks and NULs after it.
+std::string_view trim_json(std::string_view text);
 /// Whether the text starts as a JSON object does.
 bool looks_like_object(std::string_view text);
+/// The same, or as an array does that is empty or starts with an object.
+bool looks_like_records(std::string_view text);
 
-/// Splits a JSON object into fields. Numbers keep their digits, and members their order.
+/// Reads JSON as fields. Numbers keep their digits, and members their order.
 class JsonReader {
  public:
   JsonReader();
   ~JsonReader();
 
-  /// Replaces `fields`, whose text lives in `json` and `arena`. Returns what is wrong, if anything.
-  std::optional<std::string> read(std::string_view json, std::vector<Field>& fields, Arena& arena);
+  /// Appends the value of `json.value`, under `json.name`, with its descendants; or if it returns a
+  /// problem, nothing. Their text lives in the JSON and in `arena`.
+  std::optional<ParseProblem> read(Field json, std::vector<Field>& fields, Arena& arena);
+  /// The last text that was read, if writing its fields would give the same. Otherwise empty.
+  [[nodiscard]] std::string_view verbatim() const { return verbatim_; }
 
  private:
-  struct Parser;
-  std::unique_ptr<Parser> parser_;
+  struct Parsers;
+  std::unique_ptr<Parsers> parsers_;
+  std::string_view verbatim_;
 };
 
 }  // namespace fanhub

@@ -27,8 +27,20 @@ char* copy_with_backslashes(std::string_view text, char* out) {
   return out;
 }
 
-void write_value(Bytes& out, const Field& field) {
+void write_elements(Bytes& out, Fields elements) {
+  out.push_back('[');
+  for (const Field& element : Members(elements)) {
+    if (&element != elements.data()) out.push_back(',');
+    write_json_value(out, element);
+  }
+  out.push_back(']');
+}
+
+}  // namespace
+
+void write_json_value(Bytes& out, const Field& field) {
   switch (field.kind) {
+    case Kind::untyped:
     case Kind::text:
       write_json_string(out, field.value);
       break;
@@ -45,10 +57,14 @@ void write_value(Bytes& out, const Field& field) {
     case Kind::json:
       out.append(field.value);
       break;
+    case Kind::object:
+      write_json(out, inside(field));
+      break;
+    case Kind::array:
+      write_elements(out, inside(field));
+      break;
   }
 }
-
-}  // namespace
 
 void write_json_string(Bytes& out, std::string_view text) {
   const unsigned char need = needs(text);
@@ -63,15 +79,22 @@ void write_json_string(Bytes& out, std::string_view text) {
   out.truncate(static_cast<std::size_t>(at - out.data()));
 }
 
-void write_json(Bytes& out, std::span<const Field> fields) {
+void write_json(Bytes& out, Fields fields) {
   out.push_back('{');
-  for (const Field& field : fields) {
+  for (const Field& field : Members(fields)) {
     if (&field != fields.data()) out.push_back(',');
     write_json_string(out, field.name);
     out.push_back(':');
-    write_value(out, field);
+    write_json_value(out, field);
   }
   out.push_back('}');
+}
+
+std::string_view json_text(const Field& field, Arena& arena) {
+  thread_local Bytes json;
+  json.clear();
+  write_json_value(json, field);
+  return arena.keep(json.view());
 }
 
 }  // namespace fanhub

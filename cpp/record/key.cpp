@@ -1,6 +1,7 @@
 #include "record/key.hpp"
 
 #include "record/quote.hpp"
+#include "record/resolver.hpp"
 
 namespace fanhub {
 
@@ -9,9 +10,11 @@ bool write_key(Bytes& out, const Record& record, std::string_view field) {
   out.append({reinterpret_cast<const char*>(&size), sizeof size});
   out.append(record.topic);
   if (field.empty()) return true;
-  const Field* const found = find_any_case(record.fields, field);
-  if (found != nullptr) out.append(found->value);
-  return found != nullptr;
+  thread_local Resolver resolver;
+  resolver.clear();
+  const auto found = resolver.value(record, field);
+  if (found) out.append(found->value);
+  return found || field == topic_key;
 }
 
 std::string describe_missing_key(const Record& record, std::string_view option,

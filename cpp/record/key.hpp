@@ -8,6 +8,9 @@
 
 namespace fanhub {
 
+/// In a key, this name stands for the record's topic.
+inline constexpr std::string_view topic_key = "topic";
+
 /// Appends what `latest`, `retain` and `by` tell records apart by: the topic, and the value of
 /// `field` unless that is empty. Returns false if the record lacks the field.
 bool write_key(Bytes& out, const Record& record, std::string_view field);

@@ -19,14 +19,21 @@ class Packed {
  public:
   struct Head {
     EntryId id;
+    const TimeRule* time_rule;
     std::uint32_t size;
     std::uint32_t topic_size;
     std::uint32_t stream_size;
     std::uint32_t sender_size;
+    /// Those beside the payload follow these.
+    std::uint32_t own_fields;
+    std::uint16_t index;
+    bool last_of_entry;
+    bool from_payload;
   };
   struct [[gnu::packed]] FieldHead {
     std::uint32_t name_size;
-    std::uint32_t value_size;
+    /// The value's size, or a container's descendants.
+    std::uint32_t extent;
     Kind kind;
   };
 
@@ -37,24 +44,12 @@ class Packed {
 
   [[nodiscard]] std::size_t size() const { return head_.size; }
   [[nodiscard]] EntryId id() const { return head_.id; }
+  [[nodiscard]] RecordId record_id() const { return {.entry = head_.id, .index = head_.index}; }
   [[nodiscard]] std::string_view topic() const { return {body_, head_.topic_size}; }
   [[nodiscard]] std::string_view stream() const { return {topic().end(), head_.stream_size}; }
   [[nodiscard]] std::string_view sender() const { return {stream().end(), head_.sender_size}; }
 
-  template <class Visit>
-  void for_each_field(Visit visit) const {
-    const char* const end = body_ + (head_.size - sizeof(Head));
-    for (const char* at = sender().end(); at != end;) {
-      FieldHead head{};
-      std::memcpy(&head, at, sizeof head);
-      const std::string_view name(at + sizeof head, head.name_size);
-      const std::string_view value(name.end(), head.value_size);
-      visit(Field{.name = name, .value = value, .kind = head.kind});
-      at = value.end();
-    }
-  }
-
-  /// As `find_field`.
+  /// As `find_member` on the record's own fields. A container comes without its descendants.
   [[nodiscard]] std::optional<Field> find(std::string_view name) const;
   /// The record borrows `fields`, which this fills.
   Record unpack(std::vector<Field>& fields) const;

@@ -1,7 +1,5 @@
 #include "record/quote.hpp"
 
-#include <algorithm>
-
 #include "record/json_writer.hpp"
 
 namespace fanhub {
@@ -14,13 +12,14 @@ std::string quote(std::string_view text) {
   return std::string(out.view());
 }
 
-std::string list_names(std::span<const Field> fields) {
-  constexpr std::size_t most = 20;
+std::string list_names(Fields fields) {
+  std::size_t room = 20;
   std::string names;
-  for (const Field& field : fields.first(std::min(fields.size(), most))) {
+  for (const Field& field : Members(fields)) {
+    if (room-- == 0) return '[' + names + ", ...]";
     names += (names.empty() ? "" : ", ") + quote(field.name);
   }
-  return '[' + names + (fields.size() > most ? ", ...]" : "]");
+  return '[' + names + ']';
 }
 
 }  // namespace fanhub

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 
-#include "record/record.hpp"
+#include "record/field.hpp"
 
 namespace fanhub {
 
 /// Users' text for a message or a log line: quoted, escaped and cut short.
 std::string quote(std::string_view text);
 /// The names of a record's first fields, for the same use.
-std::string list_names(std::span<const Field> fields);
+std::string list_names(Fields fields);
 
 }  // namespace fanhub

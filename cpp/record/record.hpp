@@ -1,36 +1,26 @@
 #pragma once
 
-#include <algorithm>
+#include <compare>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
-#include "base/text.hpp"
 #include "record/entry.hpp"
+#include "record/field.hpp"
 
 namespace fanhub {
 
-/// How to read a field's value.
-enum class Kind : std::uint8_t {
-  text,     ///< Any bytes.
-  integer,  ///< Decimal digits, as JSON writes them.
-  real,     ///< A JSON number, "nan", "inf" or "-inf".
-  boolean,  ///< `true_text` or `false_text`.
-  null,     ///< Empty.
-  json,     ///< An object or array in strict JSON.
+class TimeRule;
+
+/// Orders the records of a stream.
+struct RecordId {
+  EntryId entry;
+  /// Its place among the entry's records, from 0.
+  std::uint32_t index = 0;
+
+  auto operator<=>(const RecordId&) const = default;
 };
 
-// As Python and NewLife write them into flat entries.
-inline constexpr std::string_view true_text = "True";
-inline constexpr std::string_view false_text = "False";
-
-struct Field {
-  std::string_view name;
-  std::string_view value;
-  Kind kind = Kind::text;
-};
-
-/// A decoded entry, or something dispatched. It borrows its text.
+/// One of the records of an entry, or something dispatched. It borrows its text.
 struct Record {
   std::string_view topic;
   /// Empty, like `id`, if the record was dispatched.
@@ -39,23 +29,19 @@ struct Record {
   EntryId id;
   /// The number of entries ever added to the stream, up to and including this one.
   std::int64_t count = unknown_count;
-  std::span<const Field> fields;
+  Fields fields;
+  /// The entry's other fields, if `fields` are those of its payload.
+  Fields beside{};
+  /// What `write_json` would make of `fields`, if the producer has written just that.
+  std::string_view json{};
+  /// Where its time is. If this is null, the time is the entry's.
+  const TimeRule* time_rule = nullptr;
+  /// As in RecordId.
+  std::uint32_t index = 0;
+  bool last_of_entry = true;
+  bool from_payload = false;
+
+  [[nodiscard]] RecordId record_id() const { return {.entry = id, .index = index}; }
 };
-
-/// The field with this name. Of several, the last counts, as it does in a dict.
-inline const Field* find_field(std::span<const Field> fields, std::string_view name) {
-  for (auto field = fields.rbegin(); field != fields.rend(); ++field) {
-    if (field->name == name) return &*field;
-  }
-  return nullptr;
-}
-
-/// For fields that options name: letter case counts only if some name matches exactly.
-inline const Field* find_any_case(std::span<const Field> fields, std::string_view name) {
-  if (const Field* exact = find_field(fields, name)) return exact;
-  const auto found = std::ranges::find_if(
-      fields, [name](const Field& field) { return same_letters(field.name, name); });
-  return found == fields.end() ? nullptr : &*found;
-}
 
 }  // namespace fanhub

@@ -2,9 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
-
-#include "record/record.hpp"
 
 namespace fanhub {
 
@@ -13,24 +12,32 @@ using Timestamp = std::int64_t;
 
 inline constexpr Timestamp millisecond = 1'000'000;
 inline constexpr Timestamp second = 1000 * millisecond;
-inline constexpr std::string_view time_field = "Timestamp";
+inline constexpr Timestamp one_day = 86'400 * second;
 
 Timestamp now();
+/// So many units and a rest, if that is in range.
+std::optional<Timestamp> scaled(std::int64_t count, Timestamp unit, Timestamp rest = 0);
+
+/// What a number counts.
+struct TimeUnit {
+  /// With 0, the number's size tells s, ms, µs and ns apart.
+  Timestamp length = 0;
+  /// The count at the start of 1970.
+  std::int64_t epoch = 0;
+};
 
 struct ParsedTime {
   Timestamp timestamp = 0;
-  /// ISO text with no offset, which was taken for UTC.
+  /// Text with no offset, which was taken for UTC.
   bool naive = false;
+  /// It was a number.
+  bool counted = false;
 };
 
-/// Reads ISO text, or a number of s, ms, µs or ns, which its size tells apart.
-std::optional<ParsedTime> parse_time(std::string_view text);
-/// The id as a time, if it is in range.
-std::optional<Timestamp> time_of(EntryId id);
-/// When Redis took the record in, or now if its id is not one that a clock gave.
-Timestamp arrival_of(const Record& record);
-/// The time in the record's `field`, or its arrival if that is missing or lies far ahead of it.
-/// So a clock's glitch cannot age everything else.
-Timestamp credible_time(const Record& record, std::string_view field, Timestamp arrival);
+/// Reads ISO text or a number.
+std::optional<ParsedTime> parse_time(std::string_view text, TimeUnit unit = {});
+/// Reads text by a pattern of `strptime`, in which %f is a second's fraction, as in Python.
+std::optional<ParsedTime> parse_time_by(const std::string& pattern, std::string_view text);
+std::string iso_text(Timestamp time);
 
 }  // namespace fanhub

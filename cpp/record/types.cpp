@@ -4,30 +4,12 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "record/json_writer.hpp"
+#include "record/numbers.hpp"
+#include "record/tree_edit.hpp"
 
 namespace fanhub {
 namespace {
-
-bool all_digits(std::string_view text) {
-  return !text.empty() && text.size() <= max_integer_digits &&
-         std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; });
-}
-
-std::string_view without_blanks(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
-std::optional<std::string_view> as_integer(std::string_view text, Arena& arena) {
-  if (is_canonical_integer(text)) return text;
-  text = without_blanks(text);
-  const bool negative = text.starts_with('-');
-  if (negative || text.starts_with('+')) text.remove_prefix(1);
-  if (!all_digits(text)) return std::nullopt;
-  text.remove_prefix(std::min(text.find_first_not_of('0'), text.size() - 1));
-  return negative && text != "0" ? arena.keep('-' + std::string(text)) : text;
-}
 
 std::optional<std::string_view> as_boolean(std::string_view text) {
   text = without_blanks(text);
@@ -36,10 +18,23 @@ std::optional<std::string_view> as_boolean(std::string_view text) {
   return std::nullopt;
 }
 
+bool declare(std::vector<Field>& fields, std::size_t index, Kind kind, Arena& arena) {
+  if (fields[index].is_container() && kind == Kind::text) collapse(fields, index, arena);
+  Field& field = fields[index];
+  if (field.kind == Kind::null || field.is_container()) return false;
+  const auto value = convert(field.value, kind, arena);
+  if (!value || (kind == field.kind && *value == field.value)) return false;
+  field.value = *value;
+  field.kind = kind;
+  return true;
+}
+
+}  // namespace
+
 std::optional<std::string_view> convert(std::string_view text, Kind kind, Arena& arena) {
   switch (kind) {
     case Kind::integer:
-      return as_integer(text, arena);
+      return canonical_integer(text, arena);
     case Kind::boolean:
       return as_boolean(text);
     case Kind::real:
@@ -50,59 +45,80 @@ std::optional<std::string_view> convert(std::string_view text, Kind kind, Arena&
   }
 }
 
-}  // namespace
-
-bool is_canonical_integer(std::string_view text) {
-  if (text == "0") return true;
-  if (text.starts_with('-')) text.remove_prefix(1);
-  return all_digits(text) && text.front() != '0';
-}
-
-std::optional<double> parse_real(std::string_view text) {
-  text = without_blanks(text);
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  // from_chars would take "nan(anything)".
-  if (text.ends_with(')')) return std::nullopt;
-  return parse_number<double>(text);
-}
-
-std::string_view real_text(double number, Arena& arena) {
-  if (std::isnan(number)) return "nan";
-  const double size = std::abs(number);
-  const bool fixed = size == 0 || (size >= 1e-4 && size < 1e16);
-  std::array<char, 32> digits{};
-  char* end = std::to_chars(digits.begin(), digits.end(), number,
-                            fixed ? std::chars_format::fixed : std::chars_format::scientific)
-                  .ptr;
-  if (fixed && std::find(digits.begin(), end, '.') == end) end = std::copy_n(".0", 2, end);
-  return arena.keep({digits.begin(), end});
-}
-
-Types::Types(const std::map<std::string, Kind>& declared) {
-  const auto add = [this](const std::string& name, std::optional<Kind> kind) {
-    rules_[name.size() % rules_.size()].push_back({.name = name, .kind = kind});
+Types::Types(const Layout& layout)
+    : declared_(!layout.types.empty() || !layout.missing.empty()),
+      topic_fields_(layout.topic_fields) {
+  const auto add = [this](const std::string& path, std::optional<Kind> kind) {
+    by_name_[path.size() % by_name_.size()].push_back({.path = path, .kind = kind});
+    if (path.find('.') != std::string::npos) dotted_.push_back({.path = path, .kind = kind});
   };
-  for (const auto& [name, kind] : declared) add(name, kind);
+  for (const auto& [path, kind] : layout.types) add(path, kind);
   for (const char* name : {"Id", "DeviceId", "Timestamp"}) {
-    if (!declared.contains(name)) add(name, std::nullopt);
+    if (!layout.types.contains(name)) add(name, std::nullopt);
   }
+  for (const std::string& text : layout.missing) missing_.emplace_back(text, parse_real(text));
 }
 
-void Types::apply(std::span<Field> fields, bool flat, Arena& arena) const {
-  for (Field& field : fields) {
-    for (const Rule& rule : rules_[field.name.size() % rules_.size()]) {
-      if (rule.name != field.name) continue;
-      if (!rule.kind) {
-        if (flat && is_canonical_integer(field.value)) field.kind = Kind::integer;
-      } else if (field.kind != Kind::null) {
-        if (const auto value = convert(field.value, *rule.kind, arena)) {
-          field.value = *value;
-          field.kind = *rule.kind;
-        }
+bool Types::apply(std::vector<Field>& fields, Arena& arena) {
+  const bool deep = !dotted_.empty() || !missing_.empty();
+  bool changed = deep && apply_paths(fields, arena);
+  for (std::size_t i = 0; i < fields.size(); i += fields[i].descendants + 1) {
+    if (deep && holds_json(fields[i])) changed |= apply_inside(fields[i], arena);
+    for (const Rule& rule : by_name_[fields[i].name.size() % by_name_.size()]) {
+      if (rule.path != fields[i].name) continue;
+      if (rule.kind) {
+        changed |= declare(fields, i, *rule.kind, arena);
+      } else if (fields[i].kind == Kind::untyped && is_canonical_integer(fields[i].value)) {
+        fields[i].kind = Kind::integer;
       }
       break;
     }
   }
+  return changed;
+}
+
+bool Types::apply_paths(std::vector<Field>& fields, Arena& arena) {
+  resolver_.clear();
+  bool changed = !missing_.empty() && clear_missing(fields);
+  for (const Rule& rule : dotted_) {
+    const auto index = index_in(fields, resolver_.find(fields, rule.path, LetterCase::exact));
+    if (index && rule.kind) changed |= declare(fields, *index, *rule.kind, arena);
+  }
+  return changed;
+}
+
+bool Types::apply_inside(Field& text, Arena& arena) {
+  parsed_.clear();
+  if (json_.read(text, parsed_, arena) || !apply_paths(parsed_, arena)) return false;
+  text.value = json_text(parsed_.front(), arena);
+  return true;
+}
+
+bool Types::clear_missing(std::vector<Field>& fields) {
+  std::optional<std::vector<const Field*>> topics;
+  bool changed = false;
+  for (Field& field : fields) {
+    if (!is_missing(field)) continue;
+    if (!topics) {
+      topics.emplace();
+      for (const std::string& path : topic_fields_) topics->push_back(resolver_.find(fields, path));
+    }
+    // A device may well have the number that stands for no value.
+    if (std::ranges::find(*topics, &field) != topics->end()) continue;
+    field = {.name = field.name, .value = {}, .kind = Kind::null};
+    changed = true;
+  }
+  return changed;
+}
+
+bool Types::is_missing(const Field& field) const {
+  if (field.kind >= Kind::boolean) return false;
+  const auto number = parse_real(field.value);
+  const bool rounded =
+      number && std::abs(*number) >= most_exact && is_canonical_integer(field.value);
+  return std::ranges::any_of(missing_, [&](const auto& each) {
+    return each.first == field.value || (number && !rounded && number == each.second);
+  });
 }
 
 }  // namespace fanhub

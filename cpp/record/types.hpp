@@ -1,46 +1,53 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/arena.hpp"
-#include "record/record.hpp"
+#include "record/layout.hpp"
+#include "record/resolver.hpp"
 
 namespace fanhub {
 
-/// Longer integers stay text: Python refuses to convert them, as the cost is quadratic.
-inline constexpr std::size_t max_integer_digits = 4000;
+/// The text as a value of this kind, if it is one.
+std::optional<std::string_view> convert(std::string_view text, Kind kind, Arena& arena);
 
-/// Whether this is an integer as a program prints one: no plus sign, no padding.
-bool is_canonical_integer(std::string_view text);
-/// Reads decimals, exponents, "nan" and "inf", with an optional sign and surrounding blanks.
-std::optional<double> parse_real(std::string_view text);
-/// The shortest text that reads back as `number`, in the notation of Python's `repr`.
-std::string_view real_text(double number, Arena& arena);
-
-/// Gives fields their types. A value that does not fit is left as it is.
+/// Applies a layout's `types` and `missing`. A value that does not fit its type is left as it is.
 class Types {
  public:
-  /// `declared` maps names to text, integer, real or boolean.
-  explicit Types(const std::map<std::string, Kind>& declared);
+  explicit Types(const Layout& layout);
 
-  /// `flat` says that the fields have no types of their own, so the defaults apply as well.
-  void apply(std::span<Field> fields, bool flat, Arena& arena) const;
+  /// Whether there are any but the default rules, which concern only untyped fields.
+  [[nodiscard]] bool declared() const { return declared_; }
+  /// Returns whether it has changed a value that had a type.
+  bool apply(std::vector<Field>& fields, Arena& arena);
 
  private:
   struct Rule {
-    std::string name;
-    /// Empty for the default rule: an integer only if written as a canonical one.
+    std::string path;
+    /// Empty for the default rule: untyped text that is a canonical integer is an integer.
     std::optional<Kind> kind;
   };
 
+  bool apply_paths(std::vector<Field>& fields, Arena& arena);
+  /// The same for the JSON that is a field's text, which stays text.
+  bool apply_inside(Field& text, Arena& arena);
+  bool clear_missing(std::vector<Field>& fields);
+  [[nodiscard]] bool is_missing(const Field& field) const;
+
+  bool declared_;
   // By length of name, which settles most look-ups without comparing a byte.
-  std::array<std::vector<Rule>, 32> rules_;
+  std::array<std::vector<Rule>, 32> by_name_;
+  std::vector<Rule> dotted_;
+  std::vector<std::string> topic_fields_;
+  /// Each with its number, if it is one.
+  std::vector<std::pair<std::string, std::optional<double>>> missing_;
+  Resolver resolver_;
+  JsonReader json_;
+  std::vector<Field> parsed_;
 };
 
 }  // namespace fanhub

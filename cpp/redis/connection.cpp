@@ -49,6 +49,10 @@ std::uint64_t Connection::link_number() const {
   return links_ + (cluster_ ? cluster_->changes() : 0);
 }
 
+std::vector<Slot> Connection::master_slots() const {
+  return cluster_ ? cluster_->first_slots() : std::vector<Slot>{0};
+}
+
 void Connection::locate() {
   if (sentinels_) {
     ask_sentinels({}, std::nullopt);

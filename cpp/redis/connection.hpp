@@ -36,6 +36,8 @@ class Connection {
   [[nodiscard]] std::uint64_t link_number() const;
   /// Known once a request has been answered.
   [[nodiscard]] bool clustered() const { return cluster_ != nullptr; }
+  /// For `Request::slot`: one for each master, of which the first is 0. Known at the same time.
+  [[nodiscard]] std::vector<Slot> master_slots() const;
 
  private:
   void locate();

@@ -1,13 +1,18 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "base/error.hpp"
 #include "redis/commands.hpp"
 #include "redis/replies.hpp"
 
 namespace fanhub::redis {
+
+/// A Cluster shares its keys out by slot.
+using Slot = std::uint16_t;
 
 /// The link broke after a request was sent, so Redis may have carried it out.
 class Unanswered : public Error {
@@ -25,6 +30,8 @@ struct Request {
   /// The commands are writes, each with one key, whose order must hold even while a Cluster moves
   /// that key. None of them may be part of a transaction.
   bool ordered = false;
+  /// For commands with no key: on a Cluster, they go to the master of this slot.
+  std::optional<Slot> slot{};
 
   void answer(ReplyReader replies) const {
     try {

@@ -13,12 +13,13 @@ PublishEncoder::PublishEncoder(Settings settings)
     : settings_(std::move(settings)),
       encoder_(settings_.hub.layout),
       decoder_(settings_.hub.layout),
-      types_(settings_.hub.layout.types) {}
+      types_(settings_.hub.layout) {}
 
-void PublishEncoder::add(PublishBatch& batch, const std::optional<Field>& topic,
-                         std::span<const Field> fields, std::optional<std::string_view> stream) {
-  const std::string_view key = key_for(topic, stream);
-  const Entry entry = encoder_.encode(topic, fields);
+void PublishEncoder::add(PublishBatch& batch, const Draft& draft,
+                         std::optional<std::string_view> stream) {
+  const std::string_view key = key_for(draft.topic, stream);
+  const Entry entry = encoder_.encode(draft);
+  ++batch.entries;
   if (settings_.address) {
     const auto& own = settings_.hub.streams;
     const bool trims = settings_.maxlen && std::ranges::find(own, key) != own.end();
@@ -26,7 +27,7 @@ void PublishEncoder::add(PublishBatch& batch, const std::optional<Field>& topic,
     return;
   }
   // Reading the entry back gives subscribers just what they would get through Redis.
-  decoder_.decode(entry, key, [&](Record record) {
+  decoder_.decode(entry, key, [&](Record& record) {
     record.stream = {};
     batch.local_batch.add(record, nullptr);
   });
@@ -35,7 +36,7 @@ void PublishEncoder::add(PublishBatch& batch, const std::optional<Field>& topic,
 std::string_view PublishEncoder::key_for(const std::optional<Field>& topic,
                                          std::optional<std::string_view> stream) const {
   const auto& streams = settings_.hub.streams;
-  if (settings_.hub.layout.topic_field) {
+  if (!settings_.hub.layout.topic_fields.empty()) {
     return stream.value_or(streams.empty() ? std::string_view() : streams.front());
   }
   if (topic && stream && topic->value != stream) {
@@ -49,7 +50,7 @@ std::string_view PublishEncoder::key_for(const std::optional<Field>& topic,
   throw Error(Fault::invalid_value, "with topic_field=None, say which stream the records are for");
 }
 
-LocalBatch& PublishEncoder::local_batch(std::string_view topic, std::span<Field> fields,
+LocalBatch& PublishEncoder::local_batch(std::string_view topic, std::vector<Field>& fields,
                                         std::string_view sender) {
   std::size_t size = topic.size() + sender.size();
   for (const Field& field : fields) size += field.name.size() + field.value.size();
@@ -57,11 +58,16 @@ LocalBatch& PublishEncoder::local_batch(std::string_view topic, std::span<Field>
     throw Error(Fault::invalid_value, "the record cannot be dispatched: " + oversize_problem(size));
   }
   arena_.clear();
-  types_.apply(fields, false, arena_);
+  types_.apply(fields, arena_);
   local_batch_.sender = sender;
   local_batch_.records.clear();
   local_batch_.contexts.clear();
-  local_batch_.add({.topic = topic, .stream = {}, .sender = sender, .id = {}, .fields = fields},
+  local_batch_.add({.topic = topic,
+                    .stream = {},
+                    .sender = sender,
+                    .id = {},
+                    .fields = fields,
+                    .time_rule = settings_.hub.layout.time},
                    nullptr);
   return local_batch_;
 }

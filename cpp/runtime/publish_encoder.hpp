@@ -1,8 +1,8 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/arena.hpp"
 #include "hub/local_batch.hpp"
@@ -17,6 +17,7 @@ namespace fanhub {
 struct PublishBatch {
   redis::Commands commands;
   LocalBatch local_batch;
+  std::size_t entries = 0;
 };
 
 /// Turns callers' fields into batches, on the caller's thread. Not thread-safe.
@@ -25,12 +26,12 @@ class PublishEncoder {
  public:
   explicit PublishEncoder(Settings settings);
 
-  /// Without `topic`, the fields must hold it. Without `stream`, it is the hub's first.
-  void add(PublishBatch& batch, const std::optional<Field>& topic, std::span<const Field> fields,
-           std::optional<std::string_view> stream);
+  /// Without a topic, the draft's fields must hold it. Without `stream`, it is the hub's first.
+  void add(PublishBatch& batch, const Draft& draft, std::optional<std::string_view> stream);
   /// For `dispatch`, which keeps the fields as they are, apart from declared types.
   /// The local batch lasts until the next call.
-  LocalBatch& local_batch(std::string_view topic, std::span<Field> fields, std::string_view sender);
+  LocalBatch& local_batch(std::string_view topic, std::vector<Field>& fields,
+                          std::string_view sender);
 
  private:
   [[nodiscard]] std::string_view key_for(const std::optional<Field>& topic,

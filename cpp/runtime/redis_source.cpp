@@ -1,5 +1,6 @@
 #include "runtime/redis_source.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -21,14 +22,25 @@ RedisSource::RedisSource(const Executor& executor, const redis::Address& address
 void RedisSource::open(const Promise& promise, std::function<void()> on_open) {
   opening_ = promise;
   on_open_ = std::move(on_open);
-  const auto on_pages = [this](std::span<const Page> pages) {
-    for (const Page& page : pages) {
-      hub_.scanner().begin(page.stream, page.info);
-      if (hub_.settings().retain && page.info.last) warm(page.stream);
+  const auto on_pages = [this](std::span<const Page> probed) {
+    const std::vector pages(probed.begin(), probed.end());
+    if (std::ranges::all_of(pages, [](const Page& page) { return page.info.exists; })) {
+      begin(pages, {});
+    } else {
+      live_.describe_database([this, pages](const std::string& where) {
+        if (opening_) begin(pages, where);
+      });
     }
-    if (!hub_.snapshots().warming()) finish_opening();
   };
   live_.probe(on_pages, [promise](const Error& error) { promise->fail(error); });
+}
+
+void RedisSource::begin(std::span<const Page> pages, std::string_view where) {
+  for (const Page& page : pages) {
+    hub_.scanner().begin(page.stream, page.info, where);
+    if (hub_.settings().retain && page.info.last) warm(page.stream);
+  }
+  if (!hub_.snapshots().warming()) finish_opening();
 }
 
 void RedisSource::warm(std::size_t stream) {
@@ -75,10 +87,10 @@ void RedisSource::start(std::function<bool()> may_skim) {
 }
 
 void RedisSource::stop() {
-  live_.close();
-  pages_.close();
   opening_ = nullptr;
   on_open_ = nullptr;
+  live_.close();
+  pages_.close();
 }
 
 std::optional<std::string> RedisSource::problem() const {

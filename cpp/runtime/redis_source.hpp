@@ -25,6 +25,8 @@ class RedisSource final : public PageSource {
   [[nodiscard]] std::int64_t outages() const override { return live_.outages(); }
 
  private:
+  /// Uses only the pages' counters. `where` is as in `Scanner::begin`.
+  void begin(std::span<const Page> pages, std::string_view where);
   void warm(std::size_t stream);
   void finish_opening();
   std::optional<stream::PageReader::Job> next_job();

@@ -29,7 +29,7 @@ constexpr std::array metrics{
     Metric{"unwatched", "unwatched_total", "Entries that had no subscriber."},
     Metric{"rejected", "rejected_total", "Entries that could not be decoded."},
     Metric{"gaps", "gaps_total", "Gaps reported, one for each subscriber told."},
-    Metric{"topics", "topics", "Topics and prefixes that have subscribers."},
+    Metric{"topics", "topics", "Topics, prefixes and patterns that have subscribers."},
     Metric{"subscribers", "subscribers", "Subscribers of every kind."},
     Metric{"catching_up", "catching_up", "Subscribers that are behind."},
     Metric{"connections", "connections", "WebSockets and event streams of this server."},

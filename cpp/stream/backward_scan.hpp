@@ -29,6 +29,8 @@ class BackwardScan {
   void fail(const Error& error) { size_.observe(error); }
 
   [[nodiscard]] bool done() const { return !from_ || left_ == 0; }
+  /// The stream as it was at the first page.
+  [[nodiscard]] StreamInfo info() const { return info_.value_or(StreamInfo{}); }
   /// An estimate of how much has been read, from 0 to 1.
   [[nodiscard]] double share() const;
 
@@ -37,7 +39,6 @@ class BackwardScan {
   EntryId from_;
   std::size_t left_;
   std::int64_t read_ = 0;
-  /// The stream as it was at the first page.
   std::optional<StreamInfo> info_;
   PageSize size_;
   std::vector<Entry> entries_;

@@ -46,6 +46,8 @@ class Follower {
   void start(Client client);
   void close();
 
+  /// It is free for other requests until `start`.
+  redis::Connection& connection() { return connection_; }
   [[nodiscard]] bool clustered() const { return connection_.clustered(); }
   /// Why a stream cannot be read, if one cannot.
   [[nodiscard]] std::optional<std::string> outage() const;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "redis/cluster/slots.hpp"
+#include "stream/key_scan.hpp"
 
 namespace fanhub::stream {
 
@@ -20,6 +21,11 @@ LiveReader::LiveReader(const Executor& executor, const redis::Address& address,
 void LiveReader::probe(std::function<void(std::span<const Page>)> on_pages,
                        std::function<void(const Error&)> on_error) {
   followers_.front().probe(std::move(on_pages), std::move(on_error));
+}
+
+void LiveReader::describe_database(std::function<void(const std::string&)> on_done) {
+  stream::describe_database(followers_.front().connection(), dependencies_.address.database,
+                            std::move(on_done));
 }
 
 void LiveReader::start(const Client& client) {

@@ -23,6 +23,8 @@ class LiveReader {
   /// Learns the state of every stream, as Follower::probe does.
   void probe(std::function<void(std::span<const Page>)> on_pages,
              std::function<void(const Error&)> on_error);
+  /// As `stream::describe_database`. Only before `start`.
+  void describe_database(std::function<void(const std::string&)> on_done);
   void start(const Client& client);
   void close();
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/buffer.hpp"
@@ -36,6 +37,17 @@ enum class Type : std::uint8_t {
   binary,
 };
 
+/// Where in its records a column's values were, which a replay needs to put them back.
+struct Origin {
+  /// The names that lead to them. Empty if the column only repeats part of another.
+  std::vector<std::string> steps;
+  bool beside = false;
+  /// Among its texts is the JSON of values that were not strings.
+  bool has_json = false;
+  /// It has integers that are doubles, or that pandas will make doubles of because of its nulls.
+  bool has_integers = false;
+};
+
 /// A finished column, laid out as Arrow wants it.
 struct Array {
   std::string name;
@@ -50,6 +62,14 @@ struct Array {
   /// The bits of numbers, or the offsets of texts.
   Buffer<std::int64_t> words;
   Buffer<char> text;
+  Origin origin;
+
+  [[nodiscard]] bool is_null(std::size_t row) const {
+    return nulls > 0 && (valid.items()[row / 8] & (1U << (row % 8))) == 0;
+  }
+  [[nodiscard]] std::string_view text_at(std::size_t row) const {
+    return {text.items().data() + words.items()[row], text.items().data() + words.items()[row + 1]};
+  }
 };
 
 struct Table {
@@ -57,6 +77,8 @@ struct Table {
   /// The columns that the table has of its own, such as `topic`, and then those of the fields.
   std::vector<std::shared_ptr<Array>> own;
   std::vector<std::shared_ptr<Array>> fields;
+  /// Every row is from a payload.
+  bool from_payloads = false;
   /// What its user must be warned of.
   std::vector<std::string> warnings;
 };

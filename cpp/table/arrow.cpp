@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "record/types.hpp"
+#include "record/numbers.hpp"
 
 namespace fanhub::table {
 namespace {

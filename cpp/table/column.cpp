@@ -2,24 +2,28 @@
 
 #include <array>
 #include <bit>
-#include <boost/locale/utf.hpp>
+#include <cmath>
 #include <utility>
 
-#include "record/types.hpp"
+#include "base/text.hpp"
+#include "record/numbers.hpp"
 
 namespace fanhub::table {
 namespace {
-
-constexpr std::int64_t most_exact = std::int64_t{1} << 53;
-
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
 /// Whether the text starts as a canonical integer does, and as "007" and "-0" do not.
 bool starts_canonical(std::string_view text) {
   return text[0] == '-' ? text.size() > 1 && text[1] != '0' : text[0] != '0' || text.size() == 1;
 }
 
-/// Leaves out codes that only look like numbers: "007", "+4930123", digits that would be rounded.
+std::optional<bool> plain_truth(std::string_view text) {
+  if (same_letters(text, true_text)) return true;
+  if (same_letters(text, false_text)) return false;
+  return std::nullopt;
+}
+
+}  // namespace
+
 std::optional<double> plain_real(std::string_view text) {
   std::optional<double> number = parse_number<double>(text);
   if (!number || text.back() == ')') number = parse_real(text);
@@ -34,22 +38,6 @@ std::optional<double> plain_real(std::string_view text) {
   return number;
 }
 
-std::optional<bool> plain_truth(std::string_view text) {
-  if (same_letters(text, true_text)) return true;
-  if (same_letters(text, false_text)) return false;
-  return std::nullopt;
-}
-
-bool is_utf8(std::span<const char> text) {
-  namespace utf = boost::locale::utf;
-  for (auto at = text.begin(); at != text.end();) {
-    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(at, text.end()))) return false;
-  }
-  return true;
-}
-
-}  // namespace
-
 Column::Column(std::string name, std::optional<Type> declared)
     : name_(std::move(name)),
       declared_(declared.has_value()),
@@ -58,19 +46,24 @@ Column::Column(std::string name, std::optional<Type> declared)
   fill_buffers();
 }
 
-bool Column::put(std::size_t row, std::string_view value) {
+bool Column::put(std::size_t row, std::string_view value, Kind kind) {
   if (row != size_) skip_to(row);
+  has_json_ |= kind > Kind::text;
+  if (!value.empty()) {
+    ++texts_;
+    like_numbers_ += kind != Kind::text && (is_digit(value[0]) || value[0] == '-') ? 1 : 0;
+  }
   if (is_text()) {
-    push_text(value);
+    push_text(cell_text(value, kind));
   } else if (value.empty()) {
     blank_.add(size_++);
     fill_buffers();
     return true;
   } else if (!declared_) {
-    put_inferred(value);
+    put_inferred(value, kind);
   } else if (!put_declared(value)) {
     skip_to(row + 1);
-    return false;
+    return is_null_word(value);
   }
   ++size_;
   return true;
@@ -107,17 +100,35 @@ bool Column::put_declared(std::string_view value) {
   return value == true_text || value == false_text;
 }
 
-void Column::put_inferred(std::string_view value) {
-  if (type_ != Type::real && type_ != Type::boolean && put_integer(value)) return;
-  if (type_ != Type::boolean && !wide_ && put_real(value)) return;
-  const auto truth = plain_truth(value);
+void Column::put_inferred(std::string_view value, Kind kind) {
+  const bool is_string = kind == Kind::text;
+  if (!is_string && type_ != Type::boolean) {
+    if (type_ != Type::real && put_integer(value)) {
+      if (spelled_) push_text(value);
+      return;
+    }
+    if (!wide_ && !as_written_ && put_real(value)) return;
+  }
+  if (!as_written_ && is_null_word(value)) {
+    put_null_word(value);
+    return;
+  }
+  const auto truth = is_string ? std::nullopt : plain_truth(value);
   if (truth && (type_ == Type::null || type_ == Type::boolean)) {
     widen(Type::boolean);
     if (*truth) truths_.add(size_);
   } else {
     widen(Type::text);
   }
-  push_text(value);
+  push_text(cell_text(value, kind));
+}
+
+void Column::put_null_word(std::string_view word) {
+  if (!std::exchange(spelled_, true)) spell_integers();
+  has_null_words_ = true;
+  blank_.add(size_);
+  push_text(word);
+  if (type_ != Type::null && type_ != Type::boolean) words_.push_back(0);
 }
 
 bool Column::put_integer(std::string_view value) {
@@ -146,8 +157,9 @@ bool Column::put_real(std::string_view value) {
 }
 
 void Column::push_integer(std::int64_t number) {
+  constexpr auto exact = static_cast<std::int64_t>(most_exact);
   negative_ |= number < 0;
-  wide_ |= number > most_exact || number < -most_exact;
+  wide_ |= number > exact || number < -exact;
   words_.push_back(number);
 }
 
@@ -158,8 +170,8 @@ void Column::push_text(std::string_view value) {
 
 void Column::widen(Type type) {
   if (type == type_) return;
-  const bool spelled = type != Type::integer && type != Type::natural;
-  if (spelled && !spelled_ && type_ != Type::null) spell_integers();
+  const bool spelled = spelled_ || (type != Type::integer && type != Type::natural);
+  if (spelled && !spelled_) spell_integers();
   if (type == Type::real) {
     for (auto& word : words_.items()) word = std::bit_cast<std::int64_t>(static_cast<double>(word));
   } else if (type == Type::text) {
@@ -176,9 +188,9 @@ void Column::spell_integers() {
   offsets_.push_back(0);
   for (std::size_t row = 0; row < size_; ++row) {
     std::array<char, 24> digits{};
-    const std::int64_t word = words_.items()[row];
     char* end = digits.data();
     if (!absent_.has(row) && !blank_.has(row)) {
+      const std::int64_t word = words_.items()[row];
       end = type_ == Type::natural
                 ? std::to_chars(end, digits.end(), std::bit_cast<std::uint64_t>(word)).ptr
                 : std::to_chars(end, digits.end(), word).ptr;
@@ -214,13 +226,18 @@ void Column::mark_valid(Array& array) {
 
 std::shared_ptr<Array> Column::take(std::size_t rows) {
   skip_to(rows);
+  // With no numbers beside them, null words are text. The next array may yet be numbers.
+  const bool only_null_words = type_ == Type::null && std::exchange(has_null_words_, false);
+  if (only_null_words) type_ = Type::text;
   if (type_ == Type::text && !all_utf8()) type_ = Type::binary;
   auto array = std::make_shared<Array>();
   array->name = name_;
   array->type = type_;
   array->size = rows;
   array->wide = wide_;
+  array->origin.has_json = has_json_ && is_text();
   mark_valid(*array);
+  array->origin.has_integers = type_ == Type::integer && array->nulls > 0;
   if (type_ == Type::boolean) truths_.bytes.fill_to((rows / 8) + 1, 0);
   array->truths = std::move(truths_.bytes);
   array->words = std::move(is_text() ? offsets_ : words_);
@@ -228,7 +245,8 @@ std::shared_ptr<Array> Column::take(std::size_t rows) {
   array->words.shrink_to_fit();
   array->text.shrink_to_fit();
 
-  size_ = 0;
+  if (only_null_words) type_ = Type::null;
+  size_ = texts_ = like_numbers_ = 0;
   absent_ = {};
   blank_ = {};
   offsets_ = {};

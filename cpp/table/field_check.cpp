@@ -15,15 +15,15 @@ void FieldCheck::expect(std::string_view option, const std::string& field, std::
   }
 }
 
-void FieldCheck::look_in(std::span<const Field> fields) {
-  if (std::ranges::equal(fields, recent_, {}, &Field::name)) return;
-  std::erase_if(unseen_, [fields](const Expected& expected) {
-    return find_any_case(fields, expected.field) != nullptr;
+void FieldCheck::look_in(const Record& record) {
+  resolver_.clear();
+  std::erase_if(unseen_, [&](const Expected& expected) {
+    return resolver_.find(record, expected.field) != nullptr;
   });
-  recent_.resize(fields.size());
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    recent_[i] = fields[i].name;
-    if (names_.size() <= most_names) names_.insert(recent_[i]);
+  for (const Fields fields : {record.fields, record.beside}) {
+    for (const Field& field : Members(fields)) {
+      if (names_.size() <= most_names && !names_.contains(field.name)) names_.emplace(field.name);
+    }
   }
 }
 

@@ -1,17 +1,13 @@
 #pragma once
 
 #include <set>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "record/record.hpp"
+#include "record/resolver.hpp"
 
 namespace fanhub::table {
-
-/// The default of `by`.
-inline constexpr std::string_view name_field = "Name";
 
 /// Finds the options that name a field which no record has.
 class FieldCheck {
@@ -19,8 +15,8 @@ class FieldCheck {
   /// `usual` is the option's default, which records may well lack.
   void expect(std::string_view option, const std::string& field, std::string_view usual = {});
 
-  void observe(std::span<const Field> fields) {
-    if (!unseen_.empty()) look_in(fields);
+  void observe(const Record& record) {
+    if (!unseen_.empty()) look_in(record);
   }
   /// Whether every field has been seen.
   [[nodiscard]] bool passed() const { return unseen_.empty(); }
@@ -33,12 +29,11 @@ class FieldCheck {
     std::string field;
   };
 
-  void look_in(std::span<const Field> fields);
+  void look_in(const Record& record);
 
   std::vector<Expected> unseen_;
   std::set<std::string, std::less<>> names_;
-  /// The last record's names, which the next most likely repeats.
-  std::vector<std::string> recent_;
+  Resolver resolver_;
 };
 
 }  // namespace fanhub::table

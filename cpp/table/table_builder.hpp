@@ -2,16 +2,16 @@
 
 #include <cstddef>
 #include <deque>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/text_map.hpp"
-#include "record/timestamp.hpp"
-#include "record/types.hpp"
+#include "record/layout.hpp"
+#include "record/leaves.hpp"
 #include "table/collector.hpp"
-#include "table/column.hpp"
+#include "table/field_column.hpp"
+#include "table/time_column.hpp"
 
 namespace fanhub::table {
 
@@ -26,14 +26,17 @@ inline constexpr std::size_t cell_bytes = sizeof(std::int64_t);
 
 /// What a hub's tables have in common.
 struct TableOptions {
-  std::map<std::string, Kind> types;
+  Layout layout;
   /// Whether there is a column that says which stream each record is from.
   bool streams = false;
   /// A field that has a column however many others there are.
   std::string key_field{};
+  /// Each table has the rows that follow the last one's, so its user may join them.
+  bool in_series = true;
 };
 
-/// Turns records into tables, a row each. A column, once there, is in every later table.
+/// Turns records into tables, a row each and a column for each path of a leaf. A column, once
+/// there, is in every later table.
 class TableBuilder final : public Collector {
  public:
   /// It is full at `most_rows`, or when its values are large, sooner.
@@ -50,50 +53,41 @@ class TableBuilder final : public Collector {
   Table take();
 
  private:
-  /// Values that could not be used, and the first of them.
-  struct BadValues {
-    std::size_t count = 0;
-    std::string example;
-
-    void add(std::string_view value);
-    [[nodiscard]] std::string describe(std::string_view field) const;
-  };
-  struct FieldColumn {
-    Column column;
-    bool declared;
-    BadValues bad_values;
+  struct Slot {
+    FieldColumn column;
+    /// The last row that it had a leaf for, counted from 1 through all tables, and which leaf.
+    std::size_t row = 0;
+    std::size_t leaf = 0;
   };
 
-  FieldColumn* find_column(std::string_view name);
-  void add_time(const Record& record);
-  void add_fields(std::span<const Field> fields);
-  void put(FieldColumn& field_column, Field field);
-  void add_surplus(std::span<const Field> fields);
-  void add_time_warnings(Table& table);
+  /// Null if there is no room for another.
+  Slot* find_slot(std::string_view path);
+  void add_leaves(Fields leaves);
+  void add_inner_values(const Record& record);
+  void add_surplus(Fields leaves);
 
   TableOptions options_;
-  Types types_;
-  Arena arena_;
   std::size_t most_rows_;
   std::size_t most_columns_;
+  Leaves leaves_{options_.layout};
+  /// Paths that get a column even if they lead inside a leaf, as into an array.
+  std::vector<std::string> inner_paths_;
+  Resolver resolver_;
   std::size_t rows_ = 0;
+  std::size_t rows_ever_ = 0;
   std::size_t values_ = 0;
   std::size_t bytes_ = 0;
+  bool from_payloads_ = true;
 
   Column topic_{"topic", Type::text};
   Column id_{"id", Type::text};
-  Column time_{"time", Type::timestamp};
+  TimeColumn time_{*options_.layout.time};
   Column stream_{"stream", Type::text};
-  std::deque<FieldColumn> columns_;
-  TextMap<FieldColumn*> by_name_;
-  /// The slots of the last record's fields, which the next most likely repeats.
-  std::vector<FieldColumn*> recent_;
+  std::deque<Slot> columns_;
+  TextMap<Slot*> by_path_;
+  /// The slots of the last record's leaves, which the next most likely repeats.
+  std::vector<Slot*> recent_;
   std::optional<Column> surplus_;
-
-  BadValues not_times_;
-  /// Times with no offset, and those of them that lie a time zone away from their entries' ids.
-  std::size_t naive_ = 0;
-  std::size_t zoned_ = 0;
 };
 
 }  // namespace fanhub::table

@@ -10,11 +10,11 @@ namespace fanhub::table {
 TopicSummary::TopicSummary(TableOptions options, std::optional<std::string> by)
     : options_(std::move(options)), by_(std::move(by)) {
   options_.key_field = by_.value_or("");
-  if (by_) check_.expect("by", *by_, name_field);
+  if (by_ && by_ != topic_key) check_.expect("by", *by_, options_.layout.name_field);
 }
 
 void TopicSummary::add(const Record& record) {
-  check_.observe(record.fields);
+  check_.observe(record);
   key_.truncate(0);
   write_key(key_, record, by_ ? *by_ : std::string_view());
   auto found = items_.find(key_.view());

@@ -15,15 +15,20 @@ constexpr std::size_t most_losses = 64;
 /// The slack spreads the cost of evicting over many records.
 std::size_t with_slack(std::size_t bytes) { return std::max(bytes, spare_bytes) / 2 * 3; }
 
+TableOptions overlapping(TableOptions options) {
+  options.in_series = false;
+  return options;
+}
+
 /// Tells the ages of records that it is shown newest first.
 class Ages {
  public:
   explicit Ages(Timestamp present) : present_(present) {}
 
-  Timestamp next(std::string_view topic, Timestamp arrival, Timestamp time) {
+  Timestamp next(std::string_view topic, Timestamp arrival, Timestamp time, Timestamp its_clock) {
     auto clock = clocks_.find(topic);
-    if (clock == clocks_.end()) clock = clocks_.emplace(topic, time).first;
-    clock->second = std::max(clock->second, time);
+    if (clock == clocks_.end()) clock = clocks_.emplace(topic, its_clock).first;
+    clock->second = std::max(clock->second, its_clock);
     return std::max(present_ - arrival, clock->second - time);
   }
 
@@ -34,7 +39,8 @@ class Ages {
 
 }  // namespace
 
-Window::Window(TableOptions options) : options_(std::move(options)), evict_above_(with_slack(0)) {}
+Window::Window(TableOptions options)
+    : options_(overlapping(std::move(options))), evict_above_(with_slack(0)) {}
 
 void Window::resize(Timestamp span, std::size_t most_rows) {
   span_ = std::max(span_, span);
@@ -44,10 +50,15 @@ void Window::resize(Timestamp span, std::size_t most_rows) {
 void Window::add(const Record& record) {
   const Timestamp arrival = arrival_of(record);
   backfill_ = std::max(backfill_, created_ - arrival);
+  const Timestamp time = credible_time(time_of(record), arrival);
+  auto clock = clocks_.find(record.topic);
+  if (clock == clocks_.end()) clock = clocks_.emplace(record.topic, DeviceClock()).first;
+  clock->second.observe(time);
   rows_.push_back(
       {.offset = records_.size(),
        .arrival = arrival,
-       .time = credible_time(record, time_field, arrival),
+       .time = time,
+       .clock = std::min(time, clock->second.now()),
        .high_water = rows_.empty() ? arrival : std::max(arrival, rows_.back().high_water)});
   pack(records_, record);
   if (records_.size() > evict_above_) evict();
@@ -110,7 +121,8 @@ std::vector<const Window::Row*> Window::select(Timestamp span, std::size_t most_
   std::vector<const Row*> rows;
   for (const Row& row : std::views::reverse(rows_)) {
     if (rows.size() == most_rows || row.high_water < present - span) break;
-    if (ages.next(packed(row).topic(), row.arrival, row.time) <= span) rows.push_back(&row);
+    if (ages.next(packed(row).topic(), row.arrival, row.time, row.clock) <= span)
+      rows.push_back(&row);
   }
   return rows;
 }
@@ -120,7 +132,8 @@ void Window::evict() {
   Ages teller(evicted_at_);
   std::vector<Timestamp> ages(rows_.size());
   for (std::size_t i = rows_.size(); i-- > 0;) {
-    ages[i] = teller.next(packed(rows_[i]).topic(), rows_[i].arrival, rows_[i].time);
+    ages[i] =
+        teller.next(packed(rows_[i]).topic(), rows_[i].arrival, rows_[i].time, rows_[i].clock);
   }
   const std::vector<bool> kept = choose_kept(ages);
 
@@ -164,14 +177,18 @@ std::vector<bool> Window::choose_kept(const std::vector<Timestamp>& ages) const 
 void Window::compact(const std::vector<bool>& kept) {
   std::size_t count = 0;
   std::size_t end = 0;
+  TextMap<DeviceClock> clocks;
   for (std::size_t i = 0; i < rows_.size(); ++i) {
     if (!kept[i]) continue;
     Row row = rows_[i];
+    if (const std::string_view topic = packed(row).topic(); !clocks.contains(topic))
+      clocks.insert(*clocks_.find(topic));
     const std::size_t size = packed(row).size();
     std::memmove(records_.data() + end, records_.data() + row.offset, size);
     row.offset = std::exchange(end, end + size);
     rows_[count++] = row;
   }
+  clocks_ = std::move(clocks);
   rows_.resize(count);
   records_.truncate(end);
   if (records_.spare() > 2 * with_slack(end)) {

@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "record/packed.hpp"
+#include "table/device_clock.hpp"
 #include "table/table_builder.hpp"
 
 namespace fanhub::table {
 
-/// The recent records. A record's age is how long ago it arrived, or how far a later record of its
-/// topic is ahead of it by their own times, whichever is more. So each device is judged by its own
-/// clock, a recording by its recorded one, and a topic that falls silent still drains.
+/// The recent records. A record's age is how long ago it arrived, or how far its topic's
+/// DeviceClock has since gone past its own time, whichever is more. So each device is judged by its
+/// own clock, a recording by its recorded one, and a topic that falls silent still drains.
 ///
 /// It keeps the longest span that it has been told of, as far back as the records went that are
 /// older than itself, and some spare rows beyond those.
@@ -38,6 +39,8 @@ class Window final : public Collector {
     std::size_t offset;
     Timestamp arrival;
     Timestamp time;
+    /// That, as far as its topic's clock bears it out.
+    Timestamp clock;
     /// The latest arrival of this row and those before it.
     Timestamp high_water;
   };
@@ -62,6 +65,7 @@ class Window final : public Collector {
   Timestamp backfill_ = 0;
   Bytes records_;
   std::deque<Row> rows_;
+  TextMap<DeviceClock> clocks_;
   Timestamp evicted_at_ = created_;
   std::size_t evict_above_;
   /// For each eviction, the least age and the latest arrival of the rows that it dropped.

@@ -28,7 +28,9 @@ from fanhub._errors import (
 )
 from fanhub._groups.workers import Worker
 from fanhub._hub import Hub, connect, connect_async
-from fanhub._options.subscription import ALL, Prefix
+from fanhub._inspect.report import Inspection, StreamReport
+from fanhub._inspect.survey import inspect, inspect_async
+from fanhub._options.subscription import ALL, Match, Prefix
 from fanhub._queue.deferred import DeferredQueue
 from fanhub._server.access import Grant, Request
 from fanhub._server.server import Server
@@ -57,10 +59,12 @@ __all__ = [
     "Gap",
     "Grant",
     "Hub",
+    "Inspection",
     "InvalidTypeError",
     "InvalidValueError",
     "Jwt",
     "ListenError",
+    "Match",
     "MissingExtraError",
     "MissingFieldError",
     "Prefix",
@@ -70,6 +74,7 @@ __all__ = [
     "Reply",
     "Request",
     "Server",
+    "StreamReport",
     "Subscription",
     "TableWarning",
     "TimedOutError",
@@ -80,4 +85,6 @@ __all__ = [
     "connect_async",
     "demo",
     "demo_async",
+    "inspect",
+    "inspect_async",
 ]

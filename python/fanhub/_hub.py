@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import datetime
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+import zoneinfo
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from fanhub import _publish
@@ -15,6 +16,7 @@ from fanhub._groups import workers
 from fanhub._groups.workers import GroupOptions, Worker
 from fanhub._notebook import html, reruns
 from fanhub._options import checks
+from fanhub._options.layout import FROM_HUB, FromHub, make_layout
 from fanhub._options.settings import MIB, make_settings
 from fanhub._options.subscription import ALL, Options, Topic, Topics, make_spec
 from fanhub._options.times import Expires, Since, deadline_of
@@ -48,10 +50,19 @@ class Hub(Starting):
         url: redis://[user:password@]host:port/db, unix:///path, a NewLife connection string, or
             memory:// for no Redis.
         stream: The stream's key, or a list of keys.
-        topic_field: The field that holds the topic, or a dotted path into JSON. With None the
-            topic is the stream's key.
-        payload_field: The field that holds the record as JSON, if entries have other fields too.
+        topic_field: The field that holds the topic, or a list of fields, which are joined by "/".
+            With None the topic is the stream's key. Any field may be named by a dotted path.
+        payload_field: The field that holds the payload, if entries have other fields too.
+        payload_format: "json", "msgpack" or "cbor"; or "json-fields" if each flat field is JSON.
+        records_field: An array in the payload that has a record for each element.
+        time_field: The field with a record's time. With None, that is its entry's.
+        time_format: "s", "ms", "us", "ns", "ticks" or a strftime pattern. Without it, the time is
+            ISO text, or a count since 1970 whose size tells its unit.
+        time_zone: Where times with no offset are from, such as "Europe/Berlin". The default is UTC.
+        name_field: The field that says what a record's value is a reading of.
+        value_field: The field with that value.
         types: The types of fields: int, float, bool or str.
+        missing: Values that mean null, such as -999.
         group: A consumer group in which to keep each reader's place across restarts.
         abandon_after: A place in `group` expires when it has had no reader for this many seconds.
         retain: Keeps the last record of each topic (True), or of each value of the named field
@@ -71,9 +82,17 @@ class Hub(Starting):
         url: str,
         *,
         stream: str | Iterable[str] = "DeviceData",
-        topic_field: str | None = "DeviceId",
+        topic_field: str | Sequence[str] | None = "DeviceId",
         payload_field: str | None = None,
+        payload_format: Literal["json", "msgpack", "cbor", "json-fields"] = "json",
+        records_field: str | None = None,
+        time_field: str | None = "Timestamp",
+        time_format: str | None = None,
+        time_zone: str | zoneinfo.ZoneInfo | None = None,
+        name_field: str = "Name",
+        value_field: str = "Value",
         types: Mapping[str, type] | None = None,
+        missing: float | str | Iterable[float | str] | None = None,
         group: str | None = None,
         abandon_after: float | datetime.timedelta = datetime.timedelta(days=7),
         retain: str | bool | None = None,
@@ -86,12 +105,23 @@ class Hub(Starting):
         max_retained: int = 64 * MIB,
         ping_interval: float = 30.0,
     ) -> None:
+        layout = make_layout(
+            topic_field=topic_field,
+            payload_field=payload_field,
+            payload_format=payload_format,
+            records_field=records_field,
+            time_field=time_field,
+            time_format=time_format,
+            time_zone=time_zone,
+            name_field=name_field,
+            value_field=value_field,
+            types=types,
+            missing=missing,
+        )
         self._settings = make_settings(
             url,
             stream=stream,
-            topic_field=topic_field,
-            payload_field=payload_field,
-            types=types,
+            layout=layout,
             group=group,
             abandon_after=abandon_after,
             retain=retain,
@@ -210,7 +240,7 @@ class Hub(Starting):
         """Subscribes to topics: each record arrives once and in order, or a gap is reported.
 
         Args:
-            topics: A str or an integer (always exact), a Prefix, ALL, or an iterable of these.
+            topics: A str or an integer (always exact), a Prefix, a Match, ALL, or several.
             handler: Called with each event, in order, on a thread of the hub's; a coroutine runs
                 on the event loop that subscribed. Its exceptions are logged. Without one, iterate
                 over the subscription.
@@ -328,7 +358,7 @@ class Hub(Starting):
                 one; or one PEM file that has both.
             compress: Offer permessage-deflate. Each record is compressed once for all sockets.
             max_connections: WebSockets and event streams at one time; 1,000,000 by default.
-            max_topics: Topics and prefixes on one of them; 1,000 by default.
+            max_topics: Topics, prefixes and patterns on one of them; 1,000 by default.
             max_request_rate: Requests a second on one `/ws` socket; 100 by default.
 
         Raises:
@@ -454,12 +484,12 @@ class Hub(Starting):
         since: Since = None,
         claim_after: float = 60.0,
     ) -> Worker:
-        """Puts each entry into the queue, natively, and acknowledges it once it is written.
+        """Puts each record into the queue, natively, and acknowledges entries once written.
 
         Batches are `{tuple of the key's fields: Event}`; for a single str, the field's value is
-        the key. The default is the hub's `topic_field` and "Name". So that an old value never
-        follows a newer one, one of the group's members works at a time. Another takes over
-        `claim_after` seconds after it dies.
+        the key. "topic" is the event's topic. The default is the hub's `topic_field` and
+        `name_field`. So that an old value never follows a newer one, one of the group's members
+        works at a time. Another takes over `claim_after` seconds after it dies.
         """
         return run(
             workers.pipe(self, self._life, GroupOptions(group, since, claim_after), queue, key)
@@ -490,7 +520,7 @@ class Hub(Starting):
         progress: bool | None = None,
     ) -> "pyarrow.Table":
         """The records that the stream holds, oldest first, as a table: `topic`, `id`, `time`, and
-        a column for each field. Ctrl-C stops it.
+        a column for each field, or in nested records each path. Ctrl-C stops it.
 
         Args:
             topics: As for `subscribe`.
@@ -558,7 +588,7 @@ class Hub(Starting):
         self,
         topics: Topics = ALL,
         *,
-        by: str | None = "Name",
+        by: str | FromHub | None = FROM_HUB,
         entries: int | None = None,
         progress: bool | None = None,
     ) -> "pyarrow.Table":
@@ -567,7 +597,8 @@ class Hub(Starting):
 
         Args:
             topics: As for `subscribe`.
-            by: The field that tells a topic's rows apart. With None, each topic has one row.
+            by: The field that tells a topic's rows apart; by default the hub's `name_field`. With
+                None, each topic has one row.
             entries: Read only this many of each stream's newest entries. The default is all.
             progress: As for `history`.
 
@@ -580,7 +611,7 @@ class Hub(Starting):
         self,
         topics: Topics = ALL,
         *,
-        by: str | None = "Name",
+        by: str | FromHub | None = FROM_HUB,
         entries: int | None = None,
         progress: bool | None = None,
     ) -> "pyarrow.Table":
@@ -592,9 +623,9 @@ class Hub(Starting):
         topics: Topics = ALL,
         span: datetime.timedelta | float | str = "5m",
         *,
-        by: str | None = "Name",
+        by: str | FromHub | None = FROM_HUB,
         values: str | Iterable[str] | None = None,
-        time: str | None = "Timestamp",
+        time: str | FromHub | None = FROM_HUB,
         fps: float = 4,
         layout: Mapping[str, Any] | None = None,
     ) -> Chart:
@@ -603,10 +634,11 @@ class Hub(Starting):
         Args:
             topics: As for `subscribe`.
             span: How much it shows: a timedelta, seconds, or an age such as "30s" or "2h".
-            by: Each topic has a line for each value of this field.
-            values: The fields to draw. The default is `Value`, or where there is none, every
-                number.
-            time: The field for the time axis. With None, records stand where they arrived.
+            by: Each topic has a line for each value of this field, by default `name_field`.
+            values: The fields to draw. The default is each reading: the value of a record that has
+                a name, and otherwise every number.
+            time: The field for the time axis, by default `time_field`. With None, records stand
+                where they arrived.
             fps: The most redrawings in a second.
             layout: Plotly's layout options, such as {"height": 600, "title": "Plant 1"}.
 
@@ -621,9 +653,9 @@ class Hub(Starting):
         topics: Topics = ALL,
         span: datetime.timedelta | float | str = "5m",
         *,
-        by: str | None = "Name",
+        by: str | FromHub | None = FROM_HUB,
         values: str | Iterable[str] | None = None,
-        time: str | None = "Timestamp",
+        time: str | FromHub | None = FROM_HUB,
         fps: float = 4,
         layout: Mapping[str, Any] | None = None,
     ) -> Chart:
@@ -646,12 +678,13 @@ class Hub(Starting):
 
         Args:
             table: From pandas, Polars, DuckDB or pyarrow. Each value that is not null is a field.
+                The dotted columns of a table from `history` are nested again.
             speed: 1 is the recorded pace, and 60 a minute each second; rows go in the order of
                 their times. None publishes them as they stand, with no pauses.
             topic: One topic for all rows. The default is each row's topic field, or its `topic`.
-            time: The column with the times. The default is `Timestamp`, or the first of a time
-                type.
-            restamp: Set `Timestamp` to when each row is due.
+            time: The column with the times. The default is the hub's `time_field`, or the first of
+                a time type.
+            restamp: Set the time field to when each row is due.
             stream: As for `publish`.
         """
         options = queries.replay_options(speed, topic, time, restamp, stream)

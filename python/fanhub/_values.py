@@ -81,6 +81,10 @@ def restore_event(
     sender: str | None,
     data: dict[str, Any],
     context: object,
+    beside: dict[str, Any] | None = None,
+    time_rule: tuple[str, str, str] = ("Timestamp", "", ""),
 ) -> _core.Event:
-    """Unpickles an event."""
-    return _core.restore_event(topic, entry_id or "", stream or "", sender or "", data, context)
+    """Unpickles an event. Those that 0.2.0 pickled lack the last two arguments."""
+    return _core.restore_event(
+        topic, entry_id or "", stream or "", sender or "", data, context, beside or {}, time_rule
+    )

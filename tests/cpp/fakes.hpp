@@ -74,7 +74,10 @@ class FakeStream {
       const auto keep = [&](const std::string& text) -> std::string_view {
         return owned->texts.emplace_back(text);
       };
-      owned->words.push_back({"DeviceId", keep(item->topic), "Value", keep(item->value)});
+      // With no topic, the value is a payload.
+      owned->words.push_back({"Value", keep(item->value)});
+      auto& words = owned->words.back();
+      if (!item->topic.empty()) words.insert(words.begin(), {"DeviceId", keep(item->topic)});
       owned->entries.push_back({.id_text = keep(item->id.text()), .words = owned->words.back()});
     }
     owned->page = {.stream = stream,

@@ -99,6 +99,26 @@ def test_each_record_comes_once_through_kills_and_restarts(tab, redis, serve, po
     assert {("reconnecting", 1001), ("reconnecting", 1006)} <= set(map(tuple, tab.get("states")))
 
 
+def test_patterns_share_a_socket_unless_they_overlap(tab, redis, hub):
+    enter(tab, hub.listen(port=0).port)
+    tab.run("""await Promise.all([
+        watch("sensor", match("tele/+/SENSOR")), watch("state", match("tele/+/STATE")),
+        watch("stat", prefix("st")),
+        hub.subscribe(7, (event) => (window.when = event.time), {time: true}),
+    ].map((each) => each.ready))""")
+    assert hub.stats()["sockets"] <= 2
+    tab.run("""await Promise.all([
+        watch("a", match("+/a/#")), watch("b", "tele/b/STATE"), watch("te", prefix("te")),
+    ].map((each) => each.ready))""")
+    topics = ["tele/a/SENSOR", "tele/b/STATE", "stat/a", "tele/b/SENSOR"]
+    redis.write(4, device=topics.__getitem__)
+    due = {"sensor": [0, 3], "state": [1], "stat": [2], "a": [0, 2], "b": [1], "te": [0, 1, 3]}
+    assert {name: tab.ids(name, len(numbers)) for name, numbers in due.items()} == due
+    redis.add({"DeviceId": 7, "Timestamp": 1700000000})
+    assert tab.until("window.when?.toISOString()") == "2023-11-14T22:13:20.000Z"
+    assert tab.get("[gaps, errors]") == [[], []]
+
+
 def test_a_position_resumes_on_another_process(tab, redis, hub, serve, port):
     enter(tab, hub.listen(port=0).port)
     tab.run("await (window.mine = watch('a', 7)).ready")

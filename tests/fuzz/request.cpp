@@ -88,7 +88,7 @@ class Client final : public SubscriptionWriter {
   Log log_;
   Hub hub_{settings(), log_, [] {}};
   ClientSubscriptions subscriptions_{hub_, *this};
-  TopicSet topic_set_{hub_, subscriptions_, allowed_, pack};
+  TopicSet topic_set_{hub_, subscriptions_, allowed_, {.plain = pack, .timed = pack}};
   std::set<EntryId> seen_;
   bool may_repeat_ = false;
 };

@@ -18,7 +18,7 @@ void fuzz(std::string_view input) {
   try {
     const RequestTarget target = parse_target(text);
     const Selector topics = select(target.keys);
-    for (const TopicKey& key : target.keys) require(topics.matches(key.text));
+    for (const TopicKey& key : target.keys) require(key.overlaps(topics));
     require(target.route != RequestTarget::Route::data || topics.prefixes().empty());
     std::ignore = target.options.resolve(testing::settings_for({"A"}));
   } catch (const Error& error) {

@@ -30,6 +30,10 @@ class Cluster {
   [[nodiscard]] bool idle() const { return queues_.empty(); }
   /// Counts the links that have been opened, and the requests that have failed on one.
   [[nodiscard]] std::uint64_t changes() const { return changes_; }
+  /// As in SlotMap. Empty until a request has been answered.
+  [[nodiscard]] std::vector<Slot> first_slots() const {
+    return map_ ? map_->first_slots() : std::vector<Slot>();
+  }
 
  private:
   /// Those of a cluster request's units that are for one slot, and go to one node.

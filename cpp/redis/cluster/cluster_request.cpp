@@ -5,9 +5,9 @@
 namespace fanhub::redis {
 
 ClusterRequest::ClusterRequest(Request request)
-    : request_(std::move(request)),
-      units_(units_of(request_.commands)),
-      unsettled_(units_.size()) {}
+    : request_(std::move(request)), units_(units_of(request_.commands)), unsettled_(units_.size()) {
+  for (Unit& unit : units_) unit.slot = request_.slot.value_or(unit.slot);
+}
 
 void ClusterRequest::answer(std::size_t unit, ReplyReader replies) {
   answers_.resize(units_.size(), ReplyReader(kept_));

@@ -130,6 +130,16 @@ std::vector<Node> SlotMap::read(ReplyReader reply, const Node& sender) {
 
 void SlotMap::assign(Slot slot, const Node& node) { owners_[slot] = index_of(node); }
 
+std::vector<Slot> SlotMap::first_slots() const {
+  std::vector<Slot> slots;
+  std::vector<bool> seen(masters_.size());
+  for (std::size_t slot = 0; slot < owners_.size(); ++slot) {
+    if (!seen[owners_[slot]]) slots.push_back(static_cast<Slot>(slot));
+    seen[owners_[slot]] = true;
+  }
+  return slots;
+}
+
 std::uint16_t SlotMap::index_of(const Node& node) {
   const auto index = std::ranges::find(masters_, node) - masters_.begin();
   if (index == std::ssize(masters_)) masters_.push_back(node);

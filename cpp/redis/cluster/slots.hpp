@@ -9,11 +9,9 @@
 #include "redis/address.hpp"
 #include "redis/commands.hpp"
 #include "redis/replies.hpp"
+#include "redis/request.hpp"
 
 namespace fanhub::redis {
-
-/// A Cluster shares its keys out by slot.
-using Slot = std::uint16_t;
 
 Slot slot_of(std::string_view key);
 
@@ -48,6 +46,8 @@ class SlotMap {
   void assign(Slot slot, const Node& node);
   /// Not before a `read`.
   [[nodiscard]] const Node& owner(Slot slot) const { return masters_[owners_[slot]]; }
+  /// The lowest slot of each master.
+  [[nodiscard]] std::vector<Slot> first_slots() const;
 
  private:
   std::uint16_t index_of(const Node& node);

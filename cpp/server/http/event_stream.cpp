@@ -24,7 +24,6 @@ class EventStream final : public StreamingConnection {
     });
     // A client that has no id yet asks for the snapshot again when it reconnects.
     const bool resumable = !spec.snapshot;
-    spec.feed_key.format = write_server_sent;
     subscription_ = &subscriptions().add(std::move(spec));
     outbox().send_message(
         std::string(head) + "retry: 1000\n" +

@@ -3,7 +3,6 @@
 #include <boost/endian/conversion.hpp>
 #include <cstring>
 
-#include "protocol/messages.hpp"
 #include "server/ws/deflate.hpp"
 
 namespace fanhub {
@@ -76,10 +75,10 @@ void bare_frame(Bytes& out, const Record& record) {
   });
 }
 
-template <bool Compressed>
+template <bool Compressed, bool Timed>
 std::size_t event_frame(Bytes& out, const Record& record, RecordPosition position) {
   return frame(out, Opcode::text, Compressed, [&] {
-    const std::size_t tail = write_event(out, record, position);
+    const std::size_t tail = write_event<Timed>(out, record, position);
     return position.lacks_prefix ? tail : 0;
   });
 }
@@ -95,8 +94,10 @@ void write_frame(Bytes& out, Opcode opcode, std::string_view payload) {
 
 Format bare_frames(bool compressed) { return compressed ? bare_frame<true> : bare_frame<false>; }
 
-Format event_frames(bool compressed) {
-  return {compressed ? event_frame<true> : event_frame<false>, splice_frame};
+EventFormats event_frames(bool compressed) {
+  return {
+      .plain = {compressed ? event_frame<true, false> : event_frame<false, false>, splice_frame},
+      .timed = {compressed ? event_frame<true, true> : event_frame<false, true>, splice_frame}};
 }
 
 }  // namespace fanhub

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/bytes.hpp"
-#include "hub/format.hpp"
+#include "protocol/messages.hpp"
 
 namespace fanhub {
 
@@ -15,6 +15,6 @@ enum class Opcode : std::uint8_t { text = 0x81, binary = 0x82, close = 0x88, pin
 void write_frame(Bytes& out, Opcode opcode, std::string_view payload);
 /// The Formats of `/ws/data` and `/ws`: a text frame for each record.
 Format bare_frames(bool compressed);
-Format event_frames(bool compressed);
+EventFormats event_frames(bool compressed);
 
 }  // namespace fanhub

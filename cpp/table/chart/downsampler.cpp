@@ -3,7 +3,8 @@
 #include <cmath>
 #include <utility>
 
-#include "record/types.hpp"
+#include "record/key.hpp"
+#include "record/numbers.hpp"
 
 namespace fanhub::table {
 namespace {
@@ -13,31 +14,42 @@ constexpr std::size_t most_gaps = 50;
 constexpr std::size_t all_columns = 16'000;
 constexpr std::size_t most_columns = 1024;
 
-std::optional<double> height_of(std::string_view text) {
-  if (const auto number = parse_real(text)) return number;
+std::optional<double> height_of_truth(std::string_view text) {
   if (same_letters(text, true_text)) return 1;
   if (same_letters(text, false_text)) return 0;
   return std::nullopt;
 }
 
+/// The hub's layout, with the fields that the chart names in place of its own.
+Layout layout_of(const ChartOptions& options, const TimeRule& time_rule) {
+  Layout layout = options.layout;
+  if (options.by) layout.name_field = *options.by;
+  if (options.time) layout.time = &time_rule;
+  return layout;
+}
+
 }  // namespace
 
-Downsampler::Downsampler(ChartOptions options) : options_(std::move(options)) {
-  if (options_.by) check_.expect("by", *options_.by, name_field);
+Downsampler::Downsampler(ChartOptions options)
+    : options_(std::move(options)),
+      time_rule_(options_.layout.time->for_field(options_.time.value_or(""))),
+      readings_(layout_of(options_, time_rule_)) {
+  if (options_.by == topic_key) options_.by.reset();
+  if (options_.by) check_.expect("by", *options_.by, options_.layout.name_field);
   for (const std::string& field : options_.values) check_.expect("values", field);
-  if (options_.time) check_.expect("time", *options_.time, time_field);
+  if (options_.time) check_.expect("time", *options_.time, options_.layout.time->options().field);
 }
 
 void Downsampler::add(const Record& record) {
   has_records_ = true;
-  check_.observe(record.fields);
+  check_.observe(record);
+  resolver_.clear();
   const Timestamp arrival = arrival_of(record);
-  const Field* const name = options_.by ? find_any_case(record.fields, *options_.by) : nullptr;
-  const Origin origin{
-      .topic = record.topic,
-      .name = name == nullptr ? std::string_view() : name->value,
-      .time = options_.time ? credible_time(record, *options_.time, arrival) : arrival,
-      .arrival = arrival};
+  const Field* const name = options_.by ? resolver_.find(record, *options_.by) : nullptr;
+  const Origin origin{.topic = record.topic,
+                      .name = name == nullptr ? std::string_view() : name->value,
+                      .time = credible_time(time_rule_.read(record), arrival),
+                      .arrival = arrival};
   if (std::exchange(in_gap_, false)) {
     gaps_.push_back({.time = origin.time, .arrival = arrival});
     if (gaps_.size() > most_gaps) gaps_.pop_front();
@@ -45,30 +57,31 @@ void Downsampler::add(const Record& record) {
   }
 
   for (const std::string& wanted : options_.values) {
-    if (const Field* const field = find_any_case(record.fields, wanted)) {
-      add_value(origin, options_.values.size() > 1 ? wanted : std::string_view(), field->value);
+    if (const Field* const field = resolver_.find(record, wanted)) {
+      add_value(origin, options_.values.size() > 1 ? wanted : std::string_view(), *field,
+                parse_real(field->value));
     }
   }
-  if (!options_.values.empty()) return;
-  if (const Field* const field = find_any_case(record.fields, "Value")) {
-    add_value(origin, {}, field->value);
-    return;
-  }
-  for (const Field& field : record.fields) {
-    if (!is_label(field.name)) add_value(origin, field.name, field.value);
+  if (options_.values.empty()) add_readings(origin, record);
+}
+
+void Downsampler::add_readings(const Origin& origin, const Record& record) {
+  const Layout& layout = options_.layout;
+  for (const Reading& reading : readings_.of(record)) {
+    const auto is = [&](std::string_view field) { return same_letters(reading.name, field); };
+    // A serial number would dwarf the other lines.
+    if (reading.is_leaf &&
+        (is("Id") || (options_.by && is(*options_.by)) || is(layout.time->options().field))) {
+      continue;
+    }
+    const bool is_value = !reading.is_leaf || is(layout.value_field);
+    add_value(origin, is_value ? std::string_view() : reading.name, reading.value, reading.number);
   }
 }
 
-bool Downsampler::is_label(std::string_view field) const {
-  const auto is = [field](const std::optional<std::string>& name) {
-    return name && same_letters(field, *name);
-  };
-  return same_letters(field, "Id") || same_letters(field, time_field) || is(options_.by) ||
-         is(options_.time) || is(options_.topic_field);
-}
-
-void Downsampler::add_value(const Origin& origin, std::string_view field, std::string_view text) {
-  const auto value = height_of(text);
+void Downsampler::add_value(const Origin& origin, std::string_view field, const Field& given,
+                            std::optional<double> number) {
+  const auto value = number ? number : height_of_truth(given.value);
   key_.clear();
   for (const std::string_view part : {origin.topic, origin.name, field}) {
     const auto size = static_cast<std::uint32_t>(part.size());

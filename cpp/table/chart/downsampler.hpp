@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/text_map.hpp"
+#include "record/readings.hpp"
 #include "table/chart/series.hpp"
 #include "table/collector.hpp"
 #include "table/field_check.hpp"
@@ -19,11 +20,11 @@ struct ChartOptions {
   Timestamp span = 0;
   /// The field that names a line within its topic.
   std::optional<std::string> by;
-  /// The fields to draw. If there are none: `Value`, or in a record without it, every number.
+  /// The fields to draw. If there are none, each reading is drawn.
   std::vector<std::string> values;
   /// The field with the time. Without it, the time is the record's arrival.
   std::optional<std::string> time;
-  std::optional<std::string> topic_field;
+  Layout layout;
 };
 
 /// What a chart shows at one moment.
@@ -76,10 +77,15 @@ class Downsampler final : public Collector {
     Timestamp arrival;
   };
 
-  [[nodiscard]] bool is_label(std::string_view field) const;
-  void add_value(const Origin& origin, std::string_view field, std::string_view text);
+  void add_readings(const Origin& origin, const Record& record);
+  /// Without a number, the value breaks its line, unless it is a boolean.
+  void add_value(const Origin& origin, std::string_view field, const Field& given,
+                 std::optional<double> number);
 
   ChartOptions options_;
+  const TimeRule& time_rule_;
+  Readings readings_;
+  Resolver resolver_;
   FieldCheck check_;
   TextMap<Named> lines_;
   std::string key_;

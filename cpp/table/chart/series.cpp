@@ -33,6 +33,7 @@ void Series::add(Timestamp time, double value, Timestamp arrival) {
     cut();
     return;
   }
+  clock_.observe(time);
   const Sample sample{.time = time, .value = value};
   const Bucket bucket{.low = sample,
                       .high = sample,
@@ -48,7 +49,8 @@ void Series::add(Timestamp time, double value, Timestamp arrival) {
     found->second.absorb(bucket);
     return;
   }
-  while (buckets_.begin()->first < index - buckets_in_span) buckets_.erase(buckets_.begin());
+  const std::int64_t oldest = std::min(index, clock_.now() / width_) - buckets_in_span;
+  while (buckets_.begin()->first < oldest) buckets_.erase(buckets_.begin());
   // Only a clock that has jumped back leaves this many.
   if (std::ssize(buckets_) > 2 * buckets_in_span) buckets_.erase(std::prev(buckets_.end()));
 }
@@ -96,7 +98,10 @@ Points Series::draw(View view, std::size_t columns) const {
   if (begin != buckets_.begin()) --begin;
   if (end != buckets_.end()) ++end;
   std::vector<const Bucket*> buckets;
-  for (auto bucket = begin; bucket != end; ++bucket) buckets.push_back(&bucket->second);
+  for (auto bucket = begin; bucket != end; ++bucket) {
+    if (std::abs(bucket->first - (clock_.now() / width_)) <= buckets_in_span)
+      buckets.push_back(&bucket->second);
+  }
   if (buckets.empty()) return {};
 
   // Columns are a power of two buckets wide, so that they hold still from one drawing to the next.

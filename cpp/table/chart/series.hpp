@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include "record/timestamp.hpp"
+#include "table/device_clock.hpp"
 
 namespace fanhub::table {
 
@@ -35,7 +35,8 @@ class Series {
   /// Forgets what arrived before `oldest`. Returns whether there was any.
   bool forget(Timestamp oldest);
   [[nodiscard]] bool empty() const { return buckets_.empty(); }
-  /// The extremes of about `columns` stretches of the view, broken where values paused.
+  /// The extremes of about `columns` stretches of the view, broken where values paused. What
+  /// lies over a span from the device's clock is left out.
   [[nodiscard]] Points draw(View view, std::size_t columns) const;
 
  private:
@@ -62,6 +63,7 @@ class Series {
   Timestamp width_;
   /// By time, in widths.
   std::map<std::int64_t, Bucket> buckets_;
+  DeviceClock clock_;
   bool cut_ = false;
 };
 

@@ -5,6 +5,7 @@ import click
 import fanhub
 from fanhub._cli.bus import bus
 from fanhub._cli.common import option, running
+from fanhub._cli.inspect import inspect
 from fanhub._cli.serve import serve
 from fanhub._cli.tail import tail
 from fanhub._demo.run import run_demo
@@ -18,6 +19,7 @@ def main() -> None:
 
 main.add_command(serve)
 main.add_command(tail)
+main.add_command(inspect)
 main.add_command(bus)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import fanhub
+from fanhub._options.layout import PAYLOAD_FORMATS
 
 _TYPES = {"int": int, "float": float, "bool": bool, "str": str}
 Command = Callable[..., None]
@@ -26,15 +27,34 @@ def _parse_types(_: click.Context, __: click.Parameter, pairs: list[str]) -> dic
     return {name: _TYPES[kind] for name, _, kind in split}
 
 
+redis_option = option("--redis", "url", default="redis://localhost:6379", metavar="URL")
+
+
+class _Field(click.types.StringParamType):
+    """A field's name may have spaces, so in the environment commas separate several."""
+
+    envvar_list_splitter = ","
+
+
 def hub_options(command: Command) -> Command:
     for add in (
         option("--type", "types", multiple=True, callback=_parse_types, metavar="FIELD=TYPE",
                 help="A field's type: int, float, bool or str. Repeatable."),
-        option("--payload-field", help="The field that holds the record as JSON."),
-        option("--topic-field", default="DeviceId", callback=lambda _, __, name: name or None,
-                help="The field that holds the topic; '' for the stream's key."),
+        option("--missing", multiple=True, help="A value that means null. Repeatable."),
+        option("--value-field", default="Value", help="The field with a reading's value."),
+        option("--name-field", default="Name", help="The field with a reading's name."),
+        option("--time-zone", help="Where times with no offset are from, such as Europe/Berlin."),
+        option("--time-format", help="s, ms, us, ns, ticks or a strftime pattern."),
+        option("--time-field", default="Timestamp", callback=lambda _, __, name: name or None,
+                help="The field with a record's time; '' for its entry's."),
+        option("--records-field", help="An array in the payload, with a record for each element."),
+        option("--payload-format", default="json", type=click.Choice(PAYLOAD_FORMATS)),
+        option("--payload-field", help="The field that holds the payload."),
+        option("--topic-field", multiple=True, default=["DeviceId"], type=_Field(),
+                callback=lambda _, __, names: [name for name in names if name] or None,
+                help="The field that holds the topic; '' for the stream's key. Repeatable."),
         option("--stream", multiple=True, default=["DeviceData"], help="Repeatable."),
-        option("--redis", "url", default="redis://localhost:6379", metavar="URL"),
+        redis_option,
     ):  # fmt: skip
         command = add(command)
     return command

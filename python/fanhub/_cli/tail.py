@@ -15,12 +15,14 @@ from fanhub._cli.common import hub_options, running
 @hub_options
 @click.argument("topics", nargs=-1, metavar="[TOPIC]...")
 @click.option("--prefix", "prefixes", multiple=True, help="All topics that start so. Repeatable.")
+@click.option("--match", "matches", multiple=True, help="An MQTT filter, as a/+/b. Repeatable.")
 @click.option("--since", help="An id, an ISO time, an age such as 30s, or 0 for all there is.")
 @click.option("-n", "--count", type=click.IntRange(min=1), help="Exit after this many records.")
 @click.option("--meta", is_flag=True, help='Print {"topic", "id", "data"}, not just the data.')
 def tail(
     topics: tuple[str, ...],
     prefixes: tuple[str, ...],
+    matches: tuple[str, ...],
     since: str | None,
     count: int | None,
     meta: bool,
@@ -35,7 +37,7 @@ def tail(
         return f'{{"topic":{topic},"id":{json.dumps(event.id)},"data":{event.json}}}\n'
 
     with running(), fanhub.Hub(**options) as hub:
-        named: list[str | fanhub.Prefix] = [*topics, *map(fanhub.Prefix, prefixes)]
+        named: list[Any] = [*topics, *map(fanhub.Prefix, prefixes), *map(fanhub.Match, matches)]
         left = count or sys.maxsize
         for events in hub.subscribe(
             named or fanhub.ALL, since=since, batch=True, on_gap=logging.error

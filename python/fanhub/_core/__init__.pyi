@@ -1,3 +1,4 @@
+import datetime
 from collections.abc import ItemsView, Iterator, KeysView, ValuesView
 from typing import Any, NoReturn, Self, TypeAlias, TypeVar, final, overload
 
@@ -17,6 +18,8 @@ class Event:
     def topic(self) -> str: ...
     @property
     def id(self) -> str | None: ...
+    @property
+    def time(self) -> datetime.datetime | None: ...
     @property
     def stream(self) -> str | None: ...
     @property
@@ -41,7 +44,15 @@ class Event:
     def __len__(self) -> int: ...
 
 def restore_event(
-    topic: str, entry_id: str, stream: str, sender: str, data: dict[str, Any], context: object, /
+    topic: str,
+    entry_id: str,
+    stream: str,
+    sender: str,
+    data: dict[str, Any],
+    context: object,
+    beside: dict[str, Any],
+    time_rule: tuple[str, str, str],
+    /,
 ) -> Event: ...
 
 class Notifier: ...
@@ -111,8 +122,28 @@ class Mailbox(Signal):
     def finished(self) -> bool: ...
 
 def parse_age(text: str, /) -> float | None: ...
+def check_pattern(pattern: str, /) -> None: ...
+
+class Layout:
+    @property
+    def topic_fields(self) -> list[str]: ...
+    @property
+    def name_field(self) -> str: ...
+    @property
+    def value_field(self) -> str: ...
+    @property
+    def time_field(self) -> str: ...
+    @property
+    def time_format(self) -> str: ...
+    def __init__(self, **options: object) -> None: ...
+    def decode(
+        self, stream: bytes, entry_id: str, words: list[bytes], /
+    ) -> tuple[list[Event], str | None]: ...
+    def read_time(self, text: str, arrival: int, /) -> tuple[int, bool] | None: ...
 
 class Settings:
+    @property
+    def layout(self) -> Layout: ...
     @property
     def address(self) -> redis.Address | None: ...
     @property
@@ -135,6 +166,7 @@ class SubscriptionSpec:
         settings: Settings,
         topics: list[Any],
         prefixes: list[str],
+        patterns: list[str],
         name: str | None,
         options: dict[str, str | bool],
         /,

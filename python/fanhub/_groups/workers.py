@@ -32,8 +32,6 @@ _CLOSE_SECONDS = 5.0
 _TURN_SECONDS = 0.1
 # The deliveries that an entry may end a pipe's process on. Each costs the wait for a lease.
 _PIPE_ATTEMPTS = 5
-# The core takes an empty name for the topic.
-_DEFAULT_KEY = ["", "Name"]
 
 
 @dataclasses.dataclass
@@ -273,10 +271,12 @@ def pipe(
 ) -> Steps[Worker]:
     if not isinstance(queue, DeferredQueue):
         raise checks.wrong_type("queue", "a DeferredQueue", queue)
-    fields = _DEFAULT_KEY if key is None else checks.texts("key", key)
-    if not fields:
+    fields = checks.texts("key", key)
+    if key is not None and not fields:
         raise InvalidValueError("key must name at least one field")
     engine = yield from life.start()
+    # The core takes an empty name for the topic field.
+    fields = fields or ["", engine.settings.layout.name_field]
     consumer = GroupConsumer(life, engine, queue._started().core, queue._writer, queue)
     queue._started().feeders.add(consumer)
     yield from consumer.start(options, fields, isinstance(key, str))

@@ -1,6 +1,5 @@
 """Turns a hub's options into the core's settings."""
 
-from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from fanhub import _core
@@ -15,9 +14,7 @@ def make_settings(
     url: str,
     *,
     stream: object,
-    topic_field: object,
-    payload_field: object,
-    types: object,
+    layout: _core.Layout,
     group: object,
     abandon_after: object,
     retain: object,
@@ -42,9 +39,7 @@ def make_settings(
     return _core.Settings(
         address=address,
         streams=streams if address else [],
-        topic_field=checks.optional_text("topic_field", topic_field),
-        payload_field=checks.optional_text("payload_field", payload_field),
-        types=_type_names({} if types is None else types),
+        layout=layout,
         group=checks.optional_text("group", group),
         abandon_after_ms=round(abandon * 1000),
         retain=checks.key_field("retain", retain),
@@ -57,17 +52,6 @@ def make_settings(
         max_retained=checks.integer("max_retained", max_retained, 1),
         ping_interval=ping,
     )
-
-
-def _type_names(types: object) -> dict[str, str]:
-    if not isinstance(types, Mapping):
-        raise checks.wrong_type("types", "a dict such as {'Value': float}", types)
-    for name, kind in types.items():
-        if kind not in (int, float, bool, str):
-            raise InvalidValueError(
-                f"types[{name!r}] must be int, float, bool or str, not {kind!r}"
-            )
-    return {checks.text("a name in types", name): kind.__name__ for name, kind in types.items()}
 
 
 def _origin(text: str) -> str:

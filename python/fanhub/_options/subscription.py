@@ -21,6 +21,17 @@ class Prefix:
         checks.text("a prefix", self.text)
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Match:
+    """Selects topics as an MQTT filter does: `+` is any one level between slashes, and `#` at the
+    end is any number of them."""
+
+    pattern: str
+
+    def __post_init__(self) -> None:
+        _core.check_pattern(checks.text("a pattern", self.pattern))
+
+
 class All:
     """The type of `ALL`, which selects every topic."""
 
@@ -31,7 +42,7 @@ class All:
 ALL: Final = All()
 
 Topic: TypeAlias = str | bytes | SupportsIndex
-Topics: TypeAlias = Topic | Prefix | All | Iterable[Topic | Prefix | All]
+Topics: TypeAlias = Topic | Prefix | Match | All | Iterable[Topic | Prefix | Match | All]
 OnGap: TypeAlias = Callable[[Gap], object] | None
 
 
@@ -61,8 +72,9 @@ def make_spec(
     latest = checks.key_field("latest", options.get("latest"))
     return _core.SubscriptionSpec(
         settings,
-        [item for item in items if not isinstance(item, Prefix | All)],
+        [item for item in items if not isinstance(item, Prefix | Match | All)],
         [getattr(item, "text", "") for item in items if isinstance(item, Prefix | All)],
+        [item.pattern for item in items if isinstance(item, Match)],
         checks.optional_text("name", options.get("name")),
         {
             "since": since_text(options.get("since")) or "",

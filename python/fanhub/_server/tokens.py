@@ -7,7 +7,7 @@ from typing import Any
 from fanhub._errors import InvalidValueError
 from fanhub._options import checks
 from fanhub._options.extras import need
-from fanhub._options.subscription import ALL, Prefix
+from fanhub._options.subscription import ALL, Match, Prefix
 from fanhub._server.access import Grant, Request
 
 # RFC 7518 asks for as many bytes as the hash has. With fewer, one token lets the key be guessed.
@@ -19,7 +19,8 @@ _CLOCK_SKEW_SECONDS = 30
 class Jwt:
     """For `authorize`: admits a client whose token is signed with the key, until its `exp`.
 
-    The claims `topics` and `prefixes` list what it may read. The prefix "" is every topic.
+    The claims `topics`, `prefixes` and `matches` list what it may read. The prefix "" is every
+    topic.
 
     Args:
         key: A secret of at least 32 bytes, or a public key as PEM text.
@@ -72,9 +73,9 @@ class Jwt:
         if expires is not None and expires <= time.time():
             raise PermissionError("the token is not valid: it has expired")
         prefixes = [ALL if text == "" else Prefix(text) for text in _listed(claims, "prefixes")]
-        topics = [*_listed(claims, "topics"), *prefixes]
+        topics = [*_listed(claims, "topics"), *prefixes, *map(Match, _listed(claims, "matches"))]
         if not topics:
-            raise PermissionError("the token has no topics and no prefixes")
+            raise PermissionError("the token has no topics, prefixes or matches")
         return Grant(topics, expires)
 
 

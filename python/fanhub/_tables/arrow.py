@@ -1,6 +1,7 @@
 """Hands the core's columns to pyarrow, which takes them without a copy."""
 
 import inspect
+import json
 import re
 import warnings
 from collections.abc import Collection
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fanhub._core import tables
 from fanhub._errors import TableWarning
 from fanhub._options.extras import need
-from fanhub._tables import exact
+from fanhub._tables import exact, origins
 
 if TYPE_CHECKING:
     import pyarrow
@@ -26,7 +27,7 @@ def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarro
     columns = {name: pa.array(array) for name, array in zip(own, table.own, strict=True)}
     size, wide = len(columns["topic"]), {}
     for array in (sample or table).fields:
-        name = _column_name(array.name.decode(errors="backslashreplace"), own)
+        name = _column_name(origins.name_of(array.name), own)
         while name in columns:
             name += "_"
         columns[name] = pa.array(array)[:size]
@@ -34,7 +35,7 @@ def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarro
             wide[name] = str(columns[name].type)
     for warning in table.warnings:
         warn(warning)
-    return pa.table(columns, metadata=exact.metadata(wide))
+    return pa.table(columns, metadata=_metadata(exact.columns(wide), origins.describe(table)))
 
 
 def field_name(column: str, own: Collection[str]) -> str:
@@ -54,6 +55,14 @@ def warn(message: str) -> None:
     while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("fanhub."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TableWarning, stacklevel=level)
+
+
+def _metadata(columns: list[dict[str, Any]], notes: dict[str, Any]) -> dict[str, str] | None:
+    if not columns and not notes:
+        return None
+    attributes = {origins.ATTRIBUTE: notes} if notes else {}
+    pandas = {"index_columns": [], "column_indexes": [], "columns": columns}
+    return {"pandas": json.dumps(pandas | {"attributes": attributes})}
 
 
 def _column_name(field: str, own: Collection[str]) -> str:

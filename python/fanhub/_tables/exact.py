@@ -8,7 +8,6 @@ process that reads the table from a file and has no fanhub.
 
 import contextlib
 import functools
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,18 +17,17 @@ _NULLABLE = {"int64": "Int64", "uint64": "UInt64"}
 _BY_PRESENT_TYPE = "()i8"
 
 
-def metadata(kinds: Mapping[str, str]) -> dict[str, str] | None:
-    """For a schema in which these columns, of these Arrow types, must stay exact."""
+def columns(kinds: Mapping[str, str]) -> list[dict[str, Any]]:
+    """For the pandas metadata of a schema whose columns of these Arrow types must stay exact."""
     if not kinds:
-        return None
+        return []
     with contextlib.suppress(ImportError):
         _register()
-    columns = [
+    return [
         {"name": name, "field_name": name, "pandas_type": kind, "numpy_type": dtype, "metadata": {}}
         for name, kind in kinds.items()
         for dtype in (_BY_PRESENT_TYPE, _NULLABLE[kind])
     ]
-    return {"pandas": json.dumps({"index_columns": [], "column_indexes": [], "columns": columns})}
 
 
 @functools.cache

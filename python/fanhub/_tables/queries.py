@@ -14,6 +14,7 @@ from fanhub._errors import InvalidValueError
 from fanhub._notebook import reruns
 from fanhub._options import checks
 from fanhub._options.extras import need
+from fanhub._options.layout import FromHub, field_or
 from fanhub._options.subscription import ALL, Topics, make_spec
 from fanhub._options.times import Since, nanoseconds, since_text, span_of
 from fanhub._runtime.hub_engine import HubEngine
@@ -42,6 +43,7 @@ class Queries:
         self.past: Callable[[HubEngine], Steps[tables.Window | None]] = _no_past
         """What stands in for the stream on a hub that has no Redis."""
         self._settings = settings
+        self._name_field = settings.layout.name_field
         self._life = life
 
     def query(self, topics: Topics, since: Since, until: Since, limit: int | None) -> tables.Query:
@@ -94,12 +96,12 @@ class Queries:
 
     def history(self, query: tables.Query, progress: bool | None) -> "Steps[pyarrow.Table]":
         scan = yield from self._scan_history(query, None, progress)
-        return (yield from self._with_columns((yield from scan.whole()), query, "Name"))
+        return (yield from self._with_columns((yield from scan.whole()), query, self._name_field))
 
     def topics(
-        self, topics: Topics, by: str | None, entries: int | None, progress: bool | None
+        self, topics: Topics, by: str | FromHub | None, entries: int | None, progress: bool | None
     ) -> "Steps[pyarrow.Table]":
-        by = checks.optional_text("by", by)
+        by = field_or("by", by, self._name_field)
         most = None if entries is None else checks.integer("entries", entries, 1)
         query = self.query(topics, None, None, most)
         summary = yield from self._summary(query, by, progress)
@@ -128,9 +130,9 @@ class Queries:
         hub: object,
         topics: Topics,
         span: object,
-        by: str | None,
+        by: str | FromHub | None,
         values: str | Iterable[str] | None,
-        time: str | None,
+        time: str | FromHub | None,
         fps: float,
         layout: Mapping[str, Any] | None,
     ) -> Steps[Chart]:
@@ -142,9 +144,9 @@ class Queries:
         downsampler = tables.Downsampler(
             self._settings,
             nanoseconds(length),
-            checks.optional_text("by", by),
+            field_or("by", by, self._name_field),
             checks.texts("values", values),
-            checks.optional_text("time", time),
+            field_or("time", time, self._settings.layout.time_field),
         )
         spec = make_spec(self._settings, topics, since=length if self._settings.address else None)
         engine = yield from self._life.start()

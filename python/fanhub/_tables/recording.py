@@ -3,22 +3,19 @@
 import contextlib
 import dataclasses
 import math
-import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fanhub import _core
 from fanhub._core import tables
-from fanhub._core.tables import Kind
 from fanhub._errors import InvalidValueError
-from fanhub._options import checks
 from fanhub._options.extras import need
+from fanhub._tables import origins
 from fanhub._tables.arrow import field_name, need_pyarrow
-from fanhub._values import to_plain
+from fanhub._tables.cells import cells_of, columns_of
 
 _OWN = ("topic", "id", "time")
-_TIME_FIELD = "Timestamp"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,17 +44,17 @@ def prepare(settings: _core.Settings, data: object, options: Options) -> Recordi
 
 def _prepare(settings: _core.Settings, data: object, options: Options) -> Recording:
     pa, pc = need_pyarrow(), need("pyarrow.compute", "tables")
-    columns = _columns(data)
+    layout = settings.layout
+    columns, notes = columns_of(data, layout.time_field or "Timestamp")
     size = len(next(iter(columns.values()), ()))
     own: dict[str, Any] = {}
     if _is_history(columns):
         own = {name: columns.pop(name) for name in _OWN}
-    topics = _topics(settings, columns, own, options, size)
-    if own:
         columns = {field_name(name, _OWN): values for name, values in columns.items()}
+    topics = _topics(layout, columns, own, options, size)
 
     paced = options.speed != math.inf
-    clock = _clock(columns, own, options.time)
+    clock_name, clock = _clock(layout, columns, own, options.time)
     if clock is None and paced:
         raise InvalidValueError(
             f"there is no time among the columns {list(columns)}; name one in time=, or publish "
@@ -65,53 +62,59 @@ def _prepare(settings: _core.Settings, data: object, options: Options) -> Record
         )
     order = due = None
     if paced and size:
-        moments = _moments(clock)
+        moments = _moments(layout, clock_name, clock)
         order = pc.sort_indices(moments)
         elapsed = pc.subtract(moments, pc.min(moments)).cast(pa.float64(), safe=False)
         due = pc.divide(elapsed, 1e9 * options.speed)
 
-    stamp = _find(columns, _TIME_FIELD)
-    if options.restamp:
+    stamp = _find(columns, layout.time_field)
+    if layout.time_field and options.restamp:
         delays = pa.repeat(0.0, size) if due is None else due
-        moved = pc.add(pc.multiply(delays, 1000.0), time.time() * 1000)
-        columns[stamp or _TIME_FIELD] = moved.cast(pa.int64(), safe=False)
-    elif stamp is None and clock is not None:
-        columns[_TIME_FIELD] = clock
+        moved = pc.add(pc.multiply(delays, 1000.0), time.time() * 1000).cast(pa.int64(), safe=False)
+        moved = pc.multiply(moved, 1_000_000)
+        columns[stamp or layout.time_field] = _written(layout, moved)
+    elif layout.time_field and stamp is None and clock is not None:
+        as_it_is = not layout.time_format
+        stamps = clock if as_it_is else _written(layout, _moments(layout, clock_name, clock))
+        columns[layout.time_field] = stamps
 
     def arranged(values: Any) -> Any:
         return values if order is None or values is None else values.take(order)
 
-    fields = [(name, *_cells(name, arranged(values))) for name, values in columns.items()]
-    rows = tables.Recording(settings, fields, arranged(topics), options.stream)
+    placed = (
+        _placed(layout, columns, notes)
+        if own
+        else ((name, origins.Origin([name]), values) for name, values in columns.items())
+    )
+    fields = [
+        (origin.steps, origin.beside, origin.has_json, *cells_of(name, arranged(values)))
+        for name, origin, values in placed
+    ]
+    as_payloads = bool(own and notes.get("payloads"))
+    rows = tables.Recording(settings, fields, arranged(topics), options.stream, as_payloads)
     if due is None:
         return Recording(rows, size, None)
     return Recording(rows, size, memoryview(arranged(due).buffers()[1]).cast("d")[:size])
 
 
-def _columns(data: Any) -> dict[str, Any]:
-    """Arrow arrays, in one piece each."""
-    pa, pandas = need_pyarrow(), sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.DataFrame):
-        if isinstance(data.index, pandas.DatetimeIndex) and data.index.name is None:
-            data = data.rename_axis(_TIME_FIELD)
-        if levels := [n for n in data.index.names if n is not None and n not in data.columns]:
-            data = data.reset_index(levels)
-        named = [(str(name), _from_pandas(str(name), series)) for name, series in data.items()]
-    elif hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2:
-        table = pa.RecordBatchReader.from_stream(data).read_all()
-        named = list(zip(table.column_names, table.columns, strict=True))
-    else:
-        raise checks.wrong_type("table", "a DataFrame or an Arrow table", data)
-    columns = {}
-    for name, values in named:
-        if name in columns:
-            raise InvalidValueError(f"the table has two columns called {name!r}")
-        if pa.types.is_dictionary(values.type):
-            values = values.combine_chunks() if _chunked(values) else values
-            values = _widened(values.dictionary).take(values.indices)
-        values = _widened(values)
-        columns[name] = values.combine_chunks() if _chunked(values) else values
-    return columns
+def _placed(
+    layout: _core.Layout, columns: dict[str, Any], notes: Mapping[str, Any]
+) -> Iterator[tuple[str, origins.Origin, Any]]:
+    """The columns of one of fanhub's tables, with where each was in its records."""
+    pa, pc = need_pyarrow(), need("pyarrow.compute", "tables")
+    value_field = layout.value_field.lower()
+    for name, values in columns.items():
+        origin = origins.origin_of(name, notes)
+        numbers = name.removesuffix(origins.TEXT_SUFFIX)
+        if numbers != name and numbers.lower() == value_field and not notes:
+            origin = origins.origin_of(numbers, notes)
+        has_integers = name in notes.get("integers", ())
+        if pa.types.is_float64(values.type) and (has_integers or name.lower() == value_field):
+            whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
+            if has_integers or (not notes and pc.all(whole).as_py()):
+                yield name, origin, pc.if_else(whole, values, None).cast(pa.int64())
+                values = pc.if_else(whole, None, values)
+        yield name, origin, values
 
 
 def _is_history(columns: dict[str, Any]) -> bool:
@@ -128,77 +131,6 @@ def _is_history(columns: dict[str, Any]) -> bool:
     return bool(is_text and pc.all(pc.match_substring_regex(ids, entry_id)).as_py())
 
 
-def _chunked(values: Any) -> bool:
-    return isinstance(values, need_pyarrow().ChunkedArray)
-
-
-def _widened(values: Any) -> Any:
-    """Texts in the one layout that every function takes, and that has room for any number."""
-    pa = need_pyarrow()
-    wider = {
-        pa.string(): pa.large_string(),
-        pa.string_view(): pa.large_string(),
-        pa.binary(): pa.large_binary(),
-        pa.binary_view(): pa.large_binary(),
-    }
-    return values.cast(wider[values.type]) if values.type in wider else values
-
-
-def _from_pandas(name: str, series: Any) -> Any:
-    pa = need_pyarrow()
-    # Arrow would refuse mixed values, give each dict the keys of all the others, and make a bare
-    # count of a Period.
-    with contextlib.suppress(pa.ArrowException, OverflowError):
-        values = pa.array(series, from_pandas=True)
-        merged = series.dtype == object and pa.types.is_nested(values.type)
-        if not merged and not isinstance(values.type, pa.BaseExtensionType):
-            return values
-    missing = series.isna()
-    return _spelled(name, (None if gone else v for v, gone in zip(series, missing, strict=True)))
-
-
-def _spelled(name: str, values: Iterable[object]) -> Any:
-    """The values as `publish` writes them. If all are JSON, the array's type says so."""
-    pa = need_pyarrow()
-    plain = [to_plain((name, value)) for value in values]
-    texts = [v if v is None or isinstance(v, str | bytes) else str(v) for _, v in plain]
-    if all(is_json or value is None for is_json, value in plain):
-        return pa.array(texts, pa.json_(pa.large_string()))
-    return pa.array(texts, pa.large_binary())
-
-
-def _cells(name: str, values: Any) -> tuple[Kind, Any]:
-    """The values as binaries or doubles, which is what the core reads, and what they stand for."""
-    pa, pc = need_pyarrow(), need("pyarrow.compute", "tables")
-    types, kind = pa.types, values.type
-    if types.is_floating(kind):
-        # By way of text, a float32's 0.1 stays 0.1.
-        wide = values if kind == pa.float64() else values.cast(pa.float32()).cast(pa.string())
-        return Kind.real, wide.cast(pa.float64())
-    if types.is_boolean(kind):
-        return Kind.boolean, pc.if_else(values, "True", "False").cast(pa.large_binary())
-    if types.is_large_binary(kind):
-        return Kind.text, values
-    if isinstance(kind, pa.JsonType):
-        return Kind.json, values.storage.cast(pa.large_binary())
-    if types.is_timestamp(kind):
-        values = _coarsest(values)
-    elif not any(test(kind) for test in (types.is_large_string, types.is_integer, types.is_date)):
-        return _cells(name, _spelled(name, values.to_pylist()))
-    texts = values.cast(pa.large_string()).cast(pa.large_binary())
-    return Kind.integer if types.is_integer(kind) else Kind.text, texts
-
-
-def _coarsest(moments: Any) -> Any:
-    """In the coarsest unit that is exact, so that its text has no idle zeros."""
-    pa = need_pyarrow()
-    zone = moments.type.tz and "UTC"
-    for unit in ("s", "ms", "us"):
-        with contextlib.suppress(pa.ArrowInvalid):
-            return moments.cast(pa.timestamp(unit, zone))
-    return moments.cast(pa.timestamp("ns", zone))
-
-
 def _find(columns: dict[str, Any], name: str) -> str | None:
     """As the core finds a field: letter case counts only if some name matches exactly."""
     alike = (column for column in columns if column.lower() == name.lower())
@@ -206,7 +138,7 @@ def _find(columns: dict[str, Any], name: str) -> str | None:
 
 
 def _topics(
-    settings: _core.Settings,
+    layout: _core.Layout,
     columns: dict[str, Any],
     own: dict[str, Any],
     options: Options,
@@ -214,24 +146,26 @@ def _topics(
 ) -> Any:
     """Each row's topic, or None if its fields hold it. This may change `columns` to suit."""
     pa = need_pyarrow()
-    field = tables.topic_field(settings)
-    column = _find(columns, field) if field else None
+    fields = layout.topic_fields
+    found = [column for field in fields if (column := _find(columns, field))]
     if options.topic is not None:
-        if column:
+        for column in found:
             del columns[column]
         return pa.repeat(pa.scalar(options.topic, pa.large_binary()), size)
-    if column and (not own or not columns[column].null_count):
-        columns[column] = _checked_topics(column, columns[column])
+    has_all = bool(fields) and len(found) == len(fields)
+    if has_all and not (own and any(columns[column].null_count for column in found)):
+        columns |= {column: _checked_topics(column, columns[column]) for column in found}
         return None
     if own or "topic" in columns:
         topics = _checked_topics("topic", own["topic"] if own else columns.pop("topic"))
-        return _cells("topic", topics)[1]
-    if field is None or _find(columns, field.partition(".")[0]):
-        return None
-    raise InvalidValueError(
-        f"the table has no column {field!r} or 'topic', only {list(columns)}; rename one, or "
-        "give all rows one topic with topic="
-    )
+        return cells_of("topic", topics)[1]
+    for field in fields:
+        if not _find(columns, field) and not _find(columns, field.partition(".")[0]):
+            raise InvalidValueError(
+                f"the table has no column {field!r} or 'topic', only {list(columns)}; rename one, "
+                "or give all rows one topic with topic="
+            )
+    return None
 
 
 def _checked_topics(name: str, topics: Any) -> Any:
@@ -247,29 +181,38 @@ def _checked_topics(name: str, topics: Any) -> Any:
     return topics
 
 
-def _clock(columns: dict[str, Any], own: dict[str, Any], name: str | None) -> Any:
-    """The column that says when each row was recorded, if there is one."""
+def _clock(
+    layout: _core.Layout, columns: dict[str, Any], own: dict[str, Any], name: str | None
+) -> tuple[str, Any]:
+    """The column that says when each row was recorded, if there is one, and its name."""
     pa = need_pyarrow()
     if name is not None:
         if name not in own | columns:
             raise InvalidValueError(f"there is no column {name!r}, only {list(own | columns)}")
-        return (columns | own)[name]
+        return name, (columns | own)[name]
     if own:
-        return own["time"]
+        return "", own["time"]
     typed = (name for name, values in columns.items() if pa.types.is_timestamp(values.type))
-    found = _find(columns, _TIME_FIELD) or next(typed, None) or _find(columns, "time")
-    return None if found is None else columns[found]
+    found = _find(columns, layout.time_field) or next(typed, None) or _find(columns, "time")
+    return ("", None) if found is None else (found, columns[found])
 
 
-def _moments(clock: Any) -> Any:
+def _moments(layout: _core.Layout, name: str, clock: Any) -> Any:
     """Nanoseconds since 1970."""
     pa = need_pyarrow()
     if pa.types.is_timestamp(clock.type):
         moments = clock.cast(pa.timestamp("ns", clock.type.tz))
     else:
-        moments = pa.array(tables.parse_times(_cells("time", clock)[1]))
+        moments = pa.array(tables.parse_times(layout, name, cells_of("time", clock)[1]))
     if (row := moments.is_null().index(True).as_py()) >= 0:
         raise InvalidValueError(
-            f"row {row} has {clock[row].as_py()!r:.100} for its time; nothing was published"
+            f"row {row} has {clock[row].as_py()!r:.100} for its time; nothing was published. A "
+            "count since 1970 must lie between 2000 and a year from now; to read others, give the "
+            "hub a time_format, and name the column in its time_field"
         )
     return moments.cast(pa.int64())
+
+
+def _written(layout: _core.Layout, moments: Any) -> Any:
+    """Nanoseconds since 1970, as the hub's `time_format` writes them."""
+    return need_pyarrow().array(tables.write_times(layout, cells_of("time", moments)[1]))

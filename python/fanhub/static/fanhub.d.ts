@@ -8,11 +8,18 @@ export interface Prefix {
   readonly prefix: string;
 }
 
+export interface Match {
+  readonly match: string;
+}
+
 /** A string is always an exact topic. */
-export type Topic = string | number | bigint | Prefix;
+export type Topic = string | number | bigint | Prefix | Match;
 
 /** Selects the topics that start with this text. */
 export function prefix(start: string): Prefix;
+
+/** Selects topics as an MQTT filter does, such as "tele/+/SENSOR" or "plant/#". */
+export function match(pattern: string): Match;
 
 /** Selects every topic that the client may read. */
 export const ALL: Prefix;
@@ -20,22 +27,26 @@ export const ALL: Prefix;
 export interface HubEvent<Data = Fields> {
   topic: string;
   data: Data;
+  /** Only with the option `time`. Null for a dispatched record that has none. */
+  time?: Date | null;
   /** Null for a record that was dispatched or is from a snapshot, and with `latest`. */
   position: string | null;
 }
 
-/** Records of this topic or prefix may be missing here. Events go on. */
+/** Records of this topic, prefix or pattern may be missing here. Events go on. */
 export interface Gap {
   topic?: string;
   prefix?: string;
+  match?: string;
   reason: string;
 }
 
 export class FanhubError extends Error {
   private constructor();
-  /** The topic or prefix that it concerns, if any. */
+  /** The topic, prefix or pattern that it concerns, if any. */
   topic?: string;
   prefix?: string;
+  match?: string;
   /** A gap's reason, if there was no `onGap` to take it. */
   reason?: string;
   /** The WebSocket's close code, if it closed. */
@@ -75,6 +86,8 @@ export interface SubscribeOptions {
   snapshot?: boolean;
   /** While behind, keep only the newest record per topic, or per topic and value of this field. */
   latest?: boolean | string | null;
+  /** Give each event its record's time, as the hub reads it. */
+  time?: boolean;
   /** Without this, a gap goes to `onError`. */
   onGap?: (gap: Gap) => void;
   /** The default is the connection's. */

@@ -5,6 +5,7 @@ const LONGEST_DELAY = 10_000;
 // The server allows 64 KiB a message, and twice this burst and rate of requests.
 const LIST_BYTES = 60_000;
 const NAME_BYTES = 1024;
+const MOST_PATTERNS = 100;
 const BURST = 1000;
 const REQUEST_MS = 20;
 const TOO_FAST = 1013;
@@ -21,6 +22,7 @@ export class FanhubError extends Error {
 }
 
 export const prefix = (start) => Object.freeze({ prefix: start });
+export const match = (pattern) => Object.freeze({ match: pattern });
 export const ALL = prefix("");
 
 export function connect(url = new URL("ws", import.meta.url), options = {}) {
@@ -124,7 +126,7 @@ class Hub {
   }
 }
 
-// Topics and prefixes, of which none covers another.
+// Topics and prefixes, of which none covers another, and patterns.
 class Selection {
   constructor(wanted) {
     const items = typeof wanted === "object" && wanted?.[Symbol.iterator] ? [...wanted] : [wanted];
@@ -134,11 +136,14 @@ class Selection {
     for (const start of items.filter(isPrefix).map((item) => item.prefix).sort()) {
       if (starts.length === 0 || !start.startsWith(starts.at(-1))) starts.push(start);
     }
-    const topics = items.filter((item) => !isPrefix(item)).map(topicText);
+    const isMatch = (item) => typeof item?.match === "string";
+    const topics = items.filter((item) => !isPrefix(item) && !isMatch(item)).map(topicText);
+    this.matches = new Set(items.filter(isMatch).map((item) => checkPattern(item.match)));
+    if (this.matches.size > MOST_PATTERNS) throw new RangeError(`over ${MOST_PATTERNS} patterns`);
     this.prefixes = new Set(starts);
     this.topics = new Set(topics.filter((topic) => !starts.some((s) => topic.startsWith(s))));
 
-    const names = [...this.topics, ...starts];
+    const names = [...this.topics, ...starts, ...this.matches];
     if (!names.every((name) => name.isWellFormed())) {
       throw new TypeError("a topic or prefix has half of a surrogate pair");
     }
@@ -158,8 +163,8 @@ class Member {
   ready = deferred();
 
   constructor(selection, handler, options, onError) {
-    checkOptions(options, ["since", "snapshot", "latest", "onGap", "onError"]);
-    const { since, snapshot, latest } = options;
+    checkOptions(options, ["since", "snapshot", "latest", "time", "onGap", "onError"]);
+    const { since, snapshot, latest, time } = options;
     if (since instanceof Date && Number.isNaN(+since)) throw new RangeError("since is no date");
     if (since != null && snapshot) throw new TypeError("give since or snapshot, not both");
     this.selection = selection;
@@ -173,6 +178,7 @@ class Member {
       since: since == null ? null : String(since instanceof Date ? +since : since),
       snapshot: Boolean(snapshot),
       latest: latest || null,
+      time: Boolean(time),
       position: null,
       begun: false,
       live: false,
@@ -191,6 +197,7 @@ class Link {
   #members = new Set();
   #topics = new Map();
   #prefixes = new Map();
+  #matches = new Map();
   #failures = 0;
   #closed = false;
   // The rest belongs to the present socket.
@@ -213,8 +220,17 @@ class Link {
   }
 
   admits({ selection }) {
+    if (this.#matches.size + selection.matches.size > MOST_PATTERNS) return false;
     for (const name of [...selection.topics, ...selection.prefixes]) {
       if (this.#route(name)) return false;
+    }
+    for (const pattern of this.#matches.keys()) {
+      if ([...selection.prefixes].some((start) => matchesStart(pattern, start))) return false;
+    }
+    for (const pattern of selection.matches) {
+      if ([...this.#topics.keys()].some((topic) => matchesTopic(pattern, topic))) return false;
+      if ([...this.#prefixes.keys()].some((start) => matchesStart(pattern, start))) return false;
+      if ([...this.#matches.keys()].some((other) => mayOverlap(pattern, other))) return false;
     }
     for (const start of selection.prefixes) {
       for (const name of [...this.#topics.keys(), ...this.#prefixes.keys()]) {
@@ -228,6 +244,7 @@ class Link {
     this.#members.add(member);
     for (const topic of member.selection.topics) this.#topics.set(topic, member);
     for (const start of member.selection.prefixes) this.#prefixes.set(start, member);
+    for (const pattern of member.selection.matches) this.#matches.set(pattern, member);
     this.#joining.add(member);
     queueMicrotask(() => this.#flush());
   }
@@ -236,6 +253,7 @@ class Link {
     if (!this.#members.delete(member)) return;
     for (const topic of member.selection.topics) this.#topics.delete(topic);
     for (const start of member.selection.prefixes) this.#prefixes.delete(start);
+    for (const pattern of member.selection.matches) this.#matches.delete(pattern);
     if (!this.#joining.delete(member)) this.#leaving.add(member);
     // The others of its request go on, and its position must not.
     member.cursor = { ...member.cursor, live: false };
@@ -370,10 +388,10 @@ class Link {
     const members = takeSome(this.#joining, alike);
     const cursor = { ...first.cursor };
     for (const member of members) member.cursor = cursor;
-    const { topics, prefixes } = lists(members);
-    this.#unanswered.push({ members, cursor, owed: topics.length + prefixes.length });
+    const names = lists(members);
+    this.#unanswered.push({ members, cursor, owed: Object.values(names).flat().length });
     const start = cursor.snapshot ? { snapshot: true } : { since: cursor.position ?? cursor.since };
-    return { op: "subscribe", topics, prefixes, latest: cursor.latest, ...start };
+    return { op: "subscribe", ...names, latest: cursor.latest, time: cursor.time, ...start };
   }
 
   #receive(message) {
@@ -383,11 +401,13 @@ class Link {
       // Until its request is answered, events of its topics are a closed subscription's.
       if (!member?.cursor.live) return;
       advance(member.cursor, pos);
-      call(member.handler, { topic, data: message.data, position: pos });
+      const event = { topic, data: message.data, position: pos };
+      if (member.cursor.time) event.time = message.time === null ? null : new Date(message.time);
+      call(member.handler, event);
     } else if (op === "position") {
       for (const { cursor } of this.#members) if (cursor.live) advance(cursor, pos);
     } else if (op === "gap") {
-      const member = this.#route(topic ?? message.prefix);
+      const member = this.#memberOf(message);
       const gap = { ...subject(message), reason: message.reason };
       if (member?.cursor.live) call(member.onGap, gap);
     } else if (op === "status") {
@@ -401,7 +421,7 @@ class Link {
 
   #answer(message) {
     const request = this.#unanswered[0];
-    const name = message.topic ?? message.prefix;
+    const name = message.topic ?? message.prefix ?? message.match;
     const error = message.op === "error" && new FanhubError(message.message, subject(message));
     if (!request) {
       if (error) call(this.#options.onError, error);
@@ -409,7 +429,7 @@ class Link {
     }
     const { cursor } = request;
     const isItsOwn = (member) => member?.cursor === cursor && this.#members.has(member);
-    const concerned = name === undefined ? request.members : [this.#route(name)];
+    const concerned = name === undefined ? request.members : [this.#memberOf(message)];
     if (name === undefined || --request.owed === 0) this.#unanswered.shift();
 
     if (!error && !cursor.live) {
@@ -420,7 +440,7 @@ class Link {
     }
     for (const member of concerned.filter(isItsOwn)) {
       if (error) {
-        this.#refuse(member, name, error);
+        this.#refuse(member, message, error);
       } else {
         member.ready.resolve();
         if (request.restarted) call(member.onGap, { ...subject(message), reason: "restarted" });
@@ -428,20 +448,28 @@ class Link {
     }
   }
 
-  #refuse(member, name, error) {
-    const { topics, prefixes } = member.selection;
-    if (name === undefined || topics.size + prefixes.size === 1) {
+  #refuse(member, { topic, prefix: start, match: pattern }, error) {
+    const { topics, prefixes, matches } = member.selection;
+    const name = topic ?? start ?? pattern;
+    if (name === undefined || topics.size + prefixes.size + matches.size === 1) {
       this.remove(member, error);
-    } else {
+    } else if (pattern === undefined) {
       for (const names of [topics, prefixes, this.#topics, this.#prefixes]) names.delete(name);
+    } else {
+      for (const names of [matches, this.#matches]) names.delete(name);
     }
     call(member.onError, error);
+  }
+
+  #memberOf({ topic, prefix: start, match: pattern }) {
+    return pattern === undefined ? this.#route(topic ?? start) : this.#matches.get(pattern);
   }
 
   #route(name) {
     const member = this.#topics.get(name);
     if (member) return member;
     for (const [start, each] of this.#prefixes) if (name.startsWith(start)) return each;
+    for (const [pattern, each] of this.#matches) if (matchesTopic(pattern, name)) return each;
     return undefined;
   }
 }
@@ -469,12 +497,47 @@ function lists(members) {
   return {
     topics: members.flatMap(({ selection }) => [...selection.topics]),
     prefixes: members.flatMap(({ selection }) => [...selection.prefixes]),
+    matches: members.flatMap(({ selection }) => [...selection.matches]),
   };
 }
 
 function subject(message) {
-  if (message.topic !== undefined) return { topic: message.topic };
-  return message.prefix === undefined ? {} : { prefix: message.prefix };
+  const key = ["topic", "prefix", "match"].find((name) => name in message);
+  return key ? { [key]: message[key] } : {};
+}
+
+// The server would refuse the whole request, which may hold other subscriptions.
+function checkPattern(pattern) {
+  const levels = pattern.split("/");
+  const isValid = (level, i) =>
+    !/[+#]/.test(level) || level === "+" || (level === "#" && i === levels.length - 1);
+  if (pattern !== "" && levels.length <= 64 && levels.every(isValid)) return pattern;
+  throw new TypeError(`"${pattern}" is no pattern: + is a whole level, and # the whole last one`);
+}
+
+// Whether a pattern agrees with these levels. `fits` compares one of its plain levels with one.
+function agrees(pattern, levels, fits, goOn) {
+  const own = pattern.split("/");
+  if (/^[+#]/.test(pattern) && levels[0].startsWith("$")) return false;
+  for (const [i, level] of own.entries()) {
+    if (level === "#") return true;
+    if (i === levels.length) return goOn;
+    if (level !== "+" && !fits(level, levels[i], i === levels.length - 1)) return false;
+  }
+  return own.length === levels.length;
+}
+
+const matchesTopic = (pattern, topic) =>
+  agrees(pattern, topic.split("/"), (own, level) => own === level, false);
+
+const matchesStart = (pattern, start) =>
+  agrees(pattern, start.split("/"), (own, it, last) => (last ? own.startsWith(it) : own === it), true);
+
+function mayOverlap(pattern, other) {
+  const open = other.endsWith("#");
+  const levels = other.split("/").slice(0, open ? -1 : undefined);
+  const fits = (own, level) => level === "+" || own === level;
+  return levels.length === 0 || agrees(pattern, levels, fits, open);
 }
 
 function topicText(topic) {

@@ -18,10 +18,11 @@ class BacklogTest : public ::testing::Test {
     for (const std::string& record : records) {
       batch->bytes.append(record);
       ++count_;
-      batch->items.push_back({.end = batch->bytes.size(),
-                              .tail = 0,
-                              .id = {.ms = 1, .sequence = static_cast<std::uint64_t>(count_)},
-                              .count = count_});
+      batch->items.push_back(
+          {.end = batch->bytes.size(),
+           .tail = 0,
+           .id = {.entry = {.ms = 1, .sequence = static_cast<std::uint64_t>(count_)}},
+           .count = count_});
     }
     batch->charge.set(batch->bytes.size());
     backlog.put(std::array{

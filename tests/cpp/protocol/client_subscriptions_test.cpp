@@ -1,5 +1,5 @@
-// A client adds topics and prefixes that overlap, from now and from the past, through seeded
-// histories. It must get each record that any of them asked for once, and end with one
+// A client adds topics, prefixes and patterns that overlap, from now and from the past, through
+// seeded histories. It must get each record that any of them asked for once, and end with one
 // subscription.
 #include "protocol/client_subscriptions.hpp"
 
@@ -16,12 +16,15 @@ namespace fanhub::testing {
 namespace {
 
 const std::array<std::string, 5> subscription_topics{"a/1", "a/2", "a/3", "b", "left"};
-const std::array<TopicKey, 6> subscription_keys{{{.text = "a/1"},
+const std::array<TopicKey, 9> subscription_keys{{{.text = "a/1"},
                                                  {.text = "a/2"},
                                                  {.text = "b"},
                                                  {.text = "left"},
-                                                 {.is_prefix = true, .text = "a/"},
-                                                 {.is_prefix = true, .text = "a"}}};
+                                                 {.kind = TopicKey::Kind::prefix, .text = "a/"},
+                                                 {.kind = TopicKey::Kind::prefix, .text = "a"},
+                                                 {.kind = TopicKey::Kind::match, .text = "+/1"},
+                                                 {.kind = TopicKey::Kind::match, .text = "a/+"},
+                                                 {.kind = TopicKey::Kind::match, .text = "b/#"}}};
 
 class SubscriptionsModel final : public SubscriptionWriter {
  public:
@@ -170,7 +173,7 @@ class SubscriptionsModel final : public SubscriptionWriter {
   Log log_;
   Hub hub_;
   ClientSubscriptions subscriptions_{hub_, *this};
-  TopicSet topic_set_{hub_, subscriptions_, Selector({}, {""}), pack};
+  TopicSet topic_set_{hub_, subscriptions_, Selector({}, {""}), {.plain = pack, .timed = pack}};
   std::array<FakeStream, 2> streams_;
   std::vector<Written> written_;
   std::vector<Asked> asked_;

@@ -5,12 +5,13 @@
 
 #include "record/decoder.hpp"
 #include "record/json_writer.hpp"
+#include "record/numbers.hpp"
 #include "record/packed.hpp"
 
 namespace fanhub {
 namespace {
 
-std::string json_of(std::span<const Field> fields) {
+std::string json_of(Fields fields) {
   Bytes out;
   write_json(out, fields);
   return std::string(out.view());
@@ -21,7 +22,10 @@ std::string decode(const std::vector<std::string_view>& words, Layout layout = {
   Decoder decoder(std::move(layout));
   std::string text;
   const auto describe = [&](const Record& record) {
-    text = std::string(record.topic) + ' ' + json_of(record.fields);
+    Bytes json;
+    write_json(json, record);
+    EXPECT_EQ(json.view(), json_of(record.fields));
+    text += (text.empty() ? "" : "; ") + std::string(record.topic) + ' ' + std::string(json.view());
   };
   return decoder.decode({.id_text = "1-1", .words = words}, "key", describe) ? text
                                                                              : decoder.problem();
@@ -101,6 +105,63 @@ TEST(Record, DamagedPayloadsAreRejectedOrComeOutAsValidJson) {
     EXPECT_EQ(nlohmann::json::parse(json), nlohmann::json::parse(text)) << text;
   }
   EXPECT_GT(accepted, 1000);
+}
+
+TEST(Record, ElementsInheritWhatTheyLackOfTheirEnvelope) {
+  Layout layout;
+  layout.records_field = "in.all";
+  EXPECT_EQ(
+      decode({"b", R"({"DeviceId":1,"in":{"a":1,"all":[{"v":1},{"DeviceId":2},3],"z":[]},"v":0})"},
+             layout),
+      R"(1 {"DeviceId":1,"in":{"a":1,"z":[]},"v":1}; )"
+      R"(2 {"in":{"a":1,"z":[]},"v":0,"DeviceId":2}; )"
+      R"(1 {"DeviceId":1,"in":{"a":1,"z":[]},"v":0,"Value":3})");
+  EXPECT_EQ(decode({"b", R"({"DeviceId":1,"in":{"all":[]}})"}, layout), "");
+  EXPECT_EQ(decode({"b", R"({"DeviceId":1})"}, layout), R"(1 {"DeviceId":1})");
+}
+
+TEST(Record, TheLongestNameWinsAtEachStepOfAPath) {
+  const auto topic = [](std::string path, std::string_view json) {
+    Layout layout;
+    layout.topic_fields = {std::move(path)};
+    return decode({"b", json}, layout).substr(0, 2);
+  };
+  EXPECT_EQ(topic("a.b", R"({"a.b":1,"a":{"b":2}})"), "1 ");
+  EXPECT_EQ(topic("a.b.c", R"({"a.b":{"c":1},"a":{"b.c":2,"b":{"c":3}}})"), "1 ");
+  EXPECT_EQ(topic("a.b.c", R"({"a.b":{"x":1},"a":{"b.c":2,"b":{"c":3}}})"), "2 ");
+  EXPECT_EQ(topic("a.b", R"({"A.B":1,"a":{"b":2}})"), "2 ");
+  EXPECT_EQ(topic("a.1.b", R"({"A":[{"b":1},{"B":2}]})"), "2 ");
+  EXPECT_EQ(topic("a.b", R"({"a":"{\"b\":4}"})"), "4 ");
+  EXPECT_EQ(topic("a.2", R"({"a":[1,2]})"), "it");
+}
+
+TEST(Record, BinaryFormatsReadAsTheirJsonDoes) {
+  const std::string json =
+      R"({"DeviceId":7,"a":{"b":[1.5,true,null,"é",-3,{}]},"c":18446744073709551615})";
+  const auto document = nlohmann::ordered_json::parse(json);
+  for (const PayloadFormat format : {PayloadFormat::msgpack, PayloadFormat::cbor}) {
+    Layout layout;
+    layout.payload_format = format;
+    const auto bytes = format == PayloadFormat::cbor ? nlohmann::ordered_json::to_cbor(document)
+                                                     : nlohmann::ordered_json::to_msgpack(document);
+    const std::string payload(bytes.begin(), bytes.end());
+    EXPECT_EQ(decode({"b", payload}, layout), "7 " + json);
+    for (std::size_t size = 0; size < payload.size(); ++size) {
+      EXPECT_TRUE(decode({"b", payload.substr(0, size)}, layout).starts_with("its payload cannot"));
+    }
+  }
+}
+
+TEST(Record, NoRunOfBytesExhaustsTheStack) {
+  for (const PayloadFormat format : {PayloadFormat::msgpack, PayloadFormat::cbor}) {
+    Layout layout;
+    layout.payload_format = format;
+    for (int byte = 0; byte < 256; ++byte) {
+      const std::string run(300'000, static_cast<char>(byte));
+      EXPECT_TRUE(decode({"b", run}, layout).starts_with("it")) << byte;
+      EXPECT_TRUE(decode({"b", "\xA1" + run}, layout).starts_with("it")) << byte;
+    }
+  }
 }
 
 }  // namespace

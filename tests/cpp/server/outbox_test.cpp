@@ -35,7 +35,7 @@ class OutboxModel final : public Outbox::Owner {
     for (std::size_t s = 0; s < setup.streams; ++s) hub_.scanner().begin(s, streams_[s].info());
     for (const char* const topic : {"a", "b"}) {
       SubscriptionSpec spec = spec_to({topic});
-      spec.feed_key.format = setup.streams == 1 ? bare_frames(false) : event_frames(false);
+      spec.feed_key.format = setup.streams == 1 ? bare_frames(false) : event_frames(false).plain;
       outbox_.subscriptions().release(outbox_.subscriptions().add(std::move(spec)));
     }
     outbox_.open();

@@ -86,7 +86,7 @@ def test_rerunning_replaces_replays_and_pipes(kernel, redis):
     cell = """
 import pyarrow
 pipe = hub.pipe(fanhub.DeferredQueue(len), "DeviceId", group="g")
-hub.replay(pyarrow.table({"DeviceId": [7, 7], "Timestamp": [0, 1000]}))
+hub.replay(pyarrow.table({"DeviceId": [7, 7], "Timestamp": [10**9, 10**9 + 1000]}))
 """
     for _ in range(3):
         kernel.run(cell, cell="c")

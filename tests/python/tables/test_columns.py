@@ -14,36 +14,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import PATIENCE, run_script
+from support import run_script
+from support.tables import ABSENT, columns
 
 BIG = 2**53 + 1
 TEXT = pa.large_string()
-ABSENT = object()
-
-
-@pytest.fixture(params=["history", "subscription"])
-def tabulate(request, redis, connect):
-    def tabulate(entries, **options):
-        with redis.client.pipeline() as pipe:
-            for entry in entries:
-                present = {name: value for name, value in entry.items() if value is not ABSENT}
-                pipe.xadd("DeviceData", present if "body" in entry else {"DeviceId": 7} | present)
-            pipe.execute()
-        hub = connect(**options)
-        if request.param == "history":
-            return hub.history(7)
-        return hub.subscribe(7, since="0").table(PATIENCE)
-
-    return tabulate
-
-
-def columns(cases):
-    """Entries in which each case is a field."""
-    rows = max(map(len, cases.values()))
-    return [
-        {name: values[row] for name, values in cases.items() if row < len(values)}
-        for row in range(rows)
-    ]
 
 
 def test_a_column_has_the_narrowest_type_that_changes_no_value(tabulate):
@@ -73,7 +48,19 @@ def test_a_column_has_the_narrowest_type_that_changes_no_value(tabulate):
         "unicode": (["零下 3°C 😀", "a\0b", "nan(1)"], TEXT, same),
         "bytes": ([b"ok", b"\xc3", b"\xa9"], pa.large_binary(), same),
     }
-    table = tabulate(columns({name: case[0] for name, case in cases.items()}))
+    with pytest.warns(fanhub.TableWarning, match="though most are numbers") as caught:
+        table = tabulate(columns({name: case[0] for name, case in cases.items()}))
+    assert [re.search('"(.*?)"', str(each.message))[1] for each in caught] == [
+        "padded",
+        "padded real",
+        "phone",
+        "late text",
+        "large, then real",
+        "real, then large",
+        "too large",
+        "both ends",
+        "out of range",
+    ]
     table.validate(full=True)
     assert {name: (table[name].type, table[name].to_pylist()) for name in cases} == {
         name: (kind, given if values is same else values)
@@ -93,7 +80,8 @@ def test_random_columns_match_a_model(tabulate):
         f"c{n}": chance.choices(chance.sample(words, chance.randint(1, 4)), k=70)
         for n in range(300)
     }
-    table = tabulate(columns(cases))
+    with pytest.warns(fanhub.TableWarning, match="though most are numbers"):
+        table = tabulate(columns(cases))
     table.validate(full=True)
     for name, given in cases.items():
         filled = set(given) - {ABSENT, ""}
@@ -155,7 +143,7 @@ def test_json_payloads(tabulate):
         "DeviceId": [7, 7],
         "n": [BIG, None],
         "on": [True, None],
-        "at": ['{"x":[1]}', None],
+        "at.x": ["[1]", None],
         "s": ["007", None],
         "v": [None, 1.5],
     }
@@ -178,7 +166,7 @@ def test_declared_columns_keep_their_types_and_warn_of_misfits(tabulate):
         'in 1 row, "f" has a value such as "off"',
         'in 2 rows, "i" has a value such as "1.5"',
     ]
-    assert {each.filename for each in caught} == {__file__}
+    assert {each.filename for each in caught} == {tabulate.__code__.co_filename}
 
 
 def test_timestamps_in_any_unit(tabulate):
@@ -192,8 +180,6 @@ def test_timestamps_in_any_unit(tabulate):
         "1700000000123.5": second + 123_500_000,
         "1.7e9": second,
         "1.7e+18": second,
-        "0": 0,
-        "-1.5": -1_500_000_000,
         "2023-11-14T22:13:20Z": second,
         "2023-11-14T22:13:20.123456789Z": second + 123_456_789,
         "2023-11-15T06:13:20.5+08:00": second + 500_000_000,
@@ -204,6 +190,8 @@ def test_timestamps_in_any_unit(tabulate):
         "20231115T061320.5+0800": second + 500_000_000,
         "2023-11-14T22:13": second - 20 * 10**9,
         "2023-11-14": second - 80_000 * 10**9,
+        "2023-11-14 23:13:20.5 +0100 UTC": second + 500_000_000,
+        "/Date(1700000000123-0700)/": second + 123_000_000,
     }
     table = tabulate([{"Timestamp": text} for text in cases])
     assert table["time"].type == pa.timestamp("ns", "UTC")

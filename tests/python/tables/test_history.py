@@ -202,7 +202,7 @@ def test_several_streams_merge_by_id(redis, connect):
 def test_large_entries(redis, hub):
     written = redis.write(12, size=4 << 20)
     table = hub.history()
-    assert (numbers(table), len(table["Value"][11].as_py())) == (written, 4 << 20)
+    assert (numbers(table), len(table["Value_text"][11].as_py())) == (written, 4 << 20)
 
 
 def test_it_needs_only_to_read(redis, connect):
@@ -261,7 +261,8 @@ def test_topics_by_a_field_that_is_named_like_a_column(redis, hub):
     assert hub.topics(by="id").select([1]).to_pydict() == {"id_": ["a", "b"]}
 
 
-def test_topics(redis, hub):
+def test_topics(redis, connect):
+    hub = connect(time_format="s")
     readings = [(10, "t", 1), (2, "t", 2), (2, "h", 3), (2, "t", 4.5)]
     for second, (device, name, value) in enumerate(readings):
         redis.add(

@@ -57,9 +57,16 @@ def test_csv_files_make_the_round_trip_unchanged(connect, options):
 )
 def test_history_replays_as_itself(redis, connect, convert):
     for record in (
-        {"Id": BIG, "Value": "1.5", "topic": "x", "id": "007", "on": "True", "Timestamp": 5},
-        {"Value": "90.0", "time": "noon", "id_": "", "note": '{"a":1}', "Timestamp": 6},
-        {"Id": 3, "Value": "inf", "id_": "y", "on": "False", "Timestamp": 7},
+        {
+            "Id": BIG,
+            "Value": "1.5",
+            "topic": "x",
+            "id": "007",
+            "on": "True",
+            "Timestamp": 1700000005,
+        },
+        {"Value": "90.0", "time": "noon", "id_": "", "note": '{"a":1}', "Timestamp": 1700000006},
+        {"Id": 3, "Value": "inf", "id_": "y", "on": "False", "Timestamp": 1700000007},
     ):
         redis.add({"DeviceId": 7} | record)
     first = connect().history()
@@ -133,7 +140,7 @@ def test_a_users_own_id_column_is_published(redis, hub, id):
 
 
 def test_history_replays_as_itself_from_csv_or_with_an_index(redis, connect):
-    redis.add({"DeviceId": 7, "id": "x", "Value": 1.5, "Timestamp": 5})
+    redis.add({"DeviceId": 7, "id": "x", "Value": 1.5, "Timestamp": 1700000005})
     frame = connect().history().to_pandas()
     frames = {
         "csv": pd.read_csv(io.StringIO(frame.to_csv(index=False))),
@@ -162,7 +169,8 @@ def test_restamping(redis, hub):
         (pd.DataFrame({"sensor": [7]}), {"speed": None}, "no column 'DeviceId' or 'topic'"),
         (recorded([0, 1], DeviceId=[7, None]), {}, "row 1 has no topic"),
         (recorded([0, 1], DeviceId=["a", ""]), {}, "row 1 has no topic"),
-        (recorded([0, 1], Timestamp=["1", "soon"]), {}, "row 1 has 'soon' for its time"),
+        (recorded([0, 1], Timestamp=["1700000000", "soon"]), {}, "row 1 has 'soon' for its time"),
+        (recorded([0, 1], Timestamp=[20240101, 20240102]), {}, "row 0 has 20240101 .* time_format"),
         (recorded([0], odd=[object()]), {}, "cannot send the field 'odd'"),
         (recorded([0], at=pd.period_range("2020", periods=1)), {}, "a Period has no form"),
         (recorded([0], Timestamp=pd.Timestamp("9999-01-01")), {}, "out of bounds"),

@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import threading
 import time
+import warnings
 
 import fanhub
 import pyarrow as pa
@@ -45,7 +46,8 @@ def test_columns_only_ever_widen(memory):
         {"v": "1.50"},
     ):
         memory.publish(7, record)
-        [value] = events.table()["v"]
+        with warnings.catch_warnings(action="ignore"):
+            [value] = events.table()["v"]
         seen.append((str(value.type), value.as_py()))
     assert seen == [
         ("null", None),
@@ -131,7 +133,7 @@ def test_a_window_rolls_by_each_topics_own_clock(memory):
 
 def test_a_glitch_of_a_clock_does_not_empty_a_window(memory):
     events = memory.subscribe(7)
-    for number, moment in enumerate([time.time(), "2200-01-01T00:00Z", 0.5 + time.time()]):
+    for number, moment in enumerate([time.time(), time.time() + 10**7, 0.5 + time.time()]):
         memory.publish(7, {"Id": number, "Timestamp": moment})
     assert numbers(events.window("1h")) == [0, 1, 2]
 

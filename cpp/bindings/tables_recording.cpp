@@ -1,0 +1,142 @@
+#include <pybind11/native_enum.h>
+#include <pybind11/stl.h>
+
+#include <deque>
+#include <tuple>
+
+#include "bindings/tables.hpp"
+#include "runtime/publish_encoder.hpp"
+#include "table/column.hpp"
+#include "table/row_reader.hpp"
+
+namespace fanhub::bindings {
+namespace {
+
+using namespace table;
+
+/// The cells of anything with `__arrow_c_array__`, and the capsules that keep them.
+struct Imported {
+  explicit Imported(py::handle array)
+      : capsules(array.attr("__arrow_c_array__")()),
+        cells(content<ArrowSchema>(0, schema_name), content<ArrowArray>(1, array_name)) {}
+
+  template <class Content>
+  const Content& content(std::size_t index, const char* name) const {
+    const void* const pointer = PyCapsule_GetPointer(capsules[index].ptr(), name);
+    if (pointer == nullptr) throw py::error_already_set();
+    return *static_cast<const Content*>(pointer);
+  }
+
+  py::tuple capsules;
+  Cells cells;
+};
+
+/// Reads the column of this name as a hub would. Null where it has no time that is believed.
+std::shared_ptr<Array> parse_times(const Layout& layout, const std::string& name,
+                                   py::handle array) {
+  const Imported texts(array);
+  const TimeRule& rule = layout.time->for_field(name);
+  return without_gil([&] {
+    Column times("time", Type::timestamp);
+    const Timestamp arrival = fanhub::now();
+    Arena arena;
+    for (std::size_t row = 0; row < texts.cells.size(); ++row) {
+      arena.clear();
+      const auto time = rule.read(texts.cells.text(row, arena).value_or(""), arrival).time;
+      if (time) times.put_word(row, *time);
+    }
+    return times.take(texts.cells.size());
+  });
+}
+
+/// Nanoseconds since 1970, given as text, in the layout's format.
+std::shared_ptr<Array> write_times(const Layout& layout, py::handle array) {
+  const Imported times(array);
+  return without_gil([&] {
+    Column texts("time");
+    texts.keep_as_written();
+    const Kind kind =
+        layout.time->options().format.find('%') == std::string::npos ? Kind::untyped : Kind::text;
+    Arena arena;
+    for (std::size_t row = 0; row < times.cells.size(); ++row) {
+      const auto time = parse_number<Timestamp>(times.cells.text(row, arena).value_or(""));
+      if (time) texts.put(row, layout.time->write(*time), kind);
+    }
+    return texts.take(times.cells.size());
+  });
+}
+
+/// Rows to publish: a field for each value that is not null.
+class Recording {
+ public:
+  /// A column's Origin, and then its kind and its cells.
+  using Given = std::tuple<std::vector<std::string>, bool, bool, Kind, py::object>;
+
+  /// `topics` is None if the fields hold them.
+  Recording(const Settings& settings, const std::vector<Given>& columns, py::handle topics,
+            std::optional<std::string> stream, bool as_payloads)
+      : encoder_(settings), stream_(std::move(stream)), as_payloads_(as_payloads) {
+    for (const auto& [steps, beside, has_json, kind, array] : columns) {
+      rows_.add_column({.steps = steps, .beside = beside, .has_json = has_json}, kind,
+                       columns_.emplace_back(array).cells);
+    }
+    if (!topics.is_none()) topics_.emplace(topics);
+  }
+
+  /// Adds rows from `first` on, and stops early if they are large. Returns the next row.
+  std::size_t compose(PublishBatch& batch, std::size_t first, std::size_t end) {
+    constexpr std::size_t most_bytes = std::size_t{1} << 20;
+    return without_gil([&] {
+      std::size_t row = first;
+      while (row < end &&
+             batch.commands.bytes().size() + batch.local_batch.records.size() < most_bytes) {
+        try {
+          add(batch, row);
+        } catch (const Error& error) {
+          throw Error(error.fault(), "row " + std::to_string(row) + ": " + error.what());
+        }
+        ++row;
+      }
+      return row;
+    });
+  }
+
+ private:
+  void add(PublishBatch& batch, std::size_t row) {
+    arena_.clear();
+    const auto [fields, beside] = rows_.read(row);
+    std::optional<Field> topic;
+    if (topics_) topic = Field{.name = {}, .value = topics_->cells.text(row, arena_).value_or("")};
+    encoder_.add(batch,
+                 {.topic = topic, .fields = fields, .beside = beside, .as_payload = as_payloads_},
+                 stream_);
+  }
+
+  PublishEncoder encoder_;
+  std::optional<std::string> stream_;
+  bool as_payloads_;
+  std::deque<Imported> columns_;
+  RowReader rows_;
+  std::optional<Imported> topics_;
+  Arena arena_;
+};
+
+}  // namespace
+
+void register_recording(py::module_& module) {
+  py::native_enum<Kind>(module, "Kind", "enum.Enum")
+      .value("text", Kind::text)
+      .value("integer", Kind::integer)
+      .value("real", Kind::real)
+      .value("boolean", Kind::boolean)
+      .value("json", Kind::json)
+      .finalize();
+  py::class_<Recording>(module, "Recording")
+      .def(py::init<const Settings&, const std::vector<Recording::Given>&, py::handle,
+                    std::optional<std::string>, bool>())
+      .def("compose", &Recording::compose);
+  module.def("parse_times", &parse_times);
+  module.def("write_times", &write_times);
+}
+
+}  // namespace fanhub::bindings

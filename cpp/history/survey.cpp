@@ -1,0 +1,73 @@
+#include "history/survey.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "history/history_session.hpp"
+#include "history/range_reader.hpp"
+#include "stream/key_scan.hpp"
+
+namespace fanhub {
+namespace {
+
+constexpr stream::ScanLimits scan_limits{.steps = 2000, .streams = 1000};
+// All streams share the first two, and each gets from the least to the most.
+constexpr std::size_t all_samples = 10'000;
+constexpr std::size_t all_sample_bytes = std::size_t{8} << 20;
+constexpr std::size_t least_samples = 10;
+constexpr std::size_t most_samples = 200;
+constexpr std::size_t most_sample_bytes = std::size_t{1} << 20;
+
+stream::StreamList find_streams(HistorySession& session) {
+  stream::StreamList found;
+  stream::list_streams(session.connection(), scan_limits, [&](const stream::StreamList& list) {
+    found = list;
+    session.end(list.failure);
+  });
+  session.run();
+  return found;
+}
+
+Survey::Stream sample(HistorySession& session, const std::string& key, std::size_t streams) {
+  const std::size_t count = std::clamp(all_samples / streams, least_samples, most_samples);
+  const std::size_t most_bytes = std::min(all_sample_bytes / streams, most_sample_bytes);
+  Survey::Stream found{.key = key, .info = {}, .samples = {}};
+  stream::BackwardScan scan(key, last_possible_id, count);
+  std::size_t bytes = 0;
+  session.read_backwards(scan, count, [&](std::span<const Entry> entries) {
+    for (auto entry = entries.begin(); entry != entries.end() && bytes <= most_bytes; ++entry) {
+      bytes += entry->size;
+      found.samples.push_back(
+          {.id = std::string(entry->id_text), .words = {entry->words.begin(), entry->words.end()}});
+    }
+    return bytes <= most_bytes;
+  });
+  std::ranges::reverse(found.samples);
+  found.info = scan.info();
+  return found;
+}
+
+}  // namespace
+
+Survey take_survey(HistorySession& session) {
+  Survey survey;
+  std::vector<std::string> keys = session.settings.hub.streams;
+  const bool named = !keys.empty();
+  if (!named) {
+    const stream::StreamList list = find_streams(session);
+    keys.assign(list.keys.begin(), list.keys.end());
+    survey.partial = !list.complete || keys.size() > scan_limits.streams;
+    keys.resize(std::min(keys.size(), scan_limits.streams));
+  }
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    Survey::Stream found = sample(session, keys[i], keys.size());
+    if (found.info.exists) {
+      survey.streams.push_back(std::move(found));
+    } else if (named) {
+      session.note_absent(i);
+    }
+  }
+  return survey;
+}
+
+}  // namespace fanhub

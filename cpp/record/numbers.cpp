@@ -1,0 +1,68 @@
+#include "record/numbers.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string>
+
+#include "base/text.hpp"
+
+namespace fanhub {
+namespace {
+
+bool all_digits(std::string_view text) {
+  return !text.empty() && text.size() <= max_integer_digits && std::ranges::all_of(text, is_digit);
+}
+
+}  // namespace
+
+bool is_canonical_integer(std::string_view text) {
+  if (text == "0") return true;
+  if (text.starts_with('-')) text.remove_prefix(1);
+  return all_digits(text) && text.front() != '0';
+}
+
+std::optional<std::string_view> canonical_integer(std::string_view text, Arena& arena) {
+  if (is_canonical_integer(text)) return text;
+  text = without_blanks(text);
+  const bool negative = text.starts_with('-');
+  if (negative || text.starts_with('+')) text.remove_prefix(1);
+  if (!all_digits(text)) return std::nullopt;
+  text.remove_prefix(std::min(text.find_first_not_of('0'), text.size() - 1));
+  return negative && text != "0" ? arena.keep('-' + std::string(text)) : text;
+}
+
+std::optional<double> parse_real(std::string_view text) {
+  text = without_blanks(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  // from_chars would take "nan(anything)".
+  if (text.ends_with(')')) return std::nullopt;
+  return parse_number<double>(text);
+}
+
+std::optional<double> parse_measurement(std::string_view text) {
+  if (text.size() > 1 && text[0] == '0' && all_digits(text)) return std::nullopt;
+  return parse_real(text);
+}
+
+std::string_view real_text(double number, Arena& arena) {
+  if (std::isnan(number)) return "nan";
+  const double size = std::abs(number);
+  const bool fixed = size == 0 || (size >= 1e-4 && size < 1e16);
+  std::array<char, 32> digits{};
+  char* end = std::to_chars(digits.begin(), digits.end(), number,
+                            fixed ? std::chars_format::fixed : std::chars_format::scientific)
+                  .ptr;
+  if (fixed && std::find(digits.begin(), end, '.') == end) end = std::copy_n(".0", 2, end);
+  return arena.keep({digits.begin(), end});
+}
+
+bool is_null_word(std::string_view text) {
+  constexpr std::array<std::string_view, 15> words{
+      "null", "none", "nil", "n/a",       "na",          "#n/a",    "<na>",  "<nil>",
+      "-",    "--",   "---", "undefined", "unavailable", "unknown", "(null)"};
+  text = without_blanks(text);
+  return std::ranges::any_of(words, [text](auto word) { return same_letters(text, word); });
+}
+
+}  // namespace fanhub

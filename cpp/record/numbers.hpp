@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string_view>
+
+#include "base/arena.hpp"
+
+namespace fanhub {
+
+/// Longer integers stay text: Python refuses to convert them, as the cost is quadratic.
+inline constexpr std::size_t max_integer_digits = 4000;
+/// A double holds every integer up to this.
+inline constexpr double most_exact = 9'007'199'254'740'992.0;
+
+/// Whether this is an integer as a program prints one: no plus sign, no padding.
+bool is_canonical_integer(std::string_view text);
+/// That form of an integer that may have a sign, leading zeros and surrounding blanks.
+std::optional<std::string_view> canonical_integer(std::string_view text, Arena& arena);
+/// Reads decimals, exponents, "nan" and "inf", with an optional sign and surrounding blanks.
+std::optional<double> parse_real(std::string_view text);
+/// The same for a reading's value, of which a whole number with leading zeros is a code.
+std::optional<double> parse_measurement(std::string_view text);
+/// The shortest text that reads back as `number`, in the notation of Python's `repr`.
+std::string_view real_text(double number, Arena& arena);
+/// Whether this is one of the words that producers write where they have no number.
+bool is_null_word(std::string_view text);
+
+}  // namespace fanhub

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdlib>
+#include <optional>
+#include <utility>
+
+#include "record/record_time.hpp"
+
+namespace fanhub::table {
+
+/// A record's own time, or its arrival if it has none, or one before 1970 or over a day ahead.
+inline Timestamp credible_time(const RecordTime& found, Timestamp arrival) {
+  const Timestamp time = found.is_own() ? found.time.value_or(-1) : -1;
+  return time >= 0 && time - one_day <= arrival ? time : arrival;
+}
+
+/// How far a device's own time has come. A jump that is much longer than the step before it counts
+/// only once another time has followed it, so that one wild time ages nothing.
+class DeviceClock {
+ public:
+  void observe(Timestamp time) {
+    constexpr Timestamp most_growth = 4;
+    if (!last_) now_ = time;
+    const Timestamp jump = std::abs(time - std::exchange(last_, time).value_or(time));
+    if (jump > 0 && jump / most_growth <= std::exchange(step_, jump)) now_ = time;
+  }
+  [[nodiscard]] Timestamp now() const { return now_; }
+
+ private:
+  Timestamp now_ = 0;
+  std::optional<Timestamp> last_;
+  Timestamp step_ = 0;
+};
+
+}  // namespace fanhub::table

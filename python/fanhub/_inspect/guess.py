@@ -1,0 +1,50 @@
+"""Puts the guesses together as options for `connect`."""
+
+import inspect
+from typing import Any
+
+from fanhub._inspect.payloads import guess_payload, guess_records
+from fanhub._inspect.sample import Sample, columns_of
+from fanhub._inspect.times import guess_time
+from fanhub._inspect.topics import guess_topic
+from fanhub._inspect.values import guess_missing, guess_reading, guess_types
+from fanhub._options.layout import make_layout
+
+_DEFAULTS = {name: each.default for name, each in inspect.signature(make_layout).parameters.items()}
+
+
+def guess_options(sample: Sample) -> tuple[dict[str, Any], list[str]]:
+    """The options that differ from the defaults, and notes on what is in doubt."""
+    options = guess_payload(sample)
+    options |= guess_records(sample.records(options))
+    events = sample.records(options)
+    if not events:
+        return options, []
+    payload_field = options.get("payload_field")
+    beside = [name for name in sample.field_names() if payload_field and name != payload_field]
+    columns = columns_of(events, beside)
+
+    timing, notes = guess_time(columns, events)
+    taken = {timing["time_field"]}
+    if timing["time_field"] is None and not any(c.path.lower() == "timestamp" for c in columns):
+        timing = {}
+    # A reading's name repeats as a device's does, so it is set aside first.
+    reading = guess_reading(columns, taken)
+    topic = guess_topic(columns, taken | set(reading.values()))
+    if topic is None and "name_field" in reading:
+        topic = guess_topic(columns, taken | {reading["value_field"]})
+    if topic is None:
+        notes.append("no field looks like a device's, so the topic is the stream's key")
+    taken |= {*reading.values(), *(topic if isinstance(topic, list) else [topic]), *beside}
+    flat = not options and len(sample.entries[-1][1]) > 2
+
+    options |= {"topic_field": topic} | timing | reading
+    options |= guess_types(columns, taken, flat=flat) | guess_missing(columns)
+    return {name: options[name] for name in _DEFAULTS if _differs(name, options)}, notes
+
+
+def _differs(name: str, options: dict[str, Any]) -> bool:
+    value, default = options.get(name, _DEFAULTS[name]), _DEFAULTS[name]
+    if isinstance(value, str) and isinstance(default, str):
+        return value.lower() != default.lower()
+    return bool(value != default)
