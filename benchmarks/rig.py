@@ -37,6 +37,17 @@ def compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+def nested(record: Record, phases: int) -> Record:
+    """A meter's report in one JSON field: about 200 bytes with 1 phase, and 2 KB with 15."""
+    number = record["Id"]
+    energy = {"power": 40 + number % 300, "voltage": 228 + number % 70 / 4, "factor": 0.97}
+    energy["current"] = (1 + number % 999) / 100
+    phase = {"state": "running", "energy": energy, "temperature": 20 + number % 700 / 8}
+    own = {name: record[name] for name in ("Id", "DeviceId", "Timestamp")}
+    report = {f"phase_{n}": phase | {"alarm": False} for n in range(phases)}
+    return {"body": compact(own | {"site": "plant-north"} | report)}
+
+
 def xadd(record: Record, entry_id: str = "*") -> bytes:
     words: Any = (
         "XADD",

@@ -68,6 +68,8 @@ WORKLOADS = {
     "chinese": Workload(200, 100, 100, 100_000, shape=_with_value("室内温度传感器" * 5)),
     "wide": Workload(200, 100, 100, 50_000, shape=_wide),
     "json": Workload(200, 100, 100, 200_000, shape=lambda record: {"body": rig.compact(record)}),
+    "nested-200": Workload(200, 100, 100, 200_000, shape=functools.partial(rig.nested, phases=1)),
+    "nested-2k": Workload(200, 100, 100, 40_000, shape=functools.partial(rig.nested, phases=15)),
 }
 # The others would keep a Python server busy for minutes, and show nothing new.
 APP_WORKLOADS = ("hot", "fleet", "calm", "idle")

@@ -19,7 +19,9 @@ from pathlib import Path
 from typing import Any
 
 import fanhub
+import orjson
 import pandas
+import polars
 import pyarrow
 import redis
 from jupyter_client.manager import start_new_kernel
@@ -41,13 +43,20 @@ atexit.register(_servers.close)
 
 
 @functools.lru_cache(maxsize=1)
-def _filled(entries: int) -> int:
-    """The port of a Redis with so many of rig.reading's records. It lasts until the next."""
+def _filled(entries: int, phases: int) -> int:
+    """The port of a Redis with so many records, flat or nested. It lasts until the next."""
     _servers.close()
     port = _servers.enter_context(rig.redis_server())
     client: Any = redis.Redis(port=port)
-    for first in range(0, entries, 100_000):
-        client.eval(_FILL, 1, "DeviceData", first, min(entries, first + 100_000))
+    for first in range(0, entries, PAGE):
+        numbers = range(first, min(entries, first + PAGE))
+        if not phases:
+            client.eval(_FILL, 1, "DeviceData", numbers.start, numbers.stop)
+            continue
+        with client.pipeline(transaction=False) as pipeline:
+            for number in numbers:
+                pipeline.xadd("DeviceData", rig.nested(rig.reading(number, DEVICES), phases))
+            pipeline.execute()
     return port
 
 
@@ -65,12 +74,31 @@ def _pages(client: Any) -> Iterator[list[Any]]:
         start = f"({page[-1][0]}"
 
 
+def _normalized(client: Any) -> Any:
+    entries = list(itertools.chain.from_iterable(_pages(client)))
+    frame = pandas.json_normalize([orjson.loads(fields["body"]) for _, fields in entries])
+    ids = [entry_id for entry_id, _ in entries]
+    return frame.assign(id=ids, time=pandas.to_datetime(frame["Timestamp"], unit="ms", utc=True))
+
+
+def _by_polars(client: Any) -> Any:
+    """`read_ndjson` is two to three times as fast as `str.json_decode`. The result stays in Polars."""
+    entries = list(itertools.chain.from_iterable(_pages(client)))
+    frame = polars.read_ndjson("\n".join([fields["body"] for _, fields in entries]).encode())
+    while structs := [name for name, kind in frame.schema.items() if kind == polars.Struct]:
+        frame = frame.unnest(structs, separator=".")
+    ids = polars.Series([entry_id for entry_id, _ in entries])
+    return frame.with_columns(id=ids, time=polars.from_epoch("Timestamp", "ms"))
+
+
 def _read(way: str, url: str) -> Callable[[], Any]:
     client: Any = redis.Redis.from_url(url, protocol=2, decode_responses=True)
     if way == "redis-py":
         return lambda: _frame_of(list(itertools.chain.from_iterable(_pages(client))))
     if way == "redis-py paged":
         return lambda: pandas.concat(map(_frame_of, _pages(client)), ignore_index=True)
+    if way in ("json_normalize", "polars"):
+        return functools.partial(_by_polars if way == "polars" else _normalized, client)
     hub = fanhub.connect(url)
     if way == "sub.table":
 
@@ -94,6 +122,7 @@ def _peak_mib() -> float:
 def _child(way: str, url: str, entries: int) -> None:
     # What the libraries load on first use is no part of reading.
     pyarrow.table({"a": ["b"]}).to_pandas()
+    polars.read_ndjson(b'{"a":1}')
     read = _read(way, url)
     # The collector would take a third of the peer's time, for nothing.
     gc.disable()
@@ -104,13 +133,18 @@ def _child(way: str, url: str, entries: int) -> None:
         "cpu_us_per_entry": (time.process_time() - cpu) * 1e6 / entries,
         "peak_added_mib": _peak_mib() - before,
     }
-    assert frame["Id"].tolist() == list(range(entries))
-    assert frame["Value"].iloc[-1] == float(rig.reading(entries - 1, DEVICES)["Value"])
+    assert frame["Id"].to_list() == list(range(entries))
+    last = rig.reading(entries - 1, DEVICES)
+    if "Value" in frame.columns:
+        assert frame["Value"].iloc[-1] == float(last["Value"])
+    else:
+        phase = json.loads(rig.nested(last, 1)["body"])["phase_0"]
+        assert frame["phase_0.energy.voltage"].to_list()[-1] == phase["energy"]["voltage"]
     print(json.dumps(figures))
 
 
-def _history(way: str, entries: int) -> Figures:
-    command = [sys.executable, "-m", __name__, way, rig.url_of(_filled(entries)), entries]
+def _history(way: str, entries: int, phases: int = 0) -> Figures:
+    command = [sys.executable, "-m", __name__, way, rig.url_of(_filled(entries, phases)), entries]
     with rig.process(command, rig.MEASURED_CORE, stdout=subprocess.PIPE, cwd=rig.ROOT) as child:
         return dict(json.loads(child.communicate()[0]))
 
@@ -205,6 +239,9 @@ def benchmarks() -> Iterator[tuple[str, dict[str, Callable[[], Figures]]]]:
     }
     for name, (entries, ways) in sizes.items():
         yield f"tables/history-{name}", {w: functools.partial(_history, w, entries) for w in ways}
+    for name, size in {"200": (200_000, 1), "2k": (40_000, 15)}.items():
+        ways = ["history", "sub.table", "json_normalize", "polars"]
+        yield f"tables/nested-{name}", {w: functools.partial(_history, w, *size) for w in ways}
     sides = {"replay": True, "redis-py": False}
     yield "tables/replay", {name: functools.partial(_replay, own) for name, own in sides.items()}
     feeds = {"10 lines": (10, 100), "100 lines": (100, 100), "trickle": (10, 10)}

@@ -3,6 +3,7 @@
 #include <boost/endian/conversion.hpp>
 #include <iterator>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -16,8 +17,14 @@ namespace {
 
 using Document = nlohmann::ordered_json;
 
-/// Reads through a view that the parser's events can move on too.
-struct SharedIterator {
+/// What the parser has yet to read. Its events may change that.
+struct Input {
+  /// A byte that comes before the rest.
+  std::optional<char> inserted;
+  std::string_view rest;
+};
+
+struct InputIterator {
   // NOLINTBEGIN(readability-identifier-naming): the standard's names
   using iterator_category = std::input_iterator_tag;
   using value_type = char;
@@ -26,15 +33,17 @@ struct SharedIterator {
   using reference = char;
   // NOLINTEND(readability-identifier-naming)
 
-  char operator*() const { return rest->front(); }
-  SharedIterator& operator++() {
-    rest->remove_prefix(1);
+  char operator*() const { return input->inserted ? *input->inserted : input->rest.front(); }
+  InputIterator& operator++() {
+    if (!std::exchange(input->inserted, std::nullopt)) input->rest.remove_prefix(1);
     return *this;
   }
   /// It is compared only with the end.
-  bool operator==(const SharedIterator& /*end*/) const { return rest->empty(); }
+  bool operator==(const InputIterator& /*end*/) const {
+    return !input->inserted && input->rest.empty();
+  }
 
-  std::string_view* rest;
+  Input* input;
 };
 
 /// MessagePack's timestamp extension, in its three sizes.
@@ -58,7 +67,9 @@ std::optional<Timestamp> timestamp_in(const Document::binary_t& bytes) {
 class BinaryEvents {
  public:
   BinaryEvents(std::string_view payload, PayloadFormat format, Arena& arena)
-      : rest(payload), is_cbor_(format == PayloadFormat::cbor), arena_(arena) {}
+      : input{.inserted = {}, .rest = payload},
+        is_cbor_(format == PayloadFormat::cbor),
+        arena_(arena) {}
 
   bool null() { return add({}, Kind::null); }
   bool boolean(bool value) { return add(value ? true_text : false_text, Kind::boolean); }
@@ -75,12 +86,16 @@ class BinaryEvents {
                Kind::text);
   }
   bool key(const std::string& text) {
-    tree.name(arena_.keep(text));
+    tree.name(arena_.keep(std::exchange(integer_key_, std::nullopt).value_or(text)));
+    --keys_left_.back();
     return before_item();
   }
-  bool start_object(std::size_t /*size*/) { return tree.open(Kind::object) && before_item(); }
-  bool start_array(std::size_t /*size*/) { return tree.open(Kind::array) && before_item(); }
-  bool end_object() { return tree.close() && before_item(); }
+  bool start_object(std::size_t size) { return open(Kind::object, size); }
+  bool start_array(std::size_t /*size*/) { return open(Kind::array, 0); }
+  bool end_object() {
+    keys_left_.pop_back();
+    return tree.close() && after_value();
+  }
   bool end_array() { return end_object(); }
   bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const std::exception& error) {
     // The message begins with the exception's name and number.
@@ -95,7 +110,7 @@ class BinaryEvents {
     constexpr unsigned char first_tag = 0xC0;
     constexpr unsigned char first_long_tag = 0xD8;
     constexpr unsigned char last_tag = 0xDB;
-    while (is_cbor_ && !rest.empty()) {
+    for (std::string_view& rest = input.rest; is_cbor_ && !rest.empty();) {
       const auto head = static_cast<unsigned char>(rest.front());
       if (head == 0x5F || head == 0x7F) why = "a string in chunks is not supported";
       if (head < first_tag || head > last_tag) break;
@@ -106,11 +121,33 @@ class BinaryEvents {
   }
 
   TreeBuilder tree;
-  std::string_view rest;
+  Input input;
   std::string why;
 
  private:
-  bool add(std::string_view value, Kind kind) { return tree.add(value, kind) && before_item(); }
+  bool add(std::string_view value, Kind kind) { return tree.add(value, kind) && after_value(); }
+
+  bool open(Kind kind, std::size_t keys) {
+    keys_left_.push_back(keys);
+    return tree.open(kind) && after_value();
+  }
+
+  /// Firmware saves bytes with integer keys, which nlohmann/json refuses. So one that comes next is
+  /// read here, and the parser gets an empty string in its place.
+  bool after_value() {
+    if (!before_item()) return false;
+    if (keys_left_.empty() || keys_left_.back() == 0 || input.rest.empty()) return true;
+    const auto head = static_cast<unsigned char>(input.rest.front());
+    if (is_cbor_ ? head >= 0x40 : head >= 0x80 && head < 0xE0 && (head < 0xCC || head > 0xD3))
+      return true;
+    const InputIterator from{&input};
+    const Document key = is_cbor_ ? Document::from_cbor(from, from, false, false)
+                                  : Document::from_msgpack(from, from, false, false);
+    if (key.is_discarded()) why = "a key is not valid";
+    integer_key_ = key.dump();
+    input.inserted = is_cbor_ ? '\x60' : '\xA0';
+    return why.empty();
+  }
 
   template <class Integer>
   bool add_integer(Integer value) {
@@ -121,6 +158,9 @@ class BinaryEvents {
 
   bool is_cbor_;
   Arena& arena_;
+  /// For each container that is open. An array has none, and a map of unknown size very many.
+  std::vector<std::size_t> keys_left_;
+  std::optional<std::string> integer_key_;
 };
 
 Document document_of(const Field& field);
@@ -175,10 +215,10 @@ std::optional<ParseProblem> read_binary(std::string_view payload, PayloadFormat 
   const std::size_t before = fields.size();
   BinaryEvents events(payload, format, arena);
   events.tree.start({}, fields);
-  const SharedIterator input{&events.rest};
-  using Input = Document::input_format_t;
+  const InputIterator input{&events.input};
+  using Name = Document::input_format_t;
   if (events.before_item() &&
-      Document::sax_parse(input, input, &events, is_cbor ? Input::cbor : Input::msgpack)) {
+      Document::sax_parse(input, input, &events, is_cbor ? Name::cbor : Name::msgpack)) {
     return std::nullopt;
   }
   const auto limit = events.tree.passed_limit();

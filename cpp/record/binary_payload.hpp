@@ -12,7 +12,8 @@ namespace fanhub {
 
 // MessagePack and CBOR, whichever `format` says.
 
-/// As `JsonReader::read`. Binary values are text, and MessagePack's timestamps are ISO text.
+/// As `JsonReader::read`. Binary values and integer keys are text, and MessagePack's timestamps are
+/// ISO text.
 std::optional<ParseProblem> read_binary(std::string_view payload, PayloadFormat format,
                                         std::vector<Field>& fields, Arena& arena);
 /// Appends the fields as a map. Throws if the format cannot hold a value.

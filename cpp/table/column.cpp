@@ -16,6 +16,16 @@ bool starts_canonical(std::string_view text) {
   return text[0] == '-' ? text.size() > 1 && text[1] != '0' : text[0] != '0' || text.size() == 1;
 }
 
+/// The short way for the usual plain real, such as "21.5" or "-0.25", which is short and unpadded.
+bool read_decimal(std::string_view text, double& number) {
+  constexpr std::size_t most_exact_digits = 15;
+  const std::string_view digits = text.substr(text[0] == '-' ? 1 : 0);
+  if (digits.empty() || digits.size() > most_exact_digits || !is_digit(digits[0])) return false;
+  if (digits[0] == '0' && digits.size() > 1 && digits[1] != '.') return false;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc{} && stop == text.end();
+}
+
 std::optional<bool> plain_truth(std::string_view text) {
   if (same_letters(text, true_text)) return true;
   if (same_letters(text, false_text)) return false;
@@ -102,14 +112,14 @@ bool Column::put_declared(std::string_view value) {
 
 void Column::put_inferred(std::string_view value, Kind kind) {
   const bool is_string = kind == Kind::text;
-  if (!is_string && type_ != Type::boolean) {
+  if (!is_string && kind != Kind::boolean && type_ != Type::boolean) {
     if (type_ != Type::real && put_integer(value)) {
       if (spelled_) push_text(value);
       return;
     }
     if (!wide_ && !as_written_ && put_real(value)) return;
   }
-  if (!as_written_ && is_null_word(value)) {
+  if (kind <= Kind::text && !as_written_ && is_null_word(value)) {
     put_null_word(value);
     return;
   }
@@ -148,10 +158,14 @@ bool Column::put_integer(std::string_view value) {
 }
 
 bool Column::put_real(std::string_view value) {
-  const auto number = plain_real(value);
-  if (!number) return false;
-  widen(Type::real);
-  words_.push_back(std::bit_cast<std::int64_t>(*number));
+  double number = 0;
+  if (!read_decimal(value, number)) {
+    const auto unusual = plain_real(value);
+    if (!unusual) return false;
+    number = *unusual;
+  }
+  if (type_ != Type::real) widen(Type::real);
+  words_.push_back(std::bit_cast<std::int64_t>(number));
   push_text(value);
   return true;
 }

@@ -24,22 +24,22 @@ def guess_options(sample: Sample) -> tuple[dict[str, Any], list[str]]:
     beside = [name for name in sample.field_names() if payload_field and name != payload_field]
     columns = columns_of(events, beside)
 
-    timing, notes = guess_time(columns, events)
-    taken = {timing["time_field"]}
-    if timing["time_field"] is None and not any(c.path.lower() == "timestamp" for c in columns):
-        timing = {}
     # A reading's name repeats as a device's does, so it is set aside first.
-    reading = guess_reading(columns, taken)
-    topic = guess_topic(columns, taken | set(reading.values()))
+    reading = guess_reading(columns)
+    topic = guess_topic(columns, set(reading.values()))
     if topic is None and "name_field" in reading:
-        topic = guess_topic(columns, taken | {reading["value_field"]})
+        topic = guess_topic(columns, {reading["value_field"]})
+    topics = topic if isinstance(topic, list) else [topic or ""]
+    timing, notes = guess_time(columns, events, topics[0].rpartition(".")[0])
     if topic is None:
         notes.append("no field looks like a device's, so the topic is the stream's key")
-    taken |= {*reading.values(), *(topic if isinstance(topic, list) else [topic]), *beside}
+    taken = {timing["time_field"], *reading.values(), *topics, *beside}
+    if timing["time_field"] is None and not any(c.path.lower() == "timestamp" for c in columns):
+        timing = {}
     flat = not options and len(sample.entries[-1][1]) > 2
 
     options |= {"topic_field": topic} | timing | reading
-    options |= guess_types(columns, taken, flat=flat) | guess_missing(columns)
+    options |= guess_types(events, columns, taken, flat=flat) | guess_missing(columns)
     return {name: options[name] for name in _DEFAULTS if _differs(name, options)}, notes
 
 

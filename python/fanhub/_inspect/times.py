@@ -30,6 +30,8 @@ _PATTERNS = [
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 18: "ticks"}
 _TIME_WORDS = re.compile(r"timestamp|ts|tst|time|t|date|datetime|dt|datum|at|utc|epoch|seen|when")
 _OTHER_TIMES = re.compile(r"start|boot|expires|next|old|first|since|up|uptime|born|before|metadata")
+# These say when a message was passed on, not when it was made.
+_RELAY_TIMES = re.compile(r"server|received|recv|enqueued|ingest.*|processed|inserted")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,15 +58,15 @@ class _Reading:
 
 
 def guess_time(
-    columns: list[Column], events: list[_core.Event]
+    columns: list[Column], events: list[_core.Event], device_parent: str
 ) -> tuple[dict[str, Any], list[str]]:
-    """The options, and notes on them."""
+    """The options, and notes on them. `device_parent` is the object that names the device."""
     stamps = (int(str(event.id).partition("-")[0]) for event in events)
     arrivals = [
         ms / 1000 if _YEAR_2001_MS <= ms < 9 * _YEAR_2001_MS else time.time() for ms in stamps
     ]
     found = [
-        (_score(column, reading), column.path, reading)
+        (_score(column, reading) + (column.parent == device_parent), column.path, reading)
         for column in columns
         if 2 * len(column.present) >= len(events)
         and (reading := min(_readings(column, arrivals), key=lambda r: r.distance, default=None))
@@ -121,6 +123,7 @@ def _score(column: Column, reading: _Reading) -> float:
     score += 0.3 * any(second % 1 for second in reading.seconds) - 0.5 * reading.naive
     score += 0.5 * (column.name in ("timestamp", "time", "ts"))
     score -= 3 * any(map(_OTHER_TIMES.fullmatch, re.split(r"[._]", column.path.lower())))
+    score -= any(map(_RELAY_TIMES.fullmatch, column.words))
     return score - 0.2 * column.path.count(".") - 1.5 * column.in_array
 
 

@@ -27,6 +27,7 @@ _OTHER = re.compile(
     r"message|msg|dedup|request|correlation|trace|span|subscription|session|gateway|gw|tenant"
     r"|application|app|profile|firmware|seq|packet|transaction|hub|dst|to|old|before|schema"
 )
+_TIMES = {"time", "timestamp", "date", "datetime", "ts", "at"}
 _DECIMAL = re.compile(r"[-+]?\d*\.\d+")
 
 
@@ -51,8 +52,9 @@ def _may_be(column: Column) -> bool:
         return isinstance(value, int) and not isinstance(value, bool)
 
     present = column.present
+    is_time = bool(_TIMES & set(column.words))
     in_all = len(present) >= 0.9 * len(column.values)
-    return in_all and not column.in_array and all(map(is_label, present))
+    return in_all and not column.in_array and not is_time and all(map(is_label, present))
 
 
 def _score(column: Column) -> float:

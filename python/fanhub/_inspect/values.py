@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from fanhub._core import Event
 from fanhub._inspect.sample import Column
 
 _VALUES = ["value", "val", "v", "doublevalue", "reading", "state", "payload"]
@@ -12,12 +13,14 @@ _NAMES = [
 ]
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
 _VERSION = re.compile(r".*(version|ver|fw|firmware|sw|hw|rev|revision|id)")
+# The first element of an array that is a row of measurements.
+_ROWS = re.compile(r"(values|obs|ob)(\.0)+")
 _SENTINELS = (-999, -9999, -99999, -999.9, -99.9, -127, -32768)
 _MOST_TYPES = 20
 
 
-def guess_reading(columns: list[Column], taken: set[str]) -> dict[str, Any]:
-    free = [column for column in columns if column.path not in taken and not column.in_array]
+def guess_reading(columns: list[Column]) -> dict[str, Any]:
+    free = [column for column in columns if not column.in_array]
     for value in _named(free, _VALUES):
         # Where each measurement has a `value` of its own, none is the record's.
         if sum(column.name == value.name for column in free) > 1 and not _is_text(value):
@@ -35,23 +38,32 @@ def guess_reading(columns: list[Column], taken: set[str]) -> dict[str, Any]:
     return {}
 
 
-def guess_types(columns: list[Column], taken: set[str], *, flat: bool) -> dict[str, Any]:
-    """Declares the measurements that a payload has as strings, or inside one."""
-    if flat:
-        return {}
+def guess_types(
+    events: list[Event], columns: list[Column], taken: set[str], *, flat: bool
+) -> dict[str, Any]:
+    """Declares the measurements that a table would otherwise have as text."""
 
-    def is_measurement(column: Column) -> bool:
-        texts = list(map(str, column.present))
-        return (
-            (column.in_string or _is_text(column))
-            and not column.in_array
-            and not _VERSION.fullmatch(column.name)
-            and all(map(_is_number, column.present))
-            and (column.in_string or any("." in text for text in texts))
-        )
+    def is_quoted(column: Column) -> bool:
+        has_fraction = any("." in str(value) for value in column.present)
+        quoted = column.in_string or (_is_text(column) and has_fraction)
+        return quoted and not flat and all(map(_is_number, column.present))
 
-    paths = [c.path for c in columns if c.path not in taken and is_measurement(c)]
-    return {"types": dict.fromkeys(paths[:_MOST_TYPES], float)} if paths else {}
+    def has_words(column: Column) -> bool:
+        words = [value for value in column.present if not _is_number(value)]
+        return 0 < len(set(words)) <= 2 and 2 * len(words) < len(column.present)
+
+    paths = [
+        column.path
+        for column in columns
+        if not column.in_array
+        and not _VERSION.fullmatch(column.name)
+        and (is_quoted(column) or has_words(column))
+    ]
+    for column in columns:
+        if _ROWS.fullmatch(column.path) and isinstance(row := events[-1].get(column.parent), list):
+            paths += (f"{column.parent}.{n}" for n, each in enumerate(row) if _is_number(each))
+    declared = [path for path in paths if path not in taken][:_MOST_TYPES]
+    return {"types": dict.fromkeys(declared, float)} if declared else {}
 
 
 def guess_missing(columns: list[Column]) -> dict[str, Any]:

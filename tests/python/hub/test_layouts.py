@@ -120,6 +120,9 @@ def test_binary_payloads_are_read_and_published(redis, read, connect, name, dump
         event = read({"d": dumps(RECORD | {"Timestamp": moment})}, payload_format=name)
         assert (event.topic, event.time) == ("7", moment)
         assert {key: event[key] for key in RECORD} == RECORD
+    numbered = {"DeviceId": 7, 0: [{-1: 1, 300: {}}, 5], "a": {2: 3}, -200: 4}
+    event = read({"d": dumps(numbered)}, payload_format=name)
+    assert event.data == json.loads(json.dumps(numbered))
     connect(payload_format=name, stream="out").publish(7, RECORD)
     [(_, fields)] = redis.client.xrange("out")
     assert loads(fields[b"data"]) == RECORD
