@@ -82,7 +82,7 @@ def _normalized(client: Any) -> Any:
 
 
 def _by_polars(client: Any) -> Any:
-    """`read_ndjson` is two to three times as fast as `str.json_decode`. The result stays in Polars."""
+    """`read_ndjson` is over twice as fast as `str.json_decode`. The result stays in Polars."""
     entries = list(itertools.chain.from_iterable(_pages(client)))
     frame = polars.read_ndjson("\n".join([fields["body"] for _, fields in entries]).encode())
     while structs := [name for name, kind in frame.schema.items() if kind == polars.Struct]:

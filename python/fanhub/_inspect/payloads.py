@@ -73,7 +73,7 @@ def _is_mostly(facts: list[bool]) -> bool:
 
 
 def _format_of(sample: Sample, named: dict[str, str]) -> dict[str, str] | None:
-    """The option, if any is needed, by which the field's values are objects. None if they are not."""
+    """The option, if any is needed, by which the values are objects. None if they are not."""
     few = Sample(sample.key, sample.entries[-20:])
     name = named.get("payload_field")
     for option in ({}, {"payload_format": "msgpack"}, {"payload_format": "cbor"}):

@@ -1,4 +1,4 @@
-"""Guesses `time_field`, `time_format` and `time_zone`, by comparing values with their entries' ids."""
+"""Guesses `time_field`, `time_format` and `time_zone`, by how values compare with their ids."""
 
 import dataclasses
 import datetime

@@ -15,8 +15,8 @@ from fanhub._values import to_plain
 
 
 def columns_of(data: Any, time_name: str) -> tuple[dict[str, Any], Mapping[str, Any]]:
-    """Arrow arrays, in one piece each, and the notes on their origins. A time index that has no name
-    gets `time_name`."""
+    """Arrow arrays, in one piece each, and the notes on their origins. A time index that has no
+    name gets `time_name`."""
     pa, pandas = need_pyarrow(), sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
         if isinstance(data.index, pandas.DatetimeIndex) and data.index.name is None:

@@ -54,7 +54,8 @@ def test_a_path_leads_into_flat_text_and_into_what_is_dispatched(read, memory):
 
 
 def test_an_event_that_the_last_release_pickled_opens():
-    stored = b"cfanhub._values\nrestore_event\n(V7\nV1700000000000-0\nVS\nN(dVTimestamp\nI1700000005\nsNtR."
+    stored = b"cfanhub._values\nrestore_event\n"
+        b"(V7\nV1700000000000-0\nVS\nN(dVTimestamp\nI1700000005\nsNtR."
     assert pickle.loads(stored).time.timestamp() == 1700000005
 
 

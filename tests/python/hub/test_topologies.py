@@ -45,6 +45,13 @@ def by_stream(events):
     return [ids(event for event in events if event.stream == stream) for stream in STREAMS]
 
 
+def test_inspect_finds_the_streams_of_every_master(site, connect):
+    publish(connect(), range(3))
+    assert [(each.stream, each.length) for each in fanhub.inspect(site.url)] == [
+        (key, 3) for key in STREAMS
+    ]
+
+
 def test_live_catching_up_and_retained(connect):
     hub = connect()
     live = hub.subscribe(7)
