@@ -15,10 +15,11 @@ inline char lower(char letter) {
 
 inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
+/// C programs also send the NUL that ends their strings.
 inline std::string_view without_blanks(std::string_view text) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
   while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  while (!text.empty() && (is_blank(text.back()) || text.back() == '\0')) text.remove_suffix(1);
   return text;
 }
 

@@ -137,9 +137,8 @@ py::object get_time(PyObject* self) {
 }
 
 [[noreturn]] void missing(PyObject* self, PyObject* name) {
-  throw Error(Fault::missing_field,
-              std::string(py::str("the event has no field {!r}; it has {}")
-                              .format(py::handle(name), py::list(get_data(self)))));
+  throw Error(Fault::missing_field, "the event has no field " + std::string(py::repr(name)) +
+                                        "; it has " + list_names(Unpacked(self).record().fields));
 }
 
 py::object get_item(PyObject* self, PyObject* name) {

@@ -31,14 +31,14 @@ void register_arrays(py::module_& module) {
       .def_property_readonly("steps",
                              [](const Array& self) {
                                py::list steps;
-                               for (const std::string& step : self.origin.steps)
+                               for (const std::string& step : self.provenance.steps)
                                  steps.append(py::bytes(step));
                                return steps;
                              })
-      .def_property_readonly("beside", [](const Array& self) { return self.origin.beside; })
-      .def_property_readonly("has_json", [](const Array& self) { return self.origin.has_json; })
+      .def_property_readonly("beside", [](const Array& self) { return self.provenance.beside; })
+      .def_property_readonly("has_json", [](const Array& self) { return self.provenance.has_json; })
       .def_property_readonly("has_integers",
-                             [](const Array& self) { return self.origin.has_integers; })
+                             [](const Array& self) { return self.provenance.has_integers; })
       .def("__arrow_c_array__", &export_capsules, py::arg("requested_schema") = py::none());
   py::class_<Table>(module, "Table")
       .def_readonly("own", &Table::own)

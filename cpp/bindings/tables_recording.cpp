@@ -4,6 +4,7 @@
 #include <deque>
 #include <tuple>
 
+#include "base/text.hpp"
 #include "bindings/tables.hpp"
 #include "runtime/publish_encoder.hpp"
 #include "table/column.hpp"
@@ -69,7 +70,7 @@ std::shared_ptr<Array> write_times(const Layout& layout, py::handle array) {
 /// Rows to publish: a field for each value that is not null.
 class Recording {
  public:
-  /// A column's Origin, and then its kind and its cells.
+  /// A column's Provenance, and then its kind and its cells.
   using Given = std::tuple<std::vector<std::string>, bool, bool, Kind, py::object>;
 
   /// `topics` is None if the fields hold them.
@@ -108,7 +109,11 @@ class Recording {
     std::optional<Field> topic;
     if (topics_) topic = Field{.name = {}, .value = topics_->cells.text(row, arena_).value_or("")};
     encoder_.add(batch,
-                 {.topic = topic, .fields = fields, .beside = beside, .as_payload = as_payloads_},
+                 {.topic = topic,
+                  .fields = fields,
+                  .beside = beside,
+                  .as_payload = as_payloads_,
+                  .is_one_record = as_payloads_},
                  stream_);
   }
 

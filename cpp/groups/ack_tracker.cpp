@@ -140,12 +140,14 @@ class AckTracker::TrackedDelivery final : public queue::Delivery {
     });
   }
 
-  /// The entry keeps the first reason, and an array of the records.
+  /// The entry keeps an array of the records, the reason of the first, and why it does not fit.
   static void add_poison(Siblings& siblings, const Poison& poison) {
-    if (!siblings.poison) siblings.poison = {.id = poison.id, .reason = poison.reason, .json = {}};
+    if (!siblings.poison) siblings.poison = {.id = poison.id, .reason = {}, .json = {}};
     std::string& json = siblings.poison->json;
     if (json.empty()) {
       json = "[";
+      std::string& reason = siblings.poison->reason;
+      reason = poison.reason + (reason.empty() ? "" : "; and ") + reason;
     } else {
       json.back() = ',';
     }

@@ -275,7 +275,7 @@ void GroupCommands::dead_letter(redis::Connection& connection, EntryId id,
     read_entries(replies, entries);
     std::vector<std::string_view> words;
     if (!entries.empty()) words.assign(entries[0].words.begin(), entries[0].words.end());
-    if (words.empty() && !fallback_json.empty()) words = {"data", fallback_json};
+    if (words.empty() && !fallback_json.empty()) words = {default_payload_field, fallback_json};
     words.insert(words.end(), {dead_letter_field, note});
     redis::Request second;
     second.commands.add(std::array<std::string_view, 3>{"XADD", dead, "*"}, words);

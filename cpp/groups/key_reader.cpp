@@ -60,13 +60,13 @@ bool KeyReader::write_key(const Record& record) {
   for (const std::string& name : options_.key_fields) {
     if (name.empty()) {
       write_part(key_, topic_field(record));
-    } else if (name == topic_key) {
+    } else if (names_topic(record, name)) {
       write_part(key_, {.name = {}, .value = record.topic});
     } else if (const auto field = resolver_.value(record, name)) {
       write_part(key_, *field);
     } else {
       problem_ = "it lacks the key's field " + quote(name) + "; its fields are " +
-                 list_names(record.fields);
+                 list_names(record.fields) + R"(; for one value for each topic, give key="topic")";
       return false;
     }
   }

@@ -143,10 +143,12 @@ void Redrive::gather(const Entry& letter) {
   const std::optional<EntryId> id = entry_id(letter, notes_);
   Entry entry = letter;
   if (id) entry.words = letter.words.first(letter.words.size() - 2);
-  if (!id || !reader_.fits(entry)) {
-    ++pass_.unreadable;
-    return;
-  }
+  bool has_records = false;
+  const bool fits = id && reader_.read(entry, *id, [&](const Record& /*record*/, auto /*key*/) {
+    has_records = true;
+  });
+  if (!fits) ++pass_.unreadable;
+  if (!id || (!fits && !has_records)) return;
   const std::size_t hash = boost::hash_range(entry.words.begin(), entry.words.end());
   const auto [letters, is_new] = letters_.try_emplace(*id, Letters{.hash = hash, .ids = {}});
   // Another entry had this id, in an earlier life of the stream. This one waits for the next call.
@@ -161,6 +163,8 @@ void Redrive::gather(const Entry& letter) {
     candidates.emplace_back(key,
                             Candidate{.id = *id, .delivery = tracker_.issue(record, siblings)});
   });
+  // The records that fit are given, and the letter stays for the others.
+  if (!fits && siblings) siblings->poison = {.id = *id, .reason = {}, .json = {}};
   tracker_.enter(*id, /*settled=*/candidates.empty());
   for (auto& [key, candidate] : candidates) {
     Candidate& kept = pass_.round[key];

@@ -23,6 +23,7 @@ std::shared_ptr<TableChannel> start(const HistorySettings& settings, Selector to
                      last = read(session);
                      session.warn_of_absent();
                      session.add_warnings(last);
+                     session.warn_of_unmet_options(last);
                    }
                    channel->deliver(std::move(last));
                    channel->finish(nullptr);

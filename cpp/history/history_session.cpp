@@ -58,6 +58,11 @@ void HistorySession::warn(std::size_t stream, std::string_view kind, const std::
   warnings_[{stream, kind}] = "the stream " + quote(settings.hub.streams[stream]) + ' ' + predicate;
 }
 
+void HistorySession::warn_of_unmet_options(table::Table& table) const {
+  if (table.rows == 0) return;
+  for (std::string& text : decoder_.unmet_options()) table.warnings.push_back(std::move(text));
+}
+
 void HistorySession::warn_of_absent() {
   if (absent_.empty()) return;
   stream::describe_database(connection_, settings.address.database, [this](const auto& where) {

@@ -53,6 +53,8 @@ class HistorySession {
   /// returns whether it wants more.
   void read_backwards(stream::BackwardScan& scan, std::size_t most,
                       const std::function<bool(std::span<const Entry>)>& visit);
+  /// For the last table.
+  void warn_of_unmet_options(table::Table& table) const;
   /// Moves the warnings so far to the table.
   void add_warnings(table::Table& table);
 

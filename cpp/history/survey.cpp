@@ -29,8 +29,12 @@ stream::StreamList find_streams(HistorySession& session) {
 }
 
 Survey::Stream sample(HistorySession& session, const std::string& key, std::size_t streams) {
-  const std::size_t count = std::clamp(all_samples / streams, least_samples, most_samples);
   const std::size_t most_bytes = std::min(all_sample_bytes / streams, most_sample_bytes);
+  // Redis limits a reply by entries, so the last one's size must be known first.
+  stream::BackwardScan probe(key, last_possible_id, 1);
+  session.read_backwards(probe, 1, [](std::span<const Entry> /*entries*/) { return true; });
+  const std::size_t count = std::min(std::clamp(all_samples / streams, least_samples, most_samples),
+                                     1 + (most_bytes / (probe.info().last_bytes + 1)));
   Survey::Stream found{.key = key, .info = {}, .samples = {}};
   stream::BackwardScan scan(key, last_possible_id, count);
   std::size_t bytes = 0;

@@ -17,13 +17,17 @@ Snapshots::Snapshots(const HubSettings& settings, SubscriberRegistry& registry,
       key_field_(settings.retain.value_or("")),
       retained_(settings.max_retained) {}
 
-void Snapshots::retain(const Record& record) {
+std::string_view Snapshots::key_of(const Record& record) {
   key_.clear();
   if (!write_key(key_, record, key_field_)) {
     log_.write(Level::warning, "retain",
                [&] { return describe_missing_key(record, "retain", key_field_); });
   }
-  const std::size_t evicted = retained_.keep(key_.view(), record);
+  return key_.view();
+}
+
+void Snapshots::retain(const Record& record) {
+  const std::size_t evicted = retained_.keep(key_of(record), record);
   evicted_ += static_cast<std::int64_t>(evicted);
   if (evicted > 0) warn_of_full_cache();
 }
@@ -32,9 +36,7 @@ bool Snapshots::warm(std::size_t stream, std::span<const Entry> entries) {
   bool room = true;
   for (auto entry = entries.begin(); room && entry != entries.end(); ++entry) {
     const auto keep = [&](const Record& record) {
-      key_.clear();
-      write_key(key_, record, key_field_);
-      room = retained_.keep_older(key_.view(), record);
+      room = retained_.keep_older(key_of(record), record);
     };
     decoder_.decode(*entry, settings_.streams[stream], keep, Decoder::Order::last_to_first);
   }

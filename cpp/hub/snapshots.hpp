@@ -39,6 +39,8 @@ class Snapshots {
   void add_stats(Stats& stats) const;
 
  private:
+  /// It lasts until the next call.
+  std::string_view key_of(const Record& record);
   /// Returns whether there may be more.
   bool give_some(Subscriber& subscriber);
   void warn_of_full_cache();

@@ -9,12 +9,6 @@
 
 namespace fanhub {
 
-/// Where producers choose small ids, an older copy of Redis may give the same ones out again.
-inline bool from_a_clock(EntryId id) {
-  constexpr std::uint64_t year_2001_ms = 1'000'000'000'000;
-  return id.ms >= year_2001_ms;
-}
-
 /// How far a reader has come in one stream.
 struct Cursor {
   Mark mark;

@@ -5,6 +5,7 @@
 
 #include "record/packed.hpp"
 #include "record/payload.hpp"
+#include "record/quote.hpp"
 #include "record/rejection.hpp"
 
 namespace fanhub {
@@ -45,7 +46,7 @@ std::size_t Decoder::open(const Entry& entry, std::string_view stream) {
              .time_rule = layout_.time};
   if (entry.size > max_entry_bytes) problem_ = oversize_problem(entry.size);
   if (!problem_.empty() || !read_tree(entry)) return 0;
-  if (auto limit = splitter_.split(tree_.front(), beside_)) problem_ = std::move(*limit);
+  if (auto limit = splitter_.split(entry, tree_.front(), beside_)) problem_ = std::move(*limit);
   return problem_.empty() ? splitter_.size() : 0;
 }
 
@@ -56,10 +57,11 @@ bool Decoder::read_tree(const Entry& entry) {
   json_text_ = {};
   payload_problem_.clear();
   const auto payload = find_payload(entry, layout_);
-  if (payload && (payload->declared || looks_like_records(payload->body))) {
-    const auto problem = read_payload(payload->body, layout_.payload_format, json_, tree_, arena_);
+  if (payload) {
+    const auto problem = read_payload(payload->body, payload->format, json_, tree_, arena_);
     if (!problem) {
       record_.from_payload = true;
+      found_payload_field_ |= payload->declared;
       if (tree_.front().kind == Kind::object && !layout_.is_binary()) json_text_ = json_.verbatim();
       add_flat(entry, payload->word, beside_);
       return true;
@@ -126,6 +128,19 @@ Record& Decoder::typed_record() {
   if (!std::exchange(beside_typed_, true)) types_.apply(typed_beside_ = beside_, arena_);
   record_.beside = typed_beside_;
   return record_;
+}
+
+std::vector<std::string> Decoder::unmet_options() const {
+  std::vector<std::string> warnings;
+  if (layout_.payload_field && !found_payload_field_) {
+    warnings.push_back("payload_field=" + quote(*layout_.payload_field) +
+                       " names no field of the entries");
+  }
+  if (layout_.records_field && !splitter_.has_found_records()) {
+    warnings.push_back("records_field=" + quote(*layout_.records_field) +
+                       " names no array of the payloads");
+  }
+  return warnings;
 }
 
 std::optional<std::string_view> Decoder::topic_part(const Record& record, std::string_view path) {

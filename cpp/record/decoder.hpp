@@ -55,6 +55,9 @@ class Decoder {
   /// Why the last entry was rejected, and which option would help.
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
+  /// Warnings of the options that no entry so far has had a use for.
+  [[nodiscard]] std::vector<std::string> unmet_options() const;
+
   /// What one of the topic fields gives to the topic of any record. It lasts until the next call.
   std::optional<std::string_view> topic_part(const Record& record, std::string_view path);
   [[nodiscard]] const Layout& layout() const { return layout_; }
@@ -91,6 +94,8 @@ class Decoder {
   Resolver resolver_;
   JsonReader json_;
   Arena arena_;
+
+  bool found_payload_field_ = false;
 
   std::string problem_;
   /// The payload, or an object with the entry's flat fields.

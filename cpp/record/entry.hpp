@@ -37,6 +37,13 @@ struct EntryId {
   auto operator<=>(const EntryId&) const = default;
 };
 
+/// Otherwise its producer chose it. Such an id is no time, and an older copy of Redis may give it
+/// out again.
+inline bool from_a_clock(EntryId id) {
+  constexpr std::uint64_t year_2001_ms = 1'000'000'000'000;
+  return id.ms >= year_2001_ms;
+}
+
 /// A stream entry as Redis holds it. It borrows its text.
 struct Entry {
   std::string_view id_text;

@@ -7,16 +7,11 @@
 #include "base/error.hpp"
 #include "record/binary_payload.hpp"
 #include "record/json_writer.hpp"
+#include "record/payload.hpp"
 #include "record/quote.hpp"
 #include "record/tree_edit.hpp"
 
 namespace fanhub {
-namespace {
-
-/// Where the payload goes if the layout does not say.
-constexpr std::string_view default_payload_field = "data";
-
-}  // namespace
 
 EntryEncoder::EntryEncoder(Layout layout) : decoder_(std::move(layout)) {}
 
@@ -29,7 +24,9 @@ Entry EntryEncoder::encode(const Draft& draft) {
   const bool has_topic = draft.topic && !layout_.topic_fields.empty();
   if (has_topic) place_topic(*draft.topic, beside);
 
-  if (layout_.payload_field || layout_.is_binary() || draft.as_payload) {
+  if (draft.is_one_record && layout_.records_field) keep_whole(*layout_.records_field);
+
+  if (layout_.payload_field || layout_.is_binary() || draft.as_payload || is_lone_array()) {
     add_flat(beside);
     add_payload();
   } else {
@@ -74,6 +71,22 @@ void EntryEncoder::place_topic(const Field& topic, Fields beside) {
     }
     fields_.insert(fields_.begin(), {.name = name, .value = part, .kind = topic.kind});
   }
+}
+
+void EntryEncoder::keep_whole(const std::string& records_field) {
+  if (Resolver().find(fields_, records_field) == nullptr) return;
+  const auto size = static_cast<std::uint32_t>(fields_.size());
+  fields_.insert(
+      fields_.begin(),
+      {{.name = records_field, .value = {}, .kind = Kind::array, .descendants = size + 1},
+       {.name = {}, .value = {}, .kind = Kind::object, .descendants = size}});
+}
+
+bool EntryEncoder::is_lone_array() const {
+  if (fields_.empty() || tree_of(fields_.front()).size() < fields_.size()) return false;
+  const Field& only = fields_.front();
+  return only.kind == Kind::array ||
+         (looks_like_records(only.value) && !looks_like_object(only.value));
 }
 
 void EntryEncoder::add_flat(Fields fields) {

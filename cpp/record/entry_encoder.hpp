@@ -19,6 +19,8 @@ struct Draft {
   Fields beside{};
   /// The fields are to be a payload even if the layout would write them flat.
   bool as_payload = false;
+  /// It must come back as one record, even if it has a field of the name of `records_field`.
+  bool is_one_record = false;
 };
 
 /// Lays records out as entries that a Decoder with the same layout reads back.
@@ -31,6 +33,10 @@ class EntryEncoder {
 
  private:
   void place_topic(const Field& topic, Fields beside);
+  /// Makes the fields the one element of the array, if they have a field of its name.
+  void keep_whole(const std::string& records_field);
+  /// Whether they are one array, which written flat would be read as several records.
+  [[nodiscard]] bool is_lone_array() const;
   void add_flat(Fields fields);
   void add_payload();
 

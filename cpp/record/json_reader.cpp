@@ -152,7 +152,6 @@ std::optional<ParseProblem> parse(Parser& parser, const Field& text, std::vector
 std::string_view trim_json(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  while (text.ends_with('\0')) text.remove_suffix(1);
   return without_blanks(text);
 }
 

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/text.hpp"
 #include "record/field.hpp"
 #include "record/record_time.hpp"
 
@@ -36,11 +34,6 @@ struct Layout {
   /// Values that stand for null.
   std::vector<std::string> missing;
 
-  /// Whether a leaf with this path is one that a topic may be taken from.
-  [[nodiscard]] bool is_topic_field(std::string_view path) const {
-    return std::ranges::any_of(topic_fields,
-                               [path](const auto& name) { return same_letters(name, path); });
-  }
   [[nodiscard]] bool is_binary() const {
     return payload_format == PayloadFormat::msgpack || payload_format == PayloadFormat::cbor;
   }

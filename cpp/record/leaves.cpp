@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "record/json_writer.hpp"
 
 namespace fanhub {
@@ -12,6 +13,15 @@ bool may_have_leaves(const Field& field) {
 }
 
 }  // namespace
+
+bool names_leaf(std::string_view option, std::string_view path, Fields leaves) {
+  return same_letters(option, path) && (option == path || find_member(leaves, option) == nullptr);
+}
+
+bool is_topic_leaf(const Layout& layout, std::string_view path, Fields leaves) {
+  return std::ranges::any_of(layout.topic_fields,
+                             [&](const auto& option) { return names_leaf(option, path, leaves); });
+}
 
 Leaves::Leaves(const Layout& layout) {
   for (const auto& [path, kind] : layout.types) declared_.insert(path);

@@ -16,6 +16,11 @@ namespace fanhub {
 /// An object whose path is longer is one leaf, since each of its members would repeat that path.
 inline constexpr std::size_t max_path_bytes = 256;
 
+/// Whether an option names the leaf with this path, among the leaves of one record.
+bool names_leaf(std::string_view option, std::string_view path, Fields leaves);
+/// The same for any of a layout's topic fields.
+bool is_topic_leaf(const Layout& layout, std::string_view path, Fields leaves);
+
 /// Lists a record's *leaves*: its values that are not objects with members, each named by its path.
 /// An array is one leaf, as JSON. So is an object with a declared type. JSON that is a flat field's
 /// text has leaves too.

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/text.hpp"
+#include "record/field.hpp"
 
 namespace fanhub {
 namespace {
@@ -41,8 +42,27 @@ std::optional<double> parse_real(std::string_view text) {
 }
 
 std::optional<double> parse_measurement(std::string_view text) {
-  if (text.size() > 1 && text[0] == '0' && all_digits(text)) return std::nullopt;
-  return parse_real(text);
+  constexpr std::size_t shortest_phone_number = 7;
+  const bool plus = text.starts_with('+');
+  const std::string_view digits = text.substr(plus || text.starts_with('-') ? 1 : 0);
+  const bool like_code =
+      (digits.size() > 1 && digits[0] == '0') || (plus && digits.size() >= shortest_phone_number);
+  return like_code && all_digits(digits) ? std::nullopt : parse_real(text);
+}
+
+std::optional<double> parse_declared_real(std::string_view text) {
+  if (const auto number = parse_real(text)) return number;
+  std::string copy(without_blanks(text));
+  const std::size_t comma = copy.find(',');
+  if (comma == std::string::npos || copy.size() - comma == 4) return std::nullopt;
+  copy[comma] = '.';
+  return parse_real(copy);
+}
+
+std::optional<bool> parse_truth(std::string_view text) {
+  if (same_letters(text, true_text)) return true;
+  if (same_letters(text, false_text)) return false;
+  return std::nullopt;
 }
 
 std::string_view real_text(double number, Arena& arena) {

@@ -19,10 +19,15 @@ bool is_canonical_integer(std::string_view text);
 std::optional<std::string_view> canonical_integer(std::string_view text, Arena& arena);
 /// Reads decimals, exponents, "nan" and "inf", with an optional sign and surrounding blanks.
 std::optional<double> parse_real(std::string_view text);
-/// The same for a reading's value, of which a whole number with leading zeros is a code.
+/// The same for a field that is declared to hold numbers, which may have a decimal comma. "1,234"
+/// could mean either of two, and is not read.
+std::optional<double> parse_declared_real(std::string_view text);
+/// The same as `parse_real` for a reading's value, but for the codes "007" and "+4930123".
 std::optional<double> parse_measurement(std::string_view text);
 /// The shortest text that reads back as `number`, in the notation of Python's `repr`.
 std::string_view real_text(double number, Arena& arena);
+/// Reads "true" and "false", in any case.
+std::optional<bool> parse_truth(std::string_view text);
 /// Whether this is one of the words that producers write where they have no number.
 bool is_null_word(std::string_view text);
 

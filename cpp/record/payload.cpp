@@ -34,14 +34,29 @@ std::optional<PayloadPlace> find_payload(const Entry& entry, const Layout& layou
   auto words = entry.words;
   for (std::size_t end = words.size(); layout.payload_field && end >= 2; end -= 2) {
     if (words[end - 2] != *layout.payload_field) continue;
-    return PayloadPlace{.word = &words[end - 1], .body = unwrap(words[end - 1]), .declared = true};
+    return PayloadPlace{.word = &words[end - 1],
+                        .body = unwrap(words[end - 1]),
+                        .format = layout.payload_format,
+                        .declared = true};
   }
   if (words.size() > 2 && words[words.size() - 2] == dead_letter_field) {
     words = words.first(words.size() - 2);
   }
   // NewLife appends its tracing header to whatever it writes.
   if (words.size() != 2 && (words.size() != 4 || words[2] != "traceparent")) return std::nullopt;
-  return PayloadPlace{.word = &words[1], .body = unwrap(words[1]), .declared = layout.is_binary()};
+  PayloadPlace place{.word = &words[1],
+                     .body = unwrap(words[1]),
+                     .format = PayloadFormat::json,
+                     .declared = false};
+  // Where the stream's key is the topic, a lone empty list is a record that says so.
+  const bool is_json = looks_like_records(place.body) &&
+                       (!layout.topic_fields.empty() || trim_json(place.body) != "[]");
+  if (is_json &&
+      (layout.payload_format == PayloadFormat::json || words[0] == default_payload_field))
+    return place;
+  place.format = layout.payload_format;
+  place.declared = true;
+  return layout.is_binary() ? std::optional(place) : std::nullopt;
 }
 
 std::optional<ParseProblem> read_payload(std::string_view body, PayloadFormat format,

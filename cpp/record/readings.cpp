@@ -15,10 +15,11 @@ std::span<const Reading> Readings::of(const Record& record) {
         {.name = name->value, .value = *value, .number = parse_measurement(value->value)});
     return readings_;
   }
-  for (const Field& leaf : leaves_.of(record, /*with_beside=*/false)) {
-    if (layout_.is_topic_field(leaf.name) || same_letters(leaf.name, layout_.time->options().field))
-      continue;
-    const bool is_string = leaf.kind == Kind::text && !same_letters(leaf.name, layout_.value_field);
+  const Fields leaves = leaves_.of(record, /*with_beside=*/false);
+  for (const Field& leaf : leaves) {
+    const auto is = [&](std::string_view option) { return names_leaf(option, leaf.name, leaves); };
+    if (is_topic_leaf(layout_, leaf.name, leaves) || is(layout_.time->options().field)) continue;
+    const bool is_string = leaf.kind == Kind::text && !is(layout_.value_field);
     readings_.push_back({.name = leaf.name,
                          .value = leaf,
                          .number = is_string ? std::nullopt : parse_measurement(leaf.value),

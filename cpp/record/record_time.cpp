@@ -98,7 +98,7 @@ RecordTime TimeRule::read(std::string_view text, Timestamp arrival) const {
   }
   const bool local = parsed->naive && !options_.zone.empty();
   found.time = local ? in_zone(parsed->timestamp, arrival) : parsed->timestamp;
-  if (found.time) found.source = parsed->naive && !local ? Source::naive_field : Source::field;
+  if (found.time) found.source = parsed->naive ? Source::naive_field : Source::field;
   return found;
 }
 
@@ -135,9 +135,8 @@ std::optional<Timestamp> time_of(EntryId id) {
 }
 
 Timestamp arrival_of(const Record& record) {
-  constexpr Timestamp year_2001 = 1'000'000'000 * second;
-  const Timestamp timestamp = time_of(record.id).value_or(0);
-  return timestamp >= year_2001 ? timestamp : now();
+  const auto time = from_a_clock(record.id) ? time_of(record.id) : std::nullopt;
+  return time ? *time : now();
 }
 
 }  // namespace fanhub

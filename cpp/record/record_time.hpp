@@ -19,7 +19,7 @@ struct RecordTime {
     unreadable,  ///< The entry's, since its field is no time.
     unlikely,    ///< The entry's, since its field is a count that is not believed.
     field,
-    naive_field,  ///< Text with no offset, which was taken for UTC for want of a zone.
+    naive_field,  ///< Text with no offset, which was read in the rule's zone.
   };
 
   std::optional<Timestamp> time;
@@ -38,7 +38,7 @@ class TimeRule {
     std::string field = "Timestamp";
     /// A unit or a pattern. Empty for ISO text and for counts whose size tells their unit.
     std::string format{};
-    /// A name in the IANA database, or empty.
+    /// A name that CCTZ knows, or empty for UTC.
     std::string zone{};
 
     auto operator<=>(const Options&) const = default;

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "record/tree_edit.hpp"
 
 namespace fanhub {
 namespace {
 
+/// About what they take as JSON.
 std::size_t text_bytes(Fields fields) {
-  std::size_t bytes = 0;
+  std::size_t bytes = 4 * fields.size();
   for (const Field& field : fields) bytes += field.name.size() + field.value.size();
   return bytes;
 }
@@ -19,11 +21,19 @@ void append(std::vector<Field>& out, Fields fields) {
 
 }  // namespace
 
-std::optional<std::string> Splitter::split(const Field& payload, Fields beside) {
+Splitter::Splitter(const Layout& layout)
+    : records_field_(layout.records_field),
+      value_field_(layout.value_field),
+      named_(layout.topic_fields) {
+  named_.insert(named_.end(), {layout.time->options().field, layout.name_field, value_field_});
+}
+
+std::optional<std::string> Splitter::split(const Entry& entry, const Field& payload,
+                                           Fields beside) {
   resolver_.clear();
   parts_.clear();
   envelopes_.clear();
-  inherited_values_ = inherited_bytes_ = 0;
+  inherited_ = 0;
   for (const Field& value :
        Members(payload.kind == Kind::array ? inside(payload) : tree_of(payload))) {
     if (parts_.size() <= max_records) add(value);
@@ -31,13 +41,13 @@ std::optional<std::string> Splitter::split(const Field& payload, Fields beside) 
   if (parts_.size() > max_records) {
     return "it has more than the limit of " + std::to_string(max_records) + " records";
   }
-  if (parts_.size() > 1 &&
-      (inherited_values_ + (parts_.size() * beside.size()) > max_values ||
-       inherited_bytes_ + (parts_.size() * text_bytes(beside)) > max_entry_bytes)) {
-    return "its records together inherit more than the limit of " + std::to_string(max_values) +
-           " values or " + std::to_string(max_entry_bytes) + " bytes";
-  }
-  return std::nullopt;
+  if (parts_.size() <= 1) return std::nullopt;
+  std::size_t size = 0;
+  for (const std::string_view word : entry.words) size += word.size();
+  const std::size_t most = std::min(size * max_expansion, max_entry_bytes);
+  if (inherited_ + (parts_.size() * text_bytes(beside)) <= most) return std::nullopt;
+  return "its records together inherit more than the limit of " + std::to_string(max_expansion) +
+         " times its size, or " + std::to_string(max_entry_bytes) + " bytes";
 }
 
 void Splitter::add(const Field& value) {
@@ -56,14 +66,13 @@ void Splitter::add(const Field& value) {
   } else {
     append(envelopes_, inside(value));
   }
-  const Fields envelope = Fields(envelopes_).subspan(begin);
-  const std::size_t bytes = text_bytes(envelope);
+  found_records_ = true;
+  const std::size_t bytes = text_bytes(Fields(envelopes_).subspan(begin));
   // Producers that convert from XML write an array of one as its element.
   for (const Field& element :
        Members(records->kind == Kind::array ? inside(*records) : tree_of(*records))) {
     parts_.push_back({.element = &element, .begin = begin, .end = envelopes_.size()});
-    inherited_values_ += envelope.size();
-    inherited_bytes_ += bytes;
+    inherited_ += bytes;
   }
 }
 
@@ -76,8 +85,16 @@ void Splitter::copy(std::size_t index, std::vector<Field>& fields) {
     names_.clear();
     for (const Field& field : Members(own))
       names_.push_back(bare ? std::string_view(value_field_) : field.name);
+    const Fields envelope = Fields(envelopes_).subspan(begin, end - begin);
+    for (const std::string& name : named_) {
+      const auto is_it = [&](std::string_view other) { return same_letters(name, other); };
+      if (std::ranges::none_of(names_, is_it)) continue;
+      for (const Field& field : Members(envelope)) {
+        if (is_it(field.name)) names_.push_back(field.name);
+      }
+    }
     std::ranges::sort(names_);
-    for (const Field& field : Members(Fields(envelopes_).subspan(begin, end - begin))) {
+    for (const Field& field : Members(envelope)) {
       if (!std::ranges::binary_search(names_, field.name)) append(fields, tree_of(field));
     }
   }

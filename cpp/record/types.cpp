@@ -18,9 +18,7 @@ std::optional<std::string_view> as_boolean(std::string_view text) {
   return std::nullopt;
 }
 
-bool declare(std::vector<Field>& fields, std::size_t index, Kind kind, Arena& arena) {
-  if (fields[index].is_container() && kind == Kind::text) collapse(fields, index, arena);
-  Field& field = fields[index];
+bool declare(Field& field, Kind kind, Arena& arena) {
   if (field.kind == Kind::null || field.is_container()) return false;
   const auto value = convert(field.value, kind, arena);
   if (!value || (kind == field.kind && *value == field.value)) return false;
@@ -38,7 +36,7 @@ std::optional<std::string_view> convert(std::string_view text, Kind kind, Arena&
     case Kind::boolean:
       return as_boolean(text);
     case Kind::real:
-      if (const auto number = parse_real(text)) return real_text(*number, arena);
+      if (const auto number = parse_declared_real(text)) return real_text(*number, arena);
       return std::nullopt;
     default:
       return text;
@@ -51,6 +49,7 @@ Types::Types(const Layout& layout)
   const auto add = [this](const std::string& path, std::optional<Kind> kind) {
     by_name_[path.size() % by_name_.size()].push_back({.path = path, .kind = kind});
     if (path.find('.') != std::string::npos) dotted_.push_back({.path = path, .kind = kind});
+    if (kind == Kind::text) texts_.push_back(path);
   };
   for (const auto& [path, kind] : layout.types) add(path, kind);
   for (const char* name : {"Id", "DeviceId", "Timestamp"}) {
@@ -61,13 +60,14 @@ Types::Types(const Layout& layout)
 
 bool Types::apply(std::vector<Field>& fields, Arena& arena) {
   const bool deep = !dotted_.empty() || !missing_.empty();
-  bool changed = deep && apply_paths(fields, arena);
+  bool changed = !texts_.empty() && collapse_texts(fields, arena);
+  changed |= deep && apply_paths(fields, arena);
   for (std::size_t i = 0; i < fields.size(); i += fields[i].descendants + 1) {
     if (deep && holds_json(fields[i])) changed |= apply_inside(fields[i], arena);
     for (const Rule& rule : by_name_[fields[i].name.size() % by_name_.size()]) {
       if (rule.path != fields[i].name) continue;
       if (rule.kind) {
-        changed |= declare(fields, i, *rule.kind, arena);
+        changed |= declare(fields[i], *rule.kind, arena);
       } else if (fields[i].kind == Kind::untyped && is_canonical_integer(fields[i].value)) {
         fields[i].kind = Kind::integer;
       }
@@ -82,15 +82,31 @@ bool Types::apply_paths(std::vector<Field>& fields, Arena& arena) {
   bool changed = !missing_.empty() && clear_missing(fields);
   for (const Rule& rule : dotted_) {
     const auto index = index_in(fields, resolver_.find(fields, rule.path, LetterCase::exact));
-    if (index && rule.kind) changed |= declare(fields, *index, *rule.kind, arena);
+    if (index && rule.kind) changed |= declare(fields[*index], *rule.kind, arena);
+  }
+  return changed;
+}
+
+bool Types::collapse_texts(std::vector<Field>& fields, Arena& arena) {
+  if (std::ranges::none_of(fields, &Field::is_container)) return false;
+  bool changed = false;
+  for (const std::string& path : texts_) {
+    resolver_.clear();
+    const auto index = index_in(fields, resolver_.find(fields, path, LetterCase::exact));
+    if (!index || !fields[*index].is_container()) continue;
+    collapse(fields, *index, arena);
+    fields[*index].kind = Kind::text;
+    changed = true;
   }
   return changed;
 }
 
 bool Types::apply_inside(Field& text, Arena& arena) {
   parsed_.clear();
-  if (json_.read(text, parsed_, arena) || !apply_paths(parsed_, arena)) return false;
-  text.value = json_text(parsed_.front(), arena);
+  if (json_.read(text, parsed_, arena)) return false;
+  const bool collapsed = collapse_texts(parsed_, arena);
+  if (!apply_paths(parsed_, arena) && !collapsed) return false;
+  text.value = as_scalar(parsed_.front(), arena).value;
   return true;
 }
 

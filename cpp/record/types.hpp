@@ -32,6 +32,8 @@ class Types {
     std::optional<Kind> kind;
   };
 
+  /// Turns the objects and arrays that are declared to be text into their JSON.
+  bool collapse_texts(std::vector<Field>& fields, Arena& arena);
   bool apply_paths(std::vector<Field>& fields, Arena& arena);
   /// The same for the JSON that is a field's text, which stays text.
   bool apply_inside(Field& text, Arena& arena);
@@ -42,6 +44,7 @@ class Types {
   // By length of name, which settles most look-ups without comparing a byte.
   std::array<std::vector<Rule>, 32> by_name_;
   std::vector<Rule> dotted_;
+  std::vector<std::string> texts_;
   std::vector<std::string> topic_fields_;
   /// Each with its number, if it is one.
   std::vector<std::pair<std::string, std::optional<double>>> missing_;

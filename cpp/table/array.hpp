@@ -38,7 +38,7 @@ enum class Type : std::uint8_t {
 };
 
 /// Where in its records a column's values were, which a replay needs to put them back.
-struct Origin {
+struct Provenance {
   /// The names that lead to them. Empty if the column only repeats part of another.
   std::vector<std::string> steps;
   bool beside = false;
@@ -62,7 +62,7 @@ struct Array {
   /// The bits of numbers, or the offsets of texts.
   Buffer<std::int64_t> words;
   Buffer<char> text;
-  Origin origin;
+  Provenance provenance;
 
   [[nodiscard]] bool is_null(std::size_t row) const {
     return nulls > 0 && (valid.items()[row / 8] & (1U << (row % 8))) == 0;

@@ -26,12 +26,6 @@ bool read_decimal(std::string_view text, double& number) {
   return error == std::errc{} && stop == text.end();
 }
 
-std::optional<bool> plain_truth(std::string_view text) {
-  if (same_letters(text, true_text)) return true;
-  if (same_letters(text, false_text)) return false;
-  return std::nullopt;
-}
-
 }  // namespace
 
 std::optional<double> plain_real(std::string_view text) {
@@ -97,7 +91,7 @@ void Column::fill_buffers() {
 
 bool Column::put_declared(std::string_view value) {
   if (type_ == Type::real) {
-    const auto number = parse_real(value);
+    const auto number = parse_declared_real(value);
     if (number) words_.push_back(std::bit_cast<std::int64_t>(*number));
     return number.has_value();
   }
@@ -123,7 +117,7 @@ void Column::put_inferred(std::string_view value, Kind kind) {
     put_null_word(value);
     return;
   }
-  const auto truth = is_string ? std::nullopt : plain_truth(value);
+  const auto truth = is_string ? std::nullopt : parse_truth(value);
   if (truth && (type_ == Type::null || type_ == Type::boolean)) {
     widen(Type::boolean);
     if (*truth) truths_.add(size_);
@@ -249,9 +243,9 @@ std::shared_ptr<Array> Column::take(std::size_t rows) {
   array->type = type_;
   array->size = rows;
   array->wide = wide_;
-  array->origin.has_json = has_json_ && is_text();
+  array->provenance.has_json = has_json_ && is_text();
   mark_valid(*array);
-  array->origin.has_integers = type_ == Type::integer && array->nulls > 0;
+  array->provenance.has_integers = type_ == Type::integer && array->nulls > 0;
   if (type_ == Type::boolean) truths_.bytes.fill_to((rows / 8) + 1, 0);
   array->truths = std::move(truths_.bytes);
   array->words = std::move(is_text() ? offsets_ : words_);

@@ -14,17 +14,19 @@ inline Timestamp credible_time(const RecordTime& found, Timestamp arrival) {
   return time >= 0 && time - one_day <= arrival ? time : arrival;
 }
 
-/// How far a device's own time has come. A jump that is much longer than the step before it counts
+/// How far a device's own time has come. A jump of over twice the step before it counts
 /// only once another time has followed it, so that one wild time ages nothing.
 class DeviceClock {
  public:
   void observe(Timestamp time) {
-    constexpr Timestamp most_growth = 4;
+    constexpr Timestamp most_growth = 2;
     if (!last_) now_ = time;
     const Timestamp jump = std::abs(time - std::exchange(last_, time).value_or(time));
     if (jump > 0 && jump / most_growth <= std::exchange(step_, jump)) now_ = time;
   }
   [[nodiscard]] Timestamp now() const { return now_; }
+  /// The last time that it has been shown, believed or not.
+  [[nodiscard]] Timestamp last() const { return last_.value_or(0); }
 
  private:
   Timestamp now_ = 0;

@@ -20,10 +20,11 @@ void FieldCheck::look_in(const Record& record) {
   std::erase_if(unseen_, [&](const Expected& expected) {
     return resolver_.find(record, expected.field) != nullptr;
   });
-  for (const Fields fields : {record.fields, record.beside}) {
-    for (const Field& field : Members(fields)) {
-      if (names_.size() <= most_names && !names_.contains(field.name)) names_.emplace(field.name);
-    }
+  // The first records' names are enough for a message.
+  constexpr std::size_t most_records = 1000;
+  if (++records_ > most_records) return;
+  for (const Field& leaf : leaves_.of(record, /*with_beside=*/true)) {
+    if (names_.size() <= most_names && !names_.contains(leaf.name)) names_.emplace(leaf.name);
   }
 }
 

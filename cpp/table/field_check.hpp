@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "record/resolver.hpp"
+#include "record/leaves.hpp"
 
 namespace fanhub::table {
 
@@ -34,6 +34,8 @@ class FieldCheck {
   std::vector<Expected> unseen_;
   std::set<std::string, std::less<>> names_;
   Resolver resolver_;
+  Leaves leaves_{Layout()};
+  std::size_t records_ = 0;
 };
 
 }  // namespace fanhub::table

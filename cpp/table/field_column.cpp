@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "record/decoder.hpp"
+#include "record/leaves.hpp"
 #include "record/numbers.hpp"
 #include "record/types.hpp"
 
@@ -50,10 +51,10 @@ std::optional<std::string> describe_fallback(const Array& array) {
 
 }  // namespace
 
-FieldColumn::FieldColumn(const std::string& path, const Layout& layout)
+FieldColumn::FieldColumn(const std::string& path, const Layout& layout, Fields leaves)
     : declared_(declared_kind(path, layout)),
-      is_topic_(layout.is_topic_field(path)),
-      is_plain_(!declared_ && !is_topic_ && !same_letters(path, layout.value_field)),
+      is_topic_(is_topic_leaf(layout, path, leaves)),
+      is_plain_(!declared_ && !is_topic_ && !names_leaf(layout.value_field, path, leaves)),
       column_(path, type_of(declared_)) {
   if (is_topic_) column_.keep_as_written();
   if (!is_plain_ && !declared_ && !is_topic_) value_.emplace(path);
@@ -83,8 +84,8 @@ void FieldColumn::take(Table& table, bool in_series) {
     table.fields.push_back(column_.take(table.rows));
   }
   for (const auto& array : std::span(table.fields).subspan(first)) {
-    array->origin.steps = steps;
-    array->origin.beside = beside;
+    array->provenance.steps = steps;
+    array->provenance.beside = beside;
   }
 
   const Array& array = *table.fields[first];

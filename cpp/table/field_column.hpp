@@ -16,7 +16,8 @@ namespace fanhub::table {
 /// or any other.
 class FieldColumn {
  public:
-  FieldColumn(const std::string& path, const Layout& layout);
+  /// `leaves` are those of the first record that has it.
+  FieldColumn(const std::string& path, const Layout& layout, Fields leaves);
 
   /// As in Column.
   void put(std::size_t row, const Field& field) {
@@ -33,7 +34,7 @@ class FieldColumn {
 
   [[nodiscard]] const std::string& path() const { return column_.name(); }
 
-  /// As in Origin.
+  /// As in Provenance.
   std::vector<std::string> steps;
   bool beside = false;
 

@@ -7,14 +7,15 @@
 
 namespace fanhub::table {
 
-void RowReader::add_column(const Origin& origin, Kind kind, const Cells& cells) {
-  if (origin.steps.empty()) return;
-  if (origin.steps.size() > max_nesting) {
-    throw Error(Fault::invalid_value, "the column that starts with " + quote(origin.steps.front()) +
-                                          " nests deeper than " + std::to_string(max_nesting));
+void RowReader::add_column(const Provenance& provenance, Kind kind, const Cells& cells) {
+  if (provenance.steps.empty()) return;
+  if (provenance.steps.size() > max_nesting) {
+    throw Error(Fault::invalid_value, "the column that starts with " +
+                                          quote(provenance.steps.front()) + " nests deeper than " +
+                                          std::to_string(max_nesting));
   }
-  Node* parent = origin.beside ? &beside_ : &record_;
-  for (const std::string& step : std::span(origin.steps).first(origin.steps.size() - 1)) {
+  Node* parent = provenance.beside ? &beside_ : &record_;
+  for (const std::string& step : std::span(provenance.steps).first(provenance.steps.size() - 1)) {
     Node*& object = parent->objects[step];
     if (object == nullptr) {
       object = &nodes_.emplace_back(Node{.name = step});
@@ -22,8 +23,10 @@ void RowReader::add_column(const Origin& origin, Kind kind, const Cells& cells) 
     }
     parent = object;
   }
-  parent->members.push_back(&nodes_.emplace_back(Node{
-      .name = origin.steps.back(), .cells = &cells, .kind = kind, .has_json = origin.has_json}));
+  parent->members.push_back(&nodes_.emplace_back(Node{.name = provenance.steps.back(),
+                                                      .cells = &cells,
+                                                      .kind = kind,
+                                                      .has_json = provenance.has_json}));
 }
 
 RowReader::Row RowReader::read(std::size_t row) {

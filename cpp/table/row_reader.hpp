@@ -13,11 +13,11 @@
 
 namespace fanhub::table {
 
-/// Turns a table's rows back into fields, nested as their columns' origins say.
+/// Turns a table's rows back into fields, nested as their columns' provenances say.
 class RowReader {
  public:
   /// The cells must outlast this. Columns may share their steps, if no row has a value in both.
-  void add_column(const Origin& origin, Kind kind, const Cells& cells);
+  void add_column(const Provenance& provenance, Kind kind, const Cells& cells);
 
   struct Row {
     Fields fields;

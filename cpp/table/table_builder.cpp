@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/text.hpp"
 #include "record/json_writer.hpp"
 #include "record/quote.hpp"
 
@@ -17,6 +18,12 @@ TableBuilder::TableBuilder(TableOptions options, std::size_t most_rows, std::siz
   for (const auto& [path, kind] : options_.layout.types) inner_paths_.push_back(path);
   inner_paths_.push_back(options_.key_field);
   std::erase_if(inner_paths_, [](const auto& path) { return path.find('.') == std::string::npos; });
+  const Layout& layout = options_.layout;
+  const Layout usual;
+  if (const std::string& time = layout.time->options().field; !time.empty())
+    check_.expect("time_field", time, usual.time->options().field);
+  check_.expect("name_field", layout.name_field, usual.name_field);
+  check_.expect("value_field", layout.value_field, usual.value_field);
 }
 
 bool TableBuilder::full() const {
@@ -34,6 +41,7 @@ void TableBuilder::add(const Record& record) {
   }
   time_.put(rows_, record);
   from_payloads_ &= record.from_payload;
+  if (!checked_) check_.observe(record);
   ++rows_ever_;
   add_leaves(leaves_.of(record, /*with_beside=*/true));
   if (!inner_paths_.empty()) add_inner_values(record);
@@ -47,7 +55,7 @@ void TableBuilder::add_leaves(Fields leaves) {
     Slot*& slot = recent_[i];
     bytes_ += leaves[i].value.size();
     if (slot == nullptr || slot->column.path() != leaves[i].name) {
-      slot = find_slot(leaves[i].name);
+      slot = find_slot(leaves[i].name, leaves);
       surplus |= slot == nullptr;
       if (slot == nullptr) continue;
     }
@@ -81,14 +89,14 @@ void TableBuilder::add_inner_values(const Record& record) {
   }
 }
 
-TableBuilder::Slot* TableBuilder::find_slot(std::string_view path) {
+TableBuilder::Slot* TableBuilder::find_slot(std::string_view path, Fields leaves) {
   if (const auto found = by_path_.find(path); found != by_path_.end()) return found->second;
   if (columns_.size() >= most_columns_ && !options_.layout.types.contains(path) &&
       !same_letters(path, options_.key_field)) {
     return nullptr;
   }
   const std::string key(path);
-  columns_.push_back({.column = FieldColumn(key, options_.layout)});
+  columns_.push_back({.column = FieldColumn(key, options_.layout, leaves)});
   return by_path_[key] = &columns_.back();
 }
 
@@ -104,6 +112,18 @@ void TableBuilder::add_surplus(Fields leaves) {
   bytes_ += json.size();
 }
 
+void TableBuilder::add_option_warnings(Table& table) {
+  for (std::string& warning : check_.warnings()) table.warnings.push_back(std::move(warning));
+  for (const auto& [path, kind] : options_.layout.types) {
+    if (by_path_.at(path)->row != 0) continue;
+    for (const Slot& slot : columns_) {
+      if (slot.row == 0 || !same_letters(slot.column.path(), path)) continue;
+      table.warnings.push_back("types has " + quote(path) + ", but the field is " +
+                               quote(slot.column.path()) + ", and there letter case counts");
+    }
+  }
+}
+
 Table TableBuilder::take() {
   Table table;
   table.rows = std::exchange(rows_, 0);
@@ -115,13 +135,14 @@ Table TableBuilder::take() {
 
   for (const auto& [path, kind] : options_.layout.types) find_slot(path);
   for (Slot& slot : columns_) slot.column.take(table, options_.in_series);
+  if (table.rows > 0 && !std::exchange(checked_, true)) add_option_warnings(table);
   if (surplus_) {
     if (surplus_->size() > 0) {
       table.warnings.push_back("there are more than " + std::to_string(most_columns_) +
                                " fields; the rest are JSON in the column " + quote(surplus_name));
     }
     table.fields.push_back(surplus_->take(table.rows));
-    table.fields.back()->origin.steps = {std::string(surplus_name)};
+    table.fields.back()->provenance.steps = {std::string(surplus_name)};
   }
   return table;
 }

@@ -10,6 +10,7 @@
 #include "record/layout.hpp"
 #include "record/leaves.hpp"
 #include "table/collector.hpp"
+#include "table/field_check.hpp"
 #include "table/field_column.hpp"
 #include "table/time_column.hpp"
 
@@ -61,10 +62,12 @@ class TableBuilder final : public Collector {
   };
 
   /// Null if there is no room for another.
-  Slot* find_slot(std::string_view path);
+  Slot* find_slot(std::string_view path, Fields leaves = {});
   void add_leaves(Fields leaves);
   void add_inner_values(const Record& record);
   void add_surplus(Fields leaves);
+  /// Once, of the options that name a field which no record has.
+  void add_option_warnings(Table& table);
 
   TableOptions options_;
   std::size_t most_rows_;
@@ -73,6 +76,8 @@ class TableBuilder final : public Collector {
   /// Paths that get a column even if they lead inside a leaf, as into an array.
   std::vector<std::string> inner_paths_;
   Resolver resolver_;
+  FieldCheck check_;
+  bool checked_ = false;
   std::size_t rows_ = 0;
   std::size_t rows_ever_ = 0;
   std::size_t values_ = 0;

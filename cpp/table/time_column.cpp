@@ -9,7 +9,7 @@ bool a_zone_apart(Timestamp stamp, Timestamp arrival) {
   constexpr std::int64_t quarter_hour = 900;
   constexpr std::int64_t slack = 60;
   const std::int64_t apart = std::abs((stamp / second) - (arrival / second)) + slack;
-  return apart > 4 * quarter_hour && apart < 57 * quarter_hour && apart % quarter_hour < 2 * slack;
+  return apart > 4 * quarter_hour && apart < 105 * quarter_hour && apart % quarter_hour < 2 * slack;
 }
 
 }  // namespace
@@ -44,9 +44,10 @@ void TimeColumn::take(Table& table) {
         "time, or else another time_field, or None");
   }
   if (zoned_ > 0 && zoned_ == naive_) {
-    table.warnings.push_back(quote(field) +
-                             " has no offset and was read as UTC, but it differs from the entries' "
-                             "ids as a local time would; if it is one, give time_zone");
+    table.warnings.push_back(quote(field) + " has no offset and was read " +
+                             (zone.empty() ? "as UTC" : "in " + quote(zone)) +
+                             ", but it differs from the entries' ids as a local time would; if it "
+                             "is one, give its time_zone");
   }
   naive_ = zoned_ = 0;
 }

@@ -11,7 +11,7 @@ namespace fanhub::table {
 void ValueColumn::put(std::size_t row, std::string_view value, Kind kind) {
   const auto number = parse_measurement(value);
   if (!number) {
-    if (!value.empty() && !is_null_word(value)) others_.put(row, value, kind);
+    if (!value.empty()) others_.put(row, value, kind);
     return;
   }
   Arena arena;
@@ -30,7 +30,7 @@ void ValueColumn::put(std::size_t row, std::string_view value, Kind kind) {
 void ValueColumn::take(Table& table) {
   std::shared_ptr<Array> numbers = numbers_.take(table.rows);
   std::shared_ptr<Array> others = others_.take(table.rows);
-  numbers->origin.has_integers = has_integers_;
+  numbers->provenance.has_integers = has_integers_;
   const bool has_numbers = numbers->nulls < table.rows || large_.count > 0;
   if (may_be_integers_ && (were_integers_ || large_.count > 0) && make_integers(numbers, others)) {
     were_integers_ = true;
@@ -62,10 +62,10 @@ bool ValueColumn::make_integers(std::shared_ptr<Array>& numbers,
     }
   }
   if (integers.type() != Type::integer && integers.type() != Type::natural) return false;
-  const Origin origin = others->origin;
+  const Provenance provenance = others->provenance;
   numbers = integers.take(numbers->size);
   others = rest.take(others->size);
-  others->origin = origin;
+  others->provenance = provenance;
   return true;
 }
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import datetime
-import zoneinfo
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
@@ -58,7 +57,8 @@ class Hub(Starting):
         time_field: The field with a record's time. With None, that is its entry's.
         time_format: "s", "ms", "us", "ns", "ticks" or a strftime pattern. Without it, the time is
             ISO text, or a count since 1970 whose size tells its unit.
-        time_zone: Where times with no offset are from, such as "Europe/Berlin". The default is UTC.
+        time_zone: Where times with no offset are from, such as "Europe/Berlin" or "+08:00".
+            The default is UTC.
         name_field: The field that says what a record's value is a reading of.
         value_field: The field with that value.
         types: The types of fields: int, float, bool or str.
@@ -88,7 +88,7 @@ class Hub(Starting):
         records_field: str | None = None,
         time_field: str | None = "Timestamp",
         time_format: str | None = None,
-        time_zone: str | zoneinfo.ZoneInfo | None = None,
+        time_zone: str | datetime.tzinfo | None = None,
         name_field: str = "Name",
         value_field: str = "Value",
         types: Mapping[str, type] | None = None,

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/text.hpp"
 #include "record/key.hpp"
 #include "record/numbers.hpp"
 
@@ -13,12 +14,6 @@ constexpr std::size_t most_gaps = 50;
 // All lines share these, though each gets enough to show its shape.
 constexpr std::size_t all_columns = 16'000;
 constexpr std::size_t most_columns = 1024;
-
-std::optional<double> height_of_truth(std::string_view text) {
-  if (same_letters(text, true_text)) return 1;
-  if (same_letters(text, false_text)) return 0;
-  return std::nullopt;
-}
 
 /// The hub's layout, with the fields that the chart names in place of its own.
 Layout layout_of(const ChartOptions& options, const TimeRule& time_rule) {
@@ -34,8 +29,8 @@ Downsampler::Downsampler(ChartOptions options)
     : options_(std::move(options)),
       time_rule_(options_.layout.time->for_field(options_.time.value_or(""))),
       readings_(layout_of(options_, time_rule_)) {
-  if (options_.by == topic_key) options_.by.reset();
-  if (options_.by) check_.expect("by", *options_.by, options_.layout.name_field);
+  if (options_.by && options_.by != topic_key)
+    check_.expect("by", *options_.by, options_.layout.name_field);
   for (const std::string& field : options_.values) check_.expect("values", field);
   if (options_.time) check_.expect("time", *options_.time, options_.layout.time->options().field);
 }
@@ -45,7 +40,9 @@ void Downsampler::add(const Record& record) {
   check_.observe(record);
   resolver_.clear();
   const Timestamp arrival = arrival_of(record);
-  const Field* const name = options_.by ? resolver_.find(record, *options_.by) : nullptr;
+  const Field* const name = options_.by && !names_topic(record, *options_.by)
+                                ? resolver_.find(record, *options_.by)
+                                : nullptr;
   const Origin origin{.topic = record.topic,
                       .name = name == nullptr ? std::string_view() : name->value,
                       .time = credible_time(time_rule_.read(record), arrival),
@@ -70,8 +67,8 @@ void Downsampler::add_readings(const Origin& origin, const Record& record) {
   for (const Reading& reading : readings_.of(record)) {
     const auto is = [&](std::string_view field) { return same_letters(reading.name, field); };
     // A serial number would dwarf the other lines.
-    if (reading.is_leaf &&
-        (is("Id") || (options_.by && is(*options_.by)) || is(layout.time->options().field))) {
+    if (reading.is_leaf && (is("Id") || (options_.by && is(*options_.by)) ||
+                            reading.name == layout.time->options().field)) {
       continue;
     }
     const bool is_value = !reading.is_leaf || is(layout.value_field);
@@ -81,7 +78,8 @@ void Downsampler::add_readings(const Origin& origin, const Record& record) {
 
 void Downsampler::add_value(const Origin& origin, std::string_view field, const Field& given,
                             std::optional<double> number) {
-  const auto value = number ? number : height_of_truth(given.value);
+  double value = number.value_or(std::nan(""));
+  if (const auto truth = number ? std::nullopt : parse_truth(given.value)) value = *truth ? 1 : 0;
   key_.clear();
   for (const std::string_view part : {origin.topic, origin.name, field}) {
     const auto size = static_cast<std::uint32_t>(part.size());
@@ -89,7 +87,7 @@ void Downsampler::add_value(const Origin& origin, std::string_view field, const 
   }
   auto found = lines_.find(key_);
   if (found == lines_.end()) {
-    if (!value) return;
+    if (!number && std::isnan(value)) return;
     if (lines_.size() == max_lines) {
       changed_ |= !std::exchange(crowded_, origin.arrival);
       return;
@@ -100,7 +98,7 @@ void Downsampler::add_value(const Origin& origin, std::string_view field, const 
                 .line = Series(options_.span)};
     found = lines_.emplace(key_, std::move(named)).first;
   }
-  found->second.line.add(origin.time, value.value_or(std::nan("")), origin.arrival);
+  found->second.line.add(origin.time, value, origin.arrival);
   changed_ = true;
 }
 

@@ -99,8 +99,10 @@ Points Series::draw(View view, std::size_t columns) const {
   if (end != buckets_.end()) ++end;
   std::vector<const Bucket*> buckets;
   for (auto bucket = begin; bucket != end; ++bucket) {
-    if (std::abs(bucket->first - (clock_.now() / width_)) <= buckets_in_span)
-      buckets.push_back(&bucket->second);
+    const auto is_near = [&](Timestamp time) {
+      return std::abs(bucket->first - (time / width_)) <= buckets_in_span;
+    };
+    if (is_near(clock_.now()) || is_near(clock_.last())) buckets.push_back(&bucket->second);
   }
   if (buckets.empty()) return {};
 

@@ -36,7 +36,7 @@ class Series {
   bool forget(Timestamp oldest);
   [[nodiscard]] bool empty() const { return buckets_.empty(); }
   /// The extremes of about `columns` stretches of the view, broken where values paused. What
-  /// lies over a span from the device's clock is left out.
+  /// lies over a span from the device's clock and from its last time is left out.
   [[nodiscard]] Points draw(View view, std::size_t columns) const;
 
  private:

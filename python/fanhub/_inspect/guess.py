@@ -33,13 +33,19 @@ def guess_options(sample: Sample) -> tuple[dict[str, Any], list[str]]:
     timing, notes = guess_time(columns, events, topics[0].rpartition(".")[0])
     if topic is None:
         notes.append("no field looks like a device's, so the topic is the stream's key")
+    elif (
+        len(events) > 3 and len({tuple(map(str, map(event.get, topics))) for event in events}) == 1
+    ):
+        notes.append(
+            "these records all have one topic; if they are from several devices, change topic_field"
+        )
     taken = {timing["time_field"], *reading.values(), *topics, *beside}
     if timing["time_field"] is None and not any(c.path.lower() == "timestamp" for c in columns):
         timing = {}
     flat = not options and len(sample.entries[-1][1]) > 2
 
     options |= {"topic_field": topic} | timing | reading
-    options |= guess_types(events, columns, taken, flat=flat) | guess_missing(columns)
+    options |= guess_types(events, columns, taken, flat=flat) | guess_missing(columns, taken)
     return {name: options[name] for name in _DEFAULTS if _differs(name, options)}, notes
 
 

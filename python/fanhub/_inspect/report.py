@@ -107,8 +107,9 @@ class Inspection:
     def _repr_html_(self) -> str:
         return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
 
-    def _keys(self) -> list[str]:
-        return [report.stream for report in self._streams[:_MOST_PRINTED]]
+    def _keys(self) -> str:
+        keys = [repr(report.stream) for report in self._streams[:_MOST_PRINTED]]
+        return ", ".join(keys + ["..."] * (len(self) > len(keys))) or "none"
 
 
 def _comment(text: str) -> str:

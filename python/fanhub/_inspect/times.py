@@ -1,11 +1,9 @@
 """Guesses `time_field`, `time_format` and `time_zone`, by how values compare with their ids."""
 
 import dataclasses
-import datetime
 import re
 import statistics
 import time
-import zoneinfo
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,11 +29,11 @@ _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 1
 _TIME_WORDS = re.compile(r"timestamp|ts|tst|time|t|date|datetime|dt|datum|at|utc|epoch|seen|when")
 _OTHER_TIMES = re.compile(r"start|boot|expires|next|old|first|since|up|uptime|born|before|metadata")
 # These say when a message was passed on, not when it was made.
-_RELAY_TIMES = re.compile(r"server|received|recv|enqueued|ingest.*|processed|inserted")
+_RELAY_TIMES = re.compile(r"created|server|received|recv|enqueued|ingest.*|processed|inserted")
 
 
 @dataclasses.dataclass(frozen=True)
-class _Reading:
+class _Parsed:
     """How a column comes out by one format."""
 
     time_format: str | None
@@ -66,17 +64,20 @@ def guess_time(
         ms / 1000 if _YEAR_2001_MS <= ms < 9 * _YEAR_2001_MS else time.time() for ms in stamps
     ]
     found = [
-        (_score(column, reading) + (column.parent == device_parent), column.path, reading)
+        (_score(column, parsed) + (column.parent == device_parent), column.path, parsed)
         for column in columns
         if 2 * len(column.present) >= len(events)
-        and (reading := min(_readings(column, arrivals), key=lambda r: r.distance, default=None))
+        and (parsed := min(_parsings(column, arrivals), key=lambda r: r.distance, default=None))
     ]
     score, path, best = max(found, key=lambda each: each[0], default=(0, "", None))
     if best is None or score < 3:
         return {"time_field": None}, []
+    if len(set(best.seconds)) < len(best.seconds) / 10 and all(s % _DAY == 0 for s in best.seconds):
+        return {"time_field": None}, [f"{path!r} has only dates, so the time is the entry's"]
     options: dict[str, Any] = {"time_field": path, "time_format": best.time_format}
     if best.offset:
-        options["time_zone"] = _zone_with(best.offset, arrivals[-1])
+        hours, minutes = divmod(abs(best.offset) // 60, 60)
+        options["time_zone"] = f"{'+' if best.offset > 0 else '-'}{hours:02}:{minutes:02}"
         return options, [
             "time_zone has the offset of these records; name the true zone, for its summer time"
         ]
@@ -87,7 +88,7 @@ def guess_time(
     return options, []
 
 
-def _readings(column: Column, arrivals: list[float]) -> Iterator[_Reading]:
+def _parsings(column: Column, arrivals: list[float]) -> Iterator[_Parsed]:
     pairs = [
         (str(v), at) for v, at in zip(column.values, arrivals, strict=True) if v not in (None, "")
     ]
@@ -110,29 +111,18 @@ def _readings(column: Column, arrivals: list[float]) -> Iterator[_Reading]:
         ]
         if len(times) >= 0.8 * len(pairs):
             seconds, leads = [own for own, _, _ in times], [own - at for own, at, _ in times]
-            yield _Reading(time_format, seconds, leads, naive=times[-1][2])
+            yield _Parsed(time_format, seconds, leads, naive=times[-1][2])
 
 
-def _score(column: Column, reading: _Reading) -> float:
+def _score(column: Column, parsed: _Parsed) -> float:
     named = any(map(_TIME_WORDS.fullmatch, column.words)) or "time" in column.name
-    is_count = reading.time_format is None and re.fullmatch(r"[\d.e+]+", str(column.present[-1]))
+    is_count = parsed.time_format is None and re.fullmatch(r"[\d.e+]+", str(column.present[-1]))
     score = 3.0 * named + (0 if is_count else 2) * (not named)
-    score += 4 if reading.distance < 120 else 2 if reading.distance < _DAY else 0
+    score += 4 if parsed.distance < 120 else 2 if parsed.distance < _DAY else 0
     # Of two that are both right, the finer tells more records apart.
-    score += 2 * len(set(reading.seconds)) / len(column.values)
-    score += 0.3 * any(second % 1 for second in reading.seconds) - 0.5 * reading.naive
-    score += 0.5 * (column.name in ("timestamp", "time", "ts"))
+    score += 2 * len(set(parsed.seconds)) / len(column.values)
+    score += 0.3 * any(second % 1 for second in parsed.seconds) - 0.5 * parsed.naive
+    score += 0.5 * (column.name in ("timestamp", "time", "ts", "tst"))
     score -= 3 * any(map(_OTHER_TIMES.fullmatch, re.split(r"[._]", column.path.lower())))
     score -= any(map(_RELAY_TIMES.fullmatch, column.words))
     return score - 0.2 * column.path.count(".") - 1.5 * column.in_array
-
-
-def _zone_with(offset: int, moment: float) -> str:
-    if offset % 3600 == 0 and -12 <= offset // 3600 <= 14:
-        # These names have the opposite sign.
-        return f"Etc/GMT{-offset // 3600:+}"
-    wanted = datetime.timedelta(seconds=offset)
-    for name in sorted(zoneinfo.available_timezones()):
-        if datetime.datetime.fromtimestamp(moment, zoneinfo.ZoneInfo(name)).utcoffset() == wanted:
-            return name
-    return "UTC"

@@ -75,5 +75,7 @@ def _score(column: Column) -> float:
         # A sample of a large fleet repeats no device either.
         rank -= 2 if rank >= 7 else 5
     elif distinct == 1:
-        rank -= 4.5
+        rank = rank - 4.5 if rank == 10 or not column.parent else 1.5
+    elif column.words[-1:] == ["id"] and 3 * distinct <= len(present):
+        rank += 0.5
     return rank - 0.1 * column.path.count(".")

@@ -12,7 +12,8 @@ _NAMES = [
     *("param", "tag", "tagname", "key", "field", "property", "signal", "id", "sensor", "type"),
 ]
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
-_VERSION = re.compile(r".*(version|ver|fw|firmware|sw|hw|rev|revision|id)")
+_WITH_COMMA = re.compile(r"-?\d+(,\d\d?)?")
+_VERSION = re.compile(r".*(version|ver|fw|firmware|sw|hw|rev|revision|id|code|status|zip|port)")
 # The first element of an array that is a row of measurements.
 _ROWS = re.compile(r"(values|obs|ob)(\.0)+")
 _SENTINELS = (-999, -9999, -99999, -999.9, -99.9, -127, -32768)
@@ -44,20 +45,27 @@ def guess_types(
     """Declares the measurements that a table would otherwise have as text."""
 
     def is_quoted(column: Column) -> bool:
-        has_fraction = any("." in str(value) for value in column.present)
-        quoted = column.in_string or (_is_text(column) and has_fraction)
-        return quoted and not flat and all(map(_is_number, column.present))
+        texts = [str(value) for value in column.present]
+        # Whole numbers that never change, or are long, are more likely codes.
+        counts = len(set(texts)) > 2 and max(map(len, texts)) < 10
+        measures = column.in_string or counts or any("." in text for text in texts)
+        return (
+            not flat
+            and (column.in_string or _is_text(column))
+            and measures
+            and all(map(_is_number, texts))
+        )
 
-    def has_words(column: Column) -> bool:
-        words = [value for value in column.present if not _is_number(value)]
-        return 0 < len(set(words)) <= 2 and 2 * len(words) < len(column.present)
+    def has_commas(column: Column) -> bool:
+        texts = [str(value) for value in column.present]
+        return any("," in text for text in texts) and all(map(_WITH_COMMA.fullmatch, texts))
 
     paths = [
         column.path
         for column in columns
         if not column.in_array
         and not _VERSION.fullmatch(column.name)
-        and (is_quoted(column) or has_words(column))
+        and (is_quoted(column) or has_commas(column))
     ]
     for column in columns:
         if _ROWS.fullmatch(column.path) and isinstance(row := events[-1].get(column.parent), list):
@@ -66,14 +74,21 @@ def guess_types(
     return {"types": dict.fromkeys(declared, float)} if declared else {}
 
 
-def guess_missing(columns: list[Column]) -> dict[str, Any]:
-    """The usual sentinels, where they lie far from a field's other values."""
-    found = set()
+def guess_missing(columns: list[Column], taken: set[str]) -> dict[str, Any]:
+    """The usual sentinels far from a field's other values, and a word or two among numbers. Since
+    `missing` holds for all fields, it leaves out what any field has as an ordinary value."""
+    found: set[float | str] = set()
+    ordinary: set[float | str] = set()
     for column in columns:
         numbers = {float(str(value)) for value in column.present if _is_number(value)}
-        others = numbers.difference(_SENTINELS)
-        found |= {s for s in _SENTINELS if s in numbers and min(others, default=0) > s / 2}
-    return {"missing": sorted(found)} if found else {}
+        lowest = min(numbers.difference(_SENTINELS), default=0)
+        for sentinel in numbers.intersection(_SENTINELS):
+            (found if lowest > sentinel / 2 else ordinary).add(sentinel)
+        words = [v for v in column.present if isinstance(v, str) and not _is_number(v)]
+        rare = len(set(words)) <= 2 and 2 * len(words) < len(column.present)
+        (found if rare and numbers and column.path not in taken else ordinary).update(words)
+    values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in found - ordinary]
+    return {"missing": sorted(values, key=str)} if values else {}
 
 
 def _named(columns: list[Column], names: list[str]) -> list[Column]:

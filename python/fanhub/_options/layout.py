@@ -3,6 +3,7 @@
 import datetime
 import enum
 import numbers
+import re
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from typing import Final
@@ -69,8 +70,11 @@ def make_layout(
 
 
 def _zone_name(zone: object) -> str:
-    name = str(zone) if isinstance(zone, zoneinfo.ZoneInfo) or zone is datetime.UTC else zone
-    return checks.optional_text("time_zone", name) or ""
+    """As CCTZ knows it."""
+    is_named = isinstance(zone, zoneinfo.ZoneInfo | datetime.timezone)
+    name = checks.optional_text("time_zone", str(zone) if is_named else zone) or ""
+    offset = re.fullmatch(r"(?:UTC)?([-+]\d\d):?(\d\d)", name)
+    return f"Fixed/UTC{offset[1]}:{offset[2]}:00" if offset else name
 
 
 def _type_names(types: object) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fanhub._core import tables
 from fanhub._errors import TableWarning
 from fanhub._options.extras import need
-from fanhub._tables import exact, origins
+from fanhub._tables import exact, provenance
 
 if TYPE_CHECKING:
     import pyarrow
@@ -25,17 +25,19 @@ def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarro
     pa = need_pyarrow()
     own = [array.name.decode() for array in table.own]
     columns = {name: pa.array(array) for name, array in zip(own, table.own, strict=True)}
-    size, wide = len(columns["topic"]), {}
+    size, wide, arrays = len(columns["topic"]), {}, {}
     for array in (sample or table).fields:
-        name = _column_name(origins.name_of(array.name), own)
+        name = _column_name(provenance.name_of(array.name), own)
         while name in columns:
             name += "_"
         columns[name] = pa.array(array)[:size]
+        arrays[field_name(name, own)] = array
         if array.wide:
             wide[name] = str(columns[name].type)
     for warning in table.warnings:
         warn(warning)
-    return pa.table(columns, metadata=_metadata(exact.columns(wide), origins.describe(table)))
+    notes = provenance.describe(arrays, from_payloads=table.from_payloads) if size else {}
+    return pa.table(columns, metadata=_metadata(exact.columns(wide), notes))
 
 
 def field_name(column: str, own: Collection[str]) -> str:
@@ -60,7 +62,7 @@ def warn(message: str) -> None:
 def _metadata(columns: list[dict[str, Any]], notes: dict[str, Any]) -> dict[str, str] | None:
     if not columns and not notes:
         return None
-    attributes = {origins.ATTRIBUTE: notes} if notes else {}
+    attributes = {provenance.ATTRIBUTE: notes} if notes else {}
     pandas = {"index_columns": [], "column_indexes": [], "columns": columns}
     return {"pandas": json.dumps(pandas | {"attributes": attributes})}
 

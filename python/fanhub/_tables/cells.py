@@ -9,13 +9,13 @@ from fanhub._core.tables import Kind
 from fanhub._errors import InvalidValueError
 from fanhub._options import checks
 from fanhub._options.extras import need
-from fanhub._tables import origins
+from fanhub._tables import provenance
 from fanhub._tables.arrow import need_pyarrow
 from fanhub._values import to_plain
 
 
 def columns_of(data: Any, time_name: str) -> tuple[dict[str, Any], Mapping[str, Any]]:
-    """Arrow arrays, in one piece each, and the notes on their origins. A time index that has no
+    """Arrow arrays, in one piece each, and the notes on their provenance. A time index that has no
     name gets `time_name`."""
     pa, pandas = need_pyarrow(), sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
@@ -24,11 +24,11 @@ def columns_of(data: Any, time_name: str) -> tuple[dict[str, Any], Mapping[str, 
         if levels := [n for n in data.index.names if n is not None and n not in data.columns]:
             data = data.reset_index(levels)
         named = [(str(name), _from_pandas(str(name), series)) for name, series in data.items()]
-        notes = origins.notes_of(data, None)
+        notes = provenance.notes_of(data, None)
     elif hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2:
         table = pa.RecordBatchReader.from_stream(data).read_all()
         named = list(zip(table.column_names, table.columns, strict=True))
-        notes = origins.notes_of(data, table.schema.metadata or {})
+        notes = provenance.notes_of(data, table.schema.metadata or {})
     else:
         raise checks.wrong_type("table", "a DataFrame or an Arrow table", data)
     columns = {}

@@ -11,7 +11,7 @@ from fanhub import _core
 from fanhub._core import tables
 from fanhub._errors import InvalidValueError
 from fanhub._options.extras import need
-from fanhub._tables import origins
+from fanhub._tables import provenance
 from fanhub._tables.arrow import field_name, need_pyarrow
 from fanhub._tables.cells import cells_of, columns_of
 
@@ -48,8 +48,8 @@ def _prepare(settings: _core.Settings, data: object, options: Options) -> Record
     columns, notes = columns_of(data, layout.time_field or "Timestamp")
     size = len(next(iter(columns.values()), ()))
     own: dict[str, Any] = {}
-    if _is_history(columns):
-        own = {name: columns.pop(name) for name in _OWN}
+    if _is_history(columns) or (notes and {"topic", "time"} <= set(columns)):
+        own = {name: columns.pop(name) for name in _OWN if name in columns}
         columns = {field_name(name, _OWN): values for name, values in columns.items()}
     topics = _topics(layout, columns, own, options, size)
 
@@ -68,7 +68,13 @@ def _prepare(settings: _core.Settings, data: object, options: Options) -> Record
         due = pc.divide(elapsed, 1e9 * options.speed)
 
     stamp = _find(columns, layout.time_field)
-    if layout.time_field and options.restamp:
+    holder = next((name for name in columns if layout.time_field.startswith(f"{name}.")), None)
+    if stamp is None and holder is not None:
+        if options.restamp:
+            raise InvalidValueError(
+                f"restamp cannot reach a time_field inside the column {holder!r}"
+            )
+    elif layout.time_field and options.restamp:
         delays = pa.repeat(0.0, size) if due is None else due
         moved = pc.add(pc.multiply(delays, 1000.0), time.time() * 1000).cast(pa.int64(), safe=False)
         moved = pc.multiply(moved, 1_000_000)
@@ -84,11 +90,11 @@ def _prepare(settings: _core.Settings, data: object, options: Options) -> Record
     placed = (
         _placed(layout, columns, notes)
         if own
-        else ((name, origins.Origin([name]), values) for name, values in columns.items())
+        else ((name, provenance.Provenance([name]), values) for name, values in columns.items())
     )
     fields = [
-        (origin.steps, origin.beside, origin.has_json, *cells_of(name, arranged(values)))
-        for name, origin, values in placed
+        (source.steps, source.beside, source.has_json, *cells_of(name, arranged(values)))
+        for name, source, values in placed
     ]
     as_payloads = bool(own and notes.get("payloads"))
     rows = tables.Recording(settings, fields, arranged(topics), options.stream, as_payloads)
@@ -99,22 +105,22 @@ def _prepare(settings: _core.Settings, data: object, options: Options) -> Record
 
 def _placed(
     layout: _core.Layout, columns: dict[str, Any], notes: Mapping[str, Any]
-) -> Iterator[tuple[str, origins.Origin, Any]]:
+) -> Iterator[tuple[str, provenance.Provenance, Any]]:
     """The columns of one of fanhub's tables, with where each was in its records."""
     pa, pc = need_pyarrow(), need("pyarrow.compute", "tables")
     value_field = layout.value_field.lower()
     for name, values in columns.items():
-        origin = origins.origin_of(name, notes)
-        numbers = name.removesuffix(origins.TEXT_SUFFIX)
+        source = provenance.of_column(name, notes)
+        numbers = name.removesuffix(provenance.TEXT_SUFFIX)
         if numbers != name and numbers.lower() == value_field and not notes:
-            origin = origins.origin_of(numbers, notes)
+            source = provenance.of_column(numbers, notes)
         has_integers = name in notes.get("integers", ())
         if pa.types.is_float64(values.type) and (has_integers or name.lower() == value_field):
             whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
             if has_integers or (not notes and pc.all(whole).as_py()):
-                yield name, origin, pc.if_else(whole, values, None).cast(pa.int64())
+                yield name, source, pc.if_else(whole, values, None).cast(pa.int64())
                 values = pc.if_else(whole, None, values)
-        yield name, origin, values
+        yield name, source, values
 
 
 def _is_history(columns: dict[str, Any]) -> bool:
@@ -150,7 +156,11 @@ def _topics(
     found = [column for field in fields if (column := _find(columns, field))]
     if options.topic is not None:
         for column in found:
-            del columns[column]
+            if own and len(fields) == 1 and isinstance(options.topic, str):
+                # The column knows where in the record the topic belongs.
+                columns[column] = pa.repeat(pa.scalar(options.topic, pa.large_string()), size)
+            else:
+                del columns[column]
         return pa.repeat(pa.scalar(options.topic, pa.large_binary()), size)
     has_all = bool(fields) and len(found) == len(fields)
     if has_all and not (own and any(columns[column].null_count for column in found)):

@@ -54,8 +54,8 @@ def test_a_path_leads_into_flat_text_and_into_what_is_dispatched(read, memory):
 
 
 def test_an_event_that_the_last_release_pickled_opens():
-    stored = b"cfanhub._values\nrestore_event\n"
-        b"(V7\nV1700000000000-0\nVS\nN(dVTimestamp\nI1700000005\nsNtR."
+    stored = b"cfanhub._values\nrestore_event\n(V7\nV1700000000000-0\nVS\nN"
+    stored += b"(dVTimestamp\nI1700000005\nsNtR."
     assert pickle.loads(stored).time.timestamp() == 1700000005
 
 
@@ -137,6 +137,26 @@ def test_fields_that_are_each_json(redis, read, connect):
     assert redis.client.xrange("out")[0][1] == {b"DeviceId": b'"m1"', b"s": b'"1"', b"on": b"true"}
 
 
+@pytest.mark.parametrize("payload_format", ["json", "json-fields"])
+@pytest.mark.parametrize("alarms", [[], [{"c": 1}, {"c": 2}]])
+def test_a_record_whose_only_field_is_a_list_is_published_as_one(connect, payload_format, alarms):
+    hub = connect(topic_field=None, payload_format=payload_format)
+    events = hub.subscribe(fanhub.ALL)
+    hub.publish_many([{"alarms": alarms}, {"end": "yes"}])
+    assert [event.data for event in take(events, 2)] == [{"alarms": alarms}, {"end": "yes"}]
+
+
+def test_an_elements_own_time_wins_in_any_letter_case(read):
+    payload = {"DeviceId": 7, "Timestamp": 10**9, "T": 1, "m": [{"timestamp": 1772625600, "t": 2}]}
+    event = read({"d": json.dumps(payload)}, records_field="m")
+    assert (event.time, event["T"], event["t"]) == (NOON, 1, 2)
+
+
+def test_a_name_that_repeats_is_collapsed_once(read):
+    payload = '{"DeviceId":7' + ',"a":{"b":1}' * 400_000 + "}"
+    assert read({"d": payload}, types={"a": str})["a"] == '{"b":1}'
+
+
 def test_a_topic_of_several_fields_is_read_and_published(connect):
     hub = connect(topic_field=["site", "at.line"])
     events = hub.subscribe(fanhub.ALL)
@@ -165,6 +185,7 @@ def test_a_topic_of_several_fields_is_read_and_published(connect):
         ("04 Mar 2026 13:00 +0100", {"time_format": "%d %b %Y %H:%M %z", "time_zone": "Japan"}, 0),
         ("04.03.2026 17:30", {"time_format": "%d.%m.%Y %H:%M", "time_zone": "Asia/Kolkata"}, 0),
         ("2026-03-04T13:00:00", {"time_zone": zoneinfo.ZoneInfo("Europe/Berlin")}, 0),
+        ("2026-03-04T08:30:00", {"time_zone": "-03:30"}, 0),
         ("2026-03-04T12:00:00Z", {"time_zone": "Europe/Berlin"}, 0),
     ],
 )
@@ -229,7 +250,7 @@ def records(count, **envelope):
         ({"d": '{"rows":[{"deviceId":1}]}'}, {}, 'records_field="rows" may'),
         ({"d": '{"a":{"b":{"deviceId":1}}}'}, {}, 'topic_field="a.b.deviceId" may'),
         ({"d": records(50_001, DeviceId=7)}, {"records_field": "all"}, "limit of 50000 records"),
-        ({"d": records(2000, DeviceId="x" * 9000)}, {"records_field": "all"}, "together inherit"),
+        ({"d": records(2000, DeviceId="x" * 200)}, {"records_field": "all"}, "together inherit"),
         ({"d": records(1_000_000)}, {"topic_field": None}, "limit of 1000000 values"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -4,6 +4,7 @@ import json
 import signal
 
 import fanhub
+import msgpack
 import pytest
 from support import PATIENCE, ids, python, take, until
 from support.groups import DEAD, group, settled
@@ -124,6 +125,41 @@ def test_an_entry_with_poison_is_one_letter_and_is_redriven_whole(redis, hub):
     bad.clear()
     until(lambda: worker.redrive() is not None and redis.client.xlen(DEAD) == 0)
     assert 2 in seen
+
+
+@pytest.mark.parametrize("trimmed", [False, True])
+def test_a_record_that_failed_beside_a_misfit_can_be_redriven(redis, connect, trimmed):
+    seen, bad = [], {0}
+
+    def handle(event):
+        if event["Id"] in bad:
+            if trimmed:
+                redis.client.xdel("DeviceData", event.id)
+            raise ValueError("refused")
+        seen.append(event["Id"])
+
+    def add_packed(*records):
+        return redis.add({"d": msgpack.dumps(records)})
+
+    add_packed({"DeviceId": 7, "Id": 0}, {"Id": 1})
+    hub = connect(payload_format="msgpack")
+    worker = hub.consume(handle, group="g", since="0", max_attempts=1, give_up_after=0)
+    until(lambda: add_packed({"DeviceId": 7, "Id": 9}) and redis.client.exists(DEAD))
+    note = redis.client.xrange(DEAD)[0][1][b"fanhub:dead"].decode()
+    assert ("refused" in note, "no topic" in note) == (True, True)
+    bad.clear()
+    assert worker.redrive() == 1
+    until(lambda: 0 in seen and redis.client.xlen(DEAD) == (0 if trimmed else 1))
+
+
+def test_a_records_own_field_called_topic_wins_in_a_key(redis, hub, cleanup):
+    for name in "ab":
+        redis.add({"DeviceId": 7, "topic": name})
+    rows = {}
+    queue = cleanup.enter_context(fanhub.DeferredQueue(rows.update, period=0.01))
+    hub.pipe(queue, ("DeviceId", "topic"), group="g", since="0")
+    until(lambda: settled(redis))
+    assert list(rows) == [(7, "a"), (7, "b")]
 
 
 def test_a_pipe_writes_each_keys_last_and_keeps_an_entry_that_partly_fits(redis, hub, cleanup):

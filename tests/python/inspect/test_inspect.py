@@ -60,9 +60,7 @@ def test_the_manuals_examples(redis):
     plugs(redis)
     page = (Path(__file__).parents[3] / "docs/inspect.md").read_text()
     source = "".join(re.findall(r"^```python\n(.*?)^```", page, re.M | re.S))
-    assert "time_zone='Etc/GMT-1'" in run_script(
-        source.replace("redis://localhost:6379", redis.url)
-    )
+    assert "time_zone='+01:00'" in run_script(source.replace("redis://localhost:6379", redis.url))
 
 
 def test_the_command_prints_flags_that_tail_takes(redis):
@@ -91,6 +89,23 @@ def test_it_reads_little_and_shows_no_password(redis):
         {"stream": "DeviceData"},
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [
+        (lambda n: {"temp": -127 if n % 9 == 0 else 20 + n}, {"missing": [-127]}),
+        (lambda n: {"temp": -127 if n % 9 == 0 else 20 + n, "rssi": -120 - n % 9}, {}),
+        (lambda n: {"temp": "ERR" if n % 9 == 0 else 20 + n}, {"missing": ["ERR"]}),
+        (lambda n: {"temp": "off" if n % 9 == 0 else n, "mode": ["on", "off"][n % 2]}, {}),
+        (lambda n: {"temp": f"{n},5"}, {"types": {"temp": float}}),
+        (lambda n: {"date": "2026-03-04", "time": f"10:00:{n:02}"}, {}),
+    ],
+)
+def test_it_suggests_nothing_that_would_spoil_another_field(redis, fields, options):
+    for n in range(40):
+        redis.add({"DeviceId": n % 3} | fields(n), id=f"{START + n}000-0")
+    assert fanhub.inspect(redis.url).options == {"stream": "DeviceData"} | options
 
 
 def test_where_there_is_nothing_it_says_so(redis):

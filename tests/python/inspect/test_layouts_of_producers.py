@@ -66,7 +66,7 @@ def test_a_layout_is_read_and_guessed(redis, connect, layout):
 
 
 def test_rtl_433_in_local_time(redis, connect):
-    for code in ("{25}fb2dd58", "{25}ab2dd58"):
+    for code in ("{25}fb2dd58", "{25}ab2dd58") * 3:
         command = ["rtl_433", "-c", "0", "-F", "json", "-y", code]
         zone = {"TZ": "Asia/Kolkata", "PATH": "/usr/bin:/usr/local/bin"}
         for line in subprocess.run(
@@ -75,7 +75,7 @@ def test_rtl_433_in_local_time(redis, connect):
             redis.add({"event": line})
     table = connect(**fanhub.inspect(redis.url).options).history(fanhub.Match("Generic-Remote/+"))
     assert len(set(table["topic"].to_pylist())) == 2
-    assert table["cmd"].to_pylist() == [42, 42]
+    assert table["cmd"].to_pylist() == [42] * 6
     assert abs(table["time"][0].as_py().timestamp() - time.time()) < 600
 
 
@@ -86,7 +86,7 @@ def test_collectd(redis, connect, spawn, tmp_path):
         "<Plugin write_log>\nFormat JSON\n</Plugin>\n"
     )
     collectd = spawn(["collectd", "-f", "-C", "conf"], cwd=tmp_path)
-    payloads = (line for line in collectd.stdout if line.startswith('[{"values"'))
+    payloads = (line for line in collectd.stdout if line.startswith("[{"))
     sent = [
         json.loads(payload)[0]
         for _ in range(30)

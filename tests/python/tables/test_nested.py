@@ -71,9 +71,10 @@ def test_long_names_do_not_multiply(tabulate):
         (
             ["20.5", "AUTO", "N/A", "", "09.5", "007"],
             [20.5, None, None, None, 9.5, None],
-            [None, "AUTO", None, None, None, "007"],
+            [None, "AUTO", "N/A", None, None, "007"],
         ),
-        (["AUTO"], [None], ["AUTO"]),
+        (["none", "+4930123", "-007"], [None] * 3, ["none", "+4930123", "-007"]),
+        (["+21", "21.5\0"], [21.0, 21.5], None),
         (["1", str(BIG), "off"], [1, BIG, None], [None, None, "off"]),
     ],
 )
@@ -209,6 +210,69 @@ def test_one_wild_time_evicts_nothing(memory, start, wild, after):
     assert [value for value in values if value >= 0] == good
     until(lambda: len(chart.figure().data) == 2)
     assert [y for y in chart.figure().data[1].y if y >= 0] == good
+
+
+def test_a_slow_device_keeps_its_rows_and_a_chart_its_newest_point(memory):
+    events, chart = memory.subscribe(7), memory.live(8, "1m", fps=50)
+    for minute in (0, 20, 40, 60, 140, 80):
+        memory.publish(7, {"Value": minute, "Timestamp": 10**9 + 60 * minute})
+    assert events.window("1h")["Value"].to_pylist() == [20, 40, 60, 140, 80]
+    memory.publish_many({"DeviceId": 8, "Value": s, "Timestamp": 10**9 + s} for s in (0, 1, 2, 600))
+    until(lambda: any(600 in trace.y for trace in chart.figure().data))
+
+
+def test_a_field_that_differs_from_an_options_only_in_case_is_its_own(connect):
+    hub = connect(topic_field="S", time_field="T")
+    hub.publish("a", {"s": 1.5, "T": 10**9, "t": 20})
+    assert hub.history().select(["s", "t"]).to_pylist() == [{"s": 1.5, "t": 20}]
+    chart = hub.live(fps=50)
+    assert until(lambda: [trace.name for trace in chart.figure().data]) == ["a s", "a t"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"time_field": "at.tim"}, 'time_field="at.tim" names no field .*"at.time"'),
+        ({"value_field": "Powr"}, 'value_field="Powr" names no field'),
+        ({"records_field": "tgas"}, 'records_field="tgas" names no array'),
+        ({"payload_field": "bdy"}, 'payload_field="bdy" names no field'),
+        ({"types": {"power": str}}, 'but the field is "Power"'),
+        ({"time_field": "at.time", "time_zone": "-01:00"}, "give its time_zone"),
+    ],
+)
+def test_an_option_that_is_wrong_warns(redis, connect, options, cause):
+    redis.add(bodies({"at": {"time": time.strftime("%F %T", time.gmtime())}, "Power": 1})[0])
+    with pytest.warns(fanhub.TableWarning, match=cause):
+        connect(**options).history()
+
+
+def test_a_declared_float_may_have_a_decimal_comma(tabulate):
+    with pytest.warns(fanhub.TableWarning, match='"1,234"'):
+        table = tabulate(columns({"t": ["69,1", "-0,25", "1,234"]}), types={"t": float})
+    assert table["t"].to_pylist() == [69.1, -0.25, None]
+
+
+@pytest.mark.parametrize(
+    ("options", "record"),
+    [
+        ({"time_field": "r.0.t"}, {"r": [{"t": 10**9}]}),
+        ({"time_field": None}, {"Value": "AUTO", "Value_text": "own"}),
+        ({"time_field": None, "records_field": "v"}, {"v": [{"v": [1, 2]}]}),
+    ],
+)
+def test_a_replay_reads_back_as_the_same_records(redis, connect, options, record):
+    redis.add(bodies(record)[0])
+    hub, copy = connect(**options), connect(stream="copy", **options)
+    copy.replay(hub.history().to_pandas().drop(columns="id")).wait(PATIENCE)
+    first, again = (each.subscribe(7, since="0").get(PATIENCE).data for each in (hub, copy))
+    assert (again, len(copy.history())) == (first, 1)
+
+
+def test_a_new_topic_goes_where_the_old_one_was(redis, connect):
+    redis.add({"topic": "a", "payload": '{"v":1}'})
+    hub = connect(time_field=None, **MQTT)
+    hub.replay(hub.history(), topic="b").wait(PATIENCE)
+    assert redis.client.xrange("DeviceData")[1][1] == {b"topic": b"b", b"payload": b'{"v":1}'}
 
 
 def test_a_chart_draws_readings(connect):

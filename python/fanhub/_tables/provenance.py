@@ -19,7 +19,7 @@ _STEP_END = re.compile(r"\.(?!\d)")
 
 
 @dataclasses.dataclass(frozen=True)
-class Origin:
+class Provenance:
     steps: list[str]
     beside: bool = False
     has_json: bool = False
@@ -29,15 +29,15 @@ def name_of(raw: bytes) -> str:
     return raw.decode(errors="backslashreplace")
 
 
-def describe(table: tables.Table) -> dict[str, Any]:
+def describe(arrays: Mapping[str, tables.Array], *, from_payloads: bool) -> dict[str, Any]:
     """The attribute's value. It is empty if the names say all."""
-    steps = {name_of(array.name): list(map(name_of, array.steps)) for array in table.fields}
+    steps = {path: list(map(name_of, array.steps)) for path, array in arrays.items()}
     notes = {
-        "payloads": table.from_payloads,
+        "payloads": from_payloads,
         "steps": {path: own for path, own in steps.items() if own != _STEP_END.split(path)},
-        "beside": [name_of(array.name) for array in table.fields if array.beside],
-        "json": [name_of(array.name) for array in table.fields if array.has_json],
-        "integers": [name_of(array.name) for array in table.fields if array.has_integers],
+        "beside": [path for path, array in arrays.items() if array.beside],
+        "json": [path for path, array in arrays.items() if array.has_json],
+        "integers": [path for path, array in arrays.items() if array.has_integers],
     }
     return {name: note for name, note in notes.items() if note}
 
@@ -50,8 +50,8 @@ def notes_of(data: Any, metadata: Mapping[bytes, bytes] | None) -> Mapping[str, 
     return notes
 
 
-def origin_of(path: str, notes: Mapping[str, Any]) -> Origin:
-    return Origin(
+def of_column(path: str, notes: Mapping[str, Any]) -> Provenance:
+    return Provenance(
         steps=notes.get("steps", {}).get(path, _STEP_END.split(path)),
         beside=path in notes.get("beside", ()),
         has_json=path in notes.get("json", ()),
