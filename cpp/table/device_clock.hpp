@@ -14,14 +14,15 @@ inline Timestamp credible_time(const RecordTime& found, Timestamp arrival) {
   return time >= 0 && time - one_day <= arrival ? time : arrival;
 }
 
-/// How far a device's own time has come. A jump of over twice the step before it counts
+/// How far a device's own time has come. A jump that is much longer than the step before it counts
 /// only once another time has followed it, so that one wild time ages nothing.
 class DeviceClock {
  public:
-  void observe(Timestamp time) {
-    constexpr Timestamp most_growth = 2;
+  /// A jump of the whole `span` that is shown would leave nothing, so less growth is believed of it.
+  void observe(Timestamp time, Timestamp span) {
     if (!last_) now_ = time;
     const Timestamp jump = std::abs(time - std::exchange(last_, time).value_or(time));
+    const Timestamp most_growth = jump < span ? 4 : 2;
     if (jump > 0 && jump / most_growth <= std::exchange(step_, jump)) now_ = time;
   }
   [[nodiscard]] Timestamp now() const { return now_; }

@@ -53,7 +53,7 @@ void Window::add(const Record& record) {
   const Timestamp time = credible_time(time_of(record), arrival);
   auto clock = clocks_.find(record.topic);
   if (clock == clocks_.end()) clock = clocks_.emplace(record.topic, DeviceClock()).first;
-  clock->second.observe(time);
+  clock->second.observe(time, span_);
   rows_.push_back(
       {.offset = records_.size(),
        .arrival = arrival,

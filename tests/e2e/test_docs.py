@@ -36,7 +36,7 @@ def blocks(page, language):
     ],
 )
 def test_python_examples(redis, page, printed):
-    redis.write(1, device=0)
+    redis.add({"DeviceId": 0, "Name": "flow", "Value": 1})
     source = "\n".join(blocks(page, "python")).replace("redis://localhost:6379", redis.url)
     assert printed in run_script(source)
 

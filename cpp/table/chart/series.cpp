@@ -33,7 +33,7 @@ void Series::add(Timestamp time, double value, Timestamp arrival) {
     cut();
     return;
   }
-  clock_.observe(time);
+  clock_.observe(time, width_ * buckets_in_span);
   const Sample sample{.time = time, .value = value};
   const Bucket bucket{.low = sample,
                       .high = sample,

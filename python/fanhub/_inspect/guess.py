@@ -27,7 +27,8 @@ def guess_options(sample: Sample) -> tuple[dict[str, Any], list[str]]:
     # A reading's name repeats as a device's does, so it is set aside first.
     reading = guess_reading(columns)
     topic = guess_topic(columns, set(reading.values()))
-    if topic is None and "name_field" in reading:
+    unvaried = any(column.path == topic and len(set(column.present)) == 1 for column in columns)
+    if "name_field" in reading and (topic is None or (unvaried and reading["name_field"] == "id")):
         topic = guess_topic(columns, {reading["value_field"]})
     topics = topic if isinstance(topic, list) else [topic or ""]
     timing, notes = guess_time(columns, events, topics[0].rpartition(".")[0])

@@ -223,7 +223,7 @@ def test_a_slow_device_keeps_its_rows_and_a_chart_its_newest_point(memory):
 
 def test_a_field_that_differs_from_an_options_only_in_case_is_its_own(connect):
     hub = connect(topic_field="S", time_field="T")
-    hub.publish("a", {"s": 1.5, "T": 10**9, "t": 20})
+    hub.publish("a", {"S": "a", "s": 1.5, "T": 10**9, "t": 20})
     assert hub.history().select(["s", "t"]).to_pylist() == [{"s": 1.5, "t": 20}]
     chart = hub.live(fps=50)
     assert until(lambda: [trace.name for trace in chart.figure().data]) == ["a s", "a t"]
