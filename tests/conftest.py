@@ -7,6 +7,7 @@ import sys
 import fanhub
 import pytest
 from support.client import Client
+from support.memory_server import MemoryServer
 from support.redis_server import RedisServer
 from support.relay import Relay
 
@@ -24,9 +25,18 @@ def cleanup():
         yield stack
 
 
+def pytest_generate_tests(metafunc):
+    """The tests of subscriptions and tables also run on memory://, unless they need Redis itself."""
+    on_both = metafunc.definition.path.parent.name in ("subscribe", "tables")
+    if on_both and "redis" in metafunc.fixturenames:
+        if not metafunc.definition.get_closest_marker("needs_redis"):
+            metafunc.parametrize("redis", ["redis", "memory"], indirect=True)
+
+
 @pytest.fixture
-def redis(cleanup, tmp_path_factory):
-    server = RedisServer(tmp_path_factory.mktemp("redis"))
+def redis(request, cleanup, tmp_path_factory):
+    in_memory = getattr(request, "param", None) == "memory"
+    server = MemoryServer() if in_memory else RedisServer(tmp_path_factory.mktemp("redis"))
     cleanup.callback(server.stop)
     return server
 

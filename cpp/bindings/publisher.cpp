@@ -46,8 +46,7 @@ class Publisher {
     FieldReader reader;
     encoder_.add(batch, {.fields = reader.record(record)}, stream);
   }
-
-  /// Returns null if there is nothing for Redis to answer.
+  /// The answer is the list of ids.
   FuturePtr send(PublishBatch& batch) {
     if (batch.commands.count() > 0) {
       return runtime_->begin(
@@ -55,8 +54,20 @@ class Publisher {
             engine.publish(std::move(commands), promise);
           });
     }
-    runtime_->dispatch(batch.local_batch);
-    return nullptr;
+    runtime_->throw_if_failed();
+    std::vector<std::string> ids;
+    if (batch.entries > 0) ids = runtime_->settings().memory->add(batch.additions);
+    // A publisher waits now and then for the I/O thread, so that it cannot get far ahead of it.
+    constexpr std::size_t most_ahead = std::size_t{1} << 20;
+    constexpr std::size_t entry_bytes = 256;
+    ahead_ += batch.bytes + (batch.entries * entry_bytes);
+    if (ahead_ > most_ahead) {
+      ahead_ = 0;
+      return runtime_->ask([ids = std::move(ids)](Engine& /*engine*/) { return ids; });
+    }
+    FuturePtr answer = make_fork_safe<Future>();
+    answer->succeed(std::move(ids));
+    return answer;
   }
 
   FuturePtr publish(py::handle topic, py::handle data, std::optional<std::string_view> stream) {
@@ -100,6 +111,8 @@ class Publisher {
   std::shared_ptr<Inbox> inbox_ = runtime_->inbox();
   std::shared_ptr<Discards> discards_ = make_fork_safe<Discards>();
   PublishEncoder encoder_;
+  /// About how many bytes have been added to `memory://` since the last wait.
+  std::size_t ahead_ = 0;
 };
 
 }  // namespace
@@ -109,6 +122,7 @@ void register_publisher(py::module_& module) {
       .def("release", &Discards::release);
   py::class_<PublishBatch>(module, "PublishBatch")
       .def(py::init())
+      .def_readwrite("ms", &PublishBatch::ms)
       .def("__len__", [](const PublishBatch& batch) { return batch.entries; });
   py::class_<Publisher>(module, "Publisher")
       .def(py::init<std::shared_ptr<Runtime>>())

@@ -2,12 +2,15 @@
 
 #include "bindings/bindings.hpp"
 #include "redis/address.hpp"
+#include "redis/credential_requests.hpp"
 
 namespace fanhub::bindings {
 namespace {
 
 using namespace pybind11::literals;
 using redis::Address;
+using redis::CredentialRequest;
+using redis::CredentialRequests;
 using redis::Credentials;
 using redis::Node;
 using redis::Sentinel;
@@ -32,6 +35,14 @@ void register_redis(py::module_ module) {
   py::class_<Credentials>(module, "Credentials")
       .def(py::init<std::optional<std::string>, std::optional<std::string>>(), "username"_a,
            "password"_a);
+  py::class_<CredentialRequest, std::shared_ptr<CredentialRequest>>(module, "CredentialRequest")
+      .def("answer", [](CredentialRequest& self, const Credentials& given) { self.answer(given); })
+      .def("refuse", [](CredentialRequest& self, const std::string& why) { self.answer(why); });
+  py::class_<CredentialRequests, Signal, std::shared_ptr<CredentialRequests>>(module,
+                                                                              "CredentialRequests")
+      .def(py::init(&make_fork_safe<CredentialRequests>))
+      .def("take", &CredentialRequests::take)
+      .def("close", &CredentialRequests::close);
   py::class_<Tls>(module, "Tls")
       .def(py::init<bool, bool, std::string, std::string, std::string, std::string, std::string,
                     std::string, std::string>(),
@@ -42,6 +53,11 @@ void register_redis(py::module_ module) {
   py::class_<Address>(module, "Address")
       .def(py::init(&make_address), py::kw_only(), "nodes"_a, "credentials"_a, "database"_a,
            "timeout"_a, "tls"_a, "sentinel"_a)
+      .def("asking",
+           [](Address self, std::shared_ptr<CredentialRequests> requests) {
+             self.credential_requests = std::move(requests);
+             return self;
+           })
       .def_readonly("database", &Address::database)
       .def_property_readonly("name", &Address::name);
 }

@@ -57,6 +57,11 @@ void register_runtime(py::module_& module) {
       .def("unsubscribe_name", &unsubscribe_name)
       .def("await_snapshot", &await_snapshot)
       .def("position", &Runtime::position)
+      .def("stream_key",
+           [](const Runtime& self, StreamTag stream) {
+             const auto key = self.stream_key(stream);
+             return key ? py::object(py::bytes(*key)) : py::none();
+           })
       .def("store_place", &store_place)
       .def("refresh_places", [](Runtime& self) { return with_bookmark(self, &Bookmark::refresh); })
       .def("check_origin",

@@ -15,7 +15,7 @@ using Text = std::optional<std::string>;
 Settings make_settings(const py::kwargs& options) {
   Settings settings;
   const auto read = reader_of(options);
-  read(settings.address, "address");
+  read(settings.in_memory, "in_memory");
   read(settings.group, "group");
   settings.abandon_after =
       std::chrono::milliseconds(options["abandon_after_ms"].cast<std::int64_t>());
@@ -25,7 +25,8 @@ Settings make_settings(const py::kwargs& options) {
   settings.timeouts =
       Timeouts::from_ping(std::chrono::duration<double>(options["ping_interval"].cast<double>()));
   HubSettings& hub = settings.hub;
-  read(hub.streams, "streams");
+  read(hub.streams.listed, "streams");
+  read(hub.streams.prefix, "stream_prefix");
   read(hub.layout, "layout");
   read(hub.retain, "retain");
   read(hub.max_replay, "max_replay");
@@ -57,14 +58,26 @@ SubscriptionSpec make_spec(const Settings& settings, const py::list& topics,
 }  // namespace
 
 void register_settings(py::module_& module) {
+  py::class_<memory::MemoryStreams, std::shared_ptr<memory::MemoryStreams>>(module, "MemoryStreams")
+      .def(py::init(&make_fork_safe<memory::MemoryStreams>));
+  module.attr("MAX_STREAMS") = max_streams;
   py::class_<Settings>(module, "Settings")
       .def(py::init(&make_settings))
-      .def_readonly("address", &Settings::address)
+      .def("at",
+           [](Settings self, std::optional<redis::Address> address,
+              std::shared_ptr<memory::MemoryStreams> memory) {
+             self.address = std::move(address);
+             self.memory = std::move(memory);
+             return self;
+           })
       .def_property_readonly("peer_timeout",
                              [](const Settings& self) { return self.timeouts.peer.count(); })
       .def_property_readonly("layout", [](const Settings& self) { return self.hub.layout; })
       .def_readonly("group", &Settings::group)
-      .def_property_readonly("streams", [](const Settings& self) { return self.hub.streams; });
+      .def_property_readonly("streams",
+                             [](const Settings& self) { return self.hub.streams.listed; })
+      .def_property_readonly("stream_prefix",
+                             [](const Settings& self) { return self.hub.streams.prefix; });
   module.def("parse_age", &parse_age);
   module.def("check_pattern", [](std::string_view filter) { Pattern::parse(filter); });
   py::class_<SubscriptionSpec>(module, "SubscriptionSpec")

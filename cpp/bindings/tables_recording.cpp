@@ -89,8 +89,7 @@ class Recording {
     constexpr std::size_t most_bytes = std::size_t{1} << 20;
     return without_gil([&] {
       std::size_t row = first;
-      while (row < end &&
-             batch.commands.bytes().size() + batch.local_batch.records.size() < most_bytes) {
+      while (row < end && batch.bytes < most_bytes) {
         try {
           add(batch, row);
         } catch (const Error& error) {

@@ -29,10 +29,11 @@ void register_survey(py::module_& module) {
       .def(py::init())
       .def_readonly("streams", &Survey::streams)
       .def_readonly("partial", &Survey::partial);
-  module.def("read_survey", [](const redis::Address& address, std::vector<std::string> streams,
-                               std::shared_ptr<Survey> survey) {
-    HistorySettings settings{address, {}};
-    settings.hub.streams = std::move(streams);
+  module.def("read_survey", [](std::optional<redis::Address> address,
+                               std::shared_ptr<memory::MemoryStreams> memory,
+                               std::vector<std::string> streams, std::shared_ptr<Survey> survey) {
+    HistorySettings settings{.address = std::move(address), .memory = std::move(memory), .hub = {}};
+    settings.hub.streams.listed = std::move(streams);
     return read_survey(settings, std::move(survey));
   });
 }

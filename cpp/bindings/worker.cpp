@@ -21,15 +21,16 @@ FuturePtr open_worker(const WorkerHandle& handle, const py::kwargs& given) {
   read(options.key_fields, "key_fields");
   read(options.bare_key, "bare_key");
   options.claim_after = std::chrono::milliseconds(given["claim_after_ms"].cast<std::int64_t>());
-  if (const auto since = given["since"].cast<std::optional<std::string>>()) {
-    options.since = parse_since(*since, handle.settings().hub.streams);
+  Start since;
+  if (const auto text = given["since"].cast<std::optional<std::string>>()) {
+    since = parse_since(*text, handle.settings().hub.streams);
   }
-  return handle.open(
-      [options, wake = handle.caller(&Worker::advance)](Engine& engine, const Promise& promise) {
-        std::shared_ptr<Worker> worker = engine.open_worker(options, wake);
-        worker->open(promise);
-        return worker;
-      });
+  return handle.open([options, since, wake = handle.caller(&Worker::advance)](
+                         Engine& engine, const Promise& promise) {
+    std::shared_ptr<Worker> worker = engine.open_worker(options, wake);
+    worker->open(since, promise);
+    return worker;
+  });
 }
 
 FuturePtr redrive(const WorkerHandle& handle, bool force) {

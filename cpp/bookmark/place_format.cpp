@@ -5,7 +5,6 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "position/since.hpp"
 
 namespace fanhub::place_format {
 namespace {
@@ -25,14 +24,14 @@ std::optional<Mark> take_mark(std::string_view& text, const std::string& stream)
   const std::string_view position = take_until(text, ' ');
   if (!position.starts_with('p')) return std::nullopt;
   try {
-    return parse_since(position, {&stream, 1}).front();
+    return parse_position(position).in(stream);
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
 std::string join(Time time, const Mark& mark, const std::string& stream, std::string_view last) {
-  return (text(time) + ' ' + position_text({mark}, {&stream, 1}) + ' ').append(last);
+  return (text(time) + ' ' + position_text({{tag_of(stream), mark}}) + ' ').append(last);
 }
 
 }  // namespace

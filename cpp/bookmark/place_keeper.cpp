@@ -45,11 +45,12 @@ Places::Time wall_time() {
 }
 
 PlaceKeeper::PlaceKeeper(redis::Connection& connection, std::string group,
-                         const Places::Options& options, Log& log)
+                         const Places::Options& options, Kind kind, Log& log)
     : connection_(connection),
       stream_(options.stream),
       group_(std::move(group)),
-      key_(stream_ + ":places:" + group_),
+      key_(stream_ + std::string(infix) + group_),
+      kind_(kind),
       log_(log),
       places_(options) {}
 
@@ -73,13 +74,18 @@ void PlaceKeeper::load(const Mark& live, const std::function<void()>& on_done,
     if (found) {
       loaded_ = saved_ = Mark{.id = found->id, .count = found->count};
       read_places();
+    } else if (kind_ == Kind::found) {
+      read_places();
     } else {
       saved_ = live;
-      stream::write_group(connection_, stream_, group_, place_of(live), /*move=*/false, read_places,
-                          on_error);
+      stream::write_group(connection_, stream_, group_, place_of(live), {}, read_places, on_error);
     }
   };
-  stream::read_group(connection_, stream_, group_, on_place, on_error);
+  if (kind_ == Kind::hash_only) {
+    read_places();
+  } else {
+    stream::read_group(connection_, stream_, group_, on_place, on_error);
+  }
 }
 
 bool PlaceKeeper::rested() const { return Clock::now() >= rest_until_; }
@@ -174,7 +180,7 @@ void PlaceKeeper::move_group() {
     if (limit_) place = limit_;
     keep_earlier(place, places_.earliest());
   }
-  if (!place || place == saved_) {
+  if (!place || place == saved_ || kind_ == Kind::hash_only) {
     end(nullptr);
     return;
   }
@@ -182,7 +188,8 @@ void PlaceKeeper::move_group() {
     saved_ = place;
     end(nullptr);
   };
-  stream::write_group(connection_, stream_, group_, place_of(*place), /*move=*/true, on_done,
+  stream::write_group(connection_, stream_, group_, place_of(*place),
+                      {.move = true, .make_stream = kind_ == Kind::listed}, on_done,
                       [this](const Error& error) { end(&error); });
 }
 

@@ -26,8 +26,17 @@ class PlaceKeeper {
     bool move_group = false;
   };
 
+  enum class Kind : std::uint8_t {
+    listed,     ///< The stream is made if it is missing.
+    found,      ///< It is never made, and its group not before the first round.
+    hash_only,  ///< It has ended, or never was one. There is only the hash.
+  };
+
   PlaceKeeper(redis::Connection& connection, std::string group, const Places::Options& options,
-              Log& log);
+              Kind kind, Log& log);
+
+  /// What lies between a stream's key and a group's name in the key of the hash.
+  static constexpr std::string_view infix = ":places:";
 
   /// Reads the places and the group's own, or creates the group at `live`.
   void load(const Mark& live, const std::function<void()>& on_done,
@@ -38,6 +47,21 @@ class PlaceKeeper {
   void save_last();
   /// The group is to go no further than this, or with nothing, than where it is.
   void limit_group(const std::optional<Mark>& limit) { limit_ = limit; }
+
+  /// The stream has ended, or another has appeared under its key.
+  void become(Kind kind) {
+    kind_ = kind;
+    saved_.reset();
+    loaded_.reset();
+  }
+  /// The stream has appeared while the group was at work, so the group has had none of it.
+  void start_at_origin() { loaded_ = loaded_.value_or(Mark::origin()); }
+  /// It has nothing left to keep, and may be destroyed.
+  [[nodiscard]] bool finished() const {
+    return kind_ == Kind::hash_only && !current_ && places_.empty();
+  }
+  [[nodiscard]] Kind kind() const { return kind_; }
+  [[nodiscard]] const std::string& stream() const { return stream_; }
 
   [[nodiscard]] Places& places() { return places_; }
   /// Where the group stood, unless it is new.
@@ -75,6 +99,7 @@ class PlaceKeeper {
   std::string stream_;
   std::string group_;
   std::string key_;
+  Kind kind_;
   Log& log_;
   Places places_;
 

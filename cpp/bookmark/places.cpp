@@ -38,8 +38,9 @@ std::optional<Mark> Places::join(Number number, const std::string& identity,
                            .mark = mark,
                            .start = mark,
                            .joined = now});
+  replaced_.erase(own_.at(number).name);
   dirty_.insert(number);
-  joined_through_ = number;
+  joined_through_ = std::max(joined_through_, number);
   ++active_;
   if (!live_) live_ = live;
   return start;
@@ -110,6 +111,17 @@ void Places::leave(Number number, bool released, Time now) {
   left_[own.identity].insert(number);
   dirty_.insert(number);
   --active_;
+}
+
+void Places::drop(Number number) {
+  if (!own_.contains(number)) return;
+  leave(number, /*released=*/true, {});
+  replaced_[own_.at(number).name] = 0;
+  forget(number);
+}
+
+bool Places::empty() const {
+  return own_.empty() && !earliest() && replaced_.empty() && unused_.empty() && !heartbeat_sent_;
 }
 
 std::optional<Mark> Places::earliest() const {

@@ -72,6 +72,10 @@ class Places {
   /// not carry on from it, and its place is kept only in case the hub is shutting down.
   void leave(Number number, bool released, Time now);
 
+  /// The stream has ended and the reader is done with it, so its place goes.
+  void drop(Number number);
+  /// Whether the hash has no field that this knows of, and is to get none.
+  [[nodiscard]] bool empty() const;
   /// The earliest of all places.
   [[nodiscard]] std::optional<Mark> earliest() const;
 

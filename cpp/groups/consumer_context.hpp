@@ -6,7 +6,8 @@
 
 #include "groups/consumer_options.hpp"
 #include "groups/group_commands.hpp"
-#include "hub/settings.hpp"
+#include "groups/read_scheduler.hpp"
+#include "hub/live_streams.hpp"
 #include "record/quote.hpp"
 #include "sync/log.hpp"
 
@@ -16,17 +17,19 @@ namespace fanhub {
 struct ConsumerDependencies {
   Executor executor;
   const HubSettings& settings;
+  const LiveStreams& streams;
   const redis::Address& address;
   redis::Connection& writer;
   Log& log;
   /// Has `GroupConsumer::advance` called on the I/O thread. Thread-safe.
   std::function<void()> wake;
+  /// Null if each consumer reads on a connection of its own.
+  ReadScheduler* scheduler = nullptr;
 };
 
 /// What a consumer shares with its parts.
 struct ConsumerContext : ConsumerDependencies {
   ConsumerOptions options;
-  std::size_t stream_index;
   stream::GroupCommands commands;
 
   [[nodiscard]] std::string name() const { return "group " + quote(options.group); }

@@ -17,8 +17,6 @@ struct ConsumerOptions {
   std::string group;
   /// Unique to this consumer.
   std::string name;
-  /// Where a new group starts. Empty for the end.
-  Start since;
   std::chrono::milliseconds claim_after{};
   /// An entry that has ended its process on this many deliveries is a dead letter.
   int max_attempts = 0;

@@ -11,6 +11,7 @@ void FitSearch::step(redis::Connection& connection, const Poison& misfit,
                      stream::GroupCommands::Failure on_error) {
   const auto on_page = [this, misfit, on_done](const Page& page) {
     size_.observe(page, unknown_count);
+    at_end_ = page.at_end;
     after_ = page.entries.empty() ? page.after : page.entries.back().id();
     // The stream has been replaced.
     if (page.info.last < page.after) after_ = EntryId{};

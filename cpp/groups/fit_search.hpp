@@ -22,6 +22,8 @@ class FitSearch {
   void step(redis::Connection& connection, const Poison& misfit, std::chrono::milliseconds block,
             const stream::GroupCommands::Done& on_done, stream::GroupCommands::Failure on_error);
   void note_failure(const Error& error) { size_.observe(error); }
+  /// Whether the last page was the stream's last.
+  [[nodiscard]] bool at_end() const { return at_end_; }
   /// What is wrong, from the first page that had nothing fitting until something fits.
   [[nodiscard]] std::optional<std::string> problem() const {
     return reader_.fitted() ? std::nullopt : problem_;
@@ -33,6 +35,7 @@ class FitSearch {
   stream::PageSize size_;
   std::optional<EntryId> after_;
   std::optional<std::string> problem_;
+  bool at_end_ = false;
 };
 
 }  // namespace fanhub

@@ -49,9 +49,10 @@ for _, row in ipairs(redis.call('XINFO', 'CONSUMERS', KEYS[1], ARGV[1])) do
 end
 )";
 constexpr std::string_view lease_script = R"(
-if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+local holder = redis.call('GET', KEYS[1])
+if holder and holder ~= ARGV[1] then return 0 end
 if ARGV[2] then redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) else redis.call('DEL', KEYS[1]) end
-return 1
+return holder and 1 or 2
 )";
 
 void add_with_ids(redis::Commands& commands, std::initializer_list<std::string_view> head,
@@ -140,16 +141,18 @@ void GroupCommands::read(redis::Connection& connection, EntryId known, Milliseco
                          std::size_t count, std::function<void(const ReadReply&)> on_read,
                          Failure on_error) const {
   redis::Request request;
-  request.commands.add({"XREAD", "COUNT", "1", "BLOCK", std::to_string(block.count()), "STREAMS",
-                        key, known.text()});
+  const bool blocks = block > Milliseconds::zero();
+  if (blocks)
+    request.commands.add({"XREAD", "COUNT", "1", "BLOCK", std::to_string(block.count()), "STREAMS",
+                          key, known.text()});
   request.commands.add({"XINFO", "GROUPS", key});
   request.commands.add({"XINFO", "STREAM", key});
   request.commands.add({"XREADGROUP", "GROUP", group, consumer, "COUNT", std::to_string(count),
                         "STREAMS", key, ">"});
   request.blocks = block;
   request.on_error = std::move(on_error);
-  request.on_replies = [this, count, on_read = std::move(on_read)](ReplyReader replies) {
-    replies.skip();
+  request.on_replies = [this, count, blocks, on_read = std::move(on_read)](ReplyReader replies) {
+    if (blocks) replies.skip();
     ReadReply reply{.place = find_group(replies, group), .page = {}};
     Page& page = reply.page;
     page.info = read_info(replies, key);
@@ -232,10 +235,10 @@ void GroupCommands::join(redis::Connection& connection,
     // gives no count of 0, and reports whatever this fails of.
     if (place.count == 0) {
       redis::Commands create;
-      create.add({"XGROUP", "CREATE", key, group, place.id.text(), "MKSTREAM", "ENTRIESREAD", "0"});
+      add_group_creation(create, key, group, place, makes_stream);
       send_and_forget(connection, std::move(create));
     }
-    write_group(connection, key, group, place, /*move=*/false, on_done, on_error);
+    write_group(connection, key, group, place, {.make_stream = makes_stream}, on_done, on_error);
   };
   connection.send(std::move(request));
 }
@@ -325,14 +328,14 @@ void GroupCommands::recount(redis::Connection& connection, std::span<const Pendi
 }
 
 void GroupCommands::lease(redis::Connection& connection, const std::string& holder,
-                          Milliseconds length, std::function<void(bool)> on_answer,
+                          Milliseconds length, std::function<void(Lease)> on_answer,
                           Failure on_error) const {
   redis::Request request;
   request.commands.add(
       {"EVAL", lease_script, "1", lease_key(), holder, std::to_string(length.count())});
   request.on_error = std::move(on_error);
   request.on_replies = [on_answer = std::move(on_answer)](ReplyReader replies) {
-    on_answer(replies.integer() == 1);
+    on_answer(static_cast<Lease>(replies.integer()));
   };
   connection.send(std::move(request));
 }

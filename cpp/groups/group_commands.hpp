@@ -12,6 +12,7 @@
 #include "record/entry.hpp"
 #include "redis/connection.hpp"
 #include "stream/groups.hpp"
+#include "stream/prefix_search.hpp"
 
 namespace fanhub::stream {
 
@@ -27,7 +28,8 @@ struct GroupCommands {
     std::optional<GroupPlace> place;
     Page page;
   };
-  /// Waits for up to `block` for an entry after `known`, then reads up to `count` new entries.
+  /// Waits for up to `block` for an entry after `known`, unless that is 0, and then reads up to
+  /// `count` new entries.
   void read(redis::Connection& connection, EntryId known, Milliseconds block, std::size_t count,
             std::function<void(const ReadReply&)> on_read, Failure on_error) const;
 
@@ -74,9 +76,10 @@ struct GroupCommands {
   void recount(redis::Connection& connection, std::span<const Pending> entries, Done on_done,
                Failure on_error) const;
 
-  /// Takes or renews the group's lease. The answer is whether this consumer has it.
+  enum class Lease : std::uint8_t { anothers, renewed, taken };
+  /// Takes or renews the group's lease.
   void lease(redis::Connection& connection, const std::string& holder, Milliseconds length,
-             std::function<void(bool)> on_answer, Failure on_error) const;
+             std::function<void(Lease)> on_answer, Failure on_error) const;
 
   // Nothing depends on these but how soon others can take over, so their failures are ignored.
 
@@ -89,12 +92,16 @@ struct GroupCommands {
   /// last delivery is taken off their counts.
   void leave(redis::Connection& connection, Done on_done) const;
 
-  [[nodiscard]] std::string dead_key() const { return key + ":dead:" + group; }
+  [[nodiscard]] std::string dead_key() const {
+    return key + std::string(dead_letters_infix) + group;
+  }
   [[nodiscard]] std::string lease_key() const { return key + ":lease:" + group; }
 
   std::string key;
   std::string group;
   std::string consumer;
+  /// Joining makes the stream if it is missing.
+  bool makes_stream = true;
 };
 
 }  // namespace fanhub::stream

@@ -9,39 +9,78 @@ using namespace std::chrono_literals;
 using stream::GroupCommands;
 
 GroupConsumer::GroupConsumer(const ConsumerDependencies& dependencies,
-                             const ConsumerOptions& options, std::size_t stream, std::string name)
+                             const ConsumerOptions& options, const std::string& stream,
+                             std::string name)
     : context_{dependencies,
                options,
-               stream,
-               {.key = dependencies.settings.streams[stream],
+               {.key = stream,
                 .group = options.group,
-                .consumer = std::move(name)}},
-      reader_(options_, dependencies.settings, stream, KeyReader::Origin::group),
-      connection_(dependencies.executor, dependencies.address),
+                .consumer = std::move(name),
+                .makes_stream = !dependencies.settings.streams.prefix}},
+      reader_(options_, dependencies.settings, stream),
+      connection_(dependencies.scheduler != nullptr
+                      ? dependencies.scheduler->connection()
+                      : own_connection_.emplace(dependencies.executor, dependencies.address)),
       timer_(dependencies.executor) {}
 
-void GroupConsumer::open(const std::function<void()>& on_open,
+void GroupConsumer::open(const std::optional<Mark>& since, const std::function<void()>& on_open,
                          const GroupCommands::Failure& on_error) {
   const auto on_joined = [this, on_open] {
+    opened_ = true;
     tick();
     on_open();
   };
-  commands_.join(connection_, std::bind_front(&GroupCursor::first_place, &cursor_), on_joined,
+  commands_.join(connection_, std::bind_front(&GroupCursor::first_place, since), on_joined,
                  on_error);
+}
+
+void GroupConsumer::open_new() {
+  opened_ = true;
+  cursor_.expect_new_stream();
+  tick();
+}
+
+void GroupConsumer::on_grown() {
+  unread_ = true;
+  stats_at_end_.reset();
+  if (opened_) advance();
+}
+
+void GroupConsumer::on_ended(const EndedStream& ended, std::shared_ptr<Stats> last_stats) {
+  end_ = ended;
+  stats_at_end_ = std::move(last_stats);
+}
+
+bool GroupConsumer::see_to_end() {
+  if (reading_ || closing_) return false;
+  if (const auto ended = std::exchange(end_, std::nullopt)) {
+    const bool active = tracker_ && tracker_->valid();
+    if (active && (!ended->whole || cursor_.id() < ended->last.id))
+      cursor_.report(Gap::Cause::reset, cursor_.id());
+    cursor_.expect_new_stream();
+  }
+  if (!stats_at_end_ || held() > 0 || !poison_.empty() || redrive_) return false;
+  close(/*hands_on=*/true, std::exchange(stats_at_end_, nullptr));
+  return true;
 }
 
 void GroupConsumer::tick() {
   if (closed_) return;
   resting_ = false;
+  // Only a read shows that the group has been moved or destroyed.
+  constexpr int ticks_between_reads = 8;
+  if (++ticks_ % ticks_between_reads == 0) unread_ = true;
   check_for_hang();
   on_tick();
   trials_.retry();
   advance();
   if (closed_) return;
-  after(timer_, std::min<std::chrono::milliseconds>(options_.claim_after / 8, 250ms),
-        [this, alive = std::weak_ptr(alive_)] {
-          if (!alive.expired()) tick();
-        });
+  // A worker's consumers have about a thousand ticks a second between them.
+  const auto period =
+      std::max<std::chrono::milliseconds>(250ms, 1ms * context_.streams.all().size());
+  after(timer_, std::min(options_.claim_after / 8, period), [this, alive = std::weak_ptr(alive_)] {
+    if (!alive.expired()) tick();
+  });
 }
 
 void GroupConsumer::check_for_hang() {
@@ -61,6 +100,7 @@ std::optional<std::string> GroupConsumer::problem() const {
 void GroupConsumer::begin_tracking(AckTracker::Mode mode) {
   tracker_.emplace(mode, context_.wake);
   ++tracker_number_;
+  unread_ = true;
   poison_.clear();
   claim_from_ = EntryId{};
 }
@@ -74,6 +114,7 @@ void GroupConsumer::end_tracking(const std::shared_ptr<void>& until_done) {
 }
 
 void GroupConsumer::advance() {
+  if (context_.scheduler != nullptr && !reading_) context_.scheduler->finish(ticket_);
   if (closed_) return;
   if (tracker_) trials_.add(tracker_->collect(poison_));
   advance_redrive();
@@ -85,7 +126,23 @@ void GroupConsumer::advance() {
   if (acknowledging_ == 0) acknowledge();
   // A trial may end the process, so dead letters go first.
   if (!dead_lettering_) trials_.write();
-  if (!reading_ && !resting_ && !stopped_ && tracker_ && tracker_->valid()) request(*tracker_);
+  if (context_.scheduler == nullptr) {
+    if (tracker_ && may_request()) request(*tracker_);
+  } else if (!see_to_end() && may_request()) {
+    context_.scheduler->enter(ticket_);
+  }
+}
+
+bool GroupConsumer::may_request() const {
+  const bool has_cause =
+      context_.scheduler == nullptr || ((unread_ || claim_from_) && !end_ && !stats_at_end_);
+  return has_cause && !reading_ && !resting_ && !stopped_ && tracker_ && tracker_->valid();
+}
+
+ReadScheduler::Outcome GroupConsumer::take_turn() {
+  if (!tracker_ || !may_request()) return ReadScheduler::Outcome::nothing_to_do;
+  request(*tracker_);
+  return reading_ ? ReadScheduler::Outcome::started : ReadScheduler::Outcome::no_room;
 }
 
 std::size_t GroupConsumer::held() const {
@@ -111,6 +168,8 @@ GroupCommands::Failure GroupConsumer::retry() {
   return [this](const Error& error) {
     reading_ = false;
     resting_ = true;
+    unread_ = true;
+    if (context_.scheduler != nullptr) context_.scheduler->finish(ticket_);
     size_.observe(error);
     search_.note_failure(error);
     if (!stopped_) warn(error);
@@ -118,10 +177,14 @@ GroupCommands::Failure GroupConsumer::retry() {
 }
 
 void GroupConsumer::read(std::size_t count) {
-  const auto block = std::clamp<std::chrono::milliseconds>(options_.claim_after / 4, 10ms, 1s);
+  const auto block = context_.scheduler != nullptr ? 0ms
+                                                   : std::clamp<std::chrono::milliseconds>(
+                                                         options_.claim_after / 4, 10ms, 1s);
   if (!reader_.fitted() && !poison_.empty()) {
     reading_ = true;
+    unread_ = false;
     const auto on_done = [this] {
+      unread_ = unread_ || reader_.fitted() || !search_.at_end();
       reading_ = false;
       advance();
     };
@@ -131,14 +194,16 @@ void GroupConsumer::read(std::size_t count) {
   if (count == 0) return;
   const auto body = [this](const GroupCommands::ReadReply& reply, AckTracker& tracker) {
     if (!reply.place) {
-      recreate_group();
+      if (reply.page.info.exists || commands_.makes_stream) recreate_group();
       return;
     }
     size_.observe(reply.page, reply.place->count);
     on_read(reply.page, cursor_.note_read(*reply.place, reply.page, connection_.link_number()),
             tracker);
+    unread_ = unread_ || !reply.page.at_end || (!reader_.fitted() && !poison_.empty());
   };
-  commands_.read(connection_, cursor_.id(), claim_from_ ? 1ms : block, count,
+  unread_ = false;
+  commands_.read(connection_, cursor_.id(), claim_from_ ? std::min(1ms, block) : block, count,
                  then<GroupCommands::ReadReply>(body), retry());
 }
 
@@ -158,6 +223,7 @@ void GroupConsumer::claim(std::size_t count, std::chrono::milliseconds idle) {
 void GroupConsumer::recreate_group() {
   const auto on_joined = [this] {
     reading_ = false;
+    unread_ = true;
     cursor_.note_recreated();
     on_group_recreated();
     advance();
@@ -248,7 +314,8 @@ void GroupConsumer::stop_reading() {
   const Error closed(Fault::closed, "the worker is closed");
   for (const auto& call : std::exchange(redrive_calls_, {})) call->error = closed;
   if (redrive_) redrive_->stop(closed);
-  connection_.close();
+  ReadScheduler::withdraw(ticket_);
+  if (own_connection_) own_connection_->close();
 }
 
 void GroupConsumer::close(bool hands_on, std::shared_ptr<Stats> last_stats) {
@@ -291,9 +358,7 @@ void GroupConsumer::warn(const Error& error) {
 }
 
 void GroupConsumer::add_stats(Stats& stats) const {
-  const auto add = [&stats](const char* name, std::int64_t number) {
-    std::get<std::int64_t>(stats.try_emplace(name, std::int64_t{0}).first->second) += number;
-  };
+  const auto add = std::bind_front(add_count, std::ref(stats));
   add("active", tracker_ && tracker_->valid() ? 1 : 0);
   add("pending", static_cast<std::int64_t>(held()));
   add("acknowledged", acknowledged_);

@@ -14,6 +14,7 @@
 #include "groups/group_cursor.hpp"
 #include "groups/redrive.hpp"
 #include "groups/trial_log.hpp"
+#include "hub/live_streams.hpp"
 #include "stream/page_size.hpp"
 #include "sync/future.hpp"
 
@@ -27,15 +28,27 @@ namespace fanhub {
 /// called, which sends XACK. If it is poison, `advance` copies it to the dead letters first. If the
 /// process dies before that, the entry is still pending, and another consumer claims it.
 ///
-/// It reads on a connection of its own, and writes on the hub's. Until it is `finished`, it must
-/// outlive the running of its executor.
+/// It writes on the hub's connection. It reads on one of its own, or among many streams through a
+/// ReadScheduler, and then only when the live reader has seen entries. Until it is `finished`, it
+/// must outlive the running of its executor.
 class GroupConsumer {
  public:
   virtual ~GroupConsumer() = default;
 
-  /// Creates the group if need be, and starts.
-  void open(const std::function<void()>& on_open, const stream::GroupCommands::Failure& on_error);
-  /// Acknowledges what has been done, and reads on if there is room.
+  /// Creates the group at `since` if need be, and starts.
+  void open(const std::optional<Mark>& since, const std::function<void()>& on_open,
+            const stream::GroupCommands::Failure& on_error);
+  /// In its place, for a stream that has just appeared.
+  void open_new();
+
+  // These are only for a consumer with a scheduler.
+  /// The stream has new entries, or has appeared again.
+  void on_grown();
+  /// Once it is done with what it has in hand, it closes by itself, unless the stream is back by
+  /// then.
+  void on_ended(const EndedStream& ended, std::shared_ptr<Stats> last_stats);
+  /// Acknowledges what has been done, and reads
+  /// on if there is room.
   void advance();
   void stop_reading();
   /// Holds the call until its dead letters are in the queue.
@@ -44,15 +57,17 @@ class GroupConsumer {
   /// that until Redis has answered. With `hands_on`, others may then take over at once.
   void close(bool hands_on, std::shared_ptr<Stats> last_stats);
 
+  [[nodiscard]] bool stopped() const { return stopped_; }
   [[nodiscard]] bool closed() const { return closed_; }
   /// It is closed, and no answer is due to it.
   [[nodiscard]] virtual bool finished() const {
-    return closed_ && !dead_lettering_ && acknowledging_ == 0;
+    return closed_ && !(context_.scheduler != nullptr && reading_) && !dead_lettering_ &&
+           acknowledging_ == 0;
   }
   /// Adds to the stats of the other streams' consumers.
-  void add_stats(Stats& stats) const;
+  virtual void add_stats(Stats& stats) const;
   /// Why it is stuck, if it is.
-  [[nodiscard]] std::optional<std::string> problem() const;
+  [[nodiscard]] virtual std::optional<std::string> problem() const;
 
  protected:
   using ClaimReply = stream::GroupCommands::ClaimReply;
@@ -62,7 +77,7 @@ class GroupConsumer {
 
   /// `name` is the consumer's in Redis.
   GroupConsumer(const ConsumerDependencies& dependencies, const ConsumerOptions& options,
-                std::size_t stream, std::string name);
+                const std::string& stream, std::string name);
 
   // What the two consumers do differently.
 
@@ -129,6 +144,10 @@ class GroupConsumer {
 
  private:
   void tick();
+  [[nodiscard]] bool may_request() const;
+  ReadScheduler::Outcome take_turn();
+  /// Returns whether it has begun to close.
+  bool see_to_end();
   void check_for_hang();
   void advance_redrive();
   void acknowledge();
@@ -141,7 +160,17 @@ class GroupConsumer {
   std::function<void(const Reply&)> then(Body body);
   [[nodiscard]] stream::GroupCommands::Failure retry();
 
-  redis::Connection connection_;
+  std::optional<redis::Connection> own_connection_;
+  redis::Connection& connection_;
+  ReadScheduler::Ticket ticket_{[this] { return take_turn(); }};
+  /// The group may have entries to give.
+  bool unread_ = true;
+  int ticks_ = 0;
+  bool opened_ = false;
+  /// The stream's end, until any gap has been reported.
+  std::optional<EndedStream> end_;
+  /// Set while there is no stream.
+  std::shared_ptr<Stats> stats_at_end_;
   FitSearch search_{context_, reader_};
   TrialLog trials_{context_};
   Timer timer_;

@@ -16,25 +16,32 @@ GroupPlace start_of(const StreamInfo& info) {
 
 }  // namespace
 
-GroupPlace GroupCursor::first_place(const StreamInfo& info) const {
-  const Start& start = context_.options.since;
-  const auto since = start.empty() ? std::nullopt : start[context_.stream_index];
+GroupPlace GroupCursor::first_place(const std::optional<Mark>& since, const StreamInfo& info) {
+  if (since == Mark::origin()) return {.id = {}, .count = 0};
   if (!since || since->id >= info.last) return {.id = info.last, .count = info.added};
   if (since->basis == Mark::Basis::oldest) return start_of(info);
   return {.id = since->id, .count = since->count};
 }
 
 GroupPlace GroupCursor::place_after_loss(const StreamInfo& info) {
+  if (expects_new_stream_) return first_place(Mark::origin(), info);
   return progress.note_lost_group(info, cursor_).value_or(start_of(info));
 }
 
+void GroupCursor::expect_new_stream() {
+  expects_new_stream_ = true;
+  cursor_ = {};
+  progress = {};
+}
+
 void GroupCursor::note_recreated() {
-  report(Gap::Cause::reset, cursor_.mark.id);
+  if (!std::exchange(expects_new_stream_, false)) report(Gap::Cause::reset, cursor_.mark.id);
   cursor_ = {};
   gap_told_at_.reset();
 }
 
 bool GroupCursor::note_read(const GroupPlace& place, const Page& page, std::uint64_t link) {
+  expects_new_stream_ = false;
   const bool older_copy = progress.note_read(place, page, cursor_, link);
   if (older_copy) report(Gap::Cause::reset, page.after);
 

@@ -12,11 +12,14 @@ class GroupCursor {
  public:
   explicit GroupCursor(const ConsumerContext& context) : context_(context) {}
 
-  /// Where a new group starts.
-  [[nodiscard]] stream::GroupPlace first_place(const StreamInfo& info) const;
+  /// Where a new group starts. With no `since`, that is the end.
+  [[nodiscard]] static stream::GroupPlace first_place(const std::optional<Mark>& since,
+                                                      const StreamInfo& info);
   /// Where to make the group again, when it has gone with its pending entries.
   stream::GroupPlace place_after_loss(const StreamInfo& info);
   void note_recreated();
+  /// The next stream under the key is a new one, in which no group is expected.
+  void expect_new_stream();
 
   /// Takes in a read, which the group's place came before. Returns whether Redis has become an
   /// older copy.
@@ -33,6 +36,7 @@ class GroupCursor {
   Cursor cursor_;
   std::optional<EntryId> gap_told_at_;
   std::int64_t gaps_ = 0;
+  bool expects_new_stream_ = false;
 };
 
 }  // namespace fanhub

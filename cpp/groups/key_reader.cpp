@@ -41,18 +41,16 @@ void write_part(Bytes& key, const Field& field) {
 
 }  // namespace
 
-KeyReader::KeyReader(const ConsumerOptions& options, const HubSettings& hub, std::size_t stream,
-                     Origin source)
-    : options_(options),
-      decoder_(hub.layout),
-      stream_(hub.streams[stream]),
-      serial_((stream << 48U) | (source == Origin::dead_letters ? std::uint64_t{1} << 47U : 0)) {}
+KeyReader::KeyReader(const ConsumerOptions& options, const HubSettings& hub, std::string stream)
+    : options_(options), decoder_(hub.layout), stream_(std::move(stream)) {}
 
 bool KeyReader::write_key(const Record& record) {
   key_.clear();
   if (!options_.is_pipe()) {
     // Nobody reads these keys back, and a short one needs no allocation.
-    key_.append({reinterpret_cast<const char*>(&++serial_), sizeof serial_});
+    // All readers that share a queue are on one thread.
+    thread_local std::uint64_t serial = 0;
+    key_.append({reinterpret_cast<const char*>(&++serial), sizeof serial});
     return fitted_ = true;
   }
   resolver_.clear();

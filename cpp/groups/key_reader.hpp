@@ -16,9 +16,7 @@ namespace fanhub {
 /// decoded and each of its records has all of the key's fields.
 class KeyReader {
  public:
-  enum class Origin : std::uint8_t { group, dead_letters };
-  KeyReader(const ConsumerOptions& options, const HubSettings& hub, std::size_t stream,
-            Origin source);
+  KeyReader(const ConsumerOptions& options, const HubSettings& hub, std::string stream);
 
   /// Calls `visit(record, key)` for each of its records that has a key, the last first. Both last
   /// for that call. Returns whether the entry fits.
@@ -51,8 +49,6 @@ class KeyReader {
   const ConsumerOptions& options_;
   Decoder decoder_;
   std::string stream_;
-  /// Unique among the readers that share a queue.
-  std::uint64_t serial_;
   Resolver resolver_;
   Bytes key_;
   std::string problem_;

@@ -14,16 +14,46 @@ void OrderedConsumer::on_tick() {
   leasing_ = true;
   const auto on_error = [this](const Error& error) {
     leasing_ = false;
+    refusal_ = context_.name() + " cannot take or renew its lease " + quote(commands_.lease_key()) +
+               ", and writes nothing without it: " + error.what();
     for (const auto& call : std::exchange(redrive_calls_, {})) call->error = error;
     warn(error);
   };
   commands_.lease(
       context_.writer, options_.name, options_.claim_after,
-      [this, now](bool ours) { on_lease(ours, now); }, on_error);
+      [this, now](auto lease) { on_lease(lease, now); }, on_error);
 }
 
-void OrderedConsumer::on_lease(bool ours, Clock::time_point asked) {
+std::optional<std::string> OrderedConsumer::problem() const {
+  if (closed()) return std::nullopt;
+  if (refusal_) return refusal_;
+  if (auto own = GroupConsumer::problem()) return own;
+  return Clock::now() < loss_shown_until_ ? std::optional(loss_) : std::nullopt;
+}
+
+void OrderedConsumer::add_stats(Stats& stats) const {
+  GroupConsumer::add_stats(stats);
+  add_count(stats, "leases_lost", leases_lost_);
+}
+
+void OrderedConsumer::note_loss(const std::string& consequence) {
+  ++leases_lost_;
+  loss_ = "the lease " + quote(commands_.lease_key()) +
+          " was evicted or deleted before its time; " + consequence;
+  loss_shown_until_ = Clock::now() + options_.claim_after;
+  context_.log.write(Level::warning, "lease", [this] { return loss_; });
+}
+
+void OrderedConsumer::on_lease(stream::GroupCommands::Lease lease, Clock::time_point asked) {
+  using Lease = stream::GroupCommands::Lease;
   leasing_ = false;
+  refusal_.reset();
+  const bool ours = lease != Lease::anothers;
+  if (ours) loss_shown_until_ = {};
+  if (!closed() && tracker_ && tracker_->valid() && lease != Lease::renewed) {
+    note_loss(ours ? "this pipe has taken it again"
+                   : "another pipe has it, and this one stands by");
+  }
   if (closed() || !ours || (tracker_ && !tracker_->valid())) {
     extend({});
     redrive_calls_.clear();

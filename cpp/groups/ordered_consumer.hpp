@@ -10,10 +10,13 @@ class OrderedConsumer final : public GroupConsumer {
  public:
   // A lease's holders follow one another, so they share a name and leave no dead consumers.
   OrderedConsumer(const ConsumerDependencies& dependencies, const ConsumerOptions& options,
-                  std::size_t stream)
+                  const std::string& stream)
       : GroupConsumer(dependencies, options, stream, "pipe") {}
 
   [[nodiscard]] bool finished() const override { return GroupConsumer::finished() && !leasing_; }
+
+  [[nodiscard]] std::optional<std::string> problem() const override;
+  void add_stats(Stats& stats) const override;
 
  private:
   void on_tick() override;
@@ -29,7 +32,8 @@ class OrderedConsumer final : public GroupConsumer {
     commands_.end_lease(context_.writer, options_.name, std::move(on_done));
   }
 
-  void on_lease(bool ours, Clock::time_point asked);
+  void note_loss(const std::string& consequence);
+  void on_lease(stream::GroupCommands::Lease lease, Clock::time_point asked);
   void extend(queue::Time until);
   void lapse(AckTracker& tracker);
   void take(std::span<const Entry> entries, DeliveryBuilder::Counts counts, AckTracker& tracker);
@@ -39,6 +43,12 @@ class OrderedConsumer final : public GroupConsumer {
   Clock::time_point lease_at_;
   Clock::time_point acknowledge_at_;
   bool leasing_ = false;
+  /// Why the last request for the lease failed, if it did.
+  std::optional<std::string> refusal_;
+  /// What became of the lease that was last lost before its time, and until when that is news.
+  std::string loss_;
+  Clock::time_point loss_shown_until_;
+  std::int64_t leases_lost_ = 0;
 };
 
 }  // namespace fanhub

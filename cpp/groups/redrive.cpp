@@ -31,8 +31,7 @@ std::optional<EntryId> entry_id(const Entry& letter, JsonReader& json) {
 Redrive::Redrive(const ConsumerContext& context, const Progress& progress)
     : context_(context),
       progress_(progress),
-      reader_(context.options, context.settings, context.stream_index,
-              KeyReader::Origin::dead_letters),
+      reader_(context.options, context.settings, context.commands.key),
       tracker_(AckTracker::Mode::one_try, context.wake) {}
 
 void Redrive::add(std::shared_ptr<Call> call) {

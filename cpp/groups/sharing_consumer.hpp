@@ -9,7 +9,7 @@ namespace fanhub {
 class SharingConsumer final : public GroupConsumer {
  public:
   SharingConsumer(const ConsumerDependencies& dependencies, const ConsumerOptions& options,
-                  std::size_t stream)
+                  const std::string& stream)
       : GroupConsumer(dependencies, options, stream, options.name) {}
 
  private:

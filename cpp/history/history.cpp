@@ -4,7 +4,6 @@
 
 #include "history/range_reader.hpp"
 #include "os/thread.hpp"
-#include "stream/backward_scan.hpp"
 #include "table/topic_summary.hpp"
 
 namespace fanhub {
@@ -34,23 +33,23 @@ std::shared_ptr<TableChannel> start(const HistorySettings& settings, Selector to
   return channel;
 }
 
-void summarize_stream(HistorySession& session, std::size_t stream, std::size_t most,
-                      table::TopicSummary& summary) {
-  const auto& streams = session.settings.hub.streams;
-  stream::BackwardScan scan(streams[stream], last_possible_id, most);
-  session.read_backwards(scan, most, [&](std::span<const Entry> entries) {
+/// It is the one with this index among so many.
+void summarize_stream(HistorySession& session, const std::string& key, std::size_t index,
+                      std::size_t streams, std::size_t most, table::TopicSummary& summary) {
+  const auto visit = [&](std::span<const Entry> entries, double share) {
     for (const Entry& entry : entries) {
-      session.decode(entry, stream, [&](const Record& record) { summary.add(record); });
+      session.decode(entry, key, [&](const Record& record) { summary.add(record); });
     }
     session.channel.entries_read += std::ssize(entries);
     session.channel.share_read =
-        (static_cast<double>(stream) + scan.share()) / static_cast<double>(streams.size());
+        (static_cast<double>(index) + share) / static_cast<double>(streams);
     return true;
-  });
-  if (!scan.info().exists) {
-    session.note_absent(stream);
-  } else if (scan.info().length == 0) {
-    session.warn(stream, "empty", "is empty");
+  };
+  const StreamInfo info = session.source().read_backwards(key, most, visit);
+  if (!info.exists) {
+    session.note_absent(key);
+  } else if (info.length == 0) {
+    session.warn(key, "empty", "is empty");
   }
 }
 
@@ -58,8 +57,7 @@ void summarize_stream(HistorySession& session, std::size_t stream, std::size_t m
 
 table::TableOptions table_options_of(const HubSettings& hub) {
   // Without a topic field, the topic says which stream it is.
-  return {.layout = hub.layout,
-          .streams = hub.streams.size() > 1 && !hub.layout.topic_fields.empty()};
+  return {.layout = hub.layout, .streams = !hub.streams.only_one() && !hub.keys_are_topics()};
 }
 
 std::shared_ptr<TableChannel> read_history(const HistorySettings& settings, const Query& query,
@@ -79,13 +77,14 @@ std::shared_ptr<TableChannel> read_history(const HistorySettings& settings, cons
   });
 }
 
-std::shared_ptr<TableChannel> read_topics(const HistorySettings& settings, Selector topics,
-                                          std::optional<std::string> by, std::size_t entries) {
-  return start(settings, std::move(topics), [by = std::move(by), entries](HistorySession& session) {
+std::shared_ptr<TableChannel> read_topics(const HistorySettings& settings, const Query& query,
+                                          std::optional<std::string> by) {
+  return start(settings, query.topics, [query, by = std::move(by)](HistorySession& session) {
     table::TopicSummary summary(table_options_of(session.settings.hub), by);
-    for (std::size_t stream = 0; stream < session.settings.hub.streams.size(); ++stream) {
-      summarize_stream(session, stream, entries, summary);
-    }
+    std::vector<std::string> keys = session.find_streams();
+    if (query.is_sample) keys.resize(std::min(keys.size(), few_streams));
+    for (std::size_t i = 0; i < keys.size(); ++i)
+      summarize_stream(session, keys[i], i, keys.size(), query.limit, summary);
     return summary.table();
   });
 }

@@ -1,12 +1,17 @@
 #include "history/history_session.hpp"
 
+#include <algorithm>
 #include <boost/asio/executor_work_guard.hpp>
+#include <ranges>
+#include <utility>
 
 #include "record/quote.hpp"
 #include "stream/key_scan.hpp"
 
 namespace fanhub {
 namespace {
+
+Error cancellation() { return {Fault::closed, "the reading was cancelled"}; }
 
 /// Columns apply the declared types themselves.
 Layout untyped(Layout layout) {
@@ -23,7 +28,26 @@ HistorySession::HistorySession(const HistorySettings& hub_settings, const Select
       topics_(topics),
       all_topics_(topics.is_everything()),
       decoder_(untyped(settings.hub.layout)),
-      connection_(io_.get_executor(), settings.address) {}
+      source_(settings.address ? make_redis_history(*this) : make_memory_history(*this)) {}
+
+std::vector<std::string> HistorySession::find_streams() {
+  const StreamKeys& streams = settings.hub.streams;
+  const bool own_only = settings.hub.keys_are_topics();
+  std::vector<std::string> keys = streams.listed;
+  if (streams.prefix && own_only && topics_.is_exact()) {
+    keys = topics_.exact();
+    std::erase_if(keys, [&](const std::string& key) { return !streams.contain(key); });
+  } else if (streams.prefix) {
+    const stream::KeyList list = source_->find(*streams.prefix);
+    if (!list.complete || list.keys.size() > max_streams)
+      throw Error(Fault::invalid_value, describe_too_many(*streams.prefix));
+    if (list.keys.empty())
+      warn("no stream starts with " + quote(*streams.prefix) + ' ' + source_->describe());
+    keys.assign(list.keys.begin(), list.keys.end());
+  }
+  if (own_only) std::erase_if(keys, [this](const auto& key) { return !topics_.matches(key); });
+  return keys;
+}
 
 void HistorySession::run() {
   constexpr std::chrono::milliseconds poll_interval(50);
@@ -31,9 +55,9 @@ void HistorySession::run() {
   ended_ = false;
   while (!ended_) {
     io_.run_one_for(poll_interval);
-    if (channel.cancelled()) end(Error(Fault::closed, "the reading was cancelled"));
+    if (channel.cancelled()) end(cancellation());
   }
-  if (!connection_.idle()) connection_.close();
+  source_->abandon();
   if (failure_) throw Error(*failure_);
 }
 
@@ -41,21 +65,17 @@ void HistorySession::end(std::optional<Error> failure) {
   if (!std::exchange(ended_, true)) failure_ = std::move(failure);
 }
 
-void HistorySession::retry(const Error& error, Timer& timer, std::function<void()> again) {
-  if (ended_) return;
-  if (const auto delay = retry_deadline_.after(error)) {
-    after(timer, *delay, std::move(again));
-  } else {
-    end(error);
-  }
+void HistorySession::throw_if_cancelled() const {
+  if (channel.cancelled()) throw cancellation();
 }
 
 void HistorySession::reject(const Entry& entry) {
   if (rejected_++ == 0) first_rejection_ = std::string(entry.id_text) + ": " + decoder_.problem();
 }
 
-void HistorySession::warn(std::size_t stream, std::string_view kind, const std::string& predicate) {
-  warnings_[{stream, kind}] = "the stream " + quote(settings.hub.streams[stream]) + ' ' + predicate;
+void HistorySession::warn(const std::string& stream, std::string_view kind,
+                          const std::string& predicate) {
+  warnings_[kind][stream] = predicate;
 }
 
 void HistorySession::warn_of_unmet_options(table::Table& table) const {
@@ -65,46 +85,21 @@ void HistorySession::warn_of_unmet_options(table::Table& table) const {
 
 void HistorySession::warn_of_absent() {
   if (absent_.empty()) return;
-  stream::describe_database(connection_, settings.address.database, [this](const auto& where) {
-    for (const std::size_t stream : absent_) warn(stream, "absent", "does not exist " + where);
-    end();
-  });
-  run();
-}
-
-void HistorySession::read_backwards(stream::BackwardScan& scan, std::size_t most,
-                                    const std::function<bool(std::span<const Entry>)>& visit) {
-  Timer timer(executor());
-  std::function<void()> ask;
-  const auto on_replies = [&](redis::ReplyReader replies) {
-    if (ended_) return;
-    const std::span<const Entry> entries = scan.read(replies, /*unhurried=*/false);
-    note_answer();
-    // Redis prepares the next page while this one is decoded.
-    ask();
-    if (!visit(entries)) end();
-  };
-  const auto on_error = [&](const Error& error) {
-    scan.fail(error);
-    retry(error, timer, ask);
-  };
-  ask = [&] {
-    if (scan.done()) {
-      end();
-      return;
-    }
-    redis::Request request{.commands = {}, .on_replies = on_replies, .on_error = on_error};
-    scan.ask(request.commands, most);
-    connection_.send(std::move(request));
-  };
-  if (scan.done()) return;
-  ask();
-  run();
+  const std::string where = source_->describe();
+  for (const std::string& key : absent_)
+    warn(key, "absent", "does not exist " + where + hint_at_prefix(key));
 }
 
 void HistorySession::add_warnings(table::Table& table) {
-  for (auto& [about, text] : std::exchange(warnings_, {}))
-    table.warnings.push_back(std::move(text));
+  constexpr std::size_t most_of_a_kind = 5;
+  std::ranges::move(std::exchange(remarks_, {}), std::back_inserter(table.warnings));
+  for (const auto& [kind, streams] : std::exchange(warnings_, {})) {
+    for (const auto& [key, predicate] : streams | std::views::take(most_of_a_kind))
+      table.warnings.push_back("the stream " + quote(key) + ' ' + predicate);
+    if (streams.size() <= most_of_a_kind) continue;
+    table.warnings.back() +=
+        "; the like goes for " + std::to_string(streams.size() - most_of_a_kind) + " more streams";
+  }
   if (const std::size_t count = std::exchange(rejected_, 0); count > 0) {
     table.warnings.push_back(std::to_string(count) + (count == 1 ? " entry was" : " entries were") +
                              " rejected, such as " + first_rejection_);

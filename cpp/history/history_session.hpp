@@ -9,50 +9,46 @@
 #include <utility>
 #include <vector>
 
+#include "history/history_source.hpp"
 #include "history/settings.hpp"
 #include "history/table_channel.hpp"
 #include "position/selector.hpp"
 #include "record/decoder.hpp"
-#include "redis/connection.hpp"
-#include "stream/backward_scan.hpp"
-#include "stream/retry_deadline.hpp"
 
 namespace fanhub {
 
-/// What one call of `history`, `topics` or `inspect` reads with: a connection to Redis, an event
+/// What one call of `history`, `topics` or `inspect` reads with: a source of entries, an event
 /// loop that runs on the calling thread, a decoder, and the warnings for its table.
 class HistorySession {
  public:
   HistorySession(const HistorySettings& hub_settings, const Selector& topics, TableChannel& result);
 
-  redis::Connection& connection() { return connection_; }
+  /// The keys of the hub's streams that may have the session's topics. Not while `run` runs.
+  std::vector<std::string> find_streams();
+
+  HistorySource& source() { return *source_; }
   Executor executor() { return io_.get_executor(); }
   /// Does the I/O until `end` is called. Throws the error that it ended with, or if the reading is
   /// cancelled; nothing that was sent may be waited for after that.
   void run();
   void end(std::optional<Error> failure = std::nullopt);
-  /// Calls `again` after a while, or ends with the error if it is final.
-  void retry(const Error& error, Timer& timer, std::function<void()> again);
-  /// A request has been answered, so any outage is over.
-  void note_answer() { retry_deadline_.reset(); }
+  void throw_if_cancelled() const;
   [[nodiscard]] bool ended() const { return ended_; }
 
   /// As `Decoder::decode`, for the session's topics.
   template <class Visit>
-  void decode(const Entry& entry, std::size_t stream, Visit visit) {
+  void decode(const Entry& entry, std::string_view stream, Visit visit) {
     const auto wanted = [this](auto topic) { return all_topics_ || topics_.matches(topic); };
-    if (!decoder_.decode(entry, settings.hub.streams[stream], wanted, visit)) reject(entry);
+    if (!decoder_.decode(entry, stream, wanted, visit)) reject(entry);
   }
   /// Adds the warning "the stream KEY `predicate`". It replaces an earlier one of the same kind.
-  void warn(std::size_t stream, std::string_view kind, const std::string& predicate);
+  void warn(const std::string& stream, std::string_view kind, const std::string& predicate);
   /// The stream does not exist. `warn_of_absent` will say so.
-  void note_absent(std::size_t stream) { absent_.push_back(stream); }
-  /// Asks Redis which streams there are instead. Not while `run` runs.
+  void note_absent(const std::string& stream) { absent_.push_back(stream); }
+  /// Asks which streams there are instead. Not while `run` runs.
   void warn_of_absent();
-  /// Reads a stream from its end, with a page on its way while `visit` has the last one. That
-  /// returns whether it wants more.
-  void read_backwards(stream::BackwardScan& scan, std::size_t most,
-                      const std::function<bool(std::span<const Entry>)>& visit);
+  /// Adds a warning that is about no one stream.
+  void warn(std::string text) { remarks_.push_back(std::move(text)); }
   /// For the last table.
   void warn_of_unmet_options(table::Table& table) const;
   /// Moves the warnings so far to the table.
@@ -68,13 +64,13 @@ class HistorySession {
   bool all_topics_;
   Decoder decoder_;
   asio::io_context io_{1};
-  redis::Connection connection_;
-  stream::RetryDeadline retry_deadline_;
+  std::unique_ptr<HistorySource> source_;
   bool ended_ = false;
   std::optional<Error> failure_;
-
-  std::map<std::pair<std::size_t, std::string_view>, std::string> warnings_;
-  std::vector<std::size_t> absent_;
+  /// What is said of each stream, by the kind of warning.
+  std::map<std::string_view, std::map<std::string, std::string>> warnings_;
+  std::vector<std::string> remarks_;
+  std::vector<std::string> absent_;
   std::size_t rejected_ = 0;
   std::string first_rejection_;
 };

@@ -20,82 +20,82 @@ std::string describe(EntryId id) {
 
 }  // namespace
 
-RangeReader::StreamScan::StreamScan(HistorySession& session, std::size_t index)
-    : stream(index),
-      pages(session.connection(), session.settings.hub.streams),
-      timer(session.executor()) {}
-
 RangeReader::RangeReader(HistorySession& session, const Query& query,
                          std::function<void(const Record&)> on_record)
     : session_(session), on_record_(std::move(on_record)), left_(query.limit) {
-  for (std::size_t stream = 0; stream < query.since.size(); ++stream) {
-    StreamScan& scan = scans_.emplace_back(session, stream);
-    scan.cursor.mark = query.since[stream].value_or(Mark{.id = {}, .basis = Mark::Basis::oldest});
-    scan.since_mark = scan.cursor.mark;
-    scan.until_mark = query.until[stream].value_or(Mark{.id = last_possible_id});
-    scan.until = scan.until_mark.records > 0 ? scan.until_mark.id.next() : scan.until_mark.id;
+  for (std::string& key : session.find_streams()) {
+    const Mark since = query.since.in(key).value_or(Mark{.id = {}, .basis = Mark::Basis::oldest});
+    const Mark until = query.until.in(key).value_or(Mark{.id = last_possible_id});
+    heads_.push({.id = since.id, .lacks_record = true, .scan = scans_.size()});
+    scans_.push_back({.key = std::move(key),
+                      .cursor = {.mark = since},
+                      .since_mark = since,
+                      .until_mark = until,
+                      .until = until.records > 0 ? until.id.next() : until.id});
+  }
+  const HubSettings& hub = session.settings.hub;
+  if (hub.streams.prefix && (!hub.keys_are_topics() || query.topics.is_everything()))
+    warn_of_ended(query.since);
+}
+
+void RangeReader::warn_of_ended(const Start& since) {
+  const auto found = std::ranges::count_if(
+      scans_, [&](const StreamScan& scan) { return since.marks.contains(tag_of(scan.key)); });
+  if (const auto ended = std::ssize(since.marks) - found; ended > 0) {
+    session_.warn(std::to_string(ended) +
+                  " of the streams in since have gone, so the table may lack their last entries");
   }
 }
 
 void RangeReader::read() {
-  if (left_ == 0) return;
+  if (left_ == 0 || scans_.empty()) return;
   for (StreamScan& scan : scans_) ask(scan);
   session_.run();
 }
 
 void RangeReader::ask(StreamScan& scan) {
-  scan.asked = true;
-  const std::array queries{stream::PageQuery{.stream = scan.stream,
-                                             .after = scan.cursor.mark.id,
-                                             .count = scan.size.count(scans_.size())}};
-  redis::Request request;
-  scan.pages.ask(request.commands, queries);
-  request.on_replies = [this, &scan, queries](redis::ReplyReader replies) {
-    if (session_.ended()) return;
-    const auto pages = scan.pages.read(replies, queries);
+  if (session_.ended() || scan.ended || scan.waiting.size() > 1 || std::exchange(scan.asked, true))
+    return;
+  const HistorySource::Want want{.key = scan.key,
+                                 .after = scan.cursor.mark.id,
+                                 .passed = scan.cursor.mark.count,
+                                 .streams = scans_.size()};
+  session_.source().read(want, [this, &scan](const Page& page) {
     scan.asked = false;
-    session_.note_answer();
-    if (!pages.empty()) {
-      scan.size.observe(pages.front(), scan.cursor.mark.count);
-      take(scan, pages.front());
-    }
+    take(scan, page);
     merge();
-  };
-  request.on_error = [this, &scan](const Error& error) {
-    scan.asked = true;
-    scan.size.observe(error);
-    session_.retry(error, scan.timer, [this, &scan] { ask(scan); });
-  };
-  session_.connection().send(std::move(request));
+    ask(scan);
+  });
 }
 
 void RangeReader::take(StreamScan& scan, const Page& page) {
   const std::span<const Entry> entries = advance(scan, page);
-  note_progress(entries.size());
+  note_progress(scan, entries.size());
   const bool alone = scans_.size() == 1;
   // Redis prepares the next page while this one is decoded.
-  if (alone && !scan.ended && left_ > entries.size()) ask(scan);
-  scan.waiting.clear();
-  scan.taken = 0;
+  if (alone && left_ > entries.size()) ask(scan);
+
+  Bytes packed;
   for (const Entry& entry : entries) {
-    session_.decode(entry, scan.stream, [&](const Record& record) {
+    session_.decode(entry, scan.key, [&](const Record& record) {
       const RecordId id = record.record_id();
       if (session_.ended() || scan.since_mark.has_passed(id) || !scan.until_mark.has_passed(id))
         return;
       if (alone) {
         emit(record);
       } else {
-        pack(scan.waiting, record);
+        pack(packed, record);
       }
     });
     if (session_.ended()) return;
   }
+  if (packed.size() > 0) scan.waiting.push_back(std::move(packed));
 }
 
 std::span<const Entry> RangeReader::advance(StreamScan& scan, const Page& page) {
   if (!scan.origin) {
     if (!page.info.exists) {
-      session_.note_absent(scan.stream);
+      session_.note_absent(scan.key);
       scan.ended = true;
       return {};
     }
@@ -106,7 +106,7 @@ std::span<const Entry> RangeReader::advance(StreamScan& scan, const Page& page) 
   }
   const Continuity continuity = check_continuity(scan.cursor, page);
   if (continuity.holes && continuity.gap) {
-    session_.warn(scan.stream, "holes",
+    session_.warn(scan.key, "holes",
                   "has been trimmed between entries that are left, so the table may lack some "
                   "after " +
                       describe(continuity.gap->after()));
@@ -114,7 +114,7 @@ std::span<const Entry> RangeReader::advance(StreamScan& scan, const Page& page) 
     report(scan, *continuity.gap, page.info);
   }
   if (continuity.late || (!continuity.rewound && page.info.last < scan.until)) {
-    session_.warn(scan.stream, "late",
+    session_.warn(scan.key, "late",
                   "ends at " + describe(page.info.last) +
                       " on this server, which lacks later entries that have been read");
   }
@@ -128,46 +128,52 @@ void RangeReader::report(const StreamScan& scan, const Gap& gap, const StreamInf
   const std::string oldest =
       info.length == 0 ? "it is empty now" : "its oldest entry is from " + describe(info.first);
   if (scan.origin) {
-    session_.warn(scan.stream, "overtaken",
+    session_.warn(scan.key, "overtaken",
                   "changed while it was read, so the table may lack entries after " +
                       describe(gap.since.id) + ": " + std::string(gap.explanation()) + "; " +
                       oldest);
   } else if (gap.cause == Gap::Cause::deleted) {
-    session_.warn(scan.stream, "deleted", "lacks entries after since, which have been deleted");
+    session_.warn(scan.key, "deleted", "lacks entries after since, which have been deleted");
   } else if (gap.cause == Gap::Cause::reset) {
-    session_.warn(scan.stream, "reset",
+    session_.warn(scan.key, "reset",
                   "has never been where since says, so it may have been deleted, flushed or "
                   "restored; " +
                       oldest);
   } else {
-    session_.warn(scan.stream, "trimmed",
+    session_.warn(scan.key, "trimmed",
                   "has been trimmed, and does not go back as far as was asked: " + oldest);
   }
 }
 
+std::optional<RangeReader::Head> RangeReader::head_of(std::size_t index) const {
+  const StreamScan& scan = scans_[index];
+  if (!scan.waiting.empty()) {
+    const Packed next(scan.waiting.front().view().data() + scan.taken);
+    return Head{.id = next.id(), .lacks_record = false, .scan = index};
+  }
+  if (scan.ended) return std::nullopt;
+  return Head{.id = scan.cursor.mark.id, .lacks_record = true, .scan = index};
+}
+
 void RangeReader::merge() {
-  while (!session_.ended()) {
-    // No stream can still bring a record at or before the horizon.
-    EntryId horizon = last_possible_id;
-    StreamScan* first = nullptr;
-    EntryId least;
-    for (StreamScan& scan : scans_) {
-      if (scan.has_waiting()) {
-        const EntryId id = Packed(scan.waiting.data() + scan.taken).id();
-        if (first == nullptr || id < least) std::tie(first, least) = std::pair(&scan, id);
-      } else if (!scan.ended) {
-        horizon = std::min(horizon, scan.cursor.mark.id);
+  while (!session_.ended() && !heads_.empty()) {
+    const Head least = heads_.top();
+    if (head_of(least.scan) == least) {
+      if (least.lacks_record) return;
+      StreamScan& scan = scans_[least.scan];
+      const Packed packed(scan.waiting.front().data() + scan.taken);
+      emit(packed.unpack(fields_));
+      scan.taken += packed.size();
+      if (scan.taken == scan.waiting.front().size()) {
+        scan.waiting.pop_front();
+        scan.taken = 0;
+        ask(scan);
       }
     }
-    if (first == nullptr || least > horizon) break;
-    const Packed packed(first->waiting.data() + first->taken);
-    first->taken += packed.size();
-    emit(packed.unpack(fields_));
+    heads_.pop();
+    if (const auto head = head_of(least.scan)) heads_.push(*head);
   }
-  if (std::ranges::all_of(scans_, &StreamScan::ended)) session_.end();
-  for (StreamScan& scan : scans_) {
-    if (!session_.ended() && !scan.ended && !scan.asked && !scan.has_waiting()) ask(scan);
-  }
+  session_.end();
 }
 
 void RangeReader::emit(const Record& record) {
@@ -175,17 +181,14 @@ void RangeReader::emit(const Record& record) {
   if (--left_ == 0) session_.end();
 }
 
-void RangeReader::note_progress(std::size_t entries) {
-  double share = 0;
-  for (const StreamScan& scan : scans_) {
-    if (scan.ended) {
-      share += 1;
-    } else if (scan.origin && scan.until.ms > scan.origin->ms) {
-      share += static_cast<double>(scan.cursor.mark.id.ms - scan.origin->ms) /
-               static_cast<double>(scan.until.ms - scan.origin->ms);
-    }
+void RangeReader::note_progress(StreamScan& scan, std::size_t entries) {
+  double share = scan.ended ? 1 : 0;
+  if (!scan.ended && scan.origin && scan.until.ms > scan.origin->ms) {
+    share = static_cast<double>(scan.cursor.mark.id.ms - scan.origin->ms) /
+            static_cast<double>(scan.until.ms - scan.origin->ms);
   }
-  session_.channel.share_read = share / static_cast<double>(scans_.size());
+  shares_ += share - std::exchange(scan.share, share);
+  session_.channel.share_read = shares_ / static_cast<double>(scans_.size());
   session_.channel.entries_read += static_cast<std::int64_t>(entries);
 }
 

@@ -1,13 +1,19 @@
 #pragma once
 
+#include <memory>
+#include <optional>
+
 #include "hub/settings.hpp"
+#include "memory/memory_streams.hpp"
 #include "redis/address.hpp"
 
 namespace fanhub {
 
 /// Where a hub's streams are, and how it decodes them.
 struct HistorySettings {
-  redis::Address address;
+  /// One of these two is set.
+  std::optional<redis::Address> address;
+  std::shared_ptr<memory::MemoryStreams> memory;
   HubSettings hub;
 };
 

@@ -62,8 +62,11 @@ void Backlog::put(std::span<const Slice> slices) {
   account();
 }
 
-bool Backlog::put(const Gap& gap) {
-  for (auto item = items_.rbegin(); item != items_.rend(); ++item) {
+bool Backlog::put(Gap gap) {
+  // When a flush takes thousands of streams, one gap of no stream stands for all but the first.
+  constexpr std::size_t most_in_a_row = 64;
+  std::size_t in_a_row = 0;
+  for (auto item = items_.rbegin(); item != items_.rend(); ++item, ++in_a_row) {
     Gap* const earlier = std::get_if<Gap>(&*item);
     if (earlier == nullptr) break;
     if (earlier->stream == gap.stream) {
@@ -71,6 +74,8 @@ bool Backlog::put(const Gap& gap) {
       return false;
     }
   }
+  if (in_a_row > most_in_a_row) return false;
+  if (in_a_row == most_in_a_row) gap = {.cause = gap.cause};
   by_key_.clear();
   items_.emplace_back(gap);
   account();
@@ -140,13 +145,13 @@ std::optional<std::pair<std::uint64_t, std::uint64_t>> Backlog::waiting_slices()
   return range;
 }
 
-void Backlog::hold_back(Position& position) const {
-  std::set<std::size_t> settled;
-  std::set<std::size_t> seen;
+void Backlog::hold_back(Position& position, std::size_t streams) const {
+  std::set<StreamTag> settled;
+  std::set<StreamTag> seen;
   for (const Item& item : items_) {
-    if (settled.size() == position.size()) break;
+    if (settled.size() == streams) break;
     const auto* const slice = std::get_if<Slice>(&item);
-    const std::size_t stream = slice != nullptr ? slice->batch->stream : std::get<Gap>(item).stream;
+    const StreamTag stream = slice != nullptr ? slice->batch->stream : std::get<Gap>(item).stream;
     if (stream == no_stream || settled.contains(stream)) continue;
     const Mark mark = slice != nullptr ? slice->start() : std::get<Gap>(item).since;
     if (seen.insert(stream).second || mark.precedes(position[stream])) position[stream] = mark;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <list>
 #include <map>
 #include <memory>
@@ -19,6 +20,8 @@ namespace fanhub {
 /// Mailboxes consume it by the record, sockets by the byte. Not thread-safe.
 class Backlog {
  public:
+  static constexpr std::size_t any_number = std::numeric_limits<std::size_t>::max();
+
   /// It takes whole batches, so it can pass `limit` by one of them.
   void open(std::shared_ptr<BufferedBytes> budget, std::size_t limit);
 
@@ -32,11 +35,11 @@ class Backlog {
   bool is_drained_or_notify();
   void put(std::span<const Slice> slices);
   /// Returns false if the gap only widened one that already waits.
-  bool put(const Gap& gap);
+  bool put(Gap gap);
 
   struct Shed {
     /// Where each stream must be read from again.
-    std::map<std::size_t, Mark> rewinds;
+    std::map<StreamTag, Mark> rewinds;
     /// The first retained record that must be given again, if any.
     std::optional<std::int64_t> snapshot_serial;
     /// New gaps, for what cannot be read again.
@@ -49,7 +52,8 @@ class Backlog {
   /// The serials of the first and the last slice of those that wait, if any does.
   [[nodiscard]] std::optional<std::pair<std::uint64_t, std::uint64_t>> waiting_slices() const;
   /// Moves `position` back to before everything that waits here.
-  void hold_back(Position& position) const;
+  /// A caller that knows how many `streams` there can be spares it the rest of a long backlog.
+  void hold_back(Position& position, std::size_t streams = any_number) const;
   /// Forgets everything but the rest of a begun record.
   void clear();
 

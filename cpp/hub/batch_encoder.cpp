@@ -32,13 +32,36 @@ void recycle(std::vector<Item>& list) {
 
 }  // namespace
 
-BatchEncoder::BatchEncoder(std::span<const std::string> streams,
-                           std::shared_ptr<BufferedBytes> budget, Log& log)
-    : budget_(std::move(budget)), log_(log) {
-  if (streams.size() == 1) one_prefix_ = position_prefix(Position(1), 0, streams);
+BatchEncoder::BatchEncoder(const LiveStreams& streams, std::shared_ptr<BufferedBytes> budget,
+                           Log& log)
+    : streams_(streams), budget_(std::move(budget)), log_(log) {}
+
+BatchEncoder::Positions BatchEncoder::positions_of(const Feed& feed) const {
+  // Records that wait for `latest` can overtake each other, so none is a place to resume from.
+  const FeedKey& key = *feed.feed_key;
+  if (!key.format.positioned() || key.latest || stream_ == no_stream) return Positions::none;
+  const std::size_t named = streams_.count_named_for(feed);
+  if (named == 1) return Positions::whole;
+  return named <= few_streams ? Positions::spliced : Positions::mark_only;
 }
 
-void BatchEncoder::begin(std::size_t stream, bool snapshot) {
+RecordPosition BatchEncoder::position_of(const Record& record, Positions positions) {
+  if (positions == Positions::none) return {};
+  position_.clear();
+  if (positions == Positions::whole) {
+    if (only_prefix_.empty()) only_prefix_ = position_prefix({}, stream_);
+    position_ = only_prefix_;
+  } else if (positions == Positions::mark_only) {
+    append_tag(position_, stream_);
+  }
+  append_mark(position_, Mark::after(record));
+  return {.text = position_,
+          .lacks_prefix = positions == Positions::spliced,
+          .mark_only = positions == Positions::mark_only};
+}
+
+void BatchEncoder::begin(StreamTag stream, bool snapshot) {
+  if (stream != stream_) only_prefix_.clear();
   stream_ = stream;
   snapshot_ = snapshot;
 }
@@ -46,10 +69,10 @@ void BatchEncoder::begin(std::size_t stream, bool snapshot) {
 void BatchEncoder::find_audiences(std::span<Feed*> feeds, Audiences& audiences) {
   audiences.clear();
   while (!feeds.empty()) {
-    const FeedKey& first = *feeds.front()->feed_key;
+    const Format format = feeds.front()->feed_key->format;
+    const Positions positions = positions_of(*feeds.front());
     const auto others = std::ranges::partition(feeds, [&](const Feed* feed) {
-      return feed->feed_key->format == first.format &&
-             has_positions(*feed->feed_key) == has_positions(first);
+      return feed->feed_key->format == format && positions_of(*feed) == positions;
     });
     audiences.push_back(audience_of({feeds.begin(), others.begin()}));
     feeds = others;
@@ -65,6 +88,7 @@ std::uint32_t BatchEncoder::audience_of(std::span<Feed* const> feeds) {
   }
   if (audience_count_ == audiences_.size()) audiences_.emplace_back();
   Audience& audience = audiences_[audience_count_];
+  audience.positions = positions_of(*feeds.front());
   audience.feeds.assign(feeds.begin(), feeds.end());
   for (Feed* const feed : feeds) {
     if (feed->audiences.empty()) feeds_.push_back(feed);
@@ -80,14 +104,8 @@ void BatchEncoder::add(const Record& record, const Audiences& audiences, const C
     Audience& audience = audiences_[number];
     if (audience.selective && packed_.size() == packed) pack(packed_, record);
     const FeedKey& key = *audience.feeds.front()->feed_key;
-    RecordPosition position;
-    if (has_positions(key)) {
-      position_ = one_prefix_;
-      append_mark(position_, Mark::after(record));
-      position = {.text = position_, .lacks_prefix = one_prefix_.empty()};
-    }
     const std::size_t begin = bytes_.size();
-    const std::size_t tail = key.format(bytes_, record, position);
+    const std::size_t tail = key.format(bytes_, record, position_of(record, audience.positions));
     audience.records.push_back(static_cast<Index>(encoded_.size()));
     encoded_.push_back({.begin = begin,
                         .item = {.end = bytes_.size(),

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hub/encoded_batch.hpp"
+#include "hub/live_streams.hpp"
 #include "hub/subscriber.hpp"
 #include "sync/log.hpp"
 
@@ -26,11 +27,10 @@ class BatchEncoder {
  public:
   using Audiences = std::vector<std::uint32_t>;
 
-  BatchEncoder(std::span<const std::string> streams, std::shared_ptr<BufferedBytes> budget,
-               Log& log);
+  BatchEncoder(const LiveStreams& streams, std::shared_ptr<BufferedBytes> budget, Log& log);
 
   /// Starts a page of `stream`, which is `no_stream` for dispatched records and snapshots.
-  void begin(std::size_t stream, bool snapshot = false);
+  void begin(StreamTag stream, bool snapshot = false);
   /// Replaces `audiences` with those of a record that goes to these feeds, which it reorders.
   void find_audiences(std::span<Feed*> feeds, Audiences& audiences);
   /// `context` must last until `end`.
@@ -42,7 +42,7 @@ class BatchEncoder {
   std::span<Slice> slices_for(const Feed& feed);
   /// Whether the feed's slices must be given each subscriber's position prefix.
   [[nodiscard]] bool needs_prefix(const Feed& feed) const {
-    return one_prefix_.empty() && has_positions(*feed.feed_key);
+    return positions_of(feed) == Positions::spliced;
   }
   /// About how many nanoseconds of this page have gone into work for single feeds.
   [[nodiscard]] std::size_t unshared_work() const { return unshared_work_; }
@@ -67,7 +67,11 @@ class BatchEncoder {
     std::uint32_t place;
   };
 
+  /// What a feed's records say of their place, as in RecordPosition.
+  enum class Positions : std::uint8_t { none, whole, spliced, mark_only };
+
   struct Audience {
+    Positions positions = Positions::none;
     std::vector<Feed*> feeds;
     std::vector<Index> records;
     /// How many of the records are not large, and so are in the batch.
@@ -76,13 +80,10 @@ class BatchEncoder {
     bool selective = false;
     std::shared_ptr<const EncodedBatch> batch;
   };
-
-  // Records that wait for `latest` can overtake each other, so none is a place to resume from.
-  [[nodiscard]] bool has_positions(const FeedKey& key) const {
-    return key.format.positioned() && !key.latest && stream_ != no_stream;
-  }
+  [[nodiscard]] Positions positions_of(const Feed& feed) const;
   std::uint32_t audience_of(std::span<Feed* const> feeds);
 
+  RecordPosition position_of(const Record& record, Positions positions);
   void pick(const Feed& feed);
   void slice_newest(const std::string& field);
   void slice_in_order();
@@ -93,17 +94,18 @@ class BatchEncoder {
   [[nodiscard]] std::shared_ptr<const EncodedBatch> copy(std::span<const Index> records) const;
   std::shared_ptr<const EncodedBatch> share_large(std::shared_ptr<const EncodedBatch> batch);
 
+  const LiveStreams& streams_;
   std::shared_ptr<BufferedBytes> budget_;
   Log& log_;
-  /// With one stream, every position has this prefix.
-  std::string one_prefix_;
   std::uint64_t serial_ = 0;
   /// The large records that subscribers hold, so that one that is read again is not held twice.
   std::multimap<RecordId, std::weak_ptr<const EncodedBatch>> large_;
   std::size_t sweep_large_at_ = 0;
 
   // The page in hand.
-  std::size_t stream_ = no_stream;
+  StreamTag stream_ = no_stream;
+  /// What comes before the mark in a position of this stream alone. Made when it is first needed.
+  std::string only_prefix_;
   bool snapshot_ = false;
   Bytes bytes_;
   Bytes packed_;

@@ -14,21 +14,19 @@ namespace fanhub {
 /// A catch-up's cursor must not change while it is here.
 class CatchUpQueue {
  public:
-  explicit CatchUpQueue(std::size_t streams) : by_place_(streams) {}
-
   /// One that does not ask for a page is only found by `take`.
   void add(CatchUp& catch_up, bool asks);
   void remove(CatchUp& catch_up);
   /// Removes and returns the catch-ups that stand between the two ids, inclusive.
-  std::vector<CatchUp*> take(std::size_t stream, EntryId from, EntryId to);
+  std::vector<CatchUp*> take(StreamTag stream, EntryId from, EntryId to);
   /// Whether a catch-up asks for a page of this stream.
-  [[nodiscard]] bool has_turn(std::size_t stream) const;
+  [[nodiscard]] bool has_turn(StreamTag stream) const;
   /// Turns alternate between the catch-up that has waited longest, so that nobody starves, and the
   /// one furthest back, whose pages sweep up everyone that they pass.
-  const CatchUp* next(const std::function<bool(std::size_t stream)>& readable);
+  const CatchUp* next(const std::function<bool(StreamTag stream)>& readable);
 
  private:
-  std::vector<std::multimap<EntryId, CatchUp*>> by_place_;
+  std::map<StreamTag, std::multimap<EntryId, CatchUp*>> by_place_;
   std::list<CatchUp*> by_turn_;
   bool sweep_ = false;
 };

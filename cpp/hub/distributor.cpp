@@ -23,10 +23,14 @@ Distributor::Distributor(const HubSettings& settings, SubscriberRegistry& regist
       encoder_(encoder),
       snapshots_(snapshots),
       log_(log),
-      decoder_(settings.layout),
-      fits_(settings.streams.size()) {}
+      decoder_(settings.layout) {}
 
-void Distributor::begin(std::size_t stream) {
+void Distributor::forget(StreamTag stream) {
+  fitting_.erase(stream);
+  misfits_.erase(stream);
+}
+
+void Distributor::begin(StreamTag stream) {
   ++page_;
   latest_work_ = 0;
   by_matches_.clear();
@@ -73,13 +77,14 @@ void Distributor::distribute(const LocalBatch& dispatched) {
 }
 
 void Distributor::encode(const Entries& page) {
-  const std::string& stream = settings_.streams[page.stream];
+  const std::string& stream = registry_.live_state(page.stream).key;
   const bool retaining = page.live && settings_.retain;
-  Fit& fit = fits_[page.stream];
+  bool fits = false;
   std::int64_t count = page.base;
   const BatchEncoder::Audiences* audiences = nullptr;
   const auto wanted = [&](std::string_view topic) {
-    if (!fit.seen) fit = {.seen = true, .problem = {}};
+    if (!std::exchange(fits, true) && fitting_.insert(page.stream).second)
+      misfits_.erase(page.stream);
     audiences = audiences_of(topic, page.live);
     if (audiences == nullptr && page.live) ++counts_.unwatched;
     return audiences != nullptr || retaining;
@@ -114,13 +119,13 @@ const BatchEncoder::Audiences* Distributor::audiences_of(std::string_view topic,
 }
 
 void Distributor::reject(const Entries& page, const Entry& entry) {
-  if (Fit& fit = fits_[page.stream]; !fit.seen && !fit.problem) fit.problem = decoder_.problem();
+  if (!fitting_.contains(page.stream)) misfits_.try_emplace(page.stream, decoder_.problem());
   // The live reader has counted whatever came after the start.
   if (!page.live && entry.id() > registry_.live_state(page.stream).start) return;
   ++counts_.rejected;
   log_.write(Level::warning, "rejected", [&] {
     return "rejected entry " + entry.id().text() + " of stream " +
-           quote(settings_.streams[page.stream]) + ": " + decoder_.problem();
+           quote(registry_.live_state(page.stream).key) + ": " + decoder_.problem();
   });
 }
 
@@ -136,7 +141,7 @@ void Distributor::serve(const Feed& feed, const Entries& page) {
     if (!always_served && encoder_.unshared_work() + latest_work_ > max_unshared_work) return false;
     if (!std::exchange(sliced, true)) slices = encoder_.slices_for(feed);
     if (key.latest) latest_work_ += slices.size() * latest_slice_cost;
-    if (needs_prefix) set_prefix(subscriber, page.stream, slices);
+    if (needs_prefix && !slices.empty()) set_prefix(subscriber, page.stream, slices);
     return true;
   };
 
@@ -166,7 +171,7 @@ bool Distributor::offer_live(Subscriber& subscriber, const Entries& page,
   return true;
 }
 
-void Distributor::take_step(Subscriber& subscriber, std::size_t stream, std::span<Slice> slices) {
+void Distributor::take_step(Subscriber& subscriber, StreamTag stream, std::span<Slice> slices) {
   // It has no step if it has taken it, or was shed or put off since the page began.
   const auto found = subscriber.catch_ups.find(stream);
   if (found == subscriber.catch_ups.end()) return;
@@ -198,15 +203,14 @@ void Distributor::take_step(Subscriber& subscriber, std::size_t stream, std::spa
   }
 }
 
-void Distributor::set_prefix(const Subscriber& subscriber, std::size_t stream,
+void Distributor::set_prefix(const Subscriber& subscriber, StreamTag stream,
                              std::span<Slice> slices) {
   const bool live_elsewhere = subscriber.catch_ups.size() == subscriber.catch_ups.count(stream);
   std::shared_ptr<const ChargedText> own;
-  auto& prefix = live_elsewhere ? live_prefix_ : own;
+  auto& prefix = live_elsewhere && !settings_.narrows_positions() ? live_prefix_ : own;
   if (!prefix) {
     prefix = std::make_shared<ChargedText>(
-        registry_.budget(),
-        position_prefix(registry_.position(&subscriber), stream, settings_.streams));
+        registry_.budget(), position_prefix(registry_.position(&subscriber), stream));
   }
   for (Slice& slice : slices) slice.prefix = prefix;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,7 +24,7 @@ class Distributor {
 
   /// The part of a page that is to be distributed. `base` is as in Continuity.
   struct Entries {
-    std::size_t stream;
+    StreamTag stream;
     std::span<const Entry> entries;
     std::int64_t base;
     /// The entries are new, so live subscribers get them as well as those that catch up.
@@ -40,20 +42,14 @@ class Distributor {
     std::int64_t unwatched = 0;
     std::int64_t rejected = 0;
   };
-  /// Why the stream's first entry was rejected, while none of its entries has been accepted.
-  [[nodiscard]] const std::optional<std::string>& misfit(std::size_t stream) const {
-    return fits_[stream].problem;
-  }
+  /// By stream, why its first entry was rejected, while none of its entries has been accepted.
+  [[nodiscard]] const std::map<StreamTag, std::string>& misfits() const { return misfits_; }
+  void forget(StreamTag stream);
   void count_unwatched(std::int64_t entries) { counts_.unwatched += entries; }
   [[nodiscard]] const Counts& counts() const { return counts_; }
 
  private:
-  struct Fit {
-    bool seen = false;
-    std::optional<std::string> problem;
-  };
-
-  void begin(std::size_t stream);
+  void begin(StreamTag stream);
   void encode(const Entries& page);
   /// Null if nobody takes the topic's records from this page.
   const BatchEncoder::Audiences* audiences_of(std::string_view topic, bool live);
@@ -62,8 +58,8 @@ class Distributor {
   void serve(const Feed& feed, const Entries& page);
   /// Returns false if the subscriber has no room.
   bool offer_live(Subscriber& subscriber, const Entries& page, std::span<const Slice> slices);
-  void take_step(Subscriber& subscriber, std::size_t stream, std::span<Slice> slices);
-  void set_prefix(const Subscriber& subscriber, std::size_t stream, std::span<Slice> slices);
+  void take_step(Subscriber& subscriber, StreamTag stream, std::span<Slice> slices);
+  void set_prefix(const Subscriber& subscriber, StreamTag stream, std::span<Slice> slices);
   void settle_deferred(const Entries& page);
 
   const HubSettings& settings_;
@@ -73,7 +69,9 @@ class Distributor {
   Log& log_;
   Decoder decoder_;
   Counts counts_;
-  std::vector<Fit> fits_;
+  /// The streams of which an entry has been accepted.
+  std::set<StreamTag> fitting_;
+  std::map<StreamTag, std::string> misfits_;
   std::vector<const Sink*> deferring_;
   std::size_t deferred_entries_ = 0;
 

@@ -45,7 +45,7 @@ struct EncodedBatch {
   /// Empty, or one for each item.
   std::vector<Context> contexts;
   Format format;
-  std::size_t stream = no_stream;
+  StreamTag stream = no_stream;
   bool snapshot = false;
   Charge charge;
 };

@@ -12,8 +12,21 @@ namespace fanhub {
 
 /// Where a socket began to get a topic, a prefix or a pattern.
 struct TopicStart {
-  /// For each stream, the place after which it gets the records.
-  Position after;
+  /// Takes a position of few streams as it is. Of a larger one it keeps only a place that is past
+  /// all of its marks, so that a socket's memory does not grow with its requests times the streams.
+  static TopicStart at(const Position& position, std::size_t topics);
+
+  /// The place in the stream after which the socket surely gets the records.
+  [[nodiscard]] Mark after(StreamTag stream) const {
+    const auto found = marks.find(stream);
+    return found == marks.end() ? rest : found->second;
+  }
+  /// Becomes, in each stream, the earlier of the two starts or the later.
+  void keep_earlier(const TopicStart& other);
+  void keep_later(const TopicStart& other);
+
+  Position marks{};
+  Mark rest{};
   /// It has asked for the retained records too.
   bool snapshot = false;
 
@@ -28,7 +41,7 @@ struct Exclusions {
   using Starts = std::map<std::string, std::shared_ptr<const TopicStart>, std::less<>>;
 
   /// `retained` says that the record is part of a snapshot.
-  [[nodiscard]] bool contain(std::string_view topic, std::size_t stream, RecordId id,
+  [[nodiscard]] bool contain(std::string_view topic, StreamTag stream, RecordId id,
                              bool retained) const;
 
   Starts exact;

@@ -17,6 +17,9 @@ struct RecordPosition {
   /// The text is only the mark in the record's own stream. The *prefix*, which has the subscriber's
   /// marks in the other streams, is spliced in before it as the record is sent.
   bool lacks_prefix = false;
+  /// The text is only that stream's tag and mark, since the subscriber has too many for each record
+  /// to name. A client adds it to the last position that it has had.
+  bool mark_only = false;
 };
 
 /// Encodes a record as some kind of subscriber wants it: a WebSocket frame, a packed record...

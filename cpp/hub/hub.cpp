@@ -10,7 +10,7 @@ namespace fanhub {
 Hub::Hub(HubSettings settings, Log& log, std::function<void()> on_demand)
     : settings_(std::move(settings)),
       registry_(settings_, log, std::move(on_demand)),
-      encoder_(settings_.streams, registry_.budget(), log),
+      encoder_(registry_.streams(), registry_.budget(), log),
       snapshots_(settings_, registry_, encoder_, log),
       distributor_(settings_, registry_, encoder_, snapshots_, log),
       scanner_(settings_, registry_, distributor_, log) {}
@@ -23,9 +23,7 @@ void Hub::require_no_page() const {
 void Hub::subscribe(std::shared_ptr<Sink> sink, SubscriptionSpec spec) {
   require_no_page();
   const bool snapshot = spec.snapshot;
-  const bool interrupted = spec.interrupted;
   Subscriber& subscriber = registry_.add(std::move(sink), std::move(spec));
-  if (interrupted) registry_.tell(subscriber, {.cause = Gap::Cause::unsure});
   if (snapshot) snapshots_.begin(subscriber);
 }
 
@@ -73,28 +71,29 @@ void Hub::close() {
   }
 }
 
-std::int64_t Hub::entries() {
-  std::int64_t entries = 0;
-  for (std::size_t i = 0; i < settings_.streams.size(); ++i)
-    entries += registry_.live_state(i).entries;
-  return entries;
+Position Hub::own_marks(const Sink& sink) {
+  const Subscriber* const found = registry_.find(&sink);
+  return found == nullptr ? Position() : registry_.own_marks(*found);
+}
+
+std::size_t Hub::streams_named(const Sink& sink) {
+  const Subscriber* const found = registry_.find(&sink);
+  return found == nullptr ? 0 : streams().count_named_for(*found->feed);
 }
 
 std::optional<std::string> Hub::misfit() const {
-  for (std::size_t i = 0; i < settings_.streams.size(); ++i) {
-    if (const auto& why = distributor_.misfit(i)) {
-      return "no entry of stream " + quote(settings_.streams[i]) +
-             " fits the hub's options. The first: " + *why;
-    }
-  }
-  return std::nullopt;
+  if (distributor_.misfits().empty()) return std::nullopt;
+  const auto& [stream, why] = *distributor_.misfits().begin();
+  return "no entry of stream " + quote(streams().at(stream).key) +
+         " fits the hub's options. The first: " + why;
 }
 
 Stats Hub::stats() {
   const SubscriberRegistry::Counts counts = registry_.counts();
   const auto number = [](std::size_t size) { return static_cast<std::int64_t>(size); };
   Stats stats{
-      {"entries", entries()},
+      {"streams", number(streams().all().size())},
+      {"entries", scanner_.entries()},
       {"unwatched", distributor_.counts().unwatched},
       {"rejected", distributor_.counts().rejected},
       {"topics", number(registry_.router().topic_count())},

@@ -51,14 +51,17 @@ class Hub {
   [[nodiscard]] Position position(const Sink& sink) {
     return registry_.position(registry_.find(&sink));
   }
-  [[nodiscard]] EntryId live_id(std::size_t stream) {
-    return registry_.live_state(stream).cursor.mark.id;
+  /// As in SubscriberRegistry. Two sinks with equal ones are level with each other.
+  [[nodiscard]] Position own_marks(const Sink& sink);
+  /// How many of the streams its position has marks for.
+  [[nodiscard]] std::size_t streams_named(const Sink& sink);
+  [[nodiscard]] const LiveStreams& streams() const { return registry_.streams(); }
+  [[nodiscard]] EntryId live_id(StreamTag stream) const {
+    return streams().at(stream).cursor.mark.id;
   }
-  /// Entries that the live reader has read.
-  [[nodiscard]] std::int64_t entries();
   /// Whether every entry of the stream so far has been rejected, so the options may be wrong.
-  [[nodiscard]] bool nothing_fits(std::size_t stream) const {
-    return distributor_.misfit(stream).has_value();
+  [[nodiscard]] bool nothing_fits(StreamTag stream) const {
+    return distributor_.misfits().contains(stream);
   }
   /// Says so for the first such stream.
   [[nodiscard]] std::optional<std::string> misfit() const;

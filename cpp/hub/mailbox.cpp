@@ -36,7 +36,7 @@ std::optional<Slice> Mailbox::take(std::size_t most) {
   if (stopped_) return std::nullopt;
   std::optional<Slice> slice = backlog_.take(most);
   if (slice && worker_) {
-    note_taken({.stream = slice->batch->stream, .mark = slice->start(), .in_order = !slice->key});
+    note_taken(slice->batch->stream, {.mark = slice->start(), .in_order = !slice->key});
   }
   const bool resume = backlog_.progressed();
   held.unlock();
@@ -47,18 +47,14 @@ std::optional<Slice> Mailbox::take(std::size_t most) {
 std::optional<Gap> Mailbox::take_gap() {
   const Lock held = lock();
   const std::optional<Gap> gap = stopped_ ? std::nullopt : backlog_.take_gap();
-  if (gap && worker_) note_taken({.stream = gap->stream, .mark = gap->since, .in_order = true});
+  if (gap && worker_) note_taken(gap->stream, {.mark = gap->since, .in_order = true});
   return gap;
 }
 
-void Mailbox::note_taken(const InProgress& work) {
-  if (work.stream == no_stream) return;
-  const auto first = std::ranges::find(in_hand_, work.stream, &InProgress::stream);
-  if (first == in_hand_.end()) {
-    in_hand_.push_back(work);
-  } else if (!first->in_order && work.mark.precedes(first->mark)) {
-    first->mark = work.mark;
-  }
+void Mailbox::note_taken(StreamTag stream, const InProgress& work) {
+  if (stream == no_stream) return;
+  InProgress& first = in_hand_.try_emplace(stream, work).first->second;
+  if (!first.in_order && work.mark.precedes(first.mark)) first.mark = work.mark;
 }
 
 bool Mailbox::gap_is_next() const {
@@ -122,20 +118,21 @@ bool Mailbox::settled() const {
 }
 
 std::optional<Position> Mailbox::known_position(std::size_t streams) const {
-  const Mark none{.id = {}, .count = unknown_count - 1};
-  Position known = position(Position(streams, none), false);
-  if (std::ranges::count(known, none) > 0) return std::nullopt;
+  const bool had_ended = ended();
+  Position known = position({}, false, streams);
+  if (!had_ended && known.size() != streams) return std::nullopt;
   return known;
 }
 
-Position Mailbox::position(Position scanned, bool undone) const {
+Position Mailbox::position(Position scanned, bool undone, std::size_t streams) const {
   const Lock held = lock();
   Position position = std::move(scanned);
   if (ended_) position = last_position_;
-  backlog_.hold_back(position);
+  backlog_.hold_back(position, streams);
   if (undone) {
-    for (const auto& [stream, mark, in_order] : in_hand_) {
-      if (in_order || mark.precedes(position[stream])) position[stream] = mark;
+    for (const auto& [stream, work] : in_hand_) {
+      Mark& mark = position.try_emplace(stream, work.mark).first->second;
+      if (work.in_order || work.mark.precedes(mark)) mark = work.mark;
     }
   }
   return position;

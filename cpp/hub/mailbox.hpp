@@ -49,8 +49,10 @@ class Mailbox final : public Sink, public Signal {
 
   /// From where a new subscriber would get what has not been taken, or with `undone` what has not
   /// been worked through. Only for the I/O thread, which knows how far it has `scanned`.
-  [[nodiscard]] Position position(Position scanned, bool undone) const;
-  /// The first of these, if the mailbox can tell alone: it has ended, or holds some of each stream.
+  [[nodiscard]] Position position(Position scanned, bool undone,
+                                  std::size_t streams = Backlog::any_number) const;
+  /// The first of these, if the mailbox can tell alone: it has ended, or holds some of each of so
+  /// many streams.
   [[nodiscard]] std::optional<Position> known_position(std::size_t streams) const;
   [[nodiscard]] bool ended() const;
   /// Whether its positions can change no more.
@@ -59,7 +61,6 @@ class Mailbox final : public Sink, public Signal {
  private:
   /// Where a stream stood when the work in hand was taken.
   struct InProgress {
-    std::size_t stream;
     Mark mark;
     /// With `latest`, older records may still wait.
     bool in_order;
@@ -70,13 +71,13 @@ class Mailbox final : public Sink, public Signal {
     return stopped_ || ended_ || !backlog_.empty() || backlog_.parked();
   }
   void release_if_done();
-  void note_taken(const InProgress& work);
+  void note_taken(StreamTag stream, const InProgress& work);
 
   Backlog backlog_;
   std::function<void()> on_room_;
   std::function<void()> on_end_;
   std::string identity_;
-  std::vector<InProgress> in_hand_;
+  boost::container::flat_map<StreamTag, InProgress> in_hand_;
   /// Empty until `begin_work` is called.
   std::optional<std::thread::id> worker_;
   Position last_position_;

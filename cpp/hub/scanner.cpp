@@ -17,32 +17,65 @@ std::string describe_lateness(std::string_view stream) {
 
 Scanner::Scanner(const HubSettings& settings, SubscriberRegistry& registry,
                  Distributor& distributor, Log& log)
-    : settings_(settings),
-      registry_(registry),
-      distributor_(distributor),
-      log_(log),
-      states_(settings.streams.size()) {}
+    : settings_(settings), registry_(registry), distributor_(distributor), log_(log) {}
 
-void Scanner::begin(std::size_t stream, const StreamInfo& info, std::string_view where) {
-  registry_.live_state(stream) = {
-      .cursor = Cursor::at({.id = info.last, .count = info.added}, info),
-      .start = info.last,
-      .least_count = std::max<std::int64_t>(info.added, 0)};
-  note_existence(stream, info, where);
+void Scanner::begin(const std::string& key, const StreamInfo& info, std::string_view where) {
+  LiveState& live_state = registry_.streams().add(key);
+  live_state.cursor = Cursor::at({.id = info.last, .count = info.added}, info);
+  live_state.start = info.last;
+  live_state.least_count = std::max<std::int64_t>(info.added, 0);
+  note_existence(live_state.stream, info, where);
 }
 
-void Scanner::note_existence(std::size_t stream, const StreamInfo& info, std::string_view where) {
+bool Scanner::add(const std::string& key) {
+  const LiveState* const known = registry_.streams().find(tag_of(key));
+  if (known != nullptr && known->key == key) return false;
+  if (known != nullptr || registry_.streams().all().size() == max_streams) {
+    refusal_ = next_refusal_ = known == nullptr
+                                   ? describe_too_many(settings_.streams.prefix.value_or(""))
+                                   : "its key has the same checksum as " + quote(known->key);
+    log_.write(Level::error, "unread stream",
+               [&] { return "stream " + quote(key) + " is not read: " + refusal_.value_or(""); });
+    return false;
+  }
+  states_[tag_of(key)].epoch = ++epochs_;
+  registry_.add_stream(key);
+  if (listener_ != nullptr) listener_->on_added(key);
+  return true;
+}
+
+void Scanner::end_search() {
+  refusal_ = std::exchange(next_refusal_, std::nullopt);
+  registry_.end_search();
+}
+
+void Scanner::end(const Page& page) {
+  const LiveState& live_state = registry_.live_state(page.stream);
+  const EndedStream ended{
+      .key = live_state.key, .last = live_state.cursor.mark, .whole = page.watched};
+  if (!ended.whole)
+    report({.cause = Gap::Cause::reset, .stream = page.stream, .since = ended.last});
+  registry_.end_stream(ended);
+  states_.erase(page.stream);
+  distributor_.forget(page.stream);
+  if (listener_ != nullptr) listener_->on_ended(ended);
+  if (page.info.exists) add(ended.key);
+}
+
+void Scanner::note_existence(StreamTag stream, const StreamInfo& info, std::string_view where) {
   if (std::exchange(states_[stream].exists, info.exists) && !info.exists) {
     log_.write(Level::warning, "absent", [&] {
-      return "stream " + quote(settings_.streams[stream]) + " does not exist" +
-             (where.empty() ? "" : " ") + std::string(where) + "; waiting for it";
+      return "stream " + quote(registry_.live_state(stream).key) + " does not exist" +
+             (where.empty() ? "" : " ") + std::string(where) + "; waiting for it" +
+             hint_at_prefix(registry_.live_state(stream).key);
     });
   }
 }
 
-void Scanner::note_lateness(std::size_t stream, bool late) {
+void Scanner::note_lateness(StreamTag stream, bool late) {
   if (std::exchange(states_[stream].late, late) || !late) return;
-  log_.write(Level::warning, "late", [&] { return describe_lateness(settings_.streams[stream]); });
+  log_.write(Level::warning, "late",
+             [&] { return describe_lateness(registry_.live_state(stream).key); });
 }
 
 // A replica that they wait for may have been promoted, and would then never come as far.
@@ -62,7 +95,8 @@ void Scanner::recheck_late_catch_ups(const Page& page) {
 
 bool Scanner::continues(const Page& page) const {
   const Continuity continuity = check_continuity(registry_.live_state(page.stream).cursor, page);
-  return !continuity.rewound && continuity.next.mark.id == page.scanned_through();
+  const bool ends = settings_.streams.prefix && !page.info.exists;
+  return !ends && !continuity.rewound && continuity.next.mark.id == page.scanned_through();
 }
 
 void Scanner::read_live(const Page& page) {
@@ -76,6 +110,12 @@ void Scanner::read_live(const Page& page) {
   const Continuity continuity = check_continuity(live_state.cursor, page);
   note_lateness(page.stream, continuity.late);
   if (continuity.late) return;
+  const bool replaced = continuity.rewound && continuity.gap && !continuity.gap->older_copy;
+  if (settings_.streams.prefix && (replaced || !page.info.exists)) {
+    end(page);
+    return;
+  }
+  if (listener_ != nullptr && page.info.last != page.after) listener_->on_grown(page.stream);
   note_existence(page.stream, page.info);
   if (continuity.rewound) {
     reset(page.stream, continuity);
@@ -83,13 +123,15 @@ void Scanner::read_live(const Page& page) {
   }
   if (continuity.gap) {
     report(*continuity.gap);
-    for (Subscriber* const subscriber : registry_.all()) {
+    for (Subscriber* const subscriber : registry_.readers_of(live_state.key)) {
       if (!subscriber->catch_ups.contains(page.stream))
         registry_.tell(*subscriber, *continuity.gap);
     }
   }
   live_state.before_page = std::exchange(live_state.cursor, continuity.next);
   live_state.entries += std::ssize(page.entries);
+  entries_ += std::ssize(page.entries);
+  live_state.at_end = page.at_end;
   live_state.least_count = live_state.cursor.mark.counted()
                                ? live_state.cursor.mark.count
                                : live_state.least_count + std::ssize(page.entries);
@@ -113,16 +155,19 @@ void Scanner::skim(const Page& page) {
   live_state.cursor = Cursor::at({.id = page.info.last, .count = page.info.added}, page.info);
   live_state.least_count = page.info.added;
   live_state.entries += passed;
+  entries_ += passed;
+  live_state.at_end = true;
+  if (listener_ != nullptr) listener_->on_grown(page.stream);
   distributor_.count_unwatched(passed);
   states_[page.stream].lag_ms = 0;
   note_existence(page.stream, page.info);
 }
 
-void Scanner::reset(std::size_t stream, const Continuity& continuity) {
+void Scanner::reset(StreamTag stream, const Continuity& continuity) {
   LiveState& live_state = registry_.live_state(stream);
   Gap gap = continuity.gap.value_or(Gap{});
   report(gap);
-  ++states_[stream].epoch;
+  states_[stream].epoch = ++epochs_;
   const Mark before = std::exchange(live_state.cursor, continuity.next).mark;
   live_state.least_count = 0;
   live_state.start = std::min(live_state.start, continuity.next.mark.id);
@@ -130,6 +175,8 @@ void Scanner::reset(std::size_t stream, const Continuity& continuity) {
   for (Subscriber* const subscriber : registry_.all()) {
     const auto catch_up = subscriber->catch_ups.find(stream);
     if (catch_up == subscriber->catch_ups.end()) {
+      if (!registry_.streams().carries(live_state.key, subscriber->feed->feed_key->topics))
+        continue;
       gap.since = before;
       registry_.tell(*subscriber, gap);
       continue;
@@ -150,22 +197,24 @@ void Scanner::reset(std::size_t stream, const Continuity& continuity) {
 
 void Scanner::report(const Gap& gap) {
   log_.write(Level::warning, "gap", [&] {
-    return "gap in stream " + quote(settings_.streams[gap.stream]) + " after " +
+    return "gap in stream " + quote(registry_.live_state(gap.stream).key) + " after " +
            gap.after().text() + ": " + std::string(gap.explanation());
   });
 }
 
 std::optional<PageRequest> Scanner::next_request() {
   const CatchUp* const catch_up =
-      registry_.queue().next([this](std::size_t stream) { return !states_[stream].paused; });
+      registry_.queue().next([this](StreamTag stream) { return !states_[stream].paused; });
   if (catch_up == nullptr) return std::nullopt;
   return PageRequest{.stream = catch_up->stream,
+                     .key = registry_.live_state(catch_up->stream).key,
                      .from = catch_up->cursor,
                      .live = registry_.live_state(catch_up->stream).cursor,
                      .epoch = states_[catch_up->stream].epoch};
 }
 
 void Scanner::read_requested(const PageRequest& request, const Page& page) {
+  if (registry_.streams().find(page.stream) == nullptr) return;
   StreamState& state = states_[page.stream];
   if (request.epoch != state.epoch) return;
   // Another replica than the live reader's may be later than that, and right as far as it goes.
@@ -189,7 +238,8 @@ void Scanner::read_requested(const PageRequest& request, const Page& page) {
                           catching_up);
 }
 
-void Scanner::pause_catch_up(std::size_t stream, std::string why) {
+void Scanner::pause_catch_up(StreamTag stream, std::string why) {
+  if (registry_.streams().find(stream) == nullptr) return;
   StreamState& state = states_[stream];
   state.paused = true;
   ++state.pauses;
@@ -197,11 +247,12 @@ void Scanner::pause_catch_up(std::size_t stream, std::string why) {
 }
 
 std::optional<std::string> Scanner::problem() const {
-  for (std::size_t stream = 0; stream < states_.size(); ++stream) {
-    const StreamState& state = states_[stream];
-    if (state.late) return describe_lateness(settings_.streams[stream]);
+  if (refusal_) return "a stream is not read: " + *refusal_;
+  for (const auto& [stream, state] : states_) {
+    if (state.late) return describe_lateness(registry_.live_state(stream).key);
     if (state.pauses > 1) {
-      return "cannot catch up in stream " + quote(settings_.streams[stream]) + ": " + state.why;
+      return "cannot catch up in stream " + quote(registry_.live_state(stream).key) + ": " +
+             state.why;
     }
   }
   return std::nullopt;
@@ -268,7 +319,7 @@ bool Scanner::too_far(const CatchUp& catch_up, const Cursor& next, std::int64_t 
 
 std::int64_t Scanner::lag_ms() const {
   std::uint64_t lag = 0;
-  for (const StreamState& state : states_) lag = std::max(lag, state.lag_ms);
+  for (const auto& [stream, state] : states_) lag = std::max(lag, state.lag_ms);
   return static_cast<std::int64_t>(
       std::min<std::uint64_t>(lag, std::numeric_limits<std::int64_t>::max()));
 }

@@ -4,15 +4,14 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "record/decoder.hpp"
+#include "record/stream_keys.hpp"
 
 namespace fanhub {
 
 struct HubSettings {
-  /// Empty for a hub without Redis.
-  std::vector<std::string> streams;
+  StreamKeys streams;
   Layout layout;
   /// Keep the last record per topic and value of this field; if it is empty, per topic.
   std::optional<std::string> retain;
@@ -22,6 +21,13 @@ struct HubSettings {
   /// Bytes that wait for all of them together.
   std::size_t max_buffered = 0;
   std::size_t max_retained = 0;
+
+  /// Whether each stream is one topic, so that a subscriber has no need of the others.
+  [[nodiscard]] bool keys_are_topics() const { return layout.topic_fields.empty(); }
+  /// Whether a subscriber's positions leave those others out.
+  [[nodiscard]] bool narrows_positions() const {
+    return keys_are_topics() && streams.may_be_many();
+  }
 };
 
 }  // namespace fanhub

@@ -32,13 +32,13 @@ void Snapshots::retain(const Record& record) {
   if (evicted > 0) warn_of_full_cache();
 }
 
-bool Snapshots::warm(std::size_t stream, std::span<const Entry> entries) {
+bool Snapshots::warm(std::string_view stream, std::span<const Entry> entries) {
   bool room = true;
   for (auto entry = entries.begin(); room && entry != entries.end(); ++entry) {
     const auto keep = [&](const Record& record) {
       room = retained_.keep_older(key_of(record), record);
     };
-    decoder_.decode(*entry, settings_.streams[stream], keep, Decoder::Order::last_to_first);
+    decoder_.decode(*entry, stream, keep, Decoder::Order::last_to_first);
   }
   if (!room) warn_of_full_cache();
   return room;
@@ -80,11 +80,8 @@ void Snapshots::step() {
 bool Snapshots::give_some(Subscriber& subscriber) {
   const FeedKey& key = *subscriber.feed->feed_key;
   const auto is_excluded = [&](const Record& record) {
-    const auto& streams = settings_.streams;
-    const auto found = std::ranges::find(streams, record.stream);
-    const auto stream = static_cast<std::size_t>(found - streams.begin());
-    return key.exclusions->contain(record.topic, found == streams.end() ? no_stream : stream,
-                                   record.record_id(), true);
+    const StreamTag stream = record.id ? tag_of(record.stream) : no_stream;
+    return key.exclusions->contain(record.topic, stream, record.record_id(), true);
   };
   encoder_.begin(no_stream, /*snapshot=*/true);
   std::array feeds{subscriber.feed};

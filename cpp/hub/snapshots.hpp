@@ -24,7 +24,7 @@ class Snapshots {
   /// stream's has ended.
   void begin_warming() { ++warming_; }
   /// Takes entries, newest first. Returns false once there is no room for more.
-  bool warm(std::size_t stream, std::span<const Entry> entries);
+  bool warm(std::string_view stream, std::span<const Entry> entries);
   void end_warming();
   [[nodiscard]] bool warming() const { return warming_ > 0; }
 

@@ -22,6 +22,8 @@ struct Subscriber;
 struct Feed {
   const FeedKey* feed_key = nullptr;
   std::vector<Subscriber*> members;
+  /// In a hub that narrows positions, the streams of its topics, in order.
+  std::vector<StreamTag> streams;
 
   // These two are set only while a page is being distributed.
   /// The BatchEncoder's audiences that this feed is in.
@@ -41,7 +43,7 @@ struct CatchUp {
   };
 
   Subscriber* subscriber = nullptr;
-  std::size_t stream = 0;
+  StreamTag stream = no_stream;
   Cursor cursor;
   /// Set while it takes the page that is being distributed.
   std::optional<Step> step;
@@ -76,9 +78,21 @@ struct SnapshotProgress {
   Backlog dispatched;
 };
 
+/// What is left of a subscription's `since` in a hub with a prefix.
+struct LaterStart {
+  /// For streams that the hub does not know. Another process may have found them sooner.
+  Position marks;
+  /// The number of the search by whose end those must have been found.
+  std::uint64_t search = 0;
+  /// For all other streams.
+  Mark rest = Mark::origin();
+};
+
 /// The hub's record of one subscription: where its records go, and where it stands.
 struct Subscriber {
   [[nodiscard]] bool awaits_snapshot() const { return snapshot && snapshot->unfinished; }
+  /// It stands still in every stream, on catch-ups that are not in the queue.
+  [[nodiscard]] bool held() const { return awaits_snapshot() || (start && !start->marks.empty()); }
 
   std::shared_ptr<Sink> sink;
   std::string name;
@@ -88,10 +102,12 @@ struct Subscriber {
   bool deferring = false;
   /// Null unless it asked for one.
   std::unique_ptr<SnapshotProgress> snapshot;
+  /// Where it starts in streams that are yet to be found. Null if that is at their first entries.
+  std::unique_ptr<LaterStart> start;
   Feed* feed = nullptr;
   std::size_t index_in_feed = 0;
   /// By stream. It is live in the others.
-  std::map<std::size_t, CatchUp> catch_ups;
+  std::map<StreamTag, CatchUp> catch_ups;
 };
 
 }  // namespace fanhub

@@ -1,10 +1,22 @@
 #include "hub/subscriber_registry.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
+
+#include "record/timestamp.hpp"
 
 namespace fanhub {
 namespace {
+
+// About what a catch-up takes, with its places in the queue.
+constexpr std::size_t catch_up_bytes = 512;
+
+/// Whether Redis's clock has surely passed the id, allowing for some difference from ours.
+bool is_past(EntryId id) {
+  constexpr Timestamp difference_ms = 5000;
+  return std::cmp_less(id.ms, (now() / millisecond) - difference_ms);
+}
 
 void keep_snapshot_promise(const Subscriber& subscriber) {
   if (subscriber.snapshot && subscriber.snapshot->given) subscriber.snapshot->given->succeed();
@@ -22,11 +34,7 @@ bool wants_snapshot_step(const Subscriber& subscriber) {
 
 SubscriberRegistry::SubscriberRegistry(const HubSettings& settings, Log& log,
                                        std::function<void()> on_demand)
-    : settings_(settings),
-      log_(log),
-      on_demand_(std::move(on_demand)),
-      live_states_(settings.streams.size()),
-      queue_(settings.streams.size()) {}
+    : settings_(settings), log_(log), on_demand_(std::move(on_demand)) {}
 
 Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec spec) {
   Subscriber* const earlier = router_.named(spec.name);
@@ -37,30 +45,142 @@ Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec
   subscriber.name = std::move(spec.name);
   subscriber.remote = spec.remote;
   router_.add(subscriber, std::move(spec.feed_key));
+  name_streams(subscriber);
   // Only now, so that `dispatch` finds a subscriber of that name at every moment.
   if (earlier != nullptr) remove(*earlier, EndReason::unsubscribed);
-
-  spec.since.resize(live_states_.size());
-  for (std::size_t stream = 0; stream < live_states_.size(); ++stream) {
-    const Cursor& live = live_states_[stream].cursor;
-    Cursor cursor{.mark = spec.since[stream].value_or(live.mark)};
-    if (cursor.mark == live.mark) {
-      warn_of_holes(subscriber, stream, {});
-      continue;
-    }
-    if (cursor.mark.basis == Mark::Basis::oldest && !cursor.mark.counted()) {
-      // "All there is" forgives what is gone by now, and nothing that goes later.
-      cursor.mark.count = live_states_[stream].least_count;
-      cursor.deletions_reported_through = std::min(live.deletions_reported_through, live.mark.id);
-    }
-    if (!cursor.mark.counted()) {
-      // What is removed from now on can be noticed.
-      cursor.first = live.first;
-      cursor.removed = live.removed;
-    }
-    catch_up_from(subscriber, stream, cursor);
+  const Selector& topics = subscriber.feed->feed_key->topics;
+  if (settings_.streams.prefix) start_later(subscriber, spec.since);
+  for (const StreamTag stream : streams_.named_for(topics)) {
+    const LiveState& live = streams_.at(stream);
+    if (!streams_.carries(live.key, topics)) continue;
+    const auto since = spec.since.from_now() ? std::nullopt : spec.since.in(live.key);
+    start_in(subscriber, live, since.value_or(live.cursor.mark));
   }
+  if (subscriber.held()) hold(subscriber);
+  drop_for_catch_ups();
   return subscriber;
+}
+
+void SubscriberRegistry::name_streams(const Subscriber& subscriber) {
+  Feed& feed = *subscriber.feed;
+  if (settings_.narrows_positions() && feed.members.size() == 1)
+    feed.streams = streams_.named_for(feed.feed_key->topics);
+}
+
+void SubscriberRegistry::start_in(Subscriber& subscriber, const LiveState& live, Mark mark) {
+  // One who has had all of the key's last stream has missed nothing by its end.
+  const EndedStream* const ended = streams_.find_ended(live.stream);
+  if (ended != nullptr && ended->whole && mark == ended->last && from_a_clock(mark.id))
+    mark = Mark::origin();
+  // Most of many streams are quiet, and a catch-up would wait in each for its next entry.
+  const bool quiet_since = streams_.all().size() > few_streams && live.at_end &&
+                           mark.basis == Mark::Basis::time && from_a_clock(live.cursor.mark.id) &&
+                           !mark.precedes(live.cursor.mark) && is_past(mark.id);
+  if (mark == live.cursor.mark || quiet_since) {
+    warn_of_holes(subscriber, live.stream, {});
+    return;
+  }
+  Cursor cursor{.mark = mark};
+  if (mark.basis == Mark::Basis::oldest && !mark.counted()) {
+    // "All there is" forgives what is gone by now, and nothing that goes later.
+    cursor.mark.count = live.least_count;
+    cursor.deletions_reported_through =
+        std::min(live.cursor.deletions_reported_through, live.cursor.mark.id);
+  }
+  if (!cursor.mark.counted()) {
+    // What is removed from now on can be noticed.
+    cursor.first = live.cursor.first;
+    cursor.removed = live.cursor.removed;
+  }
+  catch_up_from(subscriber, live.stream, cursor);
+}
+
+void SubscriberRegistry::start_later(Subscriber& subscriber, const Start& since) {
+  const Selector& topics = subscriber.feed->feed_key->topics;
+  // A socket's position may have marks for its other requests' topics.
+  const bool knows_own = settings_.keys_are_topics() && topics.is_exact();
+  std::set<StreamTag> own;
+  if (knows_own && !since.marks.empty())
+    std::ranges::transform(topics.exact(), std::inserter(own, own.end()), tag_of);
+
+  LaterStart later{.marks = {}, .search = searches_ + 1};
+  if (since.rest && since.rest->basis == Mark::Basis::time) later.rest = *since.rest;
+  for (const auto& [stream, mark] : since.marks) {
+    if (streams_.find(stream) != nullptr || (knows_own && !own.contains(stream))) continue;
+    const EndedStream* const ended = streams_.find_ended(stream);
+    if (ended == nullptr || ended->last.precedes(mark)) {
+      later.marks.emplace_hint(later.marks.end(), stream, mark);
+    } else if (streams_.carries(ended->key, topics) && !ended->was_read_by(mark)) {
+      tell_of_end(subscriber, stream, mark);
+    }
+  }
+  if (later.marks.empty() && later.rest == Mark::origin()) return;
+  if (!later.marks.empty()) wanted_search_ = later.search;
+  subscriber.start = std::make_unique<LaterStart>(std::move(later));
+  on_demand_();
+}
+
+void SubscriberRegistry::add_stream(const std::string& key) {
+  LiveState& live = streams_.add(key);
+  live.cursor.mark = Mark::origin();
+  live.at_end = false;
+  if (settings_.narrows_positions()) {
+    std::vector<Feed*> feeds;
+    router_.find_feeds(key, feeds);
+    for (Feed* const feed : feeds)
+      feed->streams.insert(std::ranges::lower_bound(feed->streams, live.stream), live.stream);
+  }
+  for (auto& [sink, subscriber] : subscribers_) {
+    if (!subscriber.start && !subscriber.held()) continue;
+    const bool was_held = subscriber.held();
+    Mark mark = Mark::origin();
+    if (LaterStart* const start = subscriber.start.get()) {
+      const auto given = start->marks.find(live.stream);
+      mark = given == start->marks.end() ? start->rest : given->second;
+      start->marks.erase(live.stream);
+    }
+    if (streams_.carries(key, subscriber.feed->feed_key->topics)) {
+      start_in(subscriber, live, mark);
+      if (subscriber.held()) hold_still(subscriber, live.stream);
+    }
+    if (was_held && !subscriber.held()) release(subscriber);
+  }
+}
+
+void SubscriberRegistry::end_stream(const EndedStream& ended) {
+  const StreamTag stream = tag_of(ended.key);
+  if (streams_.find(stream) != nullptr) {
+    for (auto& [sink, subscriber] : subscribers_) {
+      const auto own = subscriber.catch_ups.find(stream);
+      const bool is_live = own == subscriber.catch_ups.end();
+      const Mark mark = is_live ? ended.last : own->second.cursor.mark;
+      if (!ended.was_read_by(mark) &&
+          streams_.carries(ended.key, subscriber.feed->feed_key->topics)) {
+        tell_of_end(subscriber, stream, mark);
+      }
+      if (is_live) continue;
+      remove_catch_up(subscriber, stream);
+      subscriber.sink->rejoined();
+    }
+    std::vector<Feed*> feeds;
+    router_.find_feeds(ended.key, feeds);
+    for (Feed* const feed : feeds) std::erase(feed->streams, stream);
+  }
+  streams_.end(ended);
+}
+
+void SubscriberRegistry::end_search() {
+  for (auto& [sink, subscriber] : subscribers_) {
+    LaterStart* const start = subscriber.start.get();
+    if (start == nullptr || start->marks.empty() || start->search > searches_) continue;
+    for (const auto& [stream, mark] : std::exchange(start->marks, {}))
+      tell_of_end(subscriber, stream, mark);
+    release(subscriber);
+  }
+}
+
+void SubscriberRegistry::tell_of_end(Subscriber& subscriber, StreamTag stream, const Mark& since) {
+  tell(subscriber, {.cause = Gap::Cause::reset, .stream = stream, .since = since});
 }
 
 void SubscriberRegistry::open_backlog(Backlog& backlog, const FeedKey& feed_key) const {
@@ -72,7 +192,8 @@ void SubscriberRegistry::open_backlog(Backlog& backlog, const FeedKey& feed_key)
 void SubscriberRegistry::remove(Subscriber& subscriber, EndReason why) {
   const Position scanned = position(&subscriber);
   const std::shared_ptr<Sink> sink = subscriber.sink;
-  for (auto& [stream, catch_up] : subscriber.catch_ups) queue_.remove(catch_up);
+  while (!subscriber.catch_ups.empty())
+    remove_catch_up(subscriber, subscriber.catch_ups.begin()->first);
   if (why == EndReason::unsubscribed) keep_snapshot_promise(subscriber);
   router_.remove(subscriber);
   subscribers_.erase(sink.get());
@@ -81,6 +202,7 @@ void SubscriberRegistry::remove(Subscriber& subscriber, EndReason why) {
 
 void SubscriberRegistry::change_feed(Subscriber& subscriber, FeedKey feed_key) {
   router_.move(subscriber, std::move(feed_key));
+  name_streams(subscriber);
 }
 
 Subscriber* SubscriberRegistry::find(const Sink* sink) {
@@ -97,11 +219,41 @@ std::vector<Subscriber*> SubscriberRegistry::all() {
 
 Position SubscriberRegistry::position(const Subscriber* subscriber) const {
   Position position;
-  for (const LiveState& live_state : live_states_) position.push_back(live_state.cursor.mark);
+  const auto add = [&](const LiveState& live) {
+    position.emplace_hint(position.end(), live.stream, live.cursor.mark);
+  };
+  if (subscriber != nullptr && settings_.narrows_positions()) {
+    for (const StreamTag stream : subscriber->feed->streams) add(streams_.at(stream));
+  } else {
+    position.reserve(streams_.all().size());
+    for (const auto& [stream, live] : streams_.all()) add(live);
+  }
   if (subscriber == nullptr) return position;
-  for (const auto& [stream, catch_up] : subscriber->catch_ups)
-    position[stream] = catch_up.cursor.mark;
-  return position;
+  Position own = own_marks(*subscriber);
+  if (own.empty()) return position;
+  own.merge(position);
+  return own;
+}
+
+Position SubscriberRegistry::own_marks(const Subscriber& subscriber) const {
+  Position marks;
+  for (const auto& [stream, catch_up] : subscriber.catch_ups) {
+    if (catch_up.cursor.mark != streams_.at(stream).cursor.mark)
+      marks.emplace_hint(marks.end(), stream, catch_up.cursor.mark);
+  }
+  if (subscriber.start)
+    marks.insert(subscriber.start->marks.begin(), subscriber.start->marks.end());
+  return marks;
+}
+
+std::vector<Subscriber*> SubscriberRegistry::readers_of(std::string_view key) {
+  if (!settings_.keys_are_topics()) return all();
+  std::vector<Feed*> feeds;
+  router_.find_feeds(key, feeds);
+  std::vector<Subscriber*> readers;
+  for (const Feed* const feed : feeds)
+    readers.insert(readers.end(), feed->members.begin(), feed->members.end());
+  return readers;
 }
 
 void SubscriberRegistry::offer_dispatched(Subscriber& subscriber, std::span<const Slice> slices) {
@@ -118,14 +270,15 @@ void SubscriberRegistry::tell(Subscriber& subscriber, const Gap& gap) {
   subscriber.sink->edit([&](Backlog& backlog) { gaps_ += backlog.put(gap) ? 1 : 0; });
 }
 
-void SubscriberRegistry::catch_up_from(Subscriber& subscriber, std::size_t stream,
+void SubscriberRegistry::catch_up_from(Subscriber& subscriber, StreamTag stream,
                                        const Cursor& cursor) {
   const auto [at, is_new] = subscriber.catch_ups.try_emplace(stream);
   CatchUp& catch_up = at->second;
   if (is_new) {
     catch_up.subscriber = &subscriber;
     catch_up.stream = stream;
-    catch_up.scanned = live_states_[stream].entries;
+    catch_up.scanned = streams_.at(stream).entries;
+    if (subscriber.remote) ++remote_catch_ups_;
   }
   queue_.remove(catch_up);
   catch_up.cursor = cursor;
@@ -134,35 +287,40 @@ void SubscriberRegistry::catch_up_from(Subscriber& subscriber, std::size_t strea
   enqueue(catch_up);
 }
 
-void SubscriberRegistry::fall_behind(Subscriber& subscriber, std::size_t stream, const Mark& mark) {
+void SubscriberRegistry::fall_behind(Subscriber& subscriber, StreamTag stream, const Mark& mark) {
   catch_up_from(
       subscriber, stream,
       {.mark = mark,
-       .deletions_reported_through = live_states_[stream].cursor.deletions_reported_through});
+       .deletions_reported_through = streams_.at(stream).cursor.deletions_reported_through});
 }
 
-void SubscriberRegistry::hold_still(Subscriber& subscriber, std::size_t stream) {
+void SubscriberRegistry::hold_still(Subscriber& subscriber, StreamTag stream) {
   const auto own = subscriber.catch_ups.find(stream);
-  const LiveState& live = live_states_[stream];
+  const LiveState& live = streams_.at(stream);
   catch_up_from(subscriber, stream,
                 own == subscriber.catch_ups.end() ? live.before_page.value_or(live.cursor)
                                                   : own->second.cursor);
 }
 
-void SubscriberRegistry::rejoin(Subscriber& subscriber, std::size_t stream) {
+void SubscriberRegistry::rejoin(Subscriber& subscriber, StreamTag stream) {
   CatchUp& catch_up = subscriber.catch_ups.at(stream);
   const EntryId deletions_reported_through =
       (catch_up.step ? catch_up.step->next : catch_up.cursor).deletions_reported_through;
-  queue_.remove(catch_up);
-  subscriber.catch_ups.erase(stream);
+  remove_catch_up(subscriber, stream);
   warn_of_holes(subscriber, stream, deletions_reported_through);
   subscriber.sink->rejoined();
 }
 
+void SubscriberRegistry::remove_catch_up(Subscriber& subscriber, StreamTag stream) {
+  queue_.remove(subscriber.catch_ups.at(stream));
+  subscriber.catch_ups.erase(stream);
+  if (subscriber.remote) --remote_catch_ups_;
+}
+
 // The live reader reports deletions ahead of it once, to those who are live at the time.
-void SubscriberRegistry::warn_of_holes(Subscriber& subscriber, std::size_t stream,
+void SubscriberRegistry::warn_of_holes(Subscriber& subscriber, StreamTag stream,
                                        EntryId deletions_reported_through) {
-  const Cursor& live = live_states_[stream].cursor;
+  const Cursor& live = streams_.at(stream).cursor;
   if (live.deletions_reported_through <= std::max(live.mark.id, deletions_reported_through)) return;
   tell(subscriber, {.cause = Gap::Cause::deleted,
                     .stream = stream,
@@ -171,12 +329,12 @@ void SubscriberRegistry::warn_of_holes(Subscriber& subscriber, std::size_t strea
 }
 
 void SubscriberRegistry::enqueue(CatchUp& catch_up) {
-  if (catch_up.subscriber->awaits_snapshot()) return;
+  if (catch_up.subscriber->held()) return;
   bool wanted = false;
   catch_up.subscriber->sink->edit([&](Backlog& backlog) { wanted = backlog.has_room_or_notify(); });
   if (!wanted) return;
   const bool asks =
-      !catch_up.confirmed || catch_up.cursor.mark.id < live_states_[catch_up.stream].cursor.mark.id;
+      !catch_up.confirmed || catch_up.cursor.mark.id < streams_.at(catch_up.stream).cursor.mark.id;
   queue_.add(catch_up, asks);
   if (asks) on_demand_();
 }
@@ -187,6 +345,7 @@ void SubscriberRegistry::resume(Subscriber& subscriber) {
     queue_for_snapshot(subscriber);
     return;
   }
+  if (subscriber.held()) return;
   for (auto& [stream, catch_up] : subscriber.catch_ups) {
     if (!catch_up.step) queue_.add(catch_up, true);
   }
@@ -196,9 +355,15 @@ void SubscriberRegistry::resume(Subscriber& subscriber) {
 void SubscriberRegistry::hold_for_snapshot(Subscriber& subscriber) {
   subscriber.snapshot->unfinished = true;
   open_backlog(subscriber.snapshot->dispatched, *subscriber.feed->feed_key);
-  for (std::size_t stream = 0; stream < live_states_.size(); ++stream)
-    hold_still(subscriber, stream);
+  hold(subscriber);
   await_snapshot_turn(subscriber);
+}
+
+void SubscriberRegistry::hold(Subscriber& subscriber) {
+  const Selector& topics = subscriber.feed->feed_key->topics;
+  for (const StreamTag stream : streams_.named_for(topics)) {
+    if (streams_.carries(streams_.at(stream).key, topics)) hold_still(subscriber, stream);
+  }
 }
 
 void SubscriberRegistry::await_snapshot_turn(Subscriber& subscriber) {
@@ -229,18 +394,41 @@ void SubscriberRegistry::finish_snapshot(Subscriber& subscriber) {
     }
   }
   keep_snapshot_promise(subscriber);
-  for (std::size_t stream = 0; stream < live_states_.size(); ++stream) {
-    const auto catch_up = subscriber.catch_ups.find(stream);
-    if (catch_up == subscriber.catch_ups.end()) continue;
-    if (catch_up->second.cursor.mark == live_states_[stream].cursor.mark) {
-      rejoin(subscriber, stream);
+  release(subscriber);
+}
+
+void SubscriberRegistry::release(Subscriber& subscriber) {
+  for (auto next = subscriber.catch_ups.begin(); next != subscriber.catch_ups.end();) {
+    CatchUp& catch_up = (next++)->second;
+    if (catch_up.cursor.mark == streams_.at(catch_up.stream).cursor.mark) {
+      rejoin(subscriber, catch_up.stream);
     } else {
-      enqueue(catch_up->second);
+      enqueue(catch_up);
     }
   }
 }
 
+// A socket that is behind in each of many streams holds much, and none of it can be shed.
+void SubscriberRegistry::drop_for_catch_ups() {
+  const std::size_t most = settings_.max_buffered / catch_up_bytes;
+  if (remote_catch_ups_ <= most || streams_.all().size() <= few_streams) return;
+  std::vector<Subscriber*> sockets = all();
+  std::erase_if(sockets, [](const Subscriber* each) {
+    return !each->remote || each->catch_ups.size() <= few_streams;
+  });
+  std::ranges::sort(sockets, std::greater(), [](auto* each) { return each->catch_ups.size(); });
+  std::size_t left = remote_catch_ups_;
+  for (auto socket = sockets.begin(); socket != sockets.end() && left > most; ++socket) {
+    log_.write(Level::warning, "dropped", [] {
+      return std::string("dropped a socket that is behind in many streams: max_buffered is spent");
+    });
+    left -= (*socket)->catch_ups.size();
+    (*socket)->sink->drop();
+  }
+}
+
 void SubscriberRegistry::reclaim() {
+  drop_for_catch_ups();
   const std::size_t limit = settings_.max_buffered;
   if (*budget_ <= limit) return;
 
@@ -278,7 +466,13 @@ void SubscriberRegistry::shed(Subscriber& subscriber) {
     if (backlog.oldest_slice()) shed = backlog.shed();
   });
   gaps_ += shed.gaps;
-  for (const auto& [stream, mark] : shed.rewinds) catch_up_from(subscriber, stream, {.mark = mark});
+  for (const auto& [stream, mark] : shed.rewinds) {
+    if (streams_.find(stream) == nullptr) {
+      tell_of_end(subscriber, stream, mark);
+    } else {
+      catch_up_from(subscriber, stream, {.mark = mark});
+    }
+  }
   if (!subscriber.snapshot) return;
   gaps_ += subscriber.snapshot->dispatched.shed().gaps;
   subscriber.snapshot->dispatched.progressed();
@@ -293,7 +487,7 @@ SubscriberRegistry::Counts SubscriberRegistry::counts() const {
   Counts counts{.subscribers = std::ssize(subscribers_), .gaps = gaps_};
   for (const auto& [sink, subscriber] : subscribers_) {
     const bool behind = std::ranges::any_of(subscriber.catch_ups, [this](const auto& entry) {
-      return entry.second.cursor.mark.id < live_states_[entry.first].cursor.mark.id;
+      return entry.second.cursor.mark.id < streams_.at(entry.first).cursor.mark.id;
     });
     counts.sockets += subscriber.remote ? 1 : 0;
     counts.catching_up += behind ? 1 : 0;

@@ -10,24 +10,12 @@
 #include <vector>
 
 #include "hub/catch_up_queue.hpp"
+#include "hub/live_streams.hpp"
 #include "hub/router.hpp"
 #include "hub/settings.hpp"
 #include "sync/log.hpp"
 
 namespace fanhub {
-
-/// The live reader's place in one stream.
-struct LiveState {
-  Cursor cursor;
-  /// While a live page is being distributed, where the cursor stood before it.
-  std::optional<Cursor> before_page{};
-  /// Where reading began.
-  EntryId start;
-  /// Entries read since then.
-  std::int64_t entries = 0;
-  /// The cursor's count, or while holes hide that, the least that it can be.
-  std::int64_t least_count = 0;
-};
 
 /// The subscribers, and where each stands in each stream: live, or on a catch-up of its own.
 /// Holds them to the hub's byte budget.
@@ -41,22 +29,39 @@ class SubscriberRegistry {
   void change_feed(Subscriber& subscriber, FeedKey feed_key);
   [[nodiscard]] Subscriber* find(const Sink* sink);
   [[nodiscard]] std::vector<Subscriber*> all();
+  /// Null stands for the live reader.
   [[nodiscard]] Position position(const Subscriber* subscriber) const;
+  /// Only the marks in which the subscriber's position differs from the live reader's.
+  [[nodiscard]] Position own_marks(const Subscriber& subscriber) const;
+  /// Those for whom the stream may have records.
+  [[nodiscard]] std::vector<Subscriber*> readers_of(std::string_view key);
 
   /// A subscriber with no room for them gets a gap.
   void offer_dispatched(Subscriber& subscriber, std::span<const Slice> slices);
   void tell(Subscriber& subscriber, const Gap& gap);
 
+  // Streams that come and go.
+
+  /// The live reader is to read it from its first entry.
+  void add_stream(const std::string& key);
+  /// Whoever has not had all of it gets a gap.
+  void end_stream(const EndedStream& ended);
+  /// A *search* finds all streams that there are when it begins. Subscribers wait for one if their
+  /// positions name streams that the hub does not know.
+  [[nodiscard]] bool wants_search() const { return wanted_search_ > searches_; }
+  void begin_search() { ++searches_; }
+  void end_search();
+
   // Catching up.
 
   /// Puts the subscriber at `cursor`, to be fed from there when it has room.
-  void catch_up_from(Subscriber& subscriber, std::size_t stream, const Cursor& cursor);
+  void catch_up_from(Subscriber& subscriber, StreamTag stream, const Cursor& cursor);
   /// Ends live delivery, as when a sink is full. What follows `mark` is read from Redis once it has
   /// room.
-  void fall_behind(Subscriber& subscriber, std::size_t stream, const Mark& mark);
+  void fall_behind(Subscriber& subscriber, StreamTag stream, const Mark& mark);
   /// Has it catch up from where it stands now, without the page that is being distributed.
-  void hold_still(Subscriber& subscriber, std::size_t stream);
-  void rejoin(Subscriber& subscriber, std::size_t stream);
+  void hold_still(Subscriber& subscriber, StreamTag stream);
+  void rejoin(Subscriber& subscriber, StreamTag stream);
   /// Queues the catch-up for a page if its sink has room. If not, the sink will ask to resume.
   void enqueue(CatchUp& catch_up);
   void resume(Subscriber& subscriber);
@@ -77,7 +82,9 @@ class SubscriberRegistry {
   /// If the budget is spent, takes records back from those who have held them longest.
   void reclaim();
 
-  [[nodiscard]] LiveState& live_state(std::size_t stream) { return live_states_[stream]; }
+  [[nodiscard]] LiveStreams& streams() { return streams_; }
+  [[nodiscard]] const LiveStreams& streams() const { return streams_; }
+  [[nodiscard]] LiveState& live_state(StreamTag stream) { return streams_.at(stream); }
   [[nodiscard]] const Router& router() const { return router_; }
   [[nodiscard]] CatchUpQueue& queue() { return queue_; }
   [[nodiscard]] const std::shared_ptr<BufferedBytes>& budget() const { return budget_; }
@@ -92,8 +99,17 @@ class SubscriberRegistry {
   [[nodiscard]] bool empty() const { return subscribers_.empty(); }
 
  private:
-  void warn_of_holes(Subscriber& subscriber, std::size_t stream,
-                     EntryId deletions_reported_through);
+  void warn_of_holes(Subscriber& subscriber, StreamTag stream, EntryId deletions_reported_through);
+  /// Finds the streams of a feed that the subscriber has just made.
+  void name_streams(const Subscriber& subscriber);
+  void start_in(Subscriber& subscriber, const LiveState& live, Mark mark);
+  /// Sees to the marks of streams that are not there.
+  void start_later(Subscriber& subscriber, const Start& since);
+  void hold(Subscriber& subscriber);
+  void release(Subscriber& subscriber);
+  void tell_of_end(Subscriber& subscriber, StreamTag stream, const Mark& since);
+  void remove_catch_up(Subscriber& subscriber, StreamTag stream);
+  void drop_for_catch_ups();
   void open_backlog(Backlog& backlog, const FeedKey& feed_key) const;
   void shed(Subscriber& subscriber);
   void queue_for_snapshot(Subscriber& subscriber);
@@ -102,12 +118,17 @@ class SubscriberRegistry {
   Log& log_;
   std::function<void()> on_demand_;
   std::shared_ptr<BufferedBytes> budget_ = std::make_shared<BufferedBytes>(0);
-  std::vector<LiveState> live_states_;
+  LiveStreams streams_{settings_};
   std::unordered_map<const Sink*, Subscriber> subscribers_;
   Router router_;
   CatchUpQueue queue_;
   std::deque<const Sink*> snapshot_turns_;
   std::int64_t gaps_ = 0;
+  /// How many catch-ups sockets have.
+  std::size_t remote_catch_ups_ = 0;
+  /// The number of the last search that has begun, and of the last that a subscriber waits for.
+  std::uint64_t searches_ = 0;
+  std::uint64_t wanted_search_ = 0;
 };
 
 }  // namespace fanhub

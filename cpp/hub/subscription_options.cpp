@@ -48,14 +48,12 @@ SubscriptionSpec SubscriptionOptions::resolve(const HubSettings& hub) const {
   SubscriptionSpec spec;
   spec.feed_key.latest = latest;
   spec.snapshot = snapshot;
-  spec.interrupted = hub.streams.empty() && since == position_text({}, {});
-  if (!since.empty() && !spec.interrupted) {
+  if (!since.empty()) {
     spec.since = parse_since(since, hub.streams);
     spec.since_text = since;
   }
   require(!snapshot || hub.retain, "a snapshot needs a hub made with retain");
-  require(!snapshot || spec.since.empty(),
-          "a snapshot starts from now, so it cannot go with since");
+  require(!snapshot || since.empty(), "a snapshot starts from now, so it cannot go with since");
   return spec;
 }
 

@@ -30,13 +30,10 @@ struct SubscriptionSpec {
   FeedKey feed_key;
   /// If not empty, unique in the hub.
   std::string name;
-  /// Empty for "from now".
   Start since;
   /// What `since` was read from. A handler that is declared early has it read again at the start.
   std::string since_text;
   bool snapshot = false;
-  /// It comes back to a hub that keeps no history, so it starts with a gap.
-  bool interrupted = false;
   /// A client on a socket, to whom `max_replay` applies.
   bool remote = false;
 };

@@ -116,9 +116,7 @@ void find_holes(const Cursor& cursor, const Page& page, std::int64_t own, std::i
 /// had. Otherwise the stream is new, and all of it is unread.
 Mark restart(const Cursor& cursor, const Page& page) {
   const StreamInfo& info = page.info;
-  if (!shares_origin(info, cursor) || !from_a_clock(info.first)) {
-    return {.id = {}, .basis = Basis::oldest};
-  }
+  if (!shares_origin(info, cursor) || !from_a_clock(info.first)) return Mark::origin();
   // A replica may yet be given the entries that it lacks. A master can only take new ones.
   if (page.short_replica) return {.id = cursor.mark.id, .basis = Basis::time};
   return {.id = std::min(cursor.mark.id, info.last)};

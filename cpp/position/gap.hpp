@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <string_view>
 
@@ -10,15 +8,12 @@
 
 namespace fanhub {
 
-/// The stream of records that cannot be read again from one: dispatched ones, and snapshots.
-inline constexpr std::size_t no_stream = std::numeric_limits<std::size_t>::max();
-
 /// Notice that records of a subscriber's topics may be missing.
 struct Gap {
   enum class Cause : std::uint8_t { trimmed, deleted, unsure, reset, too_far, overflow };
 
   Cause cause = Cause::overflow;
-  std::size_t stream = no_stream;
+  StreamTag stream = no_stream;
   /// Where the subscriber stood.
   Mark since{};
   /// Where the missing records end. 0-0 if that is not known.

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <boost/container/flat_map.hpp>
 #include <cstdint>
+#include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "record/record.hpp"
 
@@ -33,6 +33,8 @@ struct Mark {
             .count = count == unknown_count ? unknown_count : count - 1,
             .records = record.index};
   }
+  /// Before the first entry that the stream has ever had.
+  static Mark origin() { return {.id = {}, .count = 0, .basis = Basis::oldest}; }
   static Mark after(const Record& record) {
     if (record.last_of_entry) return {.id = record.id, .count = record.count};
     return before({.entry = record.id, .index = record.index + 1}, record.count);
@@ -49,22 +51,36 @@ struct Mark {
   bool operator==(const Mark&) const = default;
 };
 
-/// A mark for each of a hub's streams, in their order.
-using Position = std::vector<Mark>;
+/// A mark for each of some streams.
+using Position = boost::container::flat_map<StreamTag, Mark>;
 
 /// The text that users store. docs/guarantees.md gives the format, which must stay readable.
-std::string position_text(const Position& position, std::span<const std::string> streams);
+std::string position_text(const Position& position);
 
 /// The same in two steps, for the many records of a batch: all but the mark of one stream...
-std::string position_prefix(const Position& position, std::size_t stream,
-                            std::span<const std::string> streams);
+std::string position_prefix(const Position& position, StreamTag stream);
 /// ...and that mark.
 void append_mark(std::string& text, const Mark& mark);
+/// What comes before each mark.
+void append_tag(std::string& text, StreamTag stream);
 
-/// Where to start in each stream; nothing means "from now".
-using Start = std::vector<std::optional<Mark>>;
+/// Where to start in each stream.
+struct Start {
+  /// Nothing means "from now".
+  [[nodiscard]] std::optional<Mark> in(std::string_view key) const;
+  [[nodiscard]] bool from_now() const { return marks.empty() && by_crc32.empty() && !rest; }
+  bool operator==(const Start&) const = default;
 
+  Position marks{};
+  /// The marks of the format `p1`, which names streams by shorter checksums.
+  std::map<std::uint32_t, Mark> by_crc32{};
+  /// For the streams that have no mark.
+  std::optional<Mark> rest{};
+};
+
+/// Whether the text is meant to be a position, of any format.
+bool is_position(std::string_view text);
 /// An error's message says what the text is, as in "is a damaged position".
-Start parse_position(std::string_view text, std::span<const std::string> streams);
+Start parse_position(std::string_view text);
 
 }  // namespace fanhub

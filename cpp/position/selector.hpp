@@ -30,6 +30,7 @@ class Selector {
   [[nodiscard]] std::string key() const;
 
   [[nodiscard]] bool empty() const { return size() == 0; }
+  [[nodiscard]] bool is_exact() const { return prefixes_.empty() && patterns_.empty(); }
   [[nodiscard]] bool is_everything() const { return !prefixes_.empty() && prefixes_[0].empty(); }
   /// The topics that are in both. It is quickest with the smaller one on the left.
   [[nodiscard]] Selector operator&(const Selector& other) const;

@@ -55,13 +55,26 @@ std::uint64_t parse_ms(std::string_view text) {
       R"(is not a position, an entry id, "0", a time in ms, an ISO time or an age such as "30s")");
 }
 
-Mark parse_point(std::string_view text, std::size_t streams) {
+Mark parse_point(std::string_view text, const StreamKeys& streams) {
   if (text == "0" || text == "0-0") return {.id = {}, .basis = Mark::Basis::oldest};
   if (const auto id = EntryId::parse(text)) {
     // An id is from one stream. To the others it can only mean its time.
-    return {.id = *id, .basis = streams == 1 ? Mark::Basis::given : Mark::Basis::time};
+    return {.id = *id, .basis = streams.only_one() ? Mark::Basis::given : Mark::Basis::time};
   }
   return {.id = EntryId{.ms = parse_ms(text)}.previous(), .basis = Mark::Basis::time};
+}
+
+Start parse_position_in(std::string_view text, const StreamKeys& streams) {
+  Start start = parse_position(text);
+  const auto is_named = [&](const std::string& key) { return start.in(key).has_value(); };
+  if (streams.prefix) {
+    // The streams that it lacks have appeared since it was taken.
+    start.rest = Mark::origin();
+  } else if (std::ranges::none_of(streams.listed, is_named) &&
+             !(start.from_now() && streams.may_be_many())) {
+    refuse("is a position in another stream");
+  }
+  return start;
 }
 
 }  // namespace
@@ -79,16 +92,11 @@ std::optional<double> parse_age(std::string_view text) {
   return std::nullopt;
 }
 
-Start parse_since(std::string_view text, std::span<const std::string> streams,
-                  std::string_view option) {
+Start parse_since(std::string_view text, const StreamKeys& streams, std::string_view option) {
   text = without_blanks(text);
   try {
-    if (streams.empty()) refuse("needs Redis: a memory:// hub keeps no history");
-    if (text.starts_with('p') && text.find('_') != std::string_view::npos) {
-      return parse_position(text, streams);
-    }
-    Start start(streams.size(), parse_point(text, streams.size()));
-    return start;
+    if (is_position(text)) return parse_position_in(text, streams);
+    return {.rest = parse_point(text, streams)};
   } catch (const Error& error) {
     refuse(std::string(option) + '=' + quote(text) + ' ' + error.what());
   }

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
-#include <string>
 #include <string_view>
 
 #include "position/position.hpp"
@@ -16,7 +14,7 @@ std::optional<double> parse_age(std::string_view text);
 
 /// Reads a position, an entry id, "0", milliseconds since 1970, an ISO time with its offset, or an
 /// age. `option` is its name in errors.
-Start parse_since(std::string_view text, std::span<const std::string> streams,
+Start parse_since(std::string_view text, const StreamKeys& streams,
                   std::string_view option = "since");
 
 }  // namespace fanhub

@@ -23,15 +23,18 @@ ClientSubscription& ClientSubscriptions::add(SubscriptionSpec spec) {
   spec.remote = true;
   const auto subscription =
       subscriptions_.emplace_back(std::make_shared<ClientSubscription>(writer_, spec.feed_key));
-  if (spec.snapshot) {
+  const bool snapshot = spec.snapshot;
+  const bool from_now = spec.since.from_now();
+  may_merge_ = subscriptions_.size() > 1;
+  hub_.subscribe(subscription, std::move(spec));
+  if (snapshot) {
     // A position tells the client that its snapshot is whole, so one is due at once.
     reported_at_ = {};
   } else if (subscriptions_.size() == 1) {
-    reported_ = hub_.position();
+    const Position start = from_now ? hub_.position(*subscription) : Position();
+    note_reported(start, position_text(start));
     reported_at_ = Clock::now();
   }
-  may_merge_ = subscriptions_.size() > 1;
-  hub_.subscribe(subscription, std::move(spec));
   return *subscription;
 }
 
@@ -64,7 +67,7 @@ void ClientSubscriptions::merge() {
     Group& group = by_options[{subscription->feed_key_.latest, subscription->feed_key_.format}];
     ++group.count;
     if (drained(*subscription))
-      group.drained_at[text_of(position(*subscription))].push_back(subscription.get());
+      group.drained_at[position_text(hub_.own_marks(*subscription))].push_back(subscription.get());
   }
   for (auto& [options, group] : by_options) {
     for (auto& [place, level] : group.drained_at) {
@@ -118,22 +121,30 @@ Position ClientSubscriptions::position(ClientSubscription& subscription) const {
   return position;
 }
 
-std::string ClientSubscriptions::text_of(const Position& position) const {
-  return position_text(position, hub_.settings().streams);
+bool ClientSubscriptions::note_reported(const Position& position, const std::string& text) {
+  reported_marks_ = position.size();
+  const std::size_t hash = std::hash<std::string>()(text);
+  return std::exchange(reported_, hash) != hash;
 }
 
 std::optional<std::string> ClientSubscriptions::fresh_position(Clock::time_point now,
                                                                Seconds interval) {
-  if (subscriptions_.empty() || now - reported_at_ < interval) return std::nullopt;
-  const Position first = hub_.position(*subscriptions_.front());
+  // A client gets about this many marks in an interval, at most.
+  constexpr double most_marks = 1000;
+  const double intervals = std::max(1.0, static_cast<double>(reported_marks_) / most_marks);
+  if (subscriptions_.empty() || now - reported_at_ < interval * intervals) return std::nullopt;
+  const Position own = hub_.own_marks(*subscriptions_.front());
   const bool level = std::ranges::all_of(subscriptions_, [&](const auto& subscription) {
     return !subscription->retired_ && drained(*subscription) &&
-           hub_.position(*subscription) == first;
+           hub_.own_marks(*subscription) == own;
   });
   if (!level) return std::nullopt;
+  Position all;
+  for (const auto& subscription : subscriptions_) all.merge(hub_.position(*subscription));
+  std::string text = position_text(all);
   const bool due = std::exchange(reported_at_, now) == Clock::time_point();
-  if (std::exchange(reported_, first) == first && !due) return std::nullopt;
-  return text_of(first);
+  if (!note_reported(all, text) && !due) return std::nullopt;
+  return text;
 }
 
 void ClientSubscriptions::clear() {

@@ -90,9 +90,8 @@ class ClientSubscriptions {
 
   /// From where a new subscriber would get what the subscription has not sent.
   [[nodiscard]] Position position(ClientSubscription& subscription) const;
-  [[nodiscard]] std::string text_of(const Position& position) const;
   /// The position that every subscription has sent everything through, if there is one, and it is
-  /// new, and none was returned in the last `interval`.
+  /// new, and none was returned in the last `interval`, or longer if that one was long.
   std::optional<std::string> fresh_position(Clock::time_point now, Seconds interval);
 
   // At any time:
@@ -108,6 +107,8 @@ class ClientSubscriptions {
 
  private:
   void merge(std::span<ClientSubscription* const> level);
+  /// Returns whether it differs from the last.
+  bool note_reported(const Position& position, const std::string& text);
   void retire(ClientSubscription& subscription);
   /// Whether it has sent everything through its position.
   [[nodiscard]] bool drained(const ClientSubscription& subscription) const;
@@ -115,7 +116,9 @@ class ClientSubscriptions {
   Hub& hub_;
   SubscriptionWriter& writer_;
   std::vector<std::shared_ptr<ClientSubscription>> subscriptions_;
-  Position reported_;
+  /// A hash of the last position that the client has had, and how many marks it had.
+  std::size_t reported_ = 0;
+  std::size_t reported_marks_ = 0;
   Clock::time_point reported_at_;
   bool may_merge_ = false;
   bool left_ = false;

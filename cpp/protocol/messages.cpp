@@ -21,7 +21,11 @@ std::size_t write_event(Bytes& out, const Record& record, RecordPosition positio
   out.append(R"({"op":"event","topic":)");
   write_json_string(out, record.topic);
   if (Timed) write_time(out, record);
-  out.append(position.text.empty() ? R"(,"pos":null)" : R"(,"pos":")");
+  if (position.mark_only) {
+    out.append(R"(,"pos":null,"mark":")");
+  } else {
+    out.append(position.text.empty() ? R"(,"pos":null)" : R"(,"pos":")");
+  }
   const std::size_t head_end = out.size();
   out.append(position.text);
   out.append(position.text.empty() ? R"(,"data":)" : R"(","data":)");
@@ -34,6 +38,7 @@ std::size_t write_event(Bytes& out, const Record& record, RecordPosition positio
 // event or start another.
 template <bool Timed>
 std::size_t write_server_sent(Bytes& out, const Record& record, RecordPosition position) {
+  if (position.mark_only) position = {};
   if (!position.text.empty()) out.append("id: ");
   const std::size_t head_end = out.size();
   if (!position.text.empty()) {

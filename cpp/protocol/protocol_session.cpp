@@ -40,8 +40,10 @@ ProtocolSession::ProtocolSession(const Parts& parts, ClientPolicy policy, EventF
       timer_(parts.executor) {}
 
 void ProtocolSession::receive(const Message& message) {
-  if (message.bytes.size() > Limits::max_message_bytes) {
-    parts_.host.close({.code = CloseFrame::too_big, .reason = "a message is over 64 KiB"});
+  const std::size_t most = Limits::message_bytes_for(parts_.hub.settings().streams);
+  if (message.bytes.size() > most) {
+    parts_.host.close({.code = CloseFrame::too_big,
+                       .reason = "a message is over " + std::to_string(most >> 10U) + " KiB"});
     return;
   }
   ClientRequest request = parse_request(message.bytes);
@@ -70,7 +72,9 @@ bool ProtocolSession::admit(std::size_t bytes) {
   const Seconds idle = now - std::exchange(credited_at_, now);
   credit_ = std::min(credit_ + (idle.count() * limits_.max_request_rate), burst_of(limits_)) - 1;
   queued_bytes_ += bytes;
-  return credit_ >= 0 && queued_bytes_ <= max_queued_bytes + (limits_.max_topics * 256);
+  return credit_ >= 0 &&
+         queued_bytes_ <= max_queued_bytes + (limits_.max_topics * 256) +
+                              Limits::message_bytes_for(parts_.hub.settings().streams);
 }
 
 void ProtocolSession::on_progress() {
@@ -163,12 +167,18 @@ void ProtocolSession::subscribe(const ClientRequest& request) {
     return;
   }
   std::vector<std::string> messages;
+  const std::string text = position_text(added.position);
+  Field position{.name = "pos", .value = text};
   for (std::size_t i = 0; i < request.keys.size(); ++i) {
     const Field key = field_of(request.keys[i]);
-    const std::string& problem = added.problems[i];
-    messages.push_back(
-        problem.empty() ? json_of({op("subscribed"), key, {.name = "pos", .value = added.position}})
-                        : json_of({op("error"), key, {.name = "message", .value = problem}}));
+    if (const std::string& problem = added.problems[i]; !problem.empty()) {
+      messages.push_back(json_of({op("error"), key, {.name = "message", .value = problem}}));
+      continue;
+    }
+    messages.push_back(json_of({op("subscribed"), key, position}));
+    // A long position is sent once, however many topics start there.
+    if (added.position.size() > few_streams)
+      position = {.name = "pos", .value = {}, .kind = Kind::null};
   }
   parts_.host.send_replies(messages);
   if (added.subscription != nullptr) parts_.subscriptions.release(*added.subscription);
@@ -209,7 +219,7 @@ bool ProtocolSession::close_if_crowded() {
 
 void ProtocolSession::report_status() {
   const std::string lag = std::to_string(parts_.hub.scanner().lag_ms());
-  const std::string entries = std::to_string(parts_.hub.entries());
+  const std::string entries = std::to_string(parts_.hub.scanner().entries());
   const auto& retain = parts_.hub.settings().retain;
   parts_.host.send_replies(std::array{json_of({
       op("status"),

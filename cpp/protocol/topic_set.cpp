@@ -9,8 +9,9 @@ namespace {
 constexpr std::size_t max_depth = 64;
 
 void keep_earlier(Position& kept, const Position& other) {
-  for (std::size_t i = 0; i < kept.size(); ++i) {
-    if (other[i].precedes(kept[i])) kept[i] = other[i];
+  for (auto& [stream, mark] : kept) {
+    const auto found = other.find(stream);
+    if (found != other.end() && found->second.precedes(mark)) mark = found->second;
   }
 }
 
@@ -41,18 +42,17 @@ TopicSet::Added TopicSet::add(const std::vector<TopicKey>& keys,
   for (ClientSubscription* const other : overlapping) {
     added.subscription->depth = std::max(added.subscription->depth, other->depth + 1);
   }
-
-  Position start = hub_.position(*added.subscription);
-  auto origin = std::make_shared<TopicStart>();
+  auto origin = std::make_shared<TopicStart>(
+      TopicStart::at(hub_.position(*added.subscription), taken.size()));
   origin->snapshot = options.snapshot;
-  origin->after = start;
+  Position start = subscriptions_.position(*added.subscription);
   for (const TopicKey& key : taken) note(key, origin);
 
   // Some of its records come through other subscriptions, which may be behind.
   for (ClientSubscription* const subscription : overlapping) {
     keep_earlier(start, subscriptions_.position(*subscription));
   }
-  added.position = subscriptions_.text_of(start);
+  added.position = std::move(start);
   return added;
 }
 
@@ -92,7 +92,7 @@ void TopicSet::note(const TopicKey& key, const Origin& origin) {
   if (known == origin) return;
   auto both = std::make_shared<TopicStart>(*known);
   both->snapshot = both->snapshot || origin->snapshot;
-  keep_earlier(both->after, origin->after);
+  both->keep_earlier(*origin);
   if (*both != *known) known = std::move(both);
 }
 
@@ -137,8 +137,10 @@ std::vector<TopicKey> TopicSet::note_gap(ClientSubscription& subscription, const
   Position sent = subscriptions_.position(subscription);
   // Deletions may lie ahead, among records that are still to come.
   if (gap.stream != no_stream && gap.cause != Gap::Cause::deleted) {
-    if (sent[gap.stream].id < gap.until) sent[gap.stream] = {.id = gap.until};
+    const auto mark = sent.find(gap.stream);
+    if (mark != sent.end() && mark->second.id < gap.until) mark->second = {.id = gap.until};
   }
+  const TopicStart resumed = TopicStart::at(sent, 0);
   std::vector<TopicKey> keys;
   std::map<Origin, Origin> moved;
   for (auto& [key, origin] : keys_) {
@@ -146,10 +148,8 @@ std::vector<TopicKey> TopicSet::note_gap(ClientSubscription& subscription, const
     keys.push_back(key);
     Origin& later = moved[origin];
     if (!later) {
-      TopicStart start{.after = origin->after};
-      for (std::size_t i = 0; i < sent.size(); ++i) {
-        if (start.after[i].precedes(sent[i])) start.after[i] = sent[i];
-      }
+      TopicStart start{.marks = origin->marks, .rest = origin->rest};
+      start.keep_later(resumed);
       later = std::make_shared<TopicStart>(std::move(start));
     }
     origin = later;

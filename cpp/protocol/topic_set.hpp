@@ -27,7 +27,7 @@ class TopicSet {
     std::vector<std::string> problems;
     /// Still held. Null if every key was refused.
     ClientSubscription* subscription = nullptr;
-    std::string position;
+    Position position;
   };
   /// Throws if the options are not valid.
   Added add(const std::vector<TopicKey>& keys, const SubscriptionOptions& options);

@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "record/stream_keys.hpp"
+
 namespace fanhub {
 
 /// The most that an entry's names and values may add up to.
@@ -81,7 +83,7 @@ struct StreamInfo {
 
 /// The entries that follow an id, with the state of their stream at the same instant.
 struct Page {
-  std::size_t stream = 0;
+  StreamTag stream = 0;
   EntryId after;
   StreamInfo info;
   std::span<const Entry> entries;
@@ -93,6 +95,9 @@ struct Page {
   bool short_replica = false;
   /// Such a replica may only be late, and is worth waiting for.
   bool may_be_late = false;
+  /// The live reader was at the stream's end, and has looked for new entries ever since. So if the
+  /// stream has gone, none is missed.
+  bool watched = false;
 
   /// How far the page accounts for the stream.
   [[nodiscard]] EntryId scanned_through() const { return at_end ? info.last : entries.back().id(); }

@@ -45,6 +45,7 @@ struct Sentinel {
   Credentials credentials;
 };
 
+class CredentialRequests;
 class DiscoveryCache;
 std::shared_ptr<DiscoveryCache> make_discovery_cache();
 
@@ -53,6 +54,8 @@ struct Address {
   /// The server, the Sentinels, or any nodes of the Cluster. Never empty.
   std::vector<Node> nodes;
   Credentials credentials{};
+  /// If set, each link asks here for its credentials instead.
+  std::shared_ptr<CredentialRequests> credential_requests{};
   int database = 0;
   /// How long Redis may be silent when an answer is due.
   std::chrono::duration<double> timeout{};

@@ -3,6 +3,7 @@
 #include <deque>
 #include <utility>
 
+#include "redis/credential_requests.hpp"
 #include "redis/discovery_cache.hpp"
 #include "redis/parser.hpp"
 #include "redis/transport.hpp"
@@ -48,8 +49,10 @@ class Link::State : public std::enable_shared_from_this<State> {
       if (ended_) return;
       if (problem) {
         fail(Error(Fault::connection, "cannot connect" + detail(*problem)));
+      } else if (address_.credential_requests) {
+        ask_for_credentials();
       } else {
-        log_in();
+        log_in(address_.credentials);
       }
     });
   }
@@ -64,6 +67,7 @@ class Link::State : public std::enable_shared_from_this<State> {
   /// Returns what was waiting.
   Requests stop() {
     ended_ = true;
+    if (credential_request_) credential_request_->withdraw();
     timer_.cancel();
     transport_.close();
     unwritten_.clear();
@@ -81,9 +85,32 @@ class Link::State : public std::enable_shared_from_this<State> {
   [[nodiscard]] const Node& node() const { return node_; }
 
  private:
-  void log_in() {
+  void ask_for_credentials() {
+    const auto on_answer = [weak = weak_from_this(),
+                            executor = timer_.get_executor()](CredentialRequest::Answer answer) {
+      asio::post(executor, [weak, answer = std::move(answer)] {
+        if (const auto self = weak.lock()) self->on_credentials(answer);
+      });
+    };
+    credential_request_ = std::make_shared<CredentialRequest>(on_answer);
+    address_.credential_requests->add(credential_request_);
+  }
+
+  void on_credentials(const CredentialRequest::Answer& answer) {
+    if (ended_) return;
+    credential_request_.reset();
+    silence_ = {};
+    if (const auto* const credentials = std::get_if<Credentials>(&answer)) {
+      log_in(*credentials);
+    } else {
+      fail(Error(Fault::connection, "cannot connect" + detail("the credentials function failed: " +
+                                                              std::get<std::string>(answer))));
+    }
+  }
+
+  void log_in(const Credentials& credentials) {
     auto login = std::make_shared<Request>();
-    const auto& [username, password] = address_.credentials;
+    const auto& [username, password] = credentials;
     if (username) {
       login->commands.add({"AUTH", *username, password.value_or("")});
     } else if (password) {
@@ -116,8 +143,24 @@ class Link::State : public std::enable_shared_from_this<State> {
   void write() {
     if (writing_ || unwritten_.empty()) return;
     writing_ = true;
-    write_from(unwritten_.front(), 0);
+    write_from(take_unwritten(), 0);
+  }
+
+  /// Small requests that have gathered are joined, to be written with one system call.
+  std::shared_ptr<Request> take_unwritten() {
+    std::shared_ptr<Request> first = std::move(unwritten_.front());
     unwritten_.pop_front();
+    const auto next_fits = [this](const Request& taken) {
+      return !unwritten_.empty() &&
+             taken.commands.bytes().size() + unwritten_.front()->commands.bytes().size() <=
+                 write_size;
+    };
+    if (!next_fits(*first)) return first;
+    auto joined = std::make_shared<Request>();
+    joined->commands.add_written(first->commands.bytes(), 0);
+    for (; next_fits(*joined); unwritten_.pop_front())
+      joined->commands.add_written(unwritten_.front()->commands.bytes(), 0);
+    return joined;
   }
 
   void write_from(const std::shared_ptr<Request>& request, std::size_t offset) {
@@ -184,7 +227,11 @@ class Link::State : public std::enable_shared_from_this<State> {
       if (ended_) return;
       silence_ = requests_.empty() ? decltype(silence_){} : silence_ + silence_check_period;
       if (!requests_.empty() && silence_ > address_.timeout + requests_.front()->blocks) {
-        lose("it did not answer in time");
+        if (credential_request_) {
+          on_credentials("it did not return within the URL's timeout");
+        } else {
+          lose("it did not answer in time");
+        }
       } else {
         watch();
       }
@@ -219,6 +266,7 @@ class Link::State : public std::enable_shared_from_this<State> {
   Bytes buffer_;
   Parser parser_;
 
+  std::shared_ptr<CredentialRequest> credential_request_;
   Requests requests_;
   Requests unwritten_;
   /// Replies that the first request has had.

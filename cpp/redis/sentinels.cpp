@@ -11,6 +11,7 @@ constexpr std::chrono::milliseconds watch_period(500);
 
 Address own_address(Address address, const Sentinel& sentinel) {
   address.credentials = sentinel.credentials;
+  address.credential_requests = nullptr;
   address.database = 0;
   return address;
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "position/since.hpp"
+#include "runtime/memory_source.hpp"
 #include "runtime/redis_source.hpp"
 #include "stream/writer.hpp"
 #include "sync/turns.hpp"
@@ -20,7 +21,15 @@ Engine::Engine(asio::io_context& io, const Settings& settings, Hub& hub,
       log_(log),
       session_peers_(io.get_executor(), settings.timeouts, log),
       timer_(io.get_executor()) {
-  if (!settings.address) return;
+  hub.scanner().listen(*this);
+  if (!settings.address) {
+    source_ = std::make_unique<MemorySource>(io.get_executor(), settings.memory, hub);
+    if (!settings.group) return;
+    log.write(Level::warning, "no group", [] {
+      return std::string("a group needs Redis, so this memory:// hub keeps no places");
+    });
+    return;
+  }
   source_ = std::make_unique<RedisSource>(io.get_executor(), *settings.address, hub, log);
   writer_.emplace(io.get_executor(), *settings.address);
   if (settings.group) {
@@ -38,11 +47,7 @@ void Engine::open(const Promise& promise) {
       promise->succeed();
     }
   };
-  if (source_) {
-    source_->open(promise, load_places);
-  } else {
-    load_places();
-  }
+  source_->open(promise, load_places);
 }
 
 void Engine::start() {
@@ -53,13 +58,13 @@ void Engine::start() {
     return !hub_.has_subscribers() && !settings_.hub.retain &&
            std::ranges::any_of(workers_, &Worker::running);
   };
-  if (source_) source_->start(may_skim);
+  source_->start(may_skim);
   if (bookmark_) bookmark_->start();
 }
 
 void Engine::seal() {
   sealed_ = true;
-  if (source_) source_->stop();
+  source_->stop();
   if (bookmark_) bookmark_->stop();
   // A handler still gets what has arrived, and its snapshot counts as that.
   while (hub_.snapshots().due()) hub_.snapshots().step();
@@ -144,6 +149,7 @@ std::shared_ptr<Worker> Engine::open_worker(const ConsumerOptions& options,
   std::erase_if(workers_, std::mem_fn(&Worker::finished));
   const ConsumerDependencies dependencies{.executor = io_.get_executor(),
                                           .settings = settings_.hub,
+                                          .streams = hub_.streams(),
                                           .address = *settings_.address,
                                           .writer = *writer_,
                                           .log = log_,
@@ -157,8 +163,22 @@ void Engine::close_worker(Worker& worker, const Promise& promise) {
 }
 
 void Engine::on_demand() {
-  if (source_) source_->on_demand();
+  source_->on_demand();
   step_snapshots();
+}
+
+void Engine::on_added(const std::string& key) {
+  if (bookmark_) bookmark_->on_added(key);
+  for (const auto& worker : workers_) worker->on_added(key);
+}
+
+void Engine::on_grown(StreamTag stream) {
+  for (const auto& worker : workers_) worker->on_grown(stream);
+}
+
+void Engine::on_ended(const EndedStream& ended) {
+  if (bookmark_) bookmark_->on_ended(ended.key);
+  for (const auto& worker : workers_) worker->on_ended(ended);
 }
 
 void Engine::step_snapshots() {
@@ -172,7 +192,7 @@ void Engine::step_snapshots() {
 
 std::optional<std::string> Engine::problem() {
   if (sealed_) return "the hub is closed";
-  return source_ ? source_->problem() : std::nullopt;
+  return source_->problem();
 }
 
 Stats Engine::stats() {
@@ -185,7 +205,7 @@ Stats Engine::stats() {
   }
   if (!why) why = hub_.misfit();
   stats["error"] = why ? Stats::mapped_type(*why) : std::monostate();
-  stats["outages"] = source_ ? source_->outages() : 0;
+  stats["outages"] = source_->outages();
   return stats;
 }
 

@@ -16,7 +16,7 @@
 namespace fanhub {
 
 /// Wires together, and owns, everything that lives on a hub's I/O thread. Only that thread uses it.
-class Engine {
+class Engine final : StreamListener {
  public:
   Engine(asio::io_context& io, const Settings& settings, Hub& hub,
          const OriginPolicy& origin_policy, Log& log);
@@ -50,6 +50,9 @@ class Engine {
   [[nodiscard]] Bookmark* bookmark() { return bookmark_ ? &*bookmark_ : nullptr; }
 
  private:
+  void on_added(const std::string& key) override;
+  void on_grown(StreamTag stream) override;
+  void on_ended(const EndedStream& ended) override;
   void step_snapshots();
   void require_unsealed() const;
   void await_end(Clock::time_point write_deadline);
@@ -60,8 +63,8 @@ class Engine {
   Hub& hub_;
   const OriginPolicy& origin_policy_;
   Log& log_;
-  // A memory:// hub has none of these three.
   std::unique_ptr<PageSource> source_;
+  // A memory:// hub has neither of these two.
   /// For publishing, bookmarks and acknowledgements. It opens when it is first needed.
   std::optional<redis::Connection> writer_;
   std::optional<Bookmark> bookmark_;

@@ -12,7 +12,6 @@ namespace fanhub {
 PublishEncoder::PublishEncoder(Settings settings)
     : settings_(std::move(settings)),
       encoder_(settings_.hub.layout),
-      decoder_(settings_.hub.layout),
       types_(settings_.hub.layout) {}
 
 void PublishEncoder::add(PublishBatch& batch, const Draft& draft,
@@ -20,24 +19,27 @@ void PublishEncoder::add(PublishBatch& batch, const Draft& draft,
   const std::string_view key = key_for(draft.topic, stream);
   const Entry entry = encoder_.encode(draft);
   ++batch.entries;
-  if (settings_.address) {
-    const auto& own = settings_.hub.streams;
-    const bool trims = settings_.maxlen && std::ranges::find(own, key) != own.end();
-    stream::add_entry(batch.commands, key, entry, trims ? settings_.maxlen : std::nullopt);
-    return;
+  batch.bytes += entry.size;
+  const bool trims = settings_.maxlen && settings_.hub.streams.contain(key);
+  const auto maxlen = trims ? settings_.maxlen : std::nullopt;
+  if (!settings_.in_memory) {
+    stream::add_entry(batch.commands, key, entry, maxlen, batch.ms);
+  } else {
+    batch.additions.push_back({.key = std::string(key),
+                               .entry = std::make_shared<memory::StoredEntry>(entry),
+                               .maxlen = maxlen,
+                               .ms = batch.ms});
   }
-  // Reading the entry back gives subscribers just what they would get through Redis.
-  decoder_.decode(entry, key, [&](Record& record) {
-    record.stream = {};
-    batch.local_batch.add(record, nullptr);
-  });
 }
 
 std::string_view PublishEncoder::key_for(const std::optional<Field>& topic,
                                          std::optional<std::string_view> stream) const {
-  const auto& streams = settings_.hub.streams;
-  if (!settings_.hub.layout.topic_fields.empty()) {
-    return stream.value_or(streams.empty() ? std::string_view() : streams.front());
+  const auto& streams = settings_.hub.streams.listed;
+  if (!settings_.hub.keys_are_topics()) {
+    if (stream) return *stream;
+    if (!streams.empty()) return streams.front();
+    throw Error(Fault::invalid_value,
+                "this hub reads a prefix, so say which stream the records are for");
   }
   if (topic && stream && topic->value != stream) {
     throw Error(Fault::invalid_value,

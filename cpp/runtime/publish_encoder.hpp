@@ -12,12 +12,14 @@
 
 namespace fanhub {
 
-/// Records that are ready to be published together: commands for Redis, or a local batch without
-/// it.
+/// Records that are ready to be published together: commands for Redis, or entries for `memory://`.
 struct PublishBatch {
   redis::Commands commands;
-  LocalBatch local_batch;
+  std::vector<memory::MemoryStreams::Addition> additions;
   std::size_t entries = 0;
+  std::size_t bytes = 0;
+  /// If set, the time of the ids of the entries that are added next.
+  std::optional<std::uint64_t> ms;
 };
 
 /// Turns callers' fields into batches, on the caller's thread. Not thread-safe.
@@ -39,7 +41,6 @@ class PublishEncoder {
 
   Settings settings_;
   EntryEncoder encoder_;
-  Decoder decoder_;
   Types types_;
   Arena arena_;
   LocalBatch local_batch_;

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <utility>
+
+#include "record/quote.hpp"
 
 namespace fanhub {
 namespace {
@@ -16,37 +19,66 @@ constexpr int pages_at_start = 3;
 RedisSource::RedisSource(const Executor& executor, const redis::Address& address, Hub& hub,
                          Log& log)
     : hub_(hub),
+      log_(log),
       live_(executor, address, hub.settings().streams, log),
-      pages_(executor, address, hub.settings().streams, log, [this] { return next_job(); }) {}
+      pages_(executor, address, log, [this] { return next_job(); }) {
+  if (const auto& prefix = hub.settings().streams.prefix)
+    finder_.emplace(executor, address, *prefix, hub, log);
+}
 
 void RedisSource::open(const Promise& promise, std::function<void()> on_open) {
   opening_ = promise;
   on_open_ = std::move(on_open);
-  const auto on_pages = [this](std::span<const Page> probed) {
+  if (!finder_) {
+    probe(hub_.settings().streams.listed);
+    return;
+  }
+  const auto on_keys = [this](const std::set<std::string>& keys) {
+    for (const std::string& key : keys) live_.add(key);
+    probe({keys.begin(), keys.end()});
+  };
+  finder_->find(on_keys, [promise](const Error& error) { promise->fail(error); });
+}
+
+void RedisSource::probe(const std::vector<std::string>& keys) {
+  const auto on_pages = [this, keys](std::span<const Page> probed) {
     const std::vector pages(probed.begin(), probed.end());
-    if (std::ranges::all_of(pages, [](const Page& page) { return page.info.exists; })) {
-      begin(pages, {});
+    const auto exists = [](const Page& page) { return page.info.exists; };
+    if (finder_ ? !pages.empty() : std::ranges::all_of(pages, exists)) {
+      begin(keys, pages, {});
     } else {
-      live_.describe_database([this, pages](const std::string& where) {
-        if (opening_) begin(pages, where);
+      live_.describe_database([this, keys, pages](const std::string& where) {
+        if (opening_) begin(keys, pages, where);
       });
     }
   };
-  live_.probe(on_pages, [promise](const Error& error) { promise->fail(error); });
+  if (opening_)
+    live_.probe(on_pages, [promise = opening_](const Error& error) { promise->fail(error); });
 }
 
-void RedisSource::begin(std::span<const Page> pages, std::string_view where) {
+void RedisSource::begin(std::span<const std::string> keys, std::span<const Page> pages,
+                        std::string_view where) {
+  std::map<StreamTag, std::string> keys_by_tag;
+  for (const std::string& key : keys) keys_by_tag.emplace(tag_of(key), key);
   for (const Page& page : pages) {
-    hub_.scanner().begin(page.stream, page.info, where);
-    if (hub_.settings().retain && page.info.last) warm(page.stream);
+    if (finder_ && !page.info.exists) continue;
+    const std::string& key = keys_by_tag.at(page.stream);
+    hub_.scanner().begin(key, page.info, where);
+    if (hub_.settings().retain && page.info.last) warm(key);
+  }
+  if (const auto& prefix = hub_.settings().streams.prefix; prefix && pages.empty()) {
+    log_.write(Level::warning, "absent", [&] {
+      return "no stream starts with " + quote(*prefix) + ' ' + std::string(where) +
+             "; waiting for one";
+    });
   }
   if (!hub_.snapshots().warming()) finish_opening();
 }
 
-void RedisSource::warm(std::size_t stream) {
-  const auto on_entries = [this, stream](std::span<const Entry> entries) {
+void RedisSource::warm(const std::string& key) {
+  const auto on_entries = [this, key](std::span<const Entry> entries) {
     if (++pages_warmed_ == pages_at_start) finish_opening();
-    return hub_.snapshots().warm(stream, entries);
+    return hub_.snapshots().warm(key, entries);
   };
   const auto on_done = [this] {
     hub_.snapshots().end_warming();
@@ -61,8 +93,7 @@ void RedisSource::warm(std::size_t stream) {
     }
   };
   hub_.snapshots().begin_warming();
-  pages_.add({.scan = {hub_.settings().streams[stream], hub_.live_id(stream),
-                       std::numeric_limits<std::size_t>::max()},
+  pages_.add({.scan = {key, hub_.live_id(tag_of(key)), std::numeric_limits<std::size_t>::max()},
               .on_entries = on_entries,
               .on_done = on_done,
               .on_failure = on_failure});
@@ -79,14 +110,26 @@ void RedisSource::start(std::function<bool()> may_skim) {
     } else {
       hub_.scanner().read_live(page);
     }
+    if (finder_ && !page.info.exists) finder_->note_ended(page.stream);
   };
-  live_.start({.position = [this](std::size_t stream) { return hub_.live_id(stream); },
+  const auto position = [this](StreamTag stream) {
+    const LiveState* const live = hub_.streams().find(stream);
+    return live == nullptr ? std::nullopt : std::optional(live->cursor.mark.id);
+  };
+  if (finder_) finder_->start([this](const std::string& key) { live_.add(key); });
+  live_.start({.position = position,
                .continues = [this](const Page& page) { return hub_.scanner().continues(page); },
                .on_page = on_page,
                .skims = std::move(may_skim)});
 }
 
+void RedisSource::on_demand() {
+  pages_.wake();
+  if (finder_) finder_->on_demand();
+}
+
 void RedisSource::stop() {
+  if (finder_) finder_->stop();
   opening_ = nullptr;
   on_open_ = nullptr;
   live_.close();
@@ -95,6 +138,7 @@ void RedisSource::stop() {
 
 std::optional<std::string> RedisSource::problem() const {
   if (auto outage = live_.outage()) return outage;
+  if (finder_ && finder_->problem()) return finder_->problem();
   if (const auto why = pages_.problem()) return "cannot load the retained records: " + *why;
   return hub_.scanner().problem();
 }
@@ -104,6 +148,7 @@ std::optional<stream::PageReader::Job> RedisSource::next_job() {
   if (!request) return std::nullopt;
   return stream::PageReader::Job{
       .stream = request->stream,
+      .key = request->key,
       .after = request->from.mark.id,
       .passed = request->from.mark.count,
       .on_page = [this, asked = *request](

@@ -64,15 +64,23 @@ FuturePtr Runtime::subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscripti
 }
 
 FuturePtr Runtime::position(const std::shared_ptr<Mailbox>& mailbox) {
-  const auto& streams = settings_.hub.streams;
-  if (const auto known = mailbox->known_position(streams.size())) {
-    FuturePtr answer = make_fork_safe<Future>();
-    answer->succeed(position_text(*known, streams));
-    return answer;
+  const StreamKeys& streams = settings_.hub.streams;
+  const std::size_t named = streams.may_be_many() ? Backlog::any_number : streams.listed.size();
+  if (named != Backlog::any_number || mailbox->ended()) {
+    if (const auto known = mailbox->known_position(named)) {
+      FuturePtr answer = make_fork_safe<Future>();
+      answer->succeed(position_text(*known));
+      return answer;
+    }
   }
-  return ask([mailbox, &streams](Engine& engine) {
-    return position_text(mailbox->position(engine.hub().position(*mailbox), false), streams);
+  return ask([mailbox, named](Engine& engine) {
+    return position_text(mailbox->position(engine.hub().position(*mailbox), false, named));
   });
+}
+
+std::optional<std::string> Runtime::stream_key(StreamTag stream) const {
+  fork_guard_.require_same_process();
+  return hub_.streams().key_of(stream);
 }
 
 std::size_t Runtime::count_subscribers(std::string_view topic, std::string_view sender) const {

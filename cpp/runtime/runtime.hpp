@@ -64,6 +64,7 @@ class Runtime {
   FuturePtr subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec spec);
   /// The answer is a position's text.
   FuturePtr position(const std::shared_ptr<Mailbox>& mailbox);
+  [[nodiscard]] std::optional<std::string> stream_key(StreamTag stream) const;
   [[nodiscard]] std::size_t count_subscribers(std::string_view topic,
                                               std::string_view sender) const;
   /// The caller should first wait for room in `inbox()`.

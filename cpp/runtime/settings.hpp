@@ -7,14 +7,17 @@
 #include <vector>
 
 #include "hub/settings.hpp"
+#include "memory/memory_streams.hpp"
 #include "net/timeouts.hpp"
 #include "redis/address.hpp"
 
 namespace fanhub {
 
 struct Settings {
-  /// Empty for a hub without Redis.
+  bool in_memory = false;
+  /// One of these two says where the streams are, in the settings of a hub that has started.
   std::optional<redis::Address> address;
+  std::shared_ptr<memory::MemoryStreams> memory;
   HubSettings hub;
   std::optional<std::string> group;
   /// How long the group keeps a place that has no reader.

@@ -2,17 +2,20 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
+
+#include "redis/cluster/slots.hpp"
 
 namespace fanhub::stream {
 namespace {
 
-// A flush or a trim wakes no blocked read, so this is how soon one is noticed.
-constexpr std::chrono::milliseconds block_time(1000);
 constexpr std::chrono::milliseconds skim_pause(2);
 constexpr std::chrono::milliseconds poll_pause(50);
-// With more streams than this, the quiet ones are looked at only once per `block_time`.
-constexpr std::size_t few_streams = 4;
+// With more streams than this, a sweep comes once a second, and is of so many at most.
+constexpr std::size_t most_always_swept = 4;
+constexpr std::size_t most_in_sweep = 500;
+constexpr std::size_t most_queries = 256;
 // Behind a proxy, a late replica can take the place of a level one while the link lasts.
 constexpr std::chrono::seconds wait_on_level_link(5);
 
@@ -21,65 +24,68 @@ constexpr std::size_t most_overlap_bytes = std::size_t{1} << 20;
 
 }  // namespace
 
-Follower::Follower(const Dependencies& dependencies, std::span<const std::size_t> own)
+Follower::Follower(const Dependencies& dependencies)
     : connection_(dependencies.executor, dependencies.address),
       name_(dependencies.address.name()),
-      streams_(dependencies.streams),
+      found_(dependencies.found),
       log_(dependencies.log),
-      pages_(connection_, dependencies.streams),
-      timer_(dependencies.executor) {
-  for (const std::size_t stream : own) states_.push_back({.stream = stream});
-}
+      pages_(connection_),
+      timer_(dependencies.executor) {}
 
-Follower::State& Follower::state_of(std::size_t stream) {
-  return *std::ranges::lower_bound(states_, stream, {}, &State::stream);
+void Follower::add(const std::string& key) {
+  const StreamTag stream = tag_of(key);
+  const State state{.stream = stream, .key = key, .slot = redis::slot_of(key)};
+  enqueue(states_.try_emplace(stream, state).first->second);
+  if (std::exchange(idle_, false)) after(timer_, {}, [this] { ask(); });
 }
 
 std::optional<std::string> Follower::outage() const {
   if (outage_) return outage_;
-  for (const State& state : states_) {
+  for (const auto& [stream, state] : states_) {
     if (state.wrong_type) return state.wrong_type;
   }
   return std::nullopt;
 }
 
-void Follower::probe(std::function<void(std::span<const Page>)> on_pages,
-                     std::function<void(const Error&)> on_error) {
-  std::vector<PageQuery> queries;
-  queries.reserve(states_.size());
-  for (const State& state : states_) {
-    queries.push_back({.stream = state.stream, .after = {}, .count = 1});
+void Follower::probe(const OnPages& on_pages, const std::function<void(const Error&)>& on_error) {
+  if (queue_.empty()) {
+    enqueue_all();
+    on_pages(std::exchange(received_, {}));
+    return;
   }
+  const std::vector<PageQuery> queries = take_queries(/*probes=*/true);
   redis::Request request;
   pages_.ask(request.commands, queries);
-  request.on_error = [this, on_pages, on_error](const Error& error) {
+  request.on_error = [=, this](const Error& error) {
     if (const auto delay = is_temporary(error) ? retry_deadline_.after(error) : std::nullopt) {
       warn_of_outage(error);
-      after(timer_, *delay, [this, on_pages, on_error] { probe(on_pages, on_error); });
+      for (const PageQuery& query : queries) enqueue(states_.at(query.stream));
+      after(timer_, *delay, [=, this] { probe(on_pages, on_error); });
     } else {
       on_error(error);
     }
   };
-  request.on_replies = [this, queries, on_pages = std::move(on_pages),
-                        on_error = std::move(on_error)](redis::ReplyReader replies) {
-    const auto pages = pages_.read(replies, queries);
-    if (pages.size() < queries.size()) {
-      probe(on_pages, on_error);
-      return;
-    }
-    for (const Page& page : pages) {
-      state_of(page.stream).link = connection_.link_number();
-      state_of(page.stream).passed = page.info.added;
+  request.on_replies = [=, this](redis::ReplyReader replies) {
+    const std::size_t before = received_.size();
+    read_pages(replies, queries);
+    for (Page& page : std::span(received_).subspan(before)) {
+      State& state = states_.at(page.stream);
+      state.link = connection_.link_number();
+      state.passed = page.info.added;
+      state.level_at = Clock::now();
       note_counters(page.info);
+      page.entries = {};
+      if (found_ && !page.info.exists) states_.erase(page.stream);
     }
-    on_pages(pages);
+    probe(on_pages, on_error);
   };
   connection_.send(std::move(request));
 }
 
-void Follower::start(Client client) {
+void Follower::start(Client client, std::function<bool()> split) {
   client_ = std::move(client);
-  ask({});
+  split_ = std::move(split);
+  ask();
 }
 
 void Follower::close() {
@@ -88,68 +94,122 @@ void Follower::close() {
   connection_.close();
 }
 
-void Follower::ask(std::span<const Page> unrouted) {
-  if (!client_.position) return;
-  const auto now = Clock::now();
-  const bool sweep = states_.size() <= few_streams || now >= next_sweep_ || outage_ || owed_;
-  if (sweep) next_sweep_ = now + block_time;
-  // A key that is no stream would fail the blocking read for the others, if there are any.
-  const bool all_wrong_type =
-      std::ranges::all_of(states_, [](auto& each) { return !!each.wrong_type; });
-  std::vector<PageQuery> queries;
-  std::vector<std::string_view> words;
-  std::vector<std::string> places;
-  for (const State& state : states_) {
-    const auto page = std::ranges::lower_bound(unrouted, state.stream, {}, &Page::stream);
-    const bool is_unrouted = page != unrouted.end() && page->stream == state.stream;
-    const EntryId place = is_unrouted ? page->scanned_through() : client_.position(state.stream);
-    if (sweep || state.active) {
-      queries.push_back({.stream = state.stream,
-                         .after = place,
-                         .count = 0,
-                         .overlap = place && place == state.newest});
-    }
-    if (state.wrong_type && !all_wrong_type) continue;
-    words.emplace_back(streams_[state.stream]);
-    places.push_back(place.text());
-  }
-  words.insert(words.end(), places.begin(), places.end());
-  const auto active = static_cast<std::size_t>(std::ranges::count_if(states_, &State::active));
-  const bool skims = client_.skims();
-  for (PageQuery& query : queries) {
-    query.count = skims ? 1 : state_of(query.stream).size.count(std::max<std::size_t>(1, active));
-  }
+void Follower::give_up() {
+  close();
+  states_.clear();
+  outage_.reset();
+}
 
-  // Redis runs what follows the blocking read as soon as that returns, and answers all at once.
-  // After an outage it is barely asked to block, so that recovery shows without delay.
-  const std::string block = outage_ || owed_ ? "1" : std::to_string(block_time.count());
+void Follower::enqueue(State& state) {
+  if (!std::exchange(state.queued, true)) queue_.push_back(state.stream);
+}
+
+void Follower::enqueue_all() {
+  for (auto& [stream, state] : states_) enqueue(state);
+}
+
+void Follower::sweep(Clock::time_point now) {
+  if (states_.size() > most_always_swept && now < next_sweep_) return;
+  next_sweep_ = now + Watch::block_time;
+  auto next = states_.upper_bound(swept_through_);
+  for (std::size_t left = std::min(states_.size(), most_in_sweep); left > 0; --left, ++next) {
+    if (next == states_.end()) next = states_.begin();
+    enqueue(next->second);
+    swept_through_ = next->first;
+  }
+}
+
+EntryId Follower::place_of(const State& state) const {
+  return state.ahead ? *state.ahead : client_.position(state.stream).value_or(EntryId{});
+}
+
+std::vector<PageQuery> Follower::take_queries(bool probes) {
+  const std::size_t count = std::min(queue_.size(), most_queries);
+  const bool counts_only = probes || client_.skims();
+  // The streams that have entries share a reply's size.
+  const auto active =
+      std::count_if(queue_.begin(), queue_.begin() + static_cast<std::ptrdiff_t>(count),
+                    [this](StreamTag stream) {
+                      const auto found = states_.find(stream);
+                      return found != states_.end() && found->second.active;
+                    });
+  std::vector<PageQuery> queries;
+  for (std::size_t left = count; left > 0; --left, queue_.pop_front()) {
+    const auto found = states_.find(queue_.front());
+    if (found == states_.end() || !std::exchange(found->second.queued, false)) continue;
+    const State& state = found->second;
+    const EntryId place = probes ? EntryId{} : place_of(state);
+    queries.push_back(
+        {.stream = state.stream,
+         .key = state.key,
+         .after = place,
+         .count = counts_only ? 1 : state.size.count(std::max<std::size_t>(1, active)),
+         .overlap = place && place == state.newest});
+  }
+  return queries;
+}
+
+void Follower::ask() {
+  if (!client_.position) return;
+  idle_ = states_.empty();
+  if (idle_) return;
+  Asked asked{.at = Clock::now(), .watches = true, .queries = {}};
+  sweep(asked.at);
+  if (watch_.is_paced(states_.size()) && asked.at < watch_.due()) {
+    asked.watches = false;
+    if (queue_.empty()) {
+      after(timer_, watch_.due() - asked.at, [this] { ask(); });
+      return;
+    }
+  }
+  asked.queries = take_queries(/*probes=*/false);
+  if (!asked.watches && asked.queries.empty()) {
+    after(timer_, {}, [this] { ask(); });
+    return;
+  }
+  // Redis runs what follows a blocking read as soon as that returns, and answers all at once.
   redis::Request request;
-  request.commands.add(
-      std::array<std::string_view, 6>{"XREAD", "COUNT", "1", "BLOCK", block, "STREAMS"}, words);
-  pages_.ask(request.commands, queries);
-  request.blocks = block_time;
-  request.on_replies = [this, queries = std::move(queries)](redis::ReplyReader replies) {
-    receive(replies, queries);
+  if (asked.watches) ask_watch(request);
+  pages_.ask(request.commands, asked.queries);
+  request.on_replies = [this, asked = std::move(asked)](redis::ReplyReader replies) {
+    receive(replies, asked);
   };
   request.on_error = [this](const Error& error) { retry(error); };
   connection_.send(std::move(request));
 }
 
-void Follower::receive(redis::ReplyReader replies, std::span<const PageQuery> queries) {
-  redis::ReplyReader woken = replies;
-  replies.skip();
-  const std::span<Page> pages = pages_.read(
-      replies, queries,
-      [this](std::size_t stream, const Error& error) { note_wrong_type(state_of(stream), error); });
-  // Before any page is counted as had, since this throws if the blocking read was refused.
-  std::vector<std::size_t> woken_streams;
-  const bool waited = read_woken(woken, woken_streams);
-  for (Page& page : pages) note_page(page);
-  owed_ =
-      std::cmp_less(pages.size(), std::ranges::count_if(queries, [this](const PageQuery& query) {
-                      return !state_of(query.stream).wrong_type;
-                    }));
-  for (const std::size_t stream : woken_streams) state_of(stream).active = true;
+void Follower::ask_watch(redis::Request& request) {
+  // A key that is no stream would fail the watch for the others, if there are any.
+  const bool all_wrong_type =
+      std::ranges::all_of(states_, [](auto& each) { return !!each.second.wrong_type; });
+  places_.clear();
+  for (const auto& [stream, state] : states_) {
+    if (!state.wrong_type || all_wrong_type)
+      places_.push_back({.key = state.key, .slot = state.slot, .after = place_of(state)});
+  }
+  // After an outage it barely blocks, so that recovery shows without delay.
+  watch_.ask(request, places_, /*hurried=*/outage_ || owed_ || !queue_.empty());
+}
+
+void Follower::receive(redis::ReplyReader replies, const Asked& asked) {
+  // This comes before any page is counted as had, since it throws if the watch was refused.
+  const Watch::Outcome outcome = asked.watches ? read_watch(replies) : Watch::Outcome::done;
+  if (outcome != Watch::Outcome::done) enqueue_all();
+  if (outcome == Watch::Outcome::cross_slot) {
+    if (!split_ || !split_()) ask();
+    return;
+  }
+  received_.clear();
+  read_pages(replies, asked.queries);
+  bool continues = true;
+  for (Page& page : received_) continues = note_page(page, asked.at) && continues;
+  for (const StreamTag stream : std::exchange(woken_, {})) {
+    State& state = states_.at(stream);
+    if (!state.seen) continue;
+    state.active = true;
+    enqueue(state);
+  }
+
   backoff_.reset();
   if (std::exchange(outage_, std::nullopt)) {
     log_.write(Level::warning, "recovered",
@@ -157,15 +217,55 @@ void Follower::receive(redis::ReplyReader replies, std::span<const PageQuery> qu
   }
 
   // Redis builds the next reply while this one is routed.
-  const bool at_end = std::ranges::all_of(pages, &Page::at_end);
-  const bool pauses = at_end ? !waited : client_.skims();
-  const bool early = !pauses && std::ranges::all_of(pages, client_.continues);
-  if (early) ask(pages);
-  for (const Page& page : pages) client_.on_page(page);
+  const bool at_end = std::ranges::all_of(received_, &Page::at_end);
+  const bool pauses = at_end ? outcome == Watch::Outcome::refused : client_.skims();
+  const bool early = !pauses && continues;
+  if (early) ask();
+  for (const Page& page : received_) {
+    client_.on_page(page);
+    states_.at(page.stream).ahead.reset();
+    if (!client_.position(page.stream)) states_.erase(page.stream);
+  }
   if (pauses) {
-    after(timer_, at_end ? poll_pause : skim_pause, [this] { ask({}); });
+    after(timer_, at_end ? poll_pause : skim_pause, [this] { ask(); });
   } else if (!early) {
-    ask({});
+    ask();
+  }
+}
+
+Watch::Outcome Follower::read_watch(redis::ReplyReader& replies) {
+  woken_.clear();
+  return watch_.read(replies, [this](std::string_view key, EntryId id) {
+    const auto found = states_.find(tag_of(key));
+    if (found == states_.end()) return;
+    found->second.seen = id;
+    woken_.push_back(found->first);
+  });
+}
+
+void Follower::read_pages(redis::ReplyReader& replies, std::span<const PageQuery> queries) {
+  std::set<StreamTag> settled;
+  const auto on_wrong_type = [&](const PageQuery& query, const Error& error) {
+    settled.insert(query.stream);
+    if (found_) {
+      received_.push_back({.stream = query.stream,
+                           .after = query.after,
+                           .info = {},
+                           .entries = {},
+                           .at_end = true});
+    } else if (client_.position) {
+      note_wrong_type(states_.at(query.stream), error);
+    } else {
+      throw Error(error);
+    }
+  };
+  const std::span<Page> pages = pages_.read(replies, queries, on_wrong_type);
+  received_.insert(received_.end(), pages.begin(), pages.end());
+  owed_ = pages.size() + settled.size() < queries.size();
+  if (!owed_) return;
+  for (const Page& page : pages) settled.insert(page.stream);
+  for (const PageQuery& query : queries) {
+    if (!settled.contains(query.stream)) enqueue(states_.at(query.stream));
   }
 }
 
@@ -178,8 +278,11 @@ bool Follower::has_forked(const State& state, const Page& page) {
          info.deleted < page.after && info.removed() <= state.removed;
 }
 
-void Follower::note_page(Page& page) {
-  State& state = state_of(page.stream);
+bool Follower::note_page(Page& page, Clock::time_point asked_at) {
+  State& state = states_.at(page.stream);
+  const bool seen_has_gone = state.seen && (page.info.length == 0 || state.seen < page.info.first);
+  page.watched = state.level_at && watch_.unbroken_since(*state.level_at) && !seen_has_gone;
+  state.seen = {};
   if (has_forked(state, page)) {
     // The counters show that only at the stream's end, if at all. So the page is cut back to what
     // the server has before the entry, which shows the reset at once.
@@ -211,28 +314,17 @@ void Follower::note_page(Page& page) {
     state.passed += std::ssize(page.entries);
   }
   state.wrong_type.reset();
-  state.active = !page.entries.empty() || page.info.last < page.after;
   note_counters(page.info);
-}
 
-bool Follower::read_woken(redis::ReplyReader& replies, std::vector<std::size_t>& woken_streams) {
-  if (const auto error = replies.error()) {
-    // TRYAGAIN: the slot is moving, and only some of these streams have gone.
-    if (!error->starts_with("WRONGTYPE") && !error->starts_with("TRYAGAIN")) {
-      throw redis::refusal(*error);
-    }
-    next_sweep_ = {};
-    return false;
-  }
-  for (std::size_t count = replies.array(); count > 0; --count) {
-    replies.array();
-    const auto state =
-        std::ranges::find(states_, replies.text(),
-                          [this](const State& each) -> auto& { return streams_[each.stream]; });
-    if (state != states_.end()) woken_streams.push_back(state->stream);
-    replies.skip();
-  }
-  return true;
+  const bool continues = client_.continues(page);
+  if (continues) state.ahead = page.scanned_through();
+  state.level_at = continues && page.at_end ? std::optional(asked_at) : std::nullopt;
+  state.active = !page.entries.empty() || page.info.last < page.after;
+  // Behind a blocking read, a page costs no round trip, so a stream that had entries is asked
+  // again.
+  if (watch_.is_paced(states_.size()) ? !state.level_at && !page.may_be_late : state.active)
+    enqueue(state);
+  return continues;
 }
 
 void Follower::note_wrong_type(State& state, const Error& error) {
@@ -262,8 +354,10 @@ void Follower::retry(const Error& error) {
     warn_of_outage(error);
   }
   outage_ = error.what();
-  for (State& state : states_) state.size.observe(error);
-  after(timer_, backoff_.next(), [this] { ask({}); });
+  watch_.note_outage();
+  for (auto& [stream, state] : states_) state.size.observe(error);
+  enqueue_all();
+  after(timer_, backoff_.next(), [this] { ask(); });
 }
 
 }  // namespace fanhub::stream

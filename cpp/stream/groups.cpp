@@ -5,6 +5,15 @@
 
 namespace fanhub::stream {
 
+namespace {
+
+bool lacks_stream(std::string_view error) {
+  return error.find("requires the key to exist") != std::string_view::npos ||
+         error.starts_with("WRONGTYPE");
+}
+
+}  // namespace
+
 std::optional<GroupPlace> find_group(redis::ReplyReader& replies, std::string_view group) {
   std::optional<GroupPlace> found;
   const auto error = replies.error();
@@ -41,26 +50,40 @@ void read_group(redis::Connection& connection, const std::string& key, const std
   connection.send(std::move(request));
 }
 
-void write_group(redis::Connection& connection, const std::string& key, const std::string& group,
-                 GroupPlace place, bool move, std::function<void()> on_done,
-                 std::function<void(const Error&)> on_error) {
+void add_group_creation(redis::Commands& commands, const std::string& key, const std::string& group,
+                        GroupPlace place, bool make_stream) {
   const std::string id = place.id.text();
   const std::string count = std::to_string(place.count);
-  std::vector<std::string_view> counter;
-  // Redis 6 has no such option, but there only a missing stream has a known count, of 0.
-  if (place.count > 0) counter = {"ENTRIESREAD", count};
+  std::vector<std::string_view> words{"XGROUP", "CREATE", key, group, id};
+  if (make_stream) words.emplace_back("MKSTREAM");
+  if (place.count != unknown_count) words.insert(words.end(), {"ENTRIESREAD", count});
+  commands.add(words, {});
+}
 
+void write_group(redis::Connection& connection, const std::string& key, const std::string& group,
+                 GroupPlace place, GroupWrite how, std::function<void()> on_done,
+                 std::function<void(const Error&)> on_error) {
+  // Redis 6 has no counts, but there only a missing stream has a known one, of 0.
+  if (place.count == 0) place.count = unknown_count;
   redis::Request request;
-  request.commands.add(
-      std::vector<std::string_view>{"XGROUP", "CREATE", key, group, id, "MKSTREAM"}, counter);
-  if (move)
-    request.commands.add(std::vector<std::string_view>{"XGROUP", "SETID", key, group, id}, counter);
+  add_group_creation(request.commands, key, group, place, how.make_stream);
+  if (how.move) {
+    const std::string id = place.id.text();
+    const std::string count = std::to_string(place.count);
+    std::vector<std::string_view> words{"XGROUP", "SETID", key, group, id};
+    if (place.count != unknown_count) words.insert(words.end(), {"ENTRIESREAD", count});
+    request.commands.add(words, {});
+  }
   request.on_error = std::move(on_error);
-  request.on_replies = [move, on_done = std::move(on_done)](redis::ReplyReader replies) {
-    const auto error = replies.error();
-    if (error && !error->starts_with("BUSYGROUP")) throw redis::refusal(*error);
-    if (!error) replies.skip();
-    if (move) replies.text();
+  request.on_replies = [how, on_done = std::move(on_done)](redis::ReplyReader replies) {
+    for (int left = how.move ? 2 : 1; left > 0; --left) {
+      const auto error = replies.error();
+      if (!error) {
+        replies.skip();
+      } else if (!error->starts_with("BUSYGROUP") && (how.make_stream || !lacks_stream(*error))) {
+        throw redis::refusal(*error);
+      }
+    }
     on_done();
   };
   connection.send(std::move(request));

@@ -24,9 +24,20 @@ void read_group(redis::Connection& connection, const std::string& key, const std
                 std::function<void(std::optional<GroupPlace>)> on_place,
                 std::function<void(const Error&)> on_error);
 
-/// Creates the group, and its stream if need be. One that exists is moved only with `move`.
+struct GroupWrite {
+  /// A group that exists is moved.
+  bool move = false;
+  /// A stream that is missing is made. Otherwise nothing is done then.
+  bool make_stream = true;
+};
+
+/// Adds the command that creates the group. Redis takes a count of 0 only from version 7 on.
+void add_group_creation(redis::Commands& commands, const std::string& key, const std::string& group,
+                        GroupPlace place, bool make_stream);
+
+/// Creates the group.
 void write_group(redis::Connection& connection, const std::string& key, const std::string& group,
-                 GroupPlace place, bool move, std::function<void()> on_done,
+                 GroupPlace place, GroupWrite how, std::function<void()> on_done,
                  std::function<void(const Error&)> on_error);
 
 }  // namespace fanhub::stream

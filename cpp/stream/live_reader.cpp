@@ -1,7 +1,6 @@
 #include "stream/live_reader.hpp"
 
 #include <map>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -11,16 +10,19 @@
 namespace fanhub::stream {
 
 LiveReader::LiveReader(const Executor& executor, const redis::Address& address,
-                       std::span<const std::string> streams, Log& log)
-    : dependencies_{.executor = executor, .address = address, .streams = streams, .log = log} {
-  std::vector<std::size_t> all(streams.size());
-  std::iota(all.begin(), all.end(), 0);
-  followers_.emplace_back(dependencies_, all);
+                       const StreamKeys& streams, Log& log)
+    : streams_(streams),
+      dependencies_{.executor = executor,
+                    .address = address,
+                    .found = streams.prefix.has_value(),
+                    .log = log} {
+  followers_.emplace_back(dependencies_);
+  for (const std::string& key : streams.listed) add(key);
 }
 
-void LiveReader::probe(std::function<void(std::span<const Page>)> on_pages,
-                       std::function<void(const Error&)> on_error) {
-  followers_.front().probe(std::move(on_pages), std::move(on_error));
+void LiveReader::probe(const Follower::OnPages& on_pages,
+                       const std::function<void(const Error&)>& on_error) {
+  followers_.front().probe(on_pages, on_error);
 }
 
 void LiveReader::describe_database(std::function<void(const std::string&)> on_done) {
@@ -29,15 +31,20 @@ void LiveReader::describe_database(std::function<void(const std::string&)> on_do
 }
 
 void LiveReader::start(const Client& client) {
-  std::map<redis::Slot, std::vector<std::size_t>> slots;
-  for (std::size_t i = 0; i < dependencies_.streams.size(); ++i) {
-    slots[redis::slot_of(dependencies_.streams[i])].push_back(i);
+  followers_.front().start(client, [this, client] { return split(client); });
+}
+
+bool LiveReader::split(const Client& client) {
+  std::map<redis::Slot, std::vector<std::string>> slots;
+  for (const std::string& key : streams_.listed) slots[redis::slot_of(key)].push_back(key);
+  if (streams_.prefix || slots.size() > few_streams) return false;
+  followers_.front().give_up();
+  for (const auto& [slot, keys] : slots) {
+    Follower& follower = followers_.emplace_back(dependencies_);
+    for (const std::string& key : keys) follower.add(key);
+    follower.start(client);
   }
-  if (followers_.front().clustered() && slots.size() > followers_.size()) {
-    followers_.clear();
-    for (const auto& [slot, streams] : slots) followers_.emplace_back(dependencies_, streams);
-  }
-  for (Follower& follower : followers_) follower.start(client);
+  return true;
 }
 
 void LiveReader::close() {

@@ -11,18 +11,20 @@
 
 namespace fanhub::stream {
 
-/// Follows the ends of the streams, through any outage. That takes one connection, or on a Cluster
-/// one for each slot, since a blocking read cannot span slots.
+/// Follows the ends of the streams, through any outage. That takes one connection. A blocking read
+/// cannot span a Cluster's slots, so a few of those get one each, and more are polled.
 class LiveReader {
  public:
   using Client = Follower::Client;
 
-  LiveReader(const Executor& executor, const redis::Address& address,
-             std::span<const std::string> streams, Log& log);
+  LiveReader(const Executor& executor, const redis::Address& address, const StreamKeys& streams,
+             Log& log);
+
+  /// For a stream that has been found.
+  void add(const std::string& key) { followers_.front().add(key); }
 
   /// Learns the state of every stream, as Follower::probe does.
-  void probe(std::function<void(std::span<const Page>)> on_pages,
-             std::function<void(const Error&)> on_error);
+  void probe(const Follower::OnPages& on_pages, const std::function<void(const Error&)>& on_error);
   /// As `stream::describe_database`. Only before `start`.
   void describe_database(std::function<void(const std::string&)> on_done);
   void start(const Client& client);
@@ -33,6 +35,10 @@ class LiveReader {
   [[nodiscard]] std::int64_t outages() const;
 
  private:
+  /// As in `Follower::start`.
+  bool split(const Client& client);
+
+  const StreamKeys& streams_;
   Follower::Dependencies dependencies_;
   std::list<Follower> followers_;
 };

@@ -8,20 +8,19 @@
 
 namespace fanhub::stream {
 
-PageReader::PageReader(const Executor& executor, const redis::Address& address,
-                       std::span<const std::string> streams, Log& log,
+PageReader::PageReader(const Executor& executor, const redis::Address& address, Log& log,
                        std::function<std::optional<Job>()> next_job)
     : connection_(executor, address),
       log_(log),
       next_job_(std::move(next_job)),
-      pages_(connection_, streams),
-      sizes_(streams.size()),
+      pages_(connection_),
       timer_(executor) {}
 
 void PageReader::wake() {
   if (std::exchange(busy_, true)) return;
   if (Clock::now() - idle_since_ > std::chrono::milliseconds(100)) {
-    for (PageSize& size : sizes_) size.forget();
+    if (sizes_.size() > few_streams) sizes_.clear();
+    for (auto& [stream, size] : sizes_) size.forget();
   }
   rest({});
 }
@@ -70,8 +69,10 @@ void PageReader::ask() {
 }
 
 void PageReader::ask(const Job& job) {
-  const std::array queries{
-      PageQuery{.stream = job.stream, .after = job.after, .count = sizes_[job.stream].count()}};
+  const std::array queries{PageQuery{.stream = job.stream,
+                                     .key = job.key,
+                                     .after = job.after,
+                                     .count = sizes_[job.stream].count()}};
   redis::Request request;
   pages_.ask(request.commands, queries);
   request.on_replies = [this, queries, job, asked = Clock::now()](redis::ReplyReader replies) {

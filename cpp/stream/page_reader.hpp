@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -22,7 +23,8 @@ class PageReader {
  public:
   /// One page for those who are catching up.
   struct Job {
-    std::size_t stream;
+    StreamTag stream;
+    std::string key;
     EntryId after;
     /// The number of entries ever added through `after`, if that is known.
     std::int64_t passed;
@@ -43,8 +45,7 @@ class PageReader {
   };
 
   /// `next_job` is called before each page. A job that fails is not repeated; it is asked anew.
-  PageReader(const Executor& executor, const redis::Address& address,
-             std::span<const std::string> streams, Log& log,
+  PageReader(const Executor& executor, const redis::Address& address, Log& log,
              std::function<std::optional<Job>()> next_job);
 
   /// There may be a job. It calls nothing before it returns.
@@ -69,7 +70,7 @@ class PageReader {
   Log& log_;
   std::function<std::optional<Job>()> next_job_;
   Pages pages_;
-  std::vector<PageSize> sizes_;
+  std::map<StreamTag, PageSize> sizes_;
   std::list<BackwardJob> backward_jobs_;
   bool backward_next_ = false;
   Timer timer_;

@@ -56,7 +56,7 @@ std::size_t read_entries(redis::ReplyReader& replies, std::vector<Entry>& out) {
 void Pages::ask(redis::Commands& commands, std::span<const PageQuery> queries) const {
   if (asks_role_) commands.add({"HELLO", "2"});
   for (const PageQuery& query : queries) {
-    const std::string& key = streams_[query.stream];
+    const std::string& key = query.key;
     if (transactions_) commands.add({"MULTI"});
     commands.add({"XINFO", "STREAM", key});
     commands.add({"XREAD", "COUNT", std::to_string(count_of(query)), "STREAMS", key,
@@ -86,8 +86,9 @@ bool Pages::enter_transaction(redis::ReplyReader& replies) {
   return true;
 }
 
-std::span<Page> Pages::read(redis::ReplyReader& replies, std::span<const PageQuery> queries,
-                            const std::function<void(std::size_t, const Error&)>& on_wrong_type) {
+std::span<Page> Pages::read(
+    redis::ReplyReader& replies, std::span<const PageQuery> queries,
+    const std::function<void(const PageQuery&, const Error&)>& on_wrong_type) {
   entries_.clear();
   pages_.clear();
   std::vector<std::pair<std::size_t, std::size_t>> extents;
@@ -97,13 +98,13 @@ std::span<Page> Pages::read(redis::ReplyReader& replies, std::span<const PageQue
     if (transactions_ && !enter_transaction(replies)) return {};
     if (on_wrong_type &&
         redis::ReplyReader(replies).error().value_or("").starts_with("WRONGTYPE")) {
-      on_wrong_type(query.stream, not_a_stream(streams_[query.stream]));
+      on_wrong_type(query, not_a_stream(query.key));
       for (int left = transactions_ ? 2 : 3; left > 0; --left) replies.skip();
       continue;
     }
     Page page{.stream = query.stream,
               .after = query.after,
-              .info = read_info(replies, streams_[query.stream]),
+              .info = read_info(replies, query.key),
               .entries = {}};
     std::size_t first = entries_.size();
     std::size_t sent = 0;
@@ -119,7 +120,7 @@ std::span<Page> Pages::read(redis::ReplyReader& replies, std::span<const PageQue
       page.overlap = entries_[first++];
       --kept;
     }
-    if (!transactions_ && read_info(replies, streams_[query.stream]) != page.info) continue;
+    if (!transactions_ && read_info(replies, query.key) != page.info) continue;
     // On a Cluster, only masters are read.
     if (page.info.last < query.after && !connection_.clustered()) {
       asks_role_ = true;

@@ -14,7 +14,8 @@
 namespace fanhub::stream {
 
 struct PageQuery {
-  std::size_t stream;
+  StreamTag stream;
+  std::string key;
   EntryId after;
   std::size_t count;
   /// The entry at `after` is wanted too, as proof that the server has it.
@@ -40,22 +41,21 @@ StreamInfo read_info(redis::ReplyReader& replies, std::string_view key);
 /// together with the server's role, which can change while a link lasts.
 class Pages {
  public:
-  Pages(const redis::Connection& connection, std::span<const std::string> streams)
-      : connection_(connection), streams_(streams) {}
+  explicit Pages(const redis::Connection& connection) : connection_(connection) {}
 
   void ask(redis::Commands& commands, std::span<const PageQuery> queries) const;
-  /// A want may get no page, and must then be asked for again. The pages last until the next
+  /// A query may get no page, and must then be asked for again. The pages last until the next
   /// call, and no longer than the replies. A key that is no stream throws, unless there is an
   /// `on_wrong_type` to hear of it.
-  std::span<Page> read(redis::ReplyReader& replies, std::span<const PageQuery> queries,
-                       const std::function<void(std::size_t, const Error&)>& on_wrong_type = {});
+  std::span<Page> read(
+      redis::ReplyReader& replies, std::span<const PageQuery> queries,
+      const std::function<void(const PageQuery&, const Error&)>& on_wrong_type = {});
 
  private:
   /// Moves to the transaction's results. Returns false if transactions are refused.
   bool enter_transaction(redis::ReplyReader& replies);
 
   const redis::Connection& connection_;
-  std::span<const std::string> streams_;
   bool transactions_ = true;
   bool asks_role_ = false;
   std::vector<Entry> entries_;

@@ -8,13 +8,14 @@
 namespace fanhub::stream {
 
 void add_entry(redis::Commands& commands, std::string_view key, const Entry& entry,
-               std::optional<std::int64_t> maxlen) {
+               std::optional<std::int64_t> maxlen, std::optional<std::uint64_t> ms) {
+  const std::string id = ms ? std::to_string(*ms) + "-*" : "*";
   if (maxlen) {
     const std::string length = std::to_string(*maxlen);
-    commands.add(std::array<std::string_view, 6>{"XADD", key, "MAXLEN", "~", length, "*"},
+    commands.add(std::array<std::string_view, 6>{"XADD", key, "MAXLEN", "~", length, id},
                  entry.words);
   } else {
-    commands.add(std::array<std::string_view, 3>{"XADD", key, "*"}, entry.words);
+    commands.add(std::array<std::string_view, 3>{"XADD", key, id}, entry.words);
   }
 }
 

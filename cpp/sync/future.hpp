@@ -16,6 +16,10 @@ namespace fanhub {
 
 using Stats = std::map<std::string, std::variant<std::monostate, bool, std::int64_t, std::string>>;
 
+inline void add_count(Stats& stats, const char* name, std::int64_t number) {
+  std::get<std::int64_t>(stats.try_emplace(name, std::int64_t{0}).first->second) += number;
+}
+
 /// The result of work that was handed to the I/O thread. The first answer stands.
 class Future final : public Signal {
  public:

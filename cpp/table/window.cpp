@@ -64,14 +64,6 @@ void Window::add(const Record& record) {
   if (records_.size() > evict_above_) evict();
 }
 
-void Window::each(const Visit& visit) {
-  const std::vector<const Row*> rows = select(span_, most_rows_);
-  std::vector<Field> fields;
-  for (std::size_t i = rows.size(); i-- > 0;) {
-    visit(packed(*rows[i]).unpack(fields), rows[i]->time, i);
-  }
-}
-
 Table Window::table(Timestamp span, std::size_t most_rows) {
   // A feed that has slowed down would otherwise hold a burst's memory for long.
   if (records_.size() > with_slack(0) && now() - evicted_at_ > std::max(span_, backfill_)) evict();

@@ -21,16 +21,11 @@ namespace fanhub::table {
 /// older than itself, and some spare rows beyond those.
 class Window final : public Collector {
  public:
-  /// Gets a record, its own time, and how many more records will follow.
-  using Visit = std::function<void(const Record&, Timestamp, std::size_t)>;
-
   explicit Window(TableOptions options);
 
   /// From now on it keeps at least this much. It never shrinks.
   void resize(Timestamp span, std::size_t most_rows);
   void add(const Record& record) override;
-  /// Visits the records of the longest span, in order.
-  void each(const Visit& visit);
   /// The newest records that are no older than `span`.
   Table table(Timestamp span, std::size_t most_rows);
 

@@ -16,8 +16,9 @@ from fanhub._groups.workers import GroupOptions, Worker
 from fanhub._notebook import html, reruns
 from fanhub._options import checks
 from fanhub._options.layout import FROM_HUB, FromHub, make_layout
+from fanhub._options.location import Credentials, locate
 from fanhub._options.settings import MIB, make_settings
-from fanhub._options.subscription import ALL, Options, Topic, Topics, make_spec
+from fanhub._options.subscription import ALL, Options, Prefix, Topic, Topics, make_spec
 from fanhub._options.times import Expires, Since, deadline_of
 from fanhub._publish import Record
 from fanhub._queue.deferred import DeferredQueue
@@ -47,8 +48,10 @@ class Hub(Starting):
 
     Args:
         url: redis://[user:password@]host:port/db, unix:///path, a NewLife connection string, or
-            memory:// for no Redis.
-        stream: The stream's key, or a list of keys.
+            memory:// for streams in this process.
+        stream: The stream's key, a list of keys, or a Prefix for every stream that starts so.
+        credentials: A function that returns (user, password), in place of the URL's. It is called
+            on a thread for each new connection, so a token or a password may change.
         topic_field: The field that holds the topic, or a list of fields, which are joined by "/".
             With None the topic is the stream's key. Any field may be named by a dotted path.
         payload_field: The field that holds the payload, if entries have other fields too.
@@ -81,7 +84,8 @@ class Hub(Starting):
         self,
         url: str,
         *,
-        stream: str | Iterable[str] = "DeviceData",
+        stream: str | Iterable[str] | Prefix = "DeviceData",
+        credentials: Credentials | None = None,
         topic_field: str | Sequence[str] | None = "DeviceId",
         payload_field: str | None = None,
         payload_format: Literal["json", "msgpack", "cbor", "json-fields"] = "json",
@@ -118,8 +122,9 @@ class Hub(Starting):
             types=types,
             missing=missing,
         )
+        self._location = locate(url, credentials)
         self._settings = make_settings(
-            url,
+            in_memory=self._location.address is None,
             stream=stream,
             layout=layout,
             group=group,
@@ -134,25 +139,30 @@ class Hub(Starting):
             max_retained=max_retained,
             ping_interval=ping_interval,
         )
-        self._life: HubLifecycle = HubLifecycle(self._settings)
+        self._life: HubLifecycle = HubLifecycle(self._settings, self._location)
         self._queries = queries.Queries(self._settings, self._life)
         reruns.note_hub(self)
 
     def __repr__(self) -> str:
-        address, streams = self._settings.address, self._settings.streams
-        where = f"{address.name} {', '.join(map(repr, streams))}" if address else "memory://"
-        return f"<fanhub.Hub {where} ({self._life.state})>"
+        return f"<fanhub.Hub {self._location.name} {self._streams_text()} ({self._life.state})>"
+
+    def _streams_text(self) -> str:
+        if prefix := self._settings.stream_prefix:
+            return f"Prefix({prefix!r})"
+        keys, most = self._settings.streams, 10
+        more = f" and {len(keys) - most:,} more" if len(keys) > most else ""
+        return ", ".join(map(repr, keys[:most])) + more
 
     def _repr_html_(self) -> str:
-        address, stats = self._settings.address, {}
+        address, stats = self._location.address, {}
         if self._life.running:
             with contextlib.suppress(Error):
                 stats = self.stats()
         facts = {
             "Redis": address.name if address else "none (memory://)",
-            "streams": ", ".join(self._settings.streams) or None,
+            "streams": self._streams_text(),
             "connected": stats.get("connected") if address else None,
-            "entries read": stats.get("entries") if address else None,
+            "entries read": stats.get("entries"),
         }
         counts = ("rejected", "subscribers", "gaps", "handler_errors")
         facts |= {name.replace("_", " "): stats.get(name) for name in counts}
@@ -285,11 +295,11 @@ class Hub(Starting):
 
     # Publishing
 
-    def publish(self, topic: Topic, data: Record, stream: str | None = None) -> str | None:
+    def publish(self, topic: Topic, data: Record, stream: str | None = None) -> str:
         """Adds a record to the stream, for every process that reads it, and returns its id.
 
         The topic becomes the record's topic field; if it has one, the two must agree. `stream`
-        defaults to the hub's first. On a memory:// hub there is no id, and this returns None.
+        defaults to the hub's first, or with `topic_field=None` to the topic.
 
         Raises:
             ConnectError: Redis could not be reached. The message says whether the record may have
@@ -297,15 +307,11 @@ class Hub(Starting):
         """
         return run(_publish.publish(self._life, topic, data, stream))
 
-    async def publish_async(
-        self, topic: Topic, data: Record, stream: str | None = None
-    ) -> str | None:
+    async def publish_async(self, topic: Topic, data: Record, stream: str | None = None) -> str:
         """As `publish`, without blocking the event loop."""
         return await run_async(_publish.publish(self._life, topic, data, stream))
 
-    def publish_many(
-        self, records: Iterable[Record], stream: str | None = None
-    ) -> list[str | None]:
+    def publish_many(self, records: Iterable[Record], stream: str | None = None) -> list[str]:
         """Publishes records that each hold their topic field, pipelined. Returns their ids.
 
         All are checked first, so if one is not valid, none is written.
@@ -314,7 +320,7 @@ class Hub(Starting):
 
     async def publish_many_async(
         self, records: Iterable[Record], stream: str | None = None
-    ) -> list[str | None]:
+    ) -> list[str]:
         """As `publish_many`, without blocking the event loop."""
         return await run_async(_publish.publish_many(self._life, records, stream))
 

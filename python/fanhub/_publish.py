@@ -13,21 +13,16 @@ from fanhub._subscribe.lifecycle import HubLifecycle
 Record: TypeAlias = Mapping[str, Any] | _core.Event
 
 
-def publish(
-    life: HubLifecycle, topic: Topic, data: Record, stream: str | None
-) -> Steps[str | None]:
+def publish(life: HubLifecycle, topic: Topic, data: Record, stream: str | None) -> Steps[str]:
     engine = life.running or (yield from life.start())
     sent = engine.publisher.publish(topic, data, checks.optional_text("stream", stream))
-    if sent is None:
-        yield engine.inbox, FOREVER
-        return None
     ids: list[str] = yield from result_of(sent)
     return ids[0]
 
 
 def publish_many(
     life: HubLifecycle, records: Iterable[Record], stream: str | None
-) -> Steps[list[Any]]:
+) -> Steps[list[str]]:
     if hasattr(records, "__arrow_c_stream__"):
         raise InvalidTypeError("publish_many takes dicts; for a table, use replay(speed=None)")
     if isinstance(records, Mapping | str | bytes) or not isinstance(records, Iterable):
@@ -41,12 +36,8 @@ def publish_many(
     except Error as error:
         error.add_note(f"That is record {len(batch)}, counting from 0. Nothing was written.")
         raise
-    count = len(batch)
-    sent = engine.publisher.send(batch)
-    if sent is None:
-        yield engine.inbox, FOREVER
-        return [None] * count
-    return (yield from result_of(sent))  # type: ignore[no-any-return]
+    ids: list[str] = yield from result_of(engine.publisher.send(batch))
+    return ids
 
 
 def dispatch(

@@ -13,6 +13,15 @@
 
 namespace fanhub::testing {
 
+/// The tests' hubs read the first so many of these streams.
+inline std::string key_at(std::size_t index) { return "s" + std::to_string(index); }
+inline StreamTag tag_at(std::size_t index) { return tag_of(key_at(index)); }
+inline std::size_t index_of(StreamTag stream) {
+  std::size_t index = 0;
+  while (tag_at(index) != stream) ++index;
+  return index;
+}
+
 /// A page that owns its text, so that it can stay in flight while its stream changes.
 struct OwnedPage {
   std::deque<std::string> texts;
@@ -80,7 +89,7 @@ class FakeStream {
       if (!item->topic.empty()) words.insert(words.begin(), {"DeviceId", keep(item->topic)});
       owned->entries.push_back({.id_text = keep(item->id.text()), .words = owned->words.back()});
     }
-    owned->page = {.stream = stream,
+    owned->page = {.stream = tag_at(stream),
                    .after = after,
                    .info = info(),
                    .entries = owned->entries,
@@ -93,9 +102,9 @@ class FakeStream {
   StreamInfo info_;
 };
 
-inline HubSettings settings_for(std::vector<std::string> streams) {
+inline HubSettings settings_for(std::size_t streams) {
   HubSettings settings;
-  settings.streams = std::move(streams);
+  for (std::size_t i = 0; i < streams; ++i) settings.streams.listed.push_back(key_at(i));
   settings.max_replay = 1'000'000;
   settings.max_buffer = settings.max_buffered = settings.max_retained = std::size_t{1} << 30;
   return settings;
@@ -103,14 +112,15 @@ inline HubSettings settings_for(std::vector<std::string> streams) {
 
 /// Gives the hub's live reader its next page, of at most `count` entries.
 inline void read_live(Hub& hub, const FakeStream& stream, std::size_t index, std::size_t count) {
-  hub.scanner().read_live(stream.read(hub.live_id(index), count, index)->page);
+  hub.scanner().read_live(stream.read(hub.live_id(tag_at(index)), count, index)->page);
 }
 
 /// Gives the hub the page that it asks for. Returns false if nobody is catching up.
 inline bool catch_up(Hub& hub, std::span<const FakeStream> streams, std::size_t count) {
   const auto request = hub.scanner().next_request();
   if (!request) return false;
-  const auto owned = streams[request->stream].read(request->from.mark.id, count, request->stream);
+  const std::size_t index = index_of(request->stream);
+  const auto owned = streams[index].read(request->from.mark.id, count, index);
   hub.scanner().read_requested(*request, owned->page);
   return true;
 }

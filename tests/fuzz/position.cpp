@@ -10,22 +10,23 @@ using namespace fanhub;
 
 namespace {
 
-void check(std::string_view input, const std::vector<std::string>& streams) {
-  Position position;
+void check(std::string_view input, const StreamKeys& streams) {
+  Start start;
   try {
-    for (const auto& mark : parse_since(input, streams)) {
-      position.push_back(mark.value_or(Mark{}));
-    }
+    start = parse_since(input, streams);
   } catch (const Error&) {
     return;
   }
-  require(parse_since(position_text(position, streams), streams) ==
-          Start(position.begin(), position.end()));
+  Position position = start.marks;
+  for (const std::string& key : streams.listed)
+    position[tag_of(key)] = start.in(key).value_or(Mark{});
+  require(parse_since(position_text(position), streams).marks == position);
 }
 
 }  // namespace
 
 void fuzz(std::string_view input) {
-  check(input, {"A"});
-  check(input, {"A", "B"});
+  check(input, {.listed = {"A"}});
+  check(input, {.listed = {"A", "B"}});
+  check(input, {.listed = {}, .prefix = "A"});
 }

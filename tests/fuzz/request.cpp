@@ -16,12 +16,12 @@ namespace {
 
 class Client final : public SubscriptionWriter {
  public:
-  Client() { hub_.scanner().begin(0, stream_.info()); }
+  Client() { hub_.scanner().begin(testing::key_at(0), stream_.info()); }
   ~Client() override { subscriptions_.leave(); }
 
   void add(std::string_view topic) {
     stream_.add({.ms = stream_.size() + 1}, std::string(topic), "v");
-    hub_.scanner().read_live(stream_.read(hub_.live_id(0), 1)->page);
+    hub_.scanner().read_live(stream_.read(hub_.live_id(testing::tag_at(0)), 1)->page);
   }
 
   void catch_up() {
@@ -77,7 +77,7 @@ class Client final : public SubscriptionWriter {
   }
 
   static HubSettings settings() {
-    HubSettings settings = testing::settings_for({"A"});
+    HubSettings settings = testing::settings_for(1);
     settings.retain = "";
     settings.max_buffer = 600;
     return settings;

@@ -20,7 +20,7 @@ void fuzz(std::string_view input) {
     const Selector topics = select(target.keys);
     for (const TopicKey& key : target.keys) require(key.overlaps(topics));
     require(target.route != RequestTarget::Route::data || topics.prefixes().empty());
-    std::ignore = target.options.resolve(testing::settings_for({"A"}));
+    std::ignore = target.options.resolve(testing::settings_for(1));
   } catch (const Error& error) {
     require(error.fault() == Fault::invalid_value);
   }

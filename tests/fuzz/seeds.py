@@ -29,6 +29,7 @@ SEEDS = {
         b"1.5h",
         f"p1_{A}.5-1.e7_{B}.0-0.o".encode(),
         f"p1_{A}.5-0.e7r2".encode(),
+        b"p2_0aB3xY9zVmQ2k1A-3.g_00000001A.7~r2_0aB3xY9z0.0~o_00000002z~t",
     ],
     "route": [
         b"/ws/data/a%2Fb?since=30s&latest=Name|http://localhost|localhost:80",

@@ -14,7 +14,7 @@ std::string id_line(const std::string& position) { return "id: " + position + "\
 class EventStream final : public StreamingConnection {
  public:
   EventStream(ClientSocket socket, Hub& hub, Peers& peers)
-      : StreamingConnection(std::move(socket), hub, peers, false) {}
+      : StreamingConnection(std::move(socket), hub, peers, false), hub_(hub) {}
 
   void start(std::string_view head, SubscriptionSpec spec, std::optional<Seconds> lifetime) {
     // This comes first, since it is what ends the subscription if a later step fails.
@@ -27,8 +27,7 @@ class EventStream final : public StreamingConnection {
     subscription_ = &subscriptions().add(std::move(spec));
     outbox().send_message(
         std::string(head) + "retry: 1000\n" +
-        (resumable ? id_line(subscriptions().text_of(subscriptions().position(*subscription_)))
-                   : "\n"));
+        (resumable ? id_line(position_text(subscriptions().position(*subscription_))) : "\n"));
     subscriptions().release(*subscription_);
     outbox().open();
     limit_life(lifetime);
@@ -54,6 +53,12 @@ class EventStream final : public StreamingConnection {
 
   void keep_up(Clock::time_point now, bool ping) override {
     if (ending_ || outbox().has_messages()) return;
+    // More streams have appeared. The client comes back, and is told why it is refused.
+    if (hub_.settings().streams.prefix && !subscription_->retired() &&
+        hub_.streams_named(*subscription_) > few_streams) {
+      expire();
+      return;
+    }
     if (const auto position = subscriptions().fresh_position(now, timeouts().position)) {
       outbox().send_message(id_line(*position));
     } else if (ping) {
@@ -73,11 +78,21 @@ class EventStream final : public StreamingConnection {
     }
   }
 
+  Hub& hub_;
   ClientSubscription* subscription_ = nullptr;
   bool ending_ = false;
 };
 
 }  // namespace
+
+void check_event_stream(const Selector& topics, const Hub& hub) {
+  const std::size_t streams = hub.streams().named_for(topics).size();
+  if (streams <= few_streams) return;
+  throw Error(Fault::invalid_value,
+              "these topics are read from " + std::to_string(streams) +
+                  " streams, and an event's id can say where to resume in at most " +
+                  std::to_string(few_streams) + "; use /ws");
+}
 
 void start_event_stream(ClientSocket socket, std::string_view head, SubscriptionSpec spec,
                         std::optional<Seconds> lifetime, Hub& hub, Peers& peers) {

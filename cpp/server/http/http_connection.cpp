@@ -257,6 +257,7 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
   }
 
   void send_events(const Grant& grant) {
+    check_event_stream(spec_.feed_key.topics, server_.hub());
     spec_.feed_key.format = server_sent_events.of(target_.options);
     if (parser_.get().method() == http::verb::head) {
       respond(http::status::ok, event_stream, "");

@@ -200,7 +200,7 @@ class WebSocketConnection final : public StreamingConnection,
       subscriptions().release(subscriptions().add(std::move(*spec)));
       return;
     }
-    stream_.read_message_max(Limits::max_message_bytes);
+    stream_.read_message_max(Limits::message_bytes_for(hub.settings().streams));
     protocol_ = std::make_shared<ProtocolSession>(
         ProtocolSession::Parts{*this, hub, subscriptions(), health, stream_.get_executor()},
         std::get<ClientPolicy>(std::move(upgrade.purpose)), event_frames(compressed));

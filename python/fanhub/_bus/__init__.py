@@ -11,6 +11,7 @@ from fanhub._bus.replies import AsyncReply, Callbacks, Expectation, Listener, Re
 from fanhub._bus.settings import Payload, RequestId
 from fanhub._errors import Error, InvalidValueError
 from fanhub._options import checks
+from fanhub._options.location import Credentials
 from fanhub._runtime.lifecycle import ConnectedLifecycle, Starting
 from fanhub._runtime.waiting import Steps, result_of, run, run_async
 
@@ -30,6 +31,7 @@ class Bus(Starting):
             else 127.0.0.1:2181.
         redis: The URL of a Redis for the flags. The default is $REDIS_HOST with $REDIS_PASSWORD,
             or else none; "memory://" is none too.
+        credentials: For that Redis, as for `Hub`.
         root: The node under which each request has its own.
         flag_key: A flag's key, in which {id} is the request's id, or {path} its node.
         trust_flag: Lets `publish` return False for a missing flag, without asking ZooKeeper.
@@ -46,6 +48,7 @@ class Bus(Starting):
         zookeeper: str | Iterable[str] | None = None,
         *,
         redis: str | None = None,
+        credentials: Credentials | None = None,
         root: str = "/event/bus/watcher",
         flag_key: str = "fanhub:bus:{path}",
         trust_flag: bool = False,
@@ -65,13 +68,13 @@ class Bus(Starting):
             session_timeout=session_timeout,
             max_listeners=max_listeners,
         )
-        address = settings.redis_address(redis)
-        if trust_flag and address is None:
+        location = settings.redis_location(redis, credentials)
+        if trust_flag and location.address is None:
             raise InvalidValueError("trust_flag needs `redis`, where the flags are")
         self._binary = bool(binary)
         self._name = f"{checked.name} {checked.root or '/'}"
         self._life: ConnectedLifecycle[BusEngine] = ConnectedLifecycle(
-            "the bus", lambda: BusEngine(checked, address)
+            "the bus", lambda: BusEngine(checked, location)
         )
 
     def __repr__(self) -> str:

@@ -11,7 +11,9 @@ from concurrent.futures import Future
 
 from fanhub import _core
 from fanhub._errors import ClosedError
+from fanhub._options.location import Location
 from fanhub._runtime import shutdown, sigterm
+from fanhub._runtime.access import Access
 from fanhub._runtime.callbacks import Outcome
 from fanhub._runtime.lifecycle import ConnectedEngine
 from fanhub._runtime.runner import Runner
@@ -27,9 +29,10 @@ _calling: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_bus_ca
 
 
 class BusEngine(ConnectedEngine):
-    def __init__(self, settings: _core.bus.Settings, redis: _core.redis.Address | None) -> None:
+    def __init__(self, settings: _core.bus.Settings, redis: Location) -> None:
         super().__init__()
-        self.core = _core.bus.Bus(settings, redis, self.logs.core)
+        self._access = Access(redis)
+        self.core = _core.bus.Bus(settings, self._access.address, self.logs.core)
         self.runner = Runner(self.logs)
         self.discarded = 0
         self.work: dict[object, object] = {}
@@ -103,6 +106,7 @@ class BusEngine(ConnectedEngine):
                 ).start()
             raise
         self.closed = True
+        self._access.close()
         sigterm.release(self)
         self.runner.close(cancel=False)
         self.logs.forward()

@@ -11,6 +11,7 @@ from fanhub import _core
 from fanhub._errors import InvalidValueError
 from fanhub._options import checks
 from fanhub._options.address import parse_address
+from fanhub._options.location import Credentials, Location
 
 RequestId = str | bytes | int | uuid.UUID
 Payload = str | bytes | bytearray | memoryview
@@ -60,7 +61,7 @@ def make_settings(
     )
 
 
-def redis_address(url: str | None) -> _core.redis.Address | None:
+def _redis_address(url: str | None) -> _core.redis.Address | None:
     if url is not None:
         return parse_address(url)
     url = os.environ.get("REDIS_HOST", "").strip()
@@ -71,6 +72,10 @@ def redis_address(url: str | None) -> _core.redis.Address | None:
     if password := os.environ.get("REDIS_PASSWORD"):
         url += f"{'&' if '?' in url else '?'}password={quote(os.fsencode(password), safe='')}"
     return parse_address(url)
+
+
+def redis_location(url: str | None, credentials: Credentials | None) -> Location:
+    return Location(_redis_address(url), credentials)
 
 
 def request_id(value: object) -> str:

@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import contextlib
+import functools
 import logging
 import signal
 from collections.abc import Callable, Iterator
@@ -36,7 +37,19 @@ class _Field(click.types.StringParamType):
     envvar_list_splitter = ","
 
 
-def hub_options(command: Command) -> Command:
+def hub_options(run: Command) -> Command:
+    @functools.wraps(run)
+    def command(stream: tuple[str, ...], stream_prefix: str | None, **options: Any) -> None:
+        if stream and stream_prefix:
+            raise click.UsageError("give --stream or --stream-prefix, not both")
+        if stream_prefix == "":
+            raise click.UsageError("--stream-prefix must not be empty")
+        run(
+            stream=fanhub.Prefix(stream_prefix) if stream_prefix else stream or "DeviceData",
+            **options,
+        )
+
+    decorated: Command = command
     for add in (
         option("--type", "types", multiple=True, callback=_parse_types, metavar="FIELD=TYPE",
                 help="A field's type: int, float, bool or str. Repeatable."),
@@ -53,11 +66,12 @@ def hub_options(command: Command) -> Command:
         option("--topic-field", multiple=True, default=["DeviceId"], type=_Field(),
                 callback=lambda _, __, names: [name for name in names if name] or None,
                 help="The field that holds the topic; '' for the stream's key. Repeatable."),
-        option("--stream", multiple=True, default=["DeviceData"], help="Repeatable."),
+        option("--stream-prefix", help="Read every stream whose key starts so."),
+        option("--stream", multiple=True, help="DeviceData by default. Repeatable."),
         redis_option,
     ):  # fmt: skip
-        command = add(command)
-    return command
+        decorated = add(decorated)
+    return decorated
 
 
 @contextlib.contextmanager

@@ -1,7 +1,15 @@
 import enum
 from typing import Any, ClassVar, Final
 
-from fanhub._core import Layout, Mailbox, PublishBatch, Settings, Signal, SubscriptionSpec
+from fanhub._core import (
+    Layout,
+    Mailbox,
+    MemoryStreams,
+    PublishBatch,
+    Settings,
+    Signal,
+    SubscriptionSpec,
+)
 from fanhub._core.redis import Address
 
 MAX_LINES: Final[int]
@@ -95,7 +103,7 @@ class Query:
         limit: int,
         /,
     ) -> None: ...
-    def unbounded(self, limit: int, /) -> Query: ...
+    def sample(self, limit: int, /) -> Query: ...
 
 class TableChannel(Signal):
     @property
@@ -108,8 +116,7 @@ class TableChannel(Signal):
 
 def read_history(settings: Settings, query: Query, batch_rows: int | None, /) -> TableChannel: ...
 def read_topics(settings: Settings, query: Query, by: str | None, /) -> TableChannel: ...
-def recall(window: Window, query: Query, collector: Collector, tail: bool, /) -> None: ...
-def reaches(settings: Settings, position: str, goal: str, /) -> bool: ...
+def reaches(position: str, goal: str, /) -> bool: ...
 
 class SurveyedStream:
     @property
@@ -127,4 +134,6 @@ class Survey:
     @property
     def partial(self) -> bool: ...
 
-def read_survey(address: Address, streams: list[str], survey: Survey, /) -> TableChannel: ...
+def read_survey(
+    address: Address | None, memory: MemoryStreams | None, streams: list[str], survey: Survey, /
+) -> TableChannel: ...

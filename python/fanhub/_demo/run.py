@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import logging
 import shutil
 import signal
@@ -11,14 +12,12 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from fanhub import _core
-from fanhub._core import tables
 from fanhub._demo.devices import DEVICES, Devices
 from fanhub._errors import ConnectError, Error, ForkError
 from fanhub._hub import Hub
-from fanhub._options.subscription import ALL, make_spec
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.kernel import Origin
 from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, run_async
@@ -28,13 +27,14 @@ _STEP_SECONDS = 0.5
 _PAST_SECONDS, _PAST_STEP_SECONDS = 3600, 4
 _KEPT_ENTRIES = 500_000
 _PR_SET_PDEATHSIG = 1
+_numbers = itertools.count(1)
 
 
 def demo() -> Hub:
     """A started hub on simulated devices, numbered from 1, with an hour of history.
 
     It has a private Redis, which ends when it closes. With no `redis-server` on PATH it is a
-    memory:// hub, on which `history`, `topics` and `live` work all the same.
+    memory:// hub.
     """
     return run(_open())
 
@@ -58,48 +58,34 @@ class _Simulator:
     child's death signal comes when the thread that started it ends."""
 
     def __init__(self) -> None:
-        self.url = "memory://"
+        self.url = f"memory://demo-{next(_numbers)}"
         self.error: Exception | None = None
         self.opened = _core.Future()
         self.stopping = _core.Future()
         self.gone = _core.Future()
         self.devices = Devices()
+        self.published = 0
         self.engine: HubEngine | None = None
-        self.recorder: tuple[tables.Window, _core.Mailbox] | None = None
         origin = Origin()
         threading.Thread(
             target=origin.run, args=(self._run,), name="fanhub-demo", daemon=True
         ).start()
 
-    def past(self) -> Iterator[tuple[int, list[dict[str, object]]]]:
-        now = time.time()
-        for ago in range(_PAST_SECONDS, 0, -_PAST_STEP_SECONDS):
-            yield int((now - ago) * 1000), self.devices.read(now - ago)
-
-    def publish(self, engine: HubEngine, records: list[dict[str, object]]) -> Steps[None]:
+    def publish(self, engine: HubEngine, moments: Iterable[float], *, past: bool) -> Steps[None]:
         batch = _core.PublishBatch()
-        for record in records:
-            engine.publisher.add(batch, record, None)
-        yield from result_of(engine.publisher.send(batch) or engine.core.sync())
-        self.record()
-
-    def record(self) -> None:
-        if self.recorder:
-            window, mailbox = self.recorder
-            while window.drain(mailbox)[1]:
-                mailbox.take_gap()
-
-    def recorded(self, engine: HubEngine) -> Steps[tables.Window | None]:
-        yield engine.core.sync(), FOREVER
-        self.record()
-        return self.recorder[0] if self.recorder else None
+        for moment in moments:
+            batch.ms = int(moment * 1000) if past else None
+            for record in self.devices.read(moment):
+                engine.publisher.add(batch, record, None)
+        yield from result_of(engine.publisher.send(batch))
+        self.published += len(batch)
 
     def _run(self) -> None:
         try:
             with _private_redis() as port:
                 if port:
                     self.url = f"redis://127.0.0.1:{port}"
-                    self._write_past(port)
+                    _make_stream(port)
                 self.opened.succeed()
                 while not self.stopping.wait(_STEP_SECONDS):
                     self._step()
@@ -116,21 +102,18 @@ class _Simulator:
         if engine is None or engine.sealed:
             return
         try:
-            run(self.publish(engine, self.devices.read(time.time())))
+            run(self.publish(engine, [time.time()], past=False))
         except Error as error:
             if not engine.sealed:
                 engine.logs.write(logging.WARNING, "demo", f"the devices cannot publish: {error}")
 
-    def _write_past(self, port: int) -> None:
-        """With ids from the past, which `publish` cannot give."""
-        lines = (
-            f"XADD {_STREAM} {ms}-* {' '.join(f'{k} {v}' for k, v in record.items())}\r\n"
-            for ms, records in self.past()
-            for record in records
-        )
-        with socket.create_connection(("127.0.0.1", port)) as link:
-            link.sendall(f"CLIENT REPLY OFF\r\n{''.join(lines)}CLIENT REPLY ON\r\n".encode())
-            link.recv(16)
+
+def _make_stream(port: int) -> None:
+    """An empty one, since a hub warns of one that is missing."""
+    with socket.create_connection(("127.0.0.1", port)) as link:
+        for command in (f"CREATE {_STREAM} new 0 MKSTREAM", f"DESTROY {_STREAM} new"):
+            link.sendall(f"XGROUP {command}\r\n".encode())
+            link.recv(256)
 
 
 class _DemoHub(Hub):
@@ -138,7 +121,6 @@ class _DemoHub(Hub):
         super().__init__(simulator.url, stream=_STREAM, retain="Name", maxlen=_KEPT_ENTRIES)
         self.url = simulator.url
         self._simulator = simulator
-        self._queries.past = simulator.recorded
         weakref.finalize(self, _stop, simulator).atexit = False
 
     def _close(self, *, blocking: bool) -> Steps[None]:
@@ -161,12 +143,12 @@ def _open() -> Steps[_DemoHub]:
             raise simulator.error
         hub = _DemoHub(simulator)
         engine = yield from hub._life.start()
-        if not engine.settings.address:
-            window, mailbox = simulator.recorder = tables.Window(engine.settings), _core.Mailbox()
-            window.resize(2 * _PAST_SECONDS * 10**9, _KEPT_ENTRIES)
-            yield from result_of(engine.core.subscribe(mailbox, make_spec(engine.settings, ALL)))
-            for _, records in simulator.past():
-                yield from simulator.publish(engine, records)
+        now = time.time()
+        moments = (now - ago for ago in range(_PAST_SECONDS, 0, -_PAST_STEP_SECONDS))
+        yield from simulator.publish(engine, moments, past=True)
+        # A first subscriber must not be given the past as if it were new.
+        while (yield from result_of(engine.core.stats()))["entries"] < simulator.published:
+            yield simulator.gone, time.monotonic() + 0.005
     except BaseException:
         _stop(simulator)
         raise

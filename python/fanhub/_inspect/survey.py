@@ -6,19 +6,21 @@ import re
 from collections.abc import Iterable
 
 from fanhub._core import tables
-from fanhub._errors import InvalidValueError
 from fanhub._inspect.guess import guess_options
 from fanhub._inspect.report import Inspection, StreamReport
 from fanhub._inspect.sample import Sample
 from fanhub._options import checks
-from fanhub._options.address import parse_address
+from fanhub._options.location import Credentials, Location, locate
+from fanhub._runtime.access import Access
 from fanhub._runtime.waiting import FOREVER, Steps, run, run_async
 
 _SAMPLE_RECORDS = 5
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 
-def inspect(url: str, stream: str | Iterable[str] | None = None) -> Inspection:
+def inspect(
+    url: str, stream: str | Iterable[str] | None = None, *, credentials: Credentials | None = None
+) -> Inspection:
     """What is in this Redis: each stream's length, time span, rate, a sample, and a guess at the
     options that read it. Printed, the result is the call to paste.
 
@@ -27,31 +29,35 @@ def inspect(url: str, stream: str | Iterable[str] | None = None) -> Inspection:
     Args:
         url: As for `Hub`.
         stream: A key or several, to look at only those. That needs no permission to SCAN.
+        credentials: As for `Hub`.
     """
-    return _report(url, *run(_survey(url, stream)))
+    return _report(url, *run(_survey(locate(url, credentials), stream)))
 
 
-async def inspect_async(url: str, stream: str | Iterable[str] | None = None) -> Inspection:
+async def inspect_async(
+    url: str, stream: str | Iterable[str] | None = None, *, credentials: Credentials | None = None
+) -> Inspection:
     """As `inspect`, without blocking the event loop."""
-    return await asyncio.to_thread(_report, url, *await run_async(_survey(url, stream)))
+    survey, notes = await run_async(_survey(locate(url, credentials), stream))
+    return await asyncio.to_thread(_report, url, survey, notes)
 
 
-def _survey(url: str, stream: object) -> Steps[tuple[tables.Survey, list[str]]]:
+def _survey(location: Location, stream: object) -> Steps[tuple[tables.Survey, list[str]]]:
     """The survey, and notes on it."""
-    if (address := parse_address(url)) is None:
-        raise InvalidValueError("this needs Redis: a memory:// hub keeps no history")
-    survey = tables.Survey()
-    channel = tables.read_survey(address, checks.texts("stream", stream), survey)
+    keys, survey, access = checks.texts("stream", stream), tables.Survey(), Access(location)
+    channel = tables.read_survey(access.address, access.memory, keys, survey)
     try:
         yield channel, FOREVER
         table = channel.take()
     finally:
         channel.cancel()
+        access.close()
     notes = table.warnings if table else []
     if survey.partial:
         notes.append("There may be more streams: the search ends at 1,000, or at 2 million keys.")
     elif not survey.streams and not notes:
-        notes.append(f"Database {address.database} at {address.name} has no streams.")
+        database = f"Database {location.address.database} at " if location.address else ""
+        notes.append(f"{database}{location.name} has no streams.")
     return survey, notes
 
 

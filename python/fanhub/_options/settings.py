@@ -1,18 +1,19 @@
 """Turns a hub's options into the core's settings."""
 
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from fanhub import _core
-from fanhub._errors import InvalidValueError
+from fanhub._errors import InvalidTypeError, InvalidValueError
 from fanhub._options import checks
-from fanhub._options.address import parse_address
+from fanhub._options.subscription import All, Match, Prefix
 
 MIB = 1 << 20
 
 
 def make_settings(
-    url: str,
     *,
+    in_memory: bool,
     stream: object,
     layout: _core.Layout,
     group: object,
@@ -27,18 +28,16 @@ def make_settings(
     max_retained: object,
     ping_interval: object,
 ) -> _core.Settings:
-    address = parse_address(url)
-    streams = checks.texts("stream", stream)
-    if not streams:
-        raise InvalidValueError("stream must name at least one stream")
+    prefix = stream.text if isinstance(stream, Prefix) else None
     ping = checks.seconds("ping_interval", ping_interval)
     if not 0.01 <= ping <= 86400:
         raise InvalidValueError(f"ping_interval must be from 0.01 to 86400 seconds, not {ping}")
     # A century is as good as for ever.
     abandon = min(checks.duration("abandon_after", abandon_after, 0.1), 3.2e9)
     return _core.Settings(
-        address=address,
-        streams=streams if address else [],
+        in_memory=in_memory,
+        streams=[] if prefix else _keys(stream),
+        stream_prefix=prefix,
         layout=layout,
         group=checks.optional_text("group", group),
         abandon_after_ms=round(abandon * 1000),
@@ -52,6 +51,22 @@ def make_settings(
         max_retained=checks.integer("max_retained", max_retained, 1),
         ping_interval=ping,
     )
+
+
+def _keys(stream: object) -> list[str]:
+    if isinstance(stream, Iterable) and not isinstance(stream, str | bytes):
+        stream = list(stream)
+    items = stream if isinstance(stream, list) else [stream]
+    if any(isinstance(item, Prefix | Match | All) for item in items):
+        raise InvalidTypeError("stream must be a key, a list of keys, or one Prefix by itself")
+    keys = checks.texts("stream", stream)
+    if not keys:
+        raise InvalidValueError("stream must name at least one stream")
+    if len(keys) > _core.MAX_STREAMS:
+        raise InvalidValueError(
+            f"a hub reads at most {_core.MAX_STREAMS:,} streams, not {len(keys):,}"
+        )
+    return keys
 
 
 def _origin(text: str) -> str:

@@ -12,7 +12,7 @@ from fanhub._options.times import Since, since_text
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Prefix:
-    """Selects every topic that starts with `text`."""
+    """Selects every topic that starts with `text`; or as a hub's `stream`, every such stream."""
 
     text: str
 

@@ -10,7 +10,9 @@ from typing import Protocol
 
 from fanhub import _core
 from fanhub._errors import ClosedError, Gap
+from fanhub._options.location import Location
 from fanhub._runtime import places, program, shutdown, sigterm
+from fanhub._runtime.access import Access
 from fanhub._runtime.lifecycle import ConnectedEngine
 from fanhub._runtime.runner import Runner
 from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, running_loop
@@ -34,17 +36,19 @@ class _Consumer(Protocol):
 
 
 class HubEngine(ConnectedEngine):
-    def __init__(self, settings: _core.Settings) -> None:
+    def __init__(self, settings: _core.Settings, location: Location) -> None:
         super().__init__()
-        self.settings = settings
-        self.core = _core.Runtime(settings, self.logs.core)
+        self._access = Access(location)
+        self.settings = settings.at(self._access.address, self._access.memory)
+        self.core = _core.Runtime(self.settings, self.logs.core)
         self.inbox = self.core.inbox
         self.publisher = _core.Publisher(self.core)
         self.runner = Runner(self.logs, running_loop())
         self.starting: _core.Future | None = None
         self.handlers: weakref.WeakSet[_Handler] = weakref.WeakSet()
         self.consumers: weakref.WeakSet[_Consumer] = weakref.WeakSet()
-        self.has_bookmark = settings.group is not None and settings.address is not None
+        self.in_memory = location.address is None
+        self.has_bookmark = settings.group is not None and not self.in_memory
         self.iterators: weakref.WeakSet[places.Progress] = weakref.WeakSet()
         """Only those of a hub with a bookmark."""
         self.adopted: dict[int, _core.Server] = {}
@@ -63,7 +67,8 @@ class HubEngine(ConnectedEngine):
         self.core.raise_if_failed()
 
     def gap(self, gap: _core.Gap) -> Gap:
-        stream = None if gap.stream is None else self.settings.streams[gap.stream]
+        key = None if gap.stream is None else self.core.stream_key(gap.stream)
+        stream = None if key is None else key.decode(errors="surrogateescape")
         where = f" in stream {stream!r} after {gap.after or 'its start'}" if stream else ""
         return Gap(f"gap{where}: {gap.explanation}", gap.reason, stream, gap.after, gap.until)
 
@@ -107,7 +112,10 @@ class HubEngine(ConnectedEngine):
             return
         try:
             yield from self._drain(blocking)
-        finally:  # Even if the caller is interrupted or cancelled, everything ends.
+        except BaseException:  # Even if the caller is interrupted or cancelled, everything ends.
+            self._access.close()
+            raise
+        finally:
             self._stop()
         yield from self._await_stop()
 
@@ -141,7 +149,10 @@ class HubEngine(ConnectedEngine):
         sigterm.release(self)
 
     def _await_stop(self) -> Steps[None]:
-        yield self.core.stopped, time.monotonic() + _STOP_SECONDS
+        try:
+            yield self.core.stopped, time.monotonic() + _STOP_SECONDS
+        finally:
+            self._access.close()
         self.logs.forward()
         self.publisher.discards.release()
 

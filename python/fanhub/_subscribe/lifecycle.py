@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from fanhub import _core
 from fanhub._notebook import reruns
+from fanhub._options.location import Location
 from fanhub._runtime import lifecycle
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.waiting import FOREVER, Steps, result_of
@@ -16,8 +17,8 @@ from fanhub._subscribe.handler import Handler, HandlerSpec
 class HubLifecycle(lifecycle.ConnectedLifecycle[HubEngine]):
     """It holds whatever holds users' functions, since those may refer to the hub."""
 
-    def __init__(self, settings: _core.Settings) -> None:
-        super().__init__("the hub", functools.partial(HubEngine, settings))
+    def __init__(self, settings: _core.Settings, location: Location) -> None:
+        super().__init__("the hub", functools.partial(HubEngine, settings, location))
         self.settings = settings
         self.kept: set[object] = set()
         """Handlers, workers and authorizers that are at work, whose handles may be dropped."""

@@ -74,15 +74,14 @@ class Subscription(Closing, Generic[Item]):
         weakref.finalize(self, self._engine.abandon, self._mailbox).atexit = False
 
     @property
-    def position(self) -> str | None:
+    def position(self) -> str:
         """Text that, as `since=`, resumes just after the last event that this has handed out.
 
         It is valid in any process that reads the same streams, and can be read after `close`.
-        It is None on a memory:// hub.
         """
         return run(self._position())
 
-    async def position_async(self) -> str | None:
+    async def position_async(self) -> str:
         """As `position`, without blocking the event loop."""
         return await run_async(self._position())
 
@@ -314,8 +313,8 @@ class Subscription(Closing, Generic[Item]):
             last_look = time.monotonic() >= deadline
             if not last_look:
                 yield self._mailbox, deadline
-            elif not self._engine.inbox.settled():
-                # What `dispatch` has counted as delivered must be found, however short the timeout.
+            elif self._engine.in_memory or not self._engine.inbox.settled():
+                # What this process has just sent itself must be found, however short the timeout.
                 yield self._engine.core.sync(), FOREVER
 
     def _tell(self, gap: Gap) -> object:
@@ -323,9 +322,7 @@ class Subscription(Closing, Generic[Item]):
             raise gap
         return self._on_gap(gap)
 
-    def _position(self) -> Steps[str | None]:
-        if self._engine.settings.address is None:
-            return None
+    def _position(self) -> Steps[str]:
         if self._before_table and self._withheld_rows():
             return self._before_table
         position: str = yield from result_of(self._engine.core.position(self._mailbox))

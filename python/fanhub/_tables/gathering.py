@@ -8,7 +8,7 @@ from fanhub import _core
 from fanhub._core import tables
 from fanhub._errors import ClosedError
 from fanhub._runtime.hub_engine import HubEngine
-from fanhub._runtime.waiting import FOREVER, Steps, result_of
+from fanhub._runtime.waiting import Steps, result_of
 
 # Catching up past other topics' records wakes nobody.
 _POLL_SECONDS = 0.01
@@ -24,9 +24,7 @@ def gather(
     """Drains the mailbox until it has caught up with where the hub is now and there is `enough`,
     or the collector is full, or a gap or the end is next. Returns False if it is still behind at
     the deadline."""
-    if not engine.inbox.settled():
-        # What `dispatch` has counted as delivered must be found, however short the timeout.
-        yield engine.core.sync(), FOREVER
+    # What has been dispatched is delivered before this is answered, however short the timeout.
     goal = yield from position_of(engine, _core.Mailbox())
     while True:
         _, at_gap = collector.drain(mailbox)
@@ -34,7 +32,7 @@ def gather(
             return True
         if goal is not None:
             position = yield from position_of(engine, mailbox)
-            if position is None or tables.reaches(engine.settings, position, goal):
+            if position is None or tables.reaches(position, goal):
                 goal = None
         now = time.monotonic()
         if now >= deadline or (goal is None and enough()):
@@ -44,8 +42,7 @@ def gather(
 
 def position_of(engine: HubEngine, mailbox: _core.Mailbox) -> Steps[str | None]:
     """That of a mailbox that never subscribed is the hub's own."""
-    if engine.settings.address:
-        with contextlib.suppress(ClosedError):
-            position: str = yield from result_of(engine.core.position(mailbox))
-            return position
+    with contextlib.suppress(ClosedError):
+        position: str = yield from result_of(engine.core.position(mailbox))
+        return position
     return None

@@ -2,10 +2,9 @@
 
 import asyncio
 import contextlib
-import functools
 import math
 import operator
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from fanhub import _core
@@ -33,15 +32,8 @@ _NO_LIMIT = 2**62
 _SAMPLE_ENTRIES = 1000
 
 
-def _no_past(engine: HubEngine) -> Steps[tables.Window | None]:
-    yield from ()
-    return None
-
-
 class Queries:
     def __init__(self, settings: _core.Settings, life: ConnectedLifecycle[HubEngine]) -> None:
-        self.past: Callable[[HubEngine], Steps[tables.Window | None]] = _no_past
-        """What stands in for the stream on a hub that has no Redis."""
         self._settings = settings
         self._name_field = settings.layout.name_field
         self._life = life
@@ -71,28 +63,11 @@ class Queries:
                     yield batch
                 await asyncio.sleep(0)
 
-    def _scan(
-        self,
-        query: tables.Query,
-        read: Callable[[], tables.TableChannel],
-        collector: tables.TableBuilder | tables.TopicSummary,
-        progress: bool | None,
-    ) -> Steps[Scan]:
-        engine = yield from self._life.start()
-        is_summary = isinstance(collector, tables.TopicSummary)
-        label = "topics" if is_summary else "history"
-        if self._settings.address:
-            return Scan(engine, read(), progress, label)
-        if (past := (yield from self.past(engine))) is None:
-            raise InvalidValueError("this needs Redis: a memory:// hub keeps no history")
-        tables.recall(past, query, collector, is_summary)
-        return Scan(engine, tables.TableChannel(collector.table()), progress, label)
-
     def _scan_history(
         self, query: tables.Query, rows: int | None, progress: bool | None
     ) -> Steps[Scan]:
-        read = functools.partial(tables.read_history, self._settings, query, rows)
-        return self._scan(query, read, tables.TableBuilder(self._settings, 0), progress)
+        engine = yield from self._life.start()
+        return Scan(engine, tables.read_history(engine.settings, query, rows), progress, "history")
 
     def history(self, query: tables.Query, progress: bool | None) -> "Steps[pyarrow.Table]":
         scan = yield from self._scan_history(query, None, progress)
@@ -110,8 +85,8 @@ class Queries:
     def _summary(
         self, query: tables.Query, by: str | None, progress: bool | None = False
     ) -> Steps[tables.Table]:
-        read = functools.partial(tables.read_topics, self._settings, query, by)
-        scan = yield from self._scan(query, read, tables.TopicSummary(self._settings, by), progress)
+        engine = yield from self._life.start()
+        scan = Scan(engine, tables.read_topics(engine.settings, query, by), progress, "topics")
         return (yield from scan.whole())
 
     def _with_columns(
@@ -120,9 +95,10 @@ class Queries:
         """An empty table gets the columns of its topics' recent records, or else of any."""
         if _has_rows(table):
             return to_arrow(table)
-        sample = yield from self._summary(query.unbounded(_SAMPLE_ENTRIES), by)
+        sample = yield from self._summary(query.sample(_SAMPLE_ENTRIES), by)
         if not _has_rows(sample):
-            sample = yield from self._summary(self.query(ALL, None, None, _SAMPLE_ENTRIES), by)
+            everything = self.query(ALL, None, None, None)
+            sample = yield from self._summary(everything.sample(_SAMPLE_ENTRIES), by)
         return to_arrow(table, sample)
 
     def live(
@@ -148,16 +124,13 @@ class Queries:
             checks.texts("values", values),
             field_or("time", time, self._settings.layout.time_field),
         )
-        spec = make_spec(self._settings, topics, since=length if self._settings.address else None)
+        spec = make_spec(self._settings, topics, since=length)
         engine = yield from self._life.start()
         mailbox = _core.Mailbox()
         renderer = ChartRenderer(engine, mailbox, downsampler, fps, dict(layout or {}))
         for old in reruns.earlier("chart", renderer):
             yield from old.close()
             old.widget.close()
-        if past := (yield from self.past(engine)):
-            query = tables.Query(self._settings, spec, since_text(length), None, _NO_LIMIT)
-            tables.recall(past, query, downsampler, False)
         subscribed = engine.core.subscribe(mailbox, spec)
         try:
             yield from result_of(subscribed)

@@ -74,10 +74,7 @@ class Player:
                 continue
             batch = _core.PublishBatch()
             end = recording.rows.compose(batch, self.sent, end)
-            if written := engine.publisher.send(batch):
-                yield from result_of(written)
-            else:
-                yield engine.inbox, FOREVER
+            yield from result_of(engine.publisher.send(batch))
             self.sent = end
 
 

@@ -62,9 +62,8 @@ class Windowing:
         return extent
 
     def _outage(self) -> Steps[str | None]:
-        if self._engine.settings.address:
-            with contextlib.suppress(ClosedError):
-                stats = yield from result_of(self._engine.core.stats())
-                if not stats["connected"] and not self._engine.sealed:
-                    return str(stats["error"])
+        with contextlib.suppress(ClosedError):
+            stats = yield from result_of(self._engine.core.stats())
+            if not stats["connected"] and not self._engine.sealed:
+                return str(stats["error"])
         return None

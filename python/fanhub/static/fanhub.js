@@ -4,6 +4,9 @@ const FIRST_DELAY = 250;
 const LONGEST_DELAY = 10_000;
 // The server allows 64 KiB a message, and twice this burst and rate of requests.
 const LIST_BYTES = 60_000;
+// A request with a longer position is answered before the next is sent.
+const SHORT_POSITION = 1000;
+const TAG_LETTERS = 9;
 const NAME_BYTES = 1024;
 const MOST_PATTERNS = 100;
 const BURST = 1000;
@@ -75,7 +78,7 @@ class Hub {
     return {
       ready: member.ready.promise,
       get position() {
-        return member.cursor.snapshot ? null : member.cursor.position;
+        return member.cursor.snapshot ? null : positionOf(member.cursor);
       },
       close: () => link.remove(member),
     };
@@ -180,6 +183,8 @@ class Member {
       latest: latest || null,
       time: Boolean(time),
       position: null,
+      // The marks that events have brought since, by their streams' tags.
+      marks: null,
       begun: false,
       live: false,
     };
@@ -208,6 +213,8 @@ class Link {
   #joining = new Set();
   #leaving = new Set();
   #unanswered = [];
+  // The last position that an answer has had. A long one is not repeated.
+  #started = null;
   #status;
   #allowance = BURST;
   #refill;
@@ -256,7 +263,7 @@ class Link {
     for (const pattern of member.selection.matches) this.#matches.delete(pattern);
     if (!this.#joining.delete(member)) this.#leaving.add(member);
     // The others of its request go on, and its position must not.
-    member.cursor = { ...member.cursor, live: false };
+    member.cursor = { ...settled(member.cursor), live: false };
     member.ready.reject(why);
     queueMicrotask(() => this.#flush());
     if (this.#members.size === 0 && !this.#closed) this.#owner.emptied();
@@ -352,7 +359,7 @@ class Link {
     this.#unanswered = [];
     this.#leaving.clear();
     this.#joining = new Set(this.#members);
-    for (const member of this.#members) member.cursor.live = false;
+    for (const member of this.#members) settled(member.cursor).live = false;
   }
 
   // Sends what waits, as far as the request rate allows. The rest gathers into longer lists.
@@ -381,7 +388,7 @@ class Link {
     }
     // Leavers go first, since a joiner may have taken over their topics.
     if (this.#leaving.size > 0) return { op: "unsubscribe", ...lists(takeSome(this.#leaving)) };
-    if (this.#joining.size === 0) return undefined;
+    if (this.#joining.size === 0 || this.#unanswered.at(-1)?.long) return undefined;
 
     const [first] = this.#joining;
     const alike = ({ cursor }) => Object.keys(cursor).every((k) => cursor[k] === first.cursor[k]);
@@ -389,8 +396,9 @@ class Link {
     const cursor = { ...first.cursor };
     for (const member of members) member.cursor = cursor;
     const names = lists(members);
-    this.#unanswered.push({ members, cursor, owed: Object.values(names).flat().length });
     const start = cursor.snapshot ? { snapshot: true } : { since: cursor.position ?? cursor.since };
+    const long = start.since?.length > SHORT_POSITION;
+    this.#unanswered.push({ members, cursor, long, owed: Object.values(names).flat().length });
     return { op: "subscribe", ...names, latest: cursor.latest, time: cursor.time, ...start };
   }
 
@@ -401,6 +409,7 @@ class Link {
       // Until its request is answered, events of its topics are a closed subscription's.
       if (!member?.cursor.live) return;
       advance(member.cursor, pos);
+      if (message.mark) addMark(member.cursor, message.mark);
       const event = { topic, data: message.data, position: pos };
       if (member.cursor.time) event.time = message.time === null ? null : new Date(message.time);
       call(member.handler, event);
@@ -416,6 +425,7 @@ class Link {
       this.#status = undefined;
     } else if (op === "subscribed" || op === "error") {
       this.#answer(message);
+      this.#flush();
     }
   }
 
@@ -428,14 +438,15 @@ class Link {
       return;
     }
     const { cursor } = request;
+    if (!error) this.#started = message.pos ?? this.#started;
     const isItsOwn = (member) => member?.cursor === cursor && this.#members.has(member);
     const concerned = name === undefined ? request.members : [this.#memberOf(message)];
     if (name === undefined || --request.owed === 0) this.#unanswered.shift();
 
     if (!error && !cursor.live) {
-      // A snapshot that was cut short starts afresh, as does a hub that gives no positions.
-      request.restarted = cursor.begun && (cursor.snapshot || cursor.position === null);
-      cursor.position = message.pos ?? null;
+      // A snapshot that was cut short starts afresh.
+      request.restarted = cursor.begun && cursor.snapshot;
+      cursor.position = this.#started;
       cursor.live = cursor.begun = true;
     }
     for (const member of concerned.filter(isItsOwn)) {
@@ -477,7 +488,24 @@ class Link {
 function advance(cursor, position) {
   if (position == null) return;
   cursor.position = position;
+  cursor.marks = null;
   cursor.snapshot = false;
+}
+
+// Among many streams, an event has only its own stream's mark.
+function addMark(cursor, mark) {
+  (cursor.marks ??= new Map()).set(mark.slice(0, TAG_LETTERS), mark);
+  cursor.snapshot = false;
+}
+
+function positionOf({ position, marks }) {
+  if (!marks) return position;
+  const kept = position.split(/(?=_)/).filter((part) => !marks.has(part.slice(0, TAG_LETTERS)));
+  return [...kept, ...marks.values()].join("");
+}
+
+function settled(cursor) {
+  return Object.assign(cursor, { position: positionOf(cursor), marks: null });
 }
 
 // Removes, and returns, as many of the wanted members as fit in a message.

@@ -149,7 +149,7 @@ TEST(Places, TheStoredFormatStaysReadable) {
   EXPECT_EQ(process.join("name c"), 20);
   EXPECT_EQ(process.join("name d"), 30);
   process.round();
-  EXPECT_EQ(world.hash["reader 1 2 name c"], "1 1728000000000 p1_453955339.20-0.e20 at");
+  EXPECT_EQ(world.hash["reader 1 2 name c"], "1 1728000000000 p2_5xfbvFsVK.K at");
   EXPECT_EQ(world.hash["reader 6 1 name d"], "2 of a later version");
 }
 

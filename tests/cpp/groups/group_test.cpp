@@ -20,7 +20,7 @@ using Pending = stream::GroupCommands::Pending;
 struct MemberProcess {
   MemberProcess(bool is_pipe, const HubSettings& settings, queue::Time now)
       : options(make_work(is_pipe)),
-        reader(options, settings, 0, KeyReader::Origin::group),
+        reader(options, settings, key_at(0)),
         tracker(is_pipe ? AckTracker::Mode::in_order : AckTracker::Mode::any_order, [] {}) {
     options.queue->open(now);
   }
@@ -191,7 +191,7 @@ class GroupModel {
 
   std::mt19937 random_;
   bool is_pipe_;
-  HubSettings settings_ = settings_for({"one"});
+  HubSettings settings_ = settings_for(1);
   queue::Time now_;
   std::unique_ptr<MemberProcess> process_;
   bool down_ = false;

@@ -9,7 +9,7 @@ class HubTest : public ::testing::Test {
  protected:
   void start(HubSettings settings) {
     hub = std::make_unique<Hub>(std::move(settings), log, [] {});
-    hub->scanner().begin(0, stream.info());
+    hub->scanner().begin(key_at(0), stream.info());
   }
   void write(int count, const std::string& topic = "7") {
     for (int i = 0; i < count; ++i) {
@@ -17,7 +17,9 @@ class HubTest : public ::testing::Test {
       stream.add({.ms = written}, topic, std::to_string(written));
     }
   }
-  void read_live() { hub->scanner().read_live(stream.read(hub->live_id(0), 1'000'000)->page); }
+  void read_live() {
+    hub->scanner().read_live(stream.read(hub->live_id(tag_at(0)), 1'000'000)->page);
+  }
   bool read_page(std::size_t count) {
     const auto request = hub->scanner().next_request();
     if (!request) return false;
@@ -26,7 +28,7 @@ class HubTest : public ::testing::Test {
   }
   std::shared_ptr<Mailbox> subscribe_after(std::uint64_t ms, bool remote = false) {
     SubscriptionSpec spec = spec_to({"7"});
-    spec.since = {Mark{.id = {.ms = ms}}};
+    spec.since = {.rest = Mark{.id = {.ms = ms}}};
     spec.remote = remote;
     return subscribe(*hub, std::move(spec));
   }
@@ -52,7 +54,7 @@ TEST(Selector, NoTopicMatchesTwice) {
 }
 
 TEST_F(HubTest, SubscribersWithOneFeedShareABatch) {
-  start(settings_for({"s"}));
+  start(settings_for(1));
   const auto first = subscribe(*hub, spec_to({"7"}));
   const auto second = subscribe(*hub, spec_to({"7"}));
   write(3);
@@ -64,7 +66,7 @@ TEST_F(HubTest, SubscribersWithOneFeedShareABatch) {
 
 TEST_F(HubTest, ACrowdCatchesUpOnSharedPages) {
   write(10'000);
-  start(settings_for({"s"}));
+  start(settings_for(1));
   std::vector<std::shared_ptr<Mailbox>> crowd;
   for (std::uint64_t ms = 10; ms < 10'000; ms += 10) crowd.push_back(subscribe_after(ms));
   int pages = 0;
@@ -75,7 +77,7 @@ TEST_F(HubTest, ACrowdCatchesUpOnSharedPages) {
 
 TEST_F(HubTest, OneFarBehindDoesNotHoldUpOneNearTheEnd) {
   write(10'000);
-  start(settings_for({"s"}));
+  start(settings_for(1));
   const auto far = subscribe_after(1);
   const auto near = subscribe_after(9990);
   read_page(100);
@@ -85,7 +87,7 @@ TEST_F(HubTest, OneFarBehindDoesNotHoldUpOneNearTheEnd) {
 
 TEST_F(HubTest, MaxReplayBindsOnlyRemoteSubscribers) {
   write(1000);
-  HubSettings settings = settings_for({"s"});
+  HubSettings settings = settings_for(1);
   settings.max_replay = 100;
   start(settings);
   const auto within = subscribe_after(900, true);
@@ -101,7 +103,7 @@ TEST_F(HubTest, MaxReplayBindsOnlyRemoteSubscribers) {
 }
 
 TEST_F(HubTest, StalledSubscribersShareOneBudget) {
-  HubSettings settings = settings_for({"s"});
+  HubSettings settings = settings_for(1);
   settings.max_buffered = 100'000;
   start(settings);
   std::vector<std::shared_ptr<Mailbox>> stalled;
@@ -118,7 +120,7 @@ TEST_F(HubTest, StalledSubscribersShareOneBudget) {
 }
 
 TEST_F(HubTest, FeedsThatDifferHoldACommonTopicOnce) {
-  start(settings_for({"s"}));
+  start(settings_for(1));
   std::vector<std::shared_ptr<Mailbox>> crowd(100);
   for (std::size_t i = 0; i < crowd.size(); ++i)
     crowd[i] = subscribe(*hub, spec_to({"7", "own" + std::to_string(i)}));
@@ -133,7 +135,7 @@ TEST_F(HubTest, FeedsThatDifferHoldACommonTopicOnce) {
 
 TEST_F(HubTest, ALargeRecordIsHeldOnceHoweverItIsAskedFor) {
   constexpr std::int64_t size = 1'000'000;
-  HubSettings settings = settings_for({"s"});
+  HubSettings settings = settings_for(1);
   settings.retain = "";
   start(settings);
   write(1);
@@ -143,7 +145,7 @@ TEST_F(HubTest, ALargeRecordIsHeldOnceHoweverItIsAskedFor) {
   for (int i = 0; i < 20; ++i) {
     SubscriptionSpec spec = spec_to({"7"});
     spec.snapshot = i % 2 == 0;
-    if (!spec.snapshot) spec.since = {Mark{.id = {.ms = 1}, .count = 1}};
+    if (!spec.snapshot) spec.since = {.rest = Mark{.id = {.ms = 1}, .count = 1}};
     if (i % 4 > 1) spec.feed_key.latest = "field" + std::to_string(i);
     crowd.push_back(subscribe(*hub, spec));
     read_page(10);
@@ -154,7 +156,7 @@ TEST_F(HubTest, ALargeRecordIsHeldOnceHoweverItIsAskedFor) {
 }
 
 TEST_F(HubTest, ASnapshotGoesOnWhenWhatWasDispatchedMeanwhileIsTakenBack) {
-  HubSettings settings = settings_for({"s"});
+  HubSettings settings = settings_for(1);
   settings.retain = "";
   settings.max_buffered = 500'000;
   start(settings);
@@ -181,7 +183,7 @@ TEST_F(HubTest, ASnapshotGoesOnWhenWhatWasDispatchedMeanwhileIsTakenBack) {
 }
 
 TEST_F(HubTest, CostlyChoicesWaitForLaterPagesAndLoseNothing) {
-  start(settings_for({"s"}));
+  start(settings_for(1));
   std::vector<std::shared_ptr<Mailbox>> choosy(40);
   for (std::size_t i = 0; i < choosy.size(); ++i) {
     SubscriptionSpec spec = spec_to({}, {""});

@@ -62,7 +62,7 @@ struct Client {
   std::string position;
 
   [[nodiscard]] bool behind(Hub& hub, std::size_t s) const {
-    return hub.position(*mailbox)[s] != hub.position()[s];
+    return hub.position(*mailbox).at(tag_at(s)) != hub.position().at(tag_at(s));
   }
 };
 
@@ -73,7 +73,8 @@ class Model {
     for (int i = below(30); i > 0; --i) write();
     // For a reader who is before the first entry, holes look like trimming at the front.
     while (hazards.holes && (streams_[0].size() == 0 || streams_[1].size() == 0)) write();
-    for (std::size_t s = 0; s < stream_count; ++s) hub_.scanner().begin(s, streams_[s].info());
+    for (std::size_t s = 0; s < stream_count; ++s)
+      hub_.scanner().begin(key_at(s), streams_[s].info());
   }
 
   void run() {
@@ -96,7 +97,7 @@ class Model {
 
  private:
   static HubSettings make_settings(const Hazards& hazards) {
-    HubSettings settings = settings_for({"one", "two"});
+    HubSettings settings = settings_for(2);
     settings.max_buffer = 1500;
     settings.max_buffered = hazards.budget;
     return settings;
@@ -180,7 +181,7 @@ class Model {
 
   bool may_flush(std::size_t s) {
     const FakeStream& stream = streams_[s];
-    if (stream.size() == 0 || hub_.live_id(s) < stream.items().front().id) return false;
+    if (stream.size() == 0 || hub_.live_id(tag_at(s)) < stream.items().front().id) return false;
     const auto first = std::stoul(stream.items().front().value);
     return std::ranges::all_of(clients_, [&](const Client& client) {
       return client.mailbox && client.progress[s].next > first;
@@ -192,7 +193,7 @@ class Model {
     if (const auto page = std::exchange(live_pages_[s], nullptr)) {
       hub_.scanner().read_live(page->page);
     } else {
-      live_pages_[s] = read(s, hub_.live_id(s), 1 + (random_() % 20));
+      live_pages_[s] = read(s, hub_.live_id(tag_at(s)), 1 + (random_() % 20));
     }
   }
 
@@ -200,7 +201,7 @@ class Model {
     if (!request_) {
       request_ = hub_.scanner().next_request();
     } else if (!page_) {
-      page_ = read(request_->stream, request_->from.mark.id, 1 + (random_() % 30));
+      page_ = read(index_of(request_->stream), request_->from.mark.id, 1 + (random_() % 30));
     } else {
       hub_.scanner().read_requested(*request_, page_->page);
       ++pages;
@@ -215,8 +216,10 @@ class Model {
                                           Selector({"quiet"}, {})};
     Client& client = clients_.emplace_back();
     client.topics = choices[random_() % choices.size()];
-    Start since(stream_count);
-    for (std::size_t s = 0; s < stream_count; ++s) since[s] = choose_start(s, client.progress[s]);
+    Start since;
+    for (std::size_t s = 0; s < stream_count; ++s) {
+      if (const auto mark = choose_start(s, client.progress[s])) since.marks[tag_at(s)] = *mark;
+    }
     connect(client, std::move(since));
   }
 
@@ -230,12 +233,13 @@ class Model {
     const bool needs_counts = hazards_.flushes || hazards_.holes || hazards_.older_copies;
     const int kind = needs_counts || written_[s].empty() ? 0 : below(4);
     if (kind == 0) {
-      progress.next = index_after(hub_.live_id(s));
-      progress.owed_from = hub_.live_id(s) || !hazards_.flushes ? 0 : written_[s].size();
+      progress.next = index_after(hub_.live_id(tag_at(s)));
+      progress.owed_from = hub_.live_id(tag_at(s)) || !hazards_.flushes ? 0 : written_[s].size();
       return std::nullopt;
     }
     if (kind == 1) {
-      progress.owed_from = hazards_.trims || hazards_.deletions ? index_after(hub_.live_id(s)) : 0;
+      progress.owed_from =
+          hazards_.trims || hazards_.deletions ? index_after(hub_.live_id(tag_at(s))) : 0;
       return Mark{.id = {}, .basis = Mark::Basis::oldest};
     }
     // An id that the stream has had, maybe ahead of this hub's reader; or a time, maybe to come.
@@ -261,7 +265,7 @@ class Model {
       return;
     }
     client.position =
-        position_text(client.mailbox->position(hub_.position(*client.mailbox), false), streams);
+        position_text(client.mailbox->position(hub_.position(*client.mailbox), false));
     hub_.unsubscribe(*client.mailbox);
     for (Progress& progress : client.progress) progress.misled = false;
     client.mailbox.reset();
@@ -270,7 +274,7 @@ class Model {
   bool consume(Client& client, int most) {
     for (int i = 0; client.mailbox && i < most && client.mailbox->wait({}); ++i) {
       if (const auto slice = client.mailbox->take(1)) {
-        const std::size_t s = slice->batch->stream;
+        const std::size_t s = index_of(slice->batch->stream);
         const std::size_t index = std::stoul(value_of(*slice));
         EXPECT_TRUE(client.topics.matches(written_[s][index].topic));
         EXPECT_GE(index, client.progress[s].next) << "repeated or out of order";
@@ -280,7 +284,7 @@ class Model {
         client.progress[s].told = false;
         ++delivered;
       } else if (const auto gap = client.mailbox->take_gap()) {
-        Progress& progress = client.progress.at(gap->stream);
+        Progress& progress = client.progress.at(index_of(gap->stream));
         progress.told = true;
         progress.holes_until = std::max(progress.holes_until, gap->until);
         progress.misled = false;

@@ -15,7 +15,7 @@ class SeveralRecords {
  public:
   explicit SeveralRecords(unsigned seed)
       : random_(seed), hubs_{Hub(settings(), log_, [] {}), Hub(settings(), log_, [] {})} {
-    for (Hub& hub : hubs_) hub.scanner().begin(0, stream_.info());
+    for (Hub& hub : hubs_) hub.scanner().begin(key_at(0), stream_.info());
     clients_[0].topics = Selector({"a/1"}, {});
     clients_[1].topics = Selector({}, {""});
     clients_[2].topics = Selector({"b/1"}, {}, {Pattern::parse("+/1"), Pattern::parse("a/+")});
@@ -60,7 +60,7 @@ class SeveralRecords {
   };
 
   static HubSettings settings() {
-    HubSettings settings = settings_for({"one"});
+    HubSettings settings = settings_for(1);
     settings.max_buffer = 1500;
     settings.max_buffered = 4000;
     return settings;
@@ -91,9 +91,9 @@ class SeveralRecords {
     const auto& streams = client.hub->settings().streams;
     const Position position =
         client.mailbox->position(client.hub->position(*client.mailbox), false);
-    resumed_inside += position[0].records > 0 ? 1 : 0;
+    resumed_inside += position.at(tag_at(0)).records > 0 ? 1 : 0;
     client.hub->unsubscribe(*client.mailbox);
-    connect(client, parse_since(position_text(position, streams), streams));
+    connect(client, parse_since(position_text(position), streams));
   }
 
   static void consume(Client& client, std::size_t most) {

@@ -17,7 +17,8 @@ class SnapshotModel {
  public:
   SnapshotModel(unsigned seed, std::size_t budget)
       : random_(seed), roomy_(budget > 1'000'000), hub_(make_settings(budget), log_, [] {}) {
-    for (std::size_t s = 0; s < streams_.size(); ++s) hub_.scanner().begin(s, streams_[s].info());
+    for (std::size_t s = 0; s < streams_.size(); ++s)
+      hub_.scanner().begin(key_at(s), streams_[s].info());
     for (int i = 0; i < 2500; ++i) write();
     for (std::size_t s = 0; s < streams_.size(); ++s) read_live(hub_, streams_[s], s, 2500);
   }
@@ -53,7 +54,7 @@ class SnapshotModel {
   };
 
   static HubSettings make_settings(std::size_t budget) {
-    HubSettings settings = settings_for({"one", "two"});
+    HubSettings settings = settings_for(2);
     settings.retain = "";
     settings.max_buffered = budget;
     return settings;

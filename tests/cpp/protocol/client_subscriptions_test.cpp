@@ -30,7 +30,8 @@ class SubscriptionsModel final : public SubscriptionWriter {
  public:
   explicit SubscriptionsModel(unsigned seed) : random_(seed), hub_(make_settings(), log_, [] {}) {
     for (int i = 0; i < 40; ++i) write();
-    for (std::size_t s = 0; s < streams_.size(); ++s) hub_.scanner().begin(s, streams_[s].info());
+    for (std::size_t s = 0; s < streams_.size(); ++s)
+      hub_.scanner().begin(key_at(s), streams_[s].info());
   }
   SubscriptionsModel(const SubscriptionsModel&) = delete;
   SubscriptionsModel& operator=(const SubscriptionsModel&) = delete;
@@ -64,7 +65,7 @@ class SubscriptionsModel final : public SubscriptionWriter {
   };
 
   static HubSettings make_settings() {
-    HubSettings settings = settings_for({"one", "two"});
+    HubSettings settings = settings_for(2);
     settings.max_buffer = 1500;
     return settings;
   }
@@ -117,10 +118,10 @@ class SubscriptionsModel final : public SubscriptionWriter {
     Position after = hub_.position();
     SubscriptionOptions options;
     if (random_() % 3 > 0) {
-      for (Mark& mark : after) {
+      for (auto& [stream, mark] : after) {
         mark = {.id = {.ms = random_() % (mark.id.ms + 1)}, .basis = Mark::Basis::time};
       }
-      options.since = subscriptions_.text_of(after);
+      options.since = position_text(after);
     }
     subscriptions_.release(*topic_set_.add({key}, options).subscription);
     asked_.push_back({.topics = select({key}), .after = after});
@@ -149,23 +150,22 @@ class SubscriptionsModel final : public SubscriptionWriter {
     now_ += std::chrono::hours(1);
     const auto text = subscriptions_.fresh_position(now_, std::chrono::seconds(1));
     if (!text) return;
-    Position position;
-    for (const auto& mark : parse_since(*text, hub_.settings().streams)) {
-      position.push_back(mark.value_or(Mark{}));
-    }
-    expect_all_through(position);
+    expect_all_through(parse_position(*text).marks);
   }
 
   void expect_all_through(const Position& position) const {
     for (const Written& record : written_) {
-      if (record.id > position[record.stream].id || (has_left_ && record.topic == "left")) continue;
+      if (record.id > position.at(tag_at(record.stream)).id ||
+          (has_left_ && record.topic == "left"))
+        continue;
       ASSERT_EQ(record.received, is_asked(record)) << "record " << record.id.ms;
     }
   }
 
   [[nodiscard]] bool is_asked(const Written& record) const {
     return std::ranges::any_of(asked_, [&](const Asked& asked) {
-      return asked.topics.matches(record.topic) && record.id > asked.after[record.stream].id;
+      return asked.topics.matches(record.topic) &&
+             record.id > asked.after.at(tag_at(record.stream)).id;
     });
   }
 

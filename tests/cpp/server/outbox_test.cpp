@@ -32,7 +32,8 @@ class OutboxModel final : public Outbox::Owner {
  public:
   OutboxModel(unsigned seed, const Setup& setup)
       : random_(seed), setup_(setup), hub_(make_settings(setup), log_, [] {}) {
-    for (std::size_t s = 0; s < setup.streams; ++s) hub_.scanner().begin(s, streams_[s].info());
+    for (std::size_t s = 0; s < setup.streams; ++s)
+      hub_.scanner().begin(key_at(s), streams_[s].info());
     for (const char* const topic : {"a", "b"}) {
       SubscriptionSpec spec = spec_to({topic});
       spec.feed_key.format = setup.streams == 1 ? bare_frames(false) : event_frames(false).plain;
@@ -71,8 +72,7 @@ class OutboxModel final : public Outbox::Owner {
 
  private:
   static HubSettings make_settings(const Setup& setup) {
-    HubSettings settings = settings_for({"one", "two"});
-    settings.streams.resize(setup.streams);
+    HubSettings settings = settings_for(setup.streams);
     settings.max_buffer = 30'000;
     settings.max_buffered = setup.budget;
     return settings;
@@ -186,8 +186,8 @@ class OutboxModel final : public Outbox::Owner {
     ASSERT_TRUE(event.starts_with(R"({"op":"event")") && event.ends_with(R"("}})")) << event;
     event.remove_prefix(event.find(label) + label.size());
     const Start start = parse_since(event.substr(0, event.find('"')), hub_.settings().streams);
-    ASSERT_TRUE(start[0] && start[1]);
-    EXPECT_EQ(start[kind].value_or(Mark{}).id, written_.at({kind, received_[kind] - 1}));
+    ASSERT_TRUE(start.in(key_at(0)) && start.in(key_at(1)));
+    EXPECT_EQ(start.in(key_at(kind)).value_or(Mark{}).id, written_.at({kind, received_[kind] - 1}));
   }
 
   std::mt19937 random_;

@@ -99,7 +99,7 @@ def test_an_event_reads_like_a_dict(read):
     assert dict(event) == dict(event.items()) == event.data
     with pytest.raises(ValueError, match='"Name" is "x", not a number'):
         event.number("Name")
-    with pytest.raises(KeyError, match="""no field 'value'; it has .*"Value", """):
+    with pytest.raises(KeyError, match=r"""no field 'value'; it has .*"Value", """):
         event["value"]
     copy = pickle.loads(pickle.dumps(event))
     assert (repr(copy), copy.json, copy.stream) == (repr(event), event.json, event.stream)

@@ -168,6 +168,7 @@ def test_a_crowd_of_waiting_tasks_wakes_by_turns(memory):
     assert asyncio.run(main()) == [1] * 300
 
 
+@pytest.mark.needs_redis
 def test_a_task_that_on_gap_starts_does_not_hold_up_the_handler(redis, hub):
     async def main():
         handled = asyncio.Event()

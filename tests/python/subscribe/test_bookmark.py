@@ -11,6 +11,8 @@ import pytest
 from support import PATIENCE, ids, python, run_script, take, until
 from support.redis_server import RedisServer
 
+pytestmark = pytest.mark.needs_redis
+
 HASH = "DeviceData:places:A"
 
 

@@ -140,6 +140,7 @@ def test_a_snapshot_waits_for_warming_and_misses_nothing_meanwhile(redis, warmin
     assert [number for number in events if number >= 0] == written
 
 
+@pytest.mark.needs_redis
 def test_a_key_that_stops_being_a_stream_holds_up_no_snapshot(redis, warming):
     hub, let_warm = warming
     redis.client.set("DeviceData", "something else")

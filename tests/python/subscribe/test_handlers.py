@@ -105,6 +105,7 @@ def test_closing_from_a_handler(memory, closes):
     assert len(seen) == 1
 
 
+@pytest.mark.needs_redis
 def test_close_lets_handlers_finish_and_publish(redis, hub):
     hub.subscribe(7, lambda event: hub.publish(8, event.data))
     for number in range(50):
@@ -152,6 +153,7 @@ def test_coroutines_without_a_loop_get_one(memory):
         assert seen == [(number, "fanhub-loop") for number in range(100)]
 
 
+@pytest.mark.needs_redis
 def test_a_handlers_gap_is_logged_or_passed_on(redis, hub, caplog):
     told = []
 

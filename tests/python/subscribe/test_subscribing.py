@@ -74,6 +74,7 @@ def test_a_topic_exists_only_while_it_has_subscribers(memory):
     assert memory.stats()["topics"] == 0
 
 
+@pytest.mark.needs_redis
 def test_subscribers_add_no_redis_connections(redis, hub):
     subscriptions = [hub.subscribe(number % 10, since="0") for number in range(500)]
     hub.publish(7, {"Id": 1})
@@ -153,6 +154,7 @@ def test_no_room_for_a_dispatched_event_is_one_gap(connect):
     assert hub.stats()["gaps"] == 1
 
 
+@pytest.mark.needs_redis
 def test_several_streams(redis, connect):
     hub = connect(stream=[f"s{number}" for number in range(40)], topic_field=None)
     subscription = hub.subscribe(["s1", "s39"])

@@ -78,6 +78,7 @@ def test_pauses_and_values_that_are_no_numbers_break_a_line(memory):
     until(lambda: lines(chart) == {"7 t": expected})
 
 
+@pytest.mark.needs_redis
 def test_a_gap_is_shown(redis, hub):
     chart = hub.live(7, fps=50)
     hub.publish_many([reading(0, 0), reading(1000, 1)])

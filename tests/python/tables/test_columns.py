@@ -234,6 +234,7 @@ def test_no_name_of_a_field_loses_its_value(tabulate):
     }
 
 
+@pytest.mark.needs_redis
 def test_of_fields_with_one_name_the_last_counts(redis, hub):
     redis.client.execute_command("XADD", "DeviceData", "*", "DeviceId", 7, "v", "x", "v", 2)
     assert hub.history()["v"].to_pylist() == [2]
@@ -246,6 +247,7 @@ def test_fields_beyond_the_limit_share_a_column(tabulate):
     assert table["more_fields"].to_pylist() == ['{"f1999":"1999","f2000":"2000"}', None]
 
 
+@pytest.mark.needs_redis
 def test_numpy_and_pandas_scalars_publish_as_plain_values(redis, hub):
     cases = {
         "int": (np.int64(BIG), str(BIG)),

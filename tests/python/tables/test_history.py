@@ -47,6 +47,7 @@ def minutes(redis):
     ]
 
 
+@pytest.mark.needs_redis
 def test_it_pages_through_everything_in_order_and_hangs_up(redis, connect):
     fill(redis, 30_000)
     hub = connect()
@@ -59,6 +60,7 @@ def test_it_pages_through_everything_in_order_and_hangs_up(redis, connect):
     until(lambda: redis.other_connections() == before)
 
 
+@pytest.mark.needs_redis
 def test_a_small_limit_reads_little(redis, connect):
     fill(redis, 20_000)
     assert numbers(connect().history(limit=10)) == list(range(10))
@@ -119,6 +121,7 @@ def test_a_hub_without_redis_has_none(memory):
             call()
 
 
+@pytest.mark.needs_redis
 def test_trimming_into_the_range_is_a_warning_that_names_the_oldest_time(redis, minutes, hub):
     redis.client.xtrim("DeviceData", 6, approximate=False)
     with pytest.warns(fanhub.TableWarning, match="trimmed.* from 2024-05-01 12:04:00 UTC"):
@@ -128,6 +131,7 @@ def test_trimming_into_the_range_is_a_warning_that_names_the_oldest_time(redis, 
     assert numbers(hub.history(since=minutes[4])) == [5, 6, 7, 9]
 
 
+@pytest.mark.needs_redis
 @pytest.mark.parametrize(
     ("command", "cause"),
     [(["XTRIM", "DeviceData", "MAXLEN", 5], "were trimmed"), (["FLUSHALL"], "flushed")],
@@ -144,6 +148,7 @@ def test_losses_that_overtake_it_are_noticed(redis, hub, command, cause):
     assert len(seen) < 40_000
 
 
+@pytest.mark.needs_redis
 def test_trimming_behind_it_and_writing_ahead_of_it_change_nothing(redis, hub):
     fill(redis, 25_000)
     batches = hub.history_batches(rows=1000)
@@ -154,6 +159,7 @@ def test_trimming_behind_it_and_writing_ahead_of_it_change_nothing(redis, hub):
     assert numbers(pa.concat_tables(tables)) == list(range(25_000))
 
 
+@pytest.mark.needs_redis
 def test_it_rides_out_a_restart(redis, hub):
     fill(redis, 40_000)
     batches = hub.history_batches(rows=1000)
@@ -163,6 +169,7 @@ def test_it_rides_out_a_restart(redis, hub):
     assert numbers(pa.concat_tables([first, *batches])) == list(range(40_000))
 
 
+@pytest.mark.needs_redis
 def test_batches_wait_for_their_reader_and_end_with_it(redis, connect):
     fill(redis, 100_000)
     hub = connect()
@@ -183,6 +190,7 @@ def test_batches_wait_for_their_reader_and_end_with_it(redis, connect):
     until(lambda: history_threads() == redis.other_connections() == 0)
 
 
+@pytest.mark.needs_redis
 def test_several_streams_merge_by_id(redis, connect):
     streams = ["A", "B", "B", "B", "C"]
     with redis.client.pipeline() as pipe:
@@ -205,6 +213,7 @@ def test_large_entries(redis, hub):
     assert (numbers(table), len(table["Value_text"][11].as_py())) == (written, 4 << 20)
 
 
+@pytest.mark.needs_redis
 def test_it_needs_only_to_read(redis, connect):
     written = redis.write(300)
     redis.client.execute_command("ACL", "SETUSER", "reader", "on", ">secret", "~*", "+@read")
@@ -246,6 +255,7 @@ def test_since_as_people_write_it(redis, hub):
     assert numbers(hub.history(since=table["id"][0], until=table["time"][-1])) == [1, 2]
 
 
+@pytest.mark.needs_redis
 def test_batches_of_sparse_fields_are_bounded(redis, hub):
     script = """for n = 0, 19999 do
         redis.call('XADD', KEYS[1], '*', 'DeviceId', 7, 'field' .. n % 1999, 1) end"""
@@ -296,6 +306,7 @@ def test_the_async_twins(redis, hub):
     assert numbers(asyncio.run(read())) == written
 
 
+@pytest.mark.needs_redis
 def test_cancelling_ends_the_reader(redis, hub):
     redis.write(1)
     redis.client.client_pause(60_000, all=True)
@@ -311,6 +322,7 @@ def test_cancelling_ends_the_reader(redis, hub):
     until(lambda: history_threads() == 0)
 
 
+@pytest.mark.needs_redis
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("read", ["history", "topics"])
 def test_a_long_one_shows_a_bar_and_ctrl_c_stops_it(redis, spawn, read):
@@ -358,6 +370,7 @@ def test_without_the_extras_the_error_names_them():
     assert run_script(source).splitlines() == expected
 
 
+@pytest.mark.needs_redis
 @pytest.mark.parametrize("read", ["history", "topics"])
 @pytest.mark.parametrize("started", [True, False])
 def test_it_rides_out_a_busy_script(redis, cleanup, read, started):
@@ -384,6 +397,7 @@ def refuses(redis):
     return False
 
 
+@pytest.mark.needs_redis
 def test_it_rides_out_loading(start_redis, connect):
     redis = start_redis("--enable-debug-command", "yes")
     hub = connect(redis.url)
@@ -398,6 +412,7 @@ def test_it_rides_out_loading(start_redis, connect):
         assert len(hub.history()) == 100
 
 
+@pytest.mark.needs_redis
 def test_deletions_after_a_position_are_a_warning(redis, hub):
     position = hub.subscribe(7).position
     entry_ids = [redis.add({"DeviceId": 7, "Id": number}) for number in range(3)]

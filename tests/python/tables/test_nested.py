@@ -167,6 +167,7 @@ def test_a_replay_gives_the_original_records(redis, connect, convert, payload_fi
     assert (as_text[1], got[0].get("qos")) == (as_text[0], beside.get("qos"))
 
 
+@pytest.mark.needs_redis
 @pytest.mark.parametrize("convert", [lambda table: table, pl.DataFrame])
 def test_a_flat_record_gets_its_json_text_and_its_words_back(redis, connect, convert):
     for value in ("9", "AUTO"):
@@ -268,6 +269,7 @@ def test_a_replay_reads_back_as_the_same_records(redis, connect, options, record
     assert (again, len(copy.history())) == (first, 1)
 
 
+@pytest.mark.needs_redis
 def test_a_new_topic_goes_where_the_old_one_was(redis, connect):
     redis.add({"topic": "a", "payload": '{"v":1}'})
     hub = connect(time_field=None, **MQTT)

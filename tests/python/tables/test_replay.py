@@ -191,6 +191,7 @@ def test_publish_many_points_a_table_to_replay(memory):
         memory.publish_many(recorded([0]))
 
 
+@pytest.mark.needs_redis
 def test_what_stops_it_is_logged_and_raised(redis, hub, caplog):
     redis.client.set("taken", 1)
     with pytest.raises(fanhub.RedisError, match="WRONGTYPE"):

@@ -35,6 +35,7 @@ def test_topics_keeps_every_row_and_every_value(hub):
 WIDE = {f"f{number}": number for number in range(1900)} | {"DeviceId": "wide"}
 
 
+@pytest.mark.needs_redis
 def test_one_wide_record_does_not_give_every_row_of_topics_its_columns(redis, connect):
     redis.add(WIDE, "Other")
     redis.client.eval(FILL.replace("% 1900", "% 1"), 1, "Other", ROWS)

@@ -6,6 +6,7 @@ import fanhub
 import pytest
 
 
+@pytest.mark.needs_redis
 def test_a_device_that_went_silent_long_ago_is_there(redis, hub):
     redis.write(1, device="silent")
     fill = "for i = 1, 120000 do redis.call('XADD', KEYS[1], '*', 'DeviceId', 7, 'Id', i) end"

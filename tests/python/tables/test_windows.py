@@ -89,6 +89,7 @@ def test_a_cancelled_table_does_not_move_the_position(redis, connect, monkeypatc
     assert len(hub.history(7, since=events.position)) == 0
 
 
+@pytest.mark.needs_redis
 def test_no_table_spans_a_gap(redis, hub):
     gaps = []
     events, excused = hub.subscribe(7), hub.subscribe(7, on_gap=gaps.append)
@@ -145,6 +146,7 @@ def test_a_window_drains_when_its_topic_is_silent(memory):
     until(lambda: len(events.window(0.05)) == 0)
 
 
+@pytest.mark.needs_redis
 def test_a_window_starts_full_and_goes_by_arrival(redis, connect):
     now = int(time.time() * 1000)
     with redis.client.pipeline() as pipe:
@@ -226,6 +228,7 @@ def test_windows_that_are_built_at_once_each_have_their_span(memory):
     assert [len(table) for table in asyncio.run(read())] == list(range(2, 22))
 
 
+@pytest.mark.needs_redis
 def test_a_window_warns_of_an_outage_while_it_lasts(redis, hub):
     events = hub.subscribe(7)
     written = redis.write(2)
@@ -239,6 +242,7 @@ def test_a_window_warns_of_an_outage_while_it_lasts(redis, hub):
     assert numbers(events.window("1h")) == written
 
 
+@pytest.mark.needs_redis
 def test_a_window_outlasts_a_gap_and_says_when_it_is_behind(redis, hub):
     events = hub.subscribe(7)
     before = redis.write(2)
