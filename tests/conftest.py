@@ -26,11 +26,11 @@ def cleanup():
 
 
 def pytest_generate_tests(metafunc):
-    """The tests of subscriptions and tables also run on memory://, unless they need Redis itself."""
+    """The tests of subscriptions and tables also run on memory://, unless they need Redis."""
     on_both = metafunc.definition.path.parent.name in ("subscribe", "tables")
-    if on_both and "redis" in metafunc.fixturenames:
-        if not metafunc.definition.get_closest_marker("needs_redis"):
-            metafunc.parametrize("redis", ["redis", "memory"], indirect=True)
+    exempt = metafunc.definition.get_closest_marker("needs_redis")
+    if on_both and not exempt and "redis" in metafunc.fixturenames:
+        metafunc.parametrize("redis", ["redis", "memory"], indirect=True)
 
 
 @pytest.fixture

@@ -52,13 +52,14 @@ std::vector<std::string> HistorySession::find_streams() {
 void HistorySession::run() {
   constexpr std::chrono::milliseconds poll_interval(50);
   const auto work = asio::make_work_guard(io_);
-  ended_ = false;
+  io_.restart();
   while (!ended_) {
     io_.run_one_for(poll_interval);
     if (channel.cancelled()) end(cancellation());
   }
   source_->abandon();
   if (failure_) throw Error(*failure_);
+  ended_ = false;
 }
 
 void HistorySession::end(std::optional<Error> failure) {

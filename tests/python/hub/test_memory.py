@@ -66,4 +66,4 @@ def test_groups_say_that_they_need_redis(connect, caplog):
     hub = connect("memory://", group="g")
     until(lambda: "a group needs Redis" in caplog.text)
     with pytest.raises(fanhub.InvalidValueError, match="need Redis"):
-        hub.consume(print, group="g")
+        hub.consume(print, group="other")

@@ -71,7 +71,7 @@ def test_a_credentials_function_that_hangs_holds_up_nothing_else(redis, connect,
     redis.write(1)
     hub = connect(f"{redis.url}?timeout=0.5", credentials=credentials)
     events = hub.subscribe(7)
-    with pytest.raises(fanhub.ConnectError, match="did not return within .* nothing was written"):
+    with pytest.raises(fanhub.ConnectError, match=r"did not return within .* nothing was written"):
         hub.publish(7, {"Id": 1})
     hub.publish(7, {"Id": 2})
     assert ids(take(events, 1)) == [2]
@@ -118,9 +118,7 @@ def test_a_pipe_says_that_redis_is_full_and_resumes(redis, start_pipe):
     until(lambda: pipe.stats()["active"])
     redis.client.config_set("maxmemory", 1)
     until(lambda: not pipe.stats()["active"])
-    assert (
-        "cannot take or renew its lease" in pipe.stats()["error"] and "OOM" in pipe.stats()["error"]
-    )
+    assert re.search("cannot take or renew its lease.*OOM", pipe.stats()["error"])
     redis.client.config_set("maxmemory", 0)
     redis.write(1)
     until(lambda: rows)

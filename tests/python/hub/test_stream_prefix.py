@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def test_old_streams_are_read_from_now_and_new_ones_from_their_start(redis, sens
     assert sorted(ids(got)) == written
     for topic in ("sensor:0", f"sensor:{streams + 1}"):
         own = [event["Id"] for event in got if event.topic == event.stream == topic]
-        assert own == sorted(own) and len(own) == 3
+        assert (own, len(own)) == (sorted(own), 3)
     assert hub.stats() | {"streams": streams + 2, "gaps": 0, "error": None} == hub.stats()
     assert redis.other_connections() == 2
     assert calls(redis, "keys") == 0
@@ -177,7 +178,8 @@ def test_publishing_needs_a_stream_unless_the_topic_is_one(redis, sensors):
     hub = sensors(maxlen=10)
     hub.publish_many(({"Id": number} for number in range(1000)), stream="sensor:1")
     hub.publish("sensor:2", {"Id": 1})
-    assert redis.client.xlen("sensor:1") < 200 and redis.client.xlen("sensor:2") == 1
+    assert redis.client.xlen("sensor:1") < 200
+    assert redis.client.xlen("sensor:2") == 1
     with pytest.raises(fanhub.InvalidValueError, match="say which stream"):
         sensors(topic_field="DeviceId").publish(7, {"Id": 1})
 
@@ -208,7 +210,7 @@ def test_a_key_with_a_star_gets_a_hint(redis, connect, caplog):
 
 def test_a_user_who_may_not_scan_is_told(redis, connect):
     redis.client.execute_command("ACL", "SETUSER", "u", "on", ">p", "~*", "+@all", "-scan")
-    with pytest.raises(fanhub.AccessError, match="(?i)scan"):
+    with pytest.raises(fanhub.AccessError, match=r"(?i)scan"):
         connect(redis.url.replace("//", "//u:p@"), stream=SENSORS)
 
 
@@ -231,8 +233,8 @@ def test_the_command_line_takes_a_prefix(redis):
 
 
 @pytest.mark.parametrize("listed", [False, True])
-def test_many_streams_on_a_cluster_take_few_connections(cleanup, tmp_path, listed):
-    cluster = Cluster(cleanup, tmp_path)
+def test_many_streams_on_a_cluster_take_few_connections(cleanup, tmp_path_factory, listed):
+    cluster = Cluster(cleanup, lambda: tmp_path_factory.mktemp("node"))
     keys = [f"sensor:{number}" for number in range(300)]
     for key in keys[:200]:
         cluster.holder(key).add({"Id": -1}, key)
@@ -309,8 +311,9 @@ def test_server_sent_events_are_for_few_streams(redis, sensors, client):
     assert everything.status == own.status == 200
     redis.add({"Id": 1}, "sensor:more")
     until(lambda: not everything.server_sent())
-    status, _, body = get(port, "/sse?prefix=")
-    assert status == 400 and b"17 streams" in body and b"use /ws" in body
+    status, body = get(port, "/sse?prefix=")
+    assert status == 400
+    assert re.search("17 streams.*use /ws", body)
     assert client(port, "/sse?topic=sensor:1").status == 200
 
 
@@ -428,7 +431,8 @@ def test_a_bookmark_leaves_nothing_of_a_stream_that_has_ended(redis, sensors):
 def test_a_bookmark_survives_a_kill(redis, sensors, spawn):
     source = """
         import sys, fanhub
-        hub = fanhub.connect(sys.argv[1], stream=fanhub.Prefix("sensor:"), topic_field=None, group="g")
+        sensors = fanhub.Prefix("sensor:")
+        hub = fanhub.connect(sys.argv[1], stream=sensors, topic_field=None, group="g")
         hub.subscribe(fanhub.ALL, lambda event: None, name="all")
         print(flush=True)
         hub.run()
