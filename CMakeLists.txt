@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(fanhub LANGUAGES CXX)
 
 option(FANHUB_DEVELOP "Build the C++ tests and the benchmarks' programs; warnings are errors" OFF)
@@ -6,7 +6,12 @@ option(FANHUB_FUZZ "Build the fuzz targets, which need Clang" OFF)
 option(CMAKE_UNITY_BUILD "Compile each part as one file, so that headers are read once" ON)
 set(FANHUB_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "fanhub needs GCC 16 or later, and this is ${CMAKE_CXX_COMPILER_VERSION}. "
+    "Name another compiler in CXX.")
+endif()
+
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -53,7 +58,7 @@ add_part(protocol USES net hub)
 add_part(server USES protocol LINKS ZLIB::ZLIB)
 add_part(runtime USES server bookmark groups memory)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.14 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${bindings})

@@ -81,7 +81,7 @@ py::object key_to_python(std::string_view key) { return take_key(key); }
 
 ValueCopy::ValueCopy(const queue::Value& value) {
   if (const auto* const opaque = std::get_if<queue::Opaque>(&value)) {
-    copy_ = py::reinterpret_borrow<py::object>(static_cast<PyObject*>(*opaque));
+    copy_.emplace<py::object>(py::reinterpret_borrow<py::object>(static_cast<PyObject*>(*opaque)));
   } else if (const auto* const whole = std::get_if<std::int64_t>(&value)) {
     copy_.emplace<std::int64_t>(*whole);
   } else if (const auto* const real = std::get_if<double>(&value)) {

@@ -568,7 +568,7 @@ class Hub(Starting):
         *,
         rows: int = 100_000,
         progress: bool | None = None,
-    ) -> "Generator[pyarrow.Table, None, None]":
+    ) -> "Generator[pyarrow.Table]":
         """As `history`, in tables of at most `rows` rows, for a range that is larger than memory.
 
         From one table to the next, columns may be added or widen, unless `types` declares them.
@@ -585,7 +585,7 @@ class Hub(Starting):
         *,
         rows: int = 100_000,
         progress: bool | None = None,
-    ) -> "AsyncGenerator[pyarrow.Table, None]":
+    ) -> "AsyncGenerator[pyarrow.Table]":
         """As `history_batches`, for `async for`."""
         query = self._queries.query(topics, since, until, limit)
         return self._queries.batches_async(query, checks.integer("rows", rows, 1), progress)

@@ -1,7 +1,7 @@
 """`Hub.publish`, `publish_many` and `dispatch`."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from fanhub import _core
 from fanhub._errors import Error, InvalidTypeError
@@ -10,7 +10,7 @@ from fanhub._options.subscription import Topic
 from fanhub._runtime.waiting import FOREVER, Steps, result_of
 from fanhub._subscribe.lifecycle import HubLifecycle
 
-Record: TypeAlias = Mapping[str, Any] | _core.Event
+type Record = Mapping[str, Any] | _core.Event
 
 
 def publish(life: HubLifecycle, topic: Topic, data: Record, stream: str | None) -> Steps[str]:

@@ -217,15 +217,44 @@ def test_a_gap_is_reported_and_events_go_on(tab, redis, hub, port):
     assert (error["prefix"], error["message"]) == ("", "records may be missing: trimmed")
 
 
-def test_a_hub_without_history_reports_a_gap_after_an_outage(tab, memory, port):
+def test_a_hub_in_memory_resumes_after_an_outage(tab, memory, port):
     server = memory.listen(port=port)
     enter(tab, port)
     tab.run("await watch('a', 7).ready")
     server.close()
-    memory.listen(port=port)
-    assert [gap["topic"] for gap in tab.until("gaps")] == ["7"]
     memory.publish(7, {"Id": 1})
+    memory.listen(port=port)
     assert tab.ids("a", 1) == [1]
+    assert tab.get("gaps") == []
+
+
+@pytest.mark.parametrize("topic_field", [None, "DeviceId"])
+def test_subscriptions_resume_exactly_among_many_streams(tab, redis, connect, port, topic_field):
+    def write(number, device):
+        redis.add({"Id": number, "DeviceId": f"sensor:{device}"}, f"sensor:{device}")
+
+    for device in range(3000):
+        write(-1, device)
+    hub = connect(stream=fanhub.Prefix("sensor:"), topic_field=topic_field)
+    server = hub.listen(port=port)
+    enter(tab, port)
+    tab.run("await watch('a', fanhub.prefix('sensor:1')).ready")
+    for device in range(20, 50):
+        tab.run(f"await watch('b{device}', 'sensor:{device}').ready")
+    for first in (0, 100, 200):
+        for device in range(10, 50):
+            write(first + device, device)
+        write(first + 50, f"1-new-{first}")
+        if first == 100:
+            server = hub.listen(port=port)
+        rounds = range(0, first + 1, 100)
+        expected = [start + device for start in rounds for device in (*range(10, 20), 50)]
+        assert sorted(tab.ids("a", len(expected))) == expected
+        for device in range(20, 50):
+            assert tab.ids(f"b{device}", len(rounds)) == [start + device for start in rounds]
+        if first == 0:
+            server.close()
+    assert tab.get("gaps") == []
 
 
 def test_integers_stay_exact(tab, redis, hub):

@@ -10,10 +10,19 @@ from support.redis_server import STREAM
 
 class MemoryServer:
     def __init__(self):
+        self._open()
+        self._next_id = 0
+
+    def replace(self, entries):
+        """The streams become new ones, under a new URL."""
+        self.stop()
+        self._open()
+        self._publish(entries, STREAM, None)
+
+    def _open(self):
         self.url = f"memory://{uuid.uuid4()}"
         # With no topic field, any fields are written as they are.
         self._writer = fanhub.connect(self.url, stream="unread", topic_field=None)
-        self._next_id = 0
 
     def stop(self):
         self._writer.close()

@@ -64,6 +64,14 @@ class RedisServer:
             pipe.execute()
         return numbers
 
+    def replace(self, entries):
+        """Leaves only these in the stream."""
+        with self.client.pipeline() as pipe:
+            pipe.delete(STREAM)
+            for fields in entries:
+                pipe.xadd(STREAM, fields)
+            pipe.execute()
+
     def other_connections(self):
         return len(self.client.client_list()) - 1
 

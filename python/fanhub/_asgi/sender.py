@@ -107,6 +107,6 @@ class Sender:
 
     async def _pause(self) -> None:
         await asyncio.sleep(0)
-        # uvicorn 0.50 buffers without limit instead of making `send` wait.
+        # A server may buffer without limit instead of making `send` wait.
         while self._transport.unsent() > _MAX_UNSENT_BYTES:
             await asyncio.sleep(0.02)

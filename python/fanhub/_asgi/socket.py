@@ -6,7 +6,7 @@ import inspect
 import re
 import time
 from collections.abc import Callable, Iterator, MutableMapping
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from fanhub import _core
 from fanhub._errors import Gap, InvalidValueError
@@ -14,7 +14,7 @@ from fanhub._options import checks
 from fanhub._runtime.callbacks import describe, error_of
 from fanhub._runtime.waiting import FOREVER
 
-Message: TypeAlias = MutableMapping[str, Any]
+type Message = MutableMapping[str, Any]
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from fanhub import _core
 from fanhub._asgi.socket import ServeOptions, call
@@ -10,7 +10,7 @@ from fanhub._errors import ClosedError
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.waiting import result_of, run_async, watch
 
-CloseFrame: TypeAlias = tuple[int, str]
+type CloseFrame = tuple[int, str]
 
 _SHUTDOWN = 1001, "the server is shutting down"
 

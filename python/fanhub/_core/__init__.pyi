@@ -1,6 +1,6 @@
 import datetime
 from collections.abc import ItemsView, Iterator, KeysView, ValuesView
-from typing import Any, NoReturn, Self, TypeAlias, TypeVar, final, overload
+from typing import Any, NoReturn, Self, TypeVar, final, overload
 
 from fanhub._core import bus as bus
 from fanhub._core import redis as redis
@@ -273,7 +273,7 @@ class Server:
     ) -> None: ...
     def close(self) -> Future: ...
 
-_Key: TypeAlias = str | int | bytes | tuple[Any, ...]
+type _Key = str | int | bytes | tuple[Any, ...]
 
 def check_key(key: object, /) -> None: ...
 

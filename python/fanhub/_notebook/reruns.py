@@ -24,7 +24,7 @@ _made: dict[tuple[str, Hashable], tuple[str, list[weakref.ref[Any]]]] = {}
 _superseded: weakref.WeakSet[_Hub] = weakref.WeakSet()
 
 
-def earlier(kind: Hashable, thing: T) -> list[T]:
+def earlier[T](kind: Hashable, thing: T) -> list[T]:
     """Notes that the running cell has made `thing`. Returns those of its kind that the cell made
     the last time, for the caller to close."""
     shell = kernel_shell()

@@ -3,14 +3,13 @@
 import dataclasses
 import inspect
 from collections.abc import Callable
-from typing import TypeAlias
 
 from fanhub import _core
 from fanhub._errors import InvalidTypeError
 from fanhub._options import checks
 from fanhub._options.address import parse_address
 
-Credentials: TypeAlias = Callable[[], tuple[str | bytes | None, str | bytes]]
+type Credentials = Callable[[], tuple[str | bytes | None, str | bytes]]
 
 
 @dataclasses.dataclass(frozen=True)

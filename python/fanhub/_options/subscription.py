@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Final, SupportsIndex, TypeAlias, TypedDict, Unpack
+from typing import Final, SupportsIndex, TypedDict, Unpack
 
 from fanhub import _core
 from fanhub._errors import Gap, InvalidTypeError, InvalidValueError
@@ -41,9 +41,9 @@ class All:
 
 ALL: Final = All()
 
-Topic: TypeAlias = str | bytes | SupportsIndex
-Topics: TypeAlias = Topic | Prefix | Match | All | Iterable[Topic | Prefix | Match | All]
-OnGap: TypeAlias = Callable[[Gap], object] | None
+type Topic = str | bytes | SupportsIndex
+type Topics = Topic | Prefix | Match | All | Iterable[Topic | Prefix | Match | All]
+type OnGap = Callable[[Gap], object] | None
 
 
 class Options(TypedDict, total=False):

@@ -3,14 +3,13 @@
 import datetime
 import math
 import time
-from typing import TypeAlias
 
 from fanhub import _core
 from fanhub._errors import InvalidValueError
 from fanhub._options import checks
 
-Since: TypeAlias = str | datetime.datetime | datetime.timedelta | None
-Expires: TypeAlias = datetime.datetime | datetime.timedelta | float | None
+type Since = str | datetime.datetime | datetime.timedelta | None
+type Expires = datetime.datetime | datetime.timedelta | float | None
 
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 # About three years. A smaller number is no plausible Unix time, nor a larger one a lifetime.

@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeVar
 
 from fanhub import _core
 from fanhub._errors import ClosedError, FlushError, InvalidTypeError, QueueFull
@@ -24,7 +24,7 @@ from fanhub._runtime.logs import log
 from fanhub._runtime.waiting import Steps, run, run_async
 
 T = TypeVar("T")
-Key: TypeAlias = str | int | bytes | tuple[Any, ...]
+type Key = str | int | bytes | tuple[Any, ...]
 
 _FULL_SECONDS = 15.0
 _CLOSE_SECONDS = 30.0

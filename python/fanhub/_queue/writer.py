@@ -74,7 +74,7 @@ class Writer:
         thread = threading.Thread(
             target=self._origin.run, args=(self._run,), name="fanhub-queue", daemon=True
         )
-        # From Python 3.12, no thread can be started at exit.
+        # Late in the exit, no thread can be started.
         with contextlib.suppress(*([RuntimeError] if shutdown.begun else [])):
             thread.start()
             self._thread = thread

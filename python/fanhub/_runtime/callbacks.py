@@ -30,12 +30,8 @@ def is_for_task(error: BaseException, task: "asyncio.Task[object] | None") -> bo
     current = asyncio.current_task() if running_loop() else None
     if task is None or current is None or current is not task:
         return True
-    if is_interrupt(error) or (isinstance(error, asyncio.CancelledError) and task.cancelling()):
-        return True
-    # Before Python 3.13, a TaskGroup that fails leaves its task marked as being cancelled.
-    while task.uncancel():
-        pass
-    return False
+    cancelled = isinstance(error, asyncio.CancelledError) and task.cancelling() > 0
+    return cancelled or is_interrupt(error)
 
 
 async def error_of(work: Awaitable[object]) -> BaseException | None:
@@ -96,7 +92,7 @@ def run_callback(
     return done
 
 
-def describe(value: T, show: Callable[[T], str] = repr) -> str:
+def describe[T](value: T, show: Callable[[T], str] = repr) -> str:
     """A user's object as text, even if its `__repr__` or `__str__` raises."""
     try:
         return show(value)

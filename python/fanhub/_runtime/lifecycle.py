@@ -5,7 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from fanhub._errors import ClosedError, Error
 from fanhub._runtime.closing import Closing
@@ -62,7 +62,7 @@ E = TypeVar("E", bound=Engine)
 C = TypeVar("C", bound=ConnectedEngine)
 
 
-class Lifecycle(Generic[E]):
+class Lifecycle[E: Engine]:
     """Not started, running, closed. The engine is made on first use, so that something made before
     a fork works in the child."""
 

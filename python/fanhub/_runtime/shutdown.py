@@ -49,7 +49,7 @@ _closing = threading.Lock()
 _hooked_child = False
 
 
-def track(kind: weakref.WeakSet[T], thing: T) -> None:
+def track[T](kind: weakref.WeakSet[T], thing: T) -> None:
     """Adds something that has started to `hubs`, `queues` or `buses`."""
     kind.add(thing)
     _hook_child()

@@ -32,7 +32,7 @@ _watching = False
 _unwinding = False
 
 
-def protect(kind: weakref.WeakSet[T], thing: T) -> None:
+def protect[T](kind: weakref.WeakSet[T], thing: T) -> None:
     """Has `thing` closed at exit, as one of that kind in `shutdown`. Watches for SIGTERM until it,
     and all others, are released."""
     global _watching

@@ -12,7 +12,7 @@ import os
 import time
 import weakref
 from collections.abc import Generator
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from fanhub import _core
 from fanhub._options import checks
@@ -20,7 +20,7 @@ from fanhub._runtime.kernel import in_kernel
 
 T = TypeVar("T")
 
-Steps: TypeAlias = Generator[tuple[_core.Signal, float], None, T]
+type Steps[T] = Generator[tuple[_core.Signal, float], None, T]
 """Yields a signal and a deadline on the monotonic clock. It is resumed by whichever comes first."""
 
 FOREVER = math.inf
@@ -44,7 +44,7 @@ def result_of(future: _core.Future) -> Steps[Any]:
     return future.result()
 
 
-def run(steps: Steps[T]) -> T:
+def run[T](steps: Steps[T]) -> T:
     try:
         while True:
             signal, deadline = next(steps)
@@ -56,7 +56,7 @@ def run(steps: Steps[T]) -> T:
         steps.close()
 
 
-async def run_async(steps: Steps[T]) -> T:
+async def run_async[T](steps: Steps[T]) -> T:
     try:
         while True:
             await ready(*next(steps))

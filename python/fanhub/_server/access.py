@@ -4,7 +4,6 @@ import dataclasses
 import email.message
 import functools
 from collections.abc import Awaitable, Callable
-from typing import TypeAlias
 from urllib.parse import parse_qsl, unquote
 
 from fanhub._options.subscription import Topics
@@ -71,5 +70,5 @@ class Grant:
     expires: Expires = None
 
 
-Decision: TypeAlias = Topics | Grant | None
-Authorize: TypeAlias = Callable[[Request], Decision | Awaitable[Decision]]
+type Decision = Topics | Grant | None
+type Authorize = Callable[[Request], Decision | Awaitable[Decision]]

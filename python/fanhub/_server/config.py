@@ -4,15 +4,15 @@ import dataclasses
 import importlib.resources
 import mimetypes
 import os
-from typing import TypeAlias, TypedDict
+from typing import TypedDict
 
 from fanhub import _core
 from fanhub._errors import InvalidTypeError
 from fanhub._options import checks
 from fanhub._server.access import Authorize
 
-File: TypeAlias = str | os.PathLike[str]
-Tls: TypeAlias = File | tuple[File, File] | tuple[File, File, str]
+type File = str | os.PathLike[str]
+type Tls = File | tuple[File, File] | tuple[File, File, str]
 
 MAX_TOPICS = 1000
 MAX_REQUEST_RATE = 100

@@ -8,7 +8,7 @@ import reprlib
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from fanhub import _core
 from fanhub._core import tables
@@ -31,7 +31,7 @@ T = TypeVar("T")
 _MAX_ROWS = 1_000_000
 
 
-class Subscription(Closing, Generic[Item]):
+class Subscription[Item](Closing):
     """The events of some topics, in stream order, from `Hub.subscribe`.
 
     Without a handler, read it with `for`, `async for` or `get`. Each item is an Event, or a list

@@ -48,14 +48,14 @@ class Queries:
 
     def batches(
         self, query: tables.Query, rows: int, progress: bool | None
-    ) -> "Generator[pyarrow.Table, None, None]":
+    ) -> "Generator[pyarrow.Table]":
         with contextlib.closing(run(self._scan_history(query, rows, progress))) as scan:
             while (table := run(scan.next())) is not None:
                 yield from _cut(to_arrow(table), rows)
 
     async def batches_async(
         self, query: tables.Query, rows: int, progress: bool | None
-    ) -> "AsyncGenerator[pyarrow.Table, None]":
+    ) -> "AsyncGenerator[pyarrow.Table]":
         scan = await run_async(self._scan_history(query, rows, progress))
         with contextlib.closing(scan):
             while (table := await run_async(scan.next())) is not None:

@@ -87,12 +87,10 @@ def test_a_bad_since_is_refused(hub, since, cause):
         hub.subscribe(7, since=since)
 
 
-def test_since_needs_the_same_stream(connect, memory):
+def test_since_needs_the_same_stream(connect):
     position = connect(stream="other").subscribe(7).position
     with pytest.raises(ValueError, match="another stream"):
         connect().subscribe(7, since=position)
-    with pytest.raises(ValueError, match="no history"):
-        memory.subscribe(7, since="0")
 
 
 def test_a_position_resumes_exactly_on_another_hub(redis, connect):

@@ -1,6 +1,7 @@
 """What hosted services do: passwords that change, slots behind one address, and full memory."""
 
 import contextlib
+import re
 import threading
 
 import fanhub

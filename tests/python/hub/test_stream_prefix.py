@@ -260,7 +260,7 @@ def test_in_memory(cleanup):
     events = hub.subscribe(fanhub.ALL, since="0")
     server.write(1, stream="other")
     server.write(1, stream="sensor:2")
-    assert sorted(ids(take(events, 3))) == hub.history()["Id"].to_pylist() == [0, 1, 3]
+    assert sorted(ids(take(events, 3))) == sorted(hub.history()["Id"].to_pylist()) == [0, 1, 3]
 
 
 # Sockets

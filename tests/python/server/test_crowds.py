@@ -64,7 +64,10 @@ def test_every_position_resumes_exactly_in_several_streams(redis, connect, strea
         peer.send(json.dumps({"op": "subscribe", "topic": 7, "since": "0"}))
         messages = iter(lambda: json.loads(peer.recv(PATIENCE)), None)
         events = (message for message in messages if message["op"] == "event")
+        position = next(messages)["pos"]
         got = [next(events) for _ in range(40)]
+    for event in got:
+        event["pos"] = position = event["pos"] or position + event["mark"]
     assert [event["data"]["Value"] for event in got] == [
         values[event["data"]["Id"]] for event in got
     ]

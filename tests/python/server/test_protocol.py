@@ -126,8 +126,10 @@ def test_a_client_too_far_back_gets_a_gap_and_goes_live(redis, connect, dial):
     assert ids(peer.events(1)) == written
 
 
-def test_resuming_without_redis_is_a_gap(memory, dial):
-    position = dial(memory).subscribe(topic=7)
+def test_resuming_in_another_memory_is_a_gap(memory, connect, dial):
+    earlier = connect("memory://")
+    earlier.publish(7, {"a": 0})
+    position = dial(earlier).subscribe(topic=7)
     peer = dial(memory)
     peer.subscribe(topic=7, since=position)
     assert peer.message()["op"] == "gap"

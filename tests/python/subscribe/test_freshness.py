@@ -107,6 +107,7 @@ def warming(redis, connect):
 FILL = "for i = 1, ARGV[1] do redis.call('XADD', KEYS[1], '*', 'Id', -3, 'DeviceId', 7) end"
 
 
+@pytest.mark.needs_redis
 def test_warming_delays_no_live_record_and_says_when_it_is_stuck(redis, warming):
     hub, let_warm = warming
     live = hub.subscribe(7)
@@ -121,6 +122,7 @@ def test_warming_delays_no_live_record_and_says_when_it_is_stuck(redis, warming)
     assert (stats["warming"], stats["retained"], stats["error"]) == (False, 3, None)
 
 
+@pytest.mark.needs_redis
 def test_a_snapshot_waits_for_warming_and_misses_nothing_meanwhile(redis, warming, client):
     hub, let_warm = warming
     handled = []

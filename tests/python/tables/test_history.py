@@ -115,12 +115,6 @@ def test_bad_arguments(options, error, cause):
         assert isinstance(raised.value, fanhub.Error)
 
 
-def test_a_hub_without_redis_has_none(memory):
-    for call in (memory.history, memory.topics):
-        with pytest.raises(fanhub.InvalidValueError, match="keeps no history"):
-            call()
-
-
 @pytest.mark.needs_redis
 def test_trimming_into_the_range_is_a_warning_that_names_the_oldest_time(redis, minutes, hub):
     redis.client.xtrim("DeviceData", 6, approximate=False)

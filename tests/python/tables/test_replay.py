@@ -55,6 +55,7 @@ def test_csv_files_make_the_round_trip_unchanged(connect, options):
     [lambda table: table, pa.Table.to_pandas, pl.DataFrame, lambda table: table.to_batches()[0]],
     ids=["arrow", "pandas", "polars", "batch"],
 )
+@pytest.mark.needs_redis
 def test_history_replays_as_itself(redis, connect, convert):
     for record in (
         {
@@ -76,6 +77,7 @@ def test_history_replays_as_itself(redis, connect, convert):
     assert copy.history().drop_columns("id").to_pylist() == first.drop_columns("id").to_pylist()
 
 
+@pytest.mark.needs_redis
 def test_how_each_type_is_written(redis, hub):
     noon = datetime.datetime(2024, 5, 1, 12, tzinfo=datetime.UTC)
     cases = {
@@ -96,6 +98,7 @@ def test_how_each_type_is_written(redis, hub):
     assert entries(redis) == [{name: text for name, (_, text) in cases.items()}]
 
 
+@pytest.mark.needs_redis
 def test_frames_as_people_have_them(redis, hub):
     frame = pd.DataFrame(
         {"Value": [1.5, "off", None], "meta": [{"a": 1}, {"b": 2}, None], 0: [1, None, 2]},
@@ -132,6 +135,7 @@ def test_it_keeps_the_recorded_pace_in_the_order_of_time(memory):
 
 
 @pytest.mark.parametrize("id", [42, "pump"])
+@pytest.mark.needs_redis
 def test_a_users_own_id_column_is_published(redis, hub, id):
     frame = pd.DataFrame({"topic": ["a"], "id": [id], "time": pd.to_datetime(["2024-01-01"])})
     hub.replay(frame).wait(PATIENCE)
@@ -139,6 +143,7 @@ def test_a_users_own_id_column_is_published(redis, hub, id):
     assert hub.history("a")["time"].cast("int64").to_pylist() == [frame["time"][0].value]
 
 
+@pytest.mark.needs_redis
 def test_history_replays_as_itself_from_csv_or_with_an_index(redis, connect):
     redis.add({"DeviceId": 7, "id": "x", "Value": 1.5, "Timestamp": 1700000005})
     frame = connect().history().to_pandas()
@@ -151,6 +156,7 @@ def test_history_replays_as_itself_from_csv_or_with_an_index(redis, connect):
         assert entries(redis, stream) == entries(redis)
 
 
+@pytest.mark.needs_redis
 def test_restamping(redis, hub):
     start = pd.Timestamp.now("UTC").floor("ms")
     hub.replay(recorded([0, 10]), speed=100, restamp=True).wait(PATIENCE)

@@ -16,6 +16,7 @@ def sparse(redis):
     redis.client.eval(FILL, 1, "DeviceData", ROWS)
 
 
+@pytest.mark.needs_redis
 def test_a_window_keeps_the_newest_rows_that_fit(hub):
     with pytest.warns(fanhub.TableWarning, match="1902 different fields"):
         table = hub.subscribe(fanhub.ALL, since="0").window("1h")
@@ -23,6 +24,7 @@ def test_a_window_keeps_the_newest_rows_that_fit(hub):
     assert table["DeviceId"].to_pylist()[-10_000:] == list(range(ROWS - 9999, ROWS + 1))
 
 
+@pytest.mark.needs_redis
 def test_topics_keeps_every_row_and_every_value(hub):
     with pytest.warns(fanhub.TableWarning, match="more_fields"):
         table = hub.topics()
@@ -45,6 +47,7 @@ def test_one_wide_record_does_not_give_every_row_of_topics_its_columns(redis, co
     assert {"Name", "sensor_0", "f1899"} <= set(table.column_names)
 
 
+@pytest.mark.needs_redis
 def test_a_wide_record_that_has_left_a_window_costs_it_no_rows(memory):
     events = memory.subscribe(fanhub.ALL)
     memory.publish_many([WIDE])

@@ -184,6 +184,7 @@ def play(hub, seconds, size, after_each):
 
 
 @pytest.mark.parametrize("size", [1, 1 << 20])
+@pytest.mark.needs_redis
 def test_each_span_of_what_since_brought_is_right(redis, connect, size):
     write_past(redis, range(1770, 0, -60), size)
     events = connect().subscribe(7, since="30m")
@@ -211,6 +212,7 @@ def test_the_longest_span_is_kept_and_a_longer_one_warns(memory):
     assert numbers(events.window(800)) == list(range(1199, 2000))
 
 
+@pytest.mark.needs_redis
 def test_one_streams_past_does_not_crowd_out_anothers_present(redis, connect):
     write_past(redis, [3, 2, 1], stream="a")
     write_past(redis, range(9000, 8000, -1), 50_000, stream="b")
