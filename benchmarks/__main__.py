@@ -14,6 +14,7 @@ from benchmarks import (
     requests,
     rig,
     sockets,
+    streams,
     tables,
 )
 
@@ -21,7 +22,18 @@ from benchmarks import (
 def main() -> None:
     groups = dict(
         group
-        for part in (sockets, requests, dashboard, calls, recovery, crowds, queues, tables, bus)
+        for part in (
+            sockets,
+            requests,
+            dashboard,
+            calls,
+            streams,
+            recovery,
+            crowds,
+            queues,
+            tables,
+            bus,
+        )
         for group in part.benchmarks()
     )
     parser = argparse.ArgumentParser(prog="./dev bench", epilog=f"Benchmarks: {' '.join(groups)}")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <ranges>
 #include <utility>
 
 #include "os/process_tag.hpp"
@@ -18,6 +19,8 @@ constexpr std::size_t few_readers = 100;
 constexpr std::size_t most_in_tick = 125;
 
 using KeeperKind = PlaceKeeper::Kind;
+
+Mark time_mark(std::uint64_t ms) { return {.id = {.ms = ms}, .basis = Mark::Basis::time}; }
 
 std::string random_name() {
   std::random_device source;
@@ -139,7 +142,11 @@ Start Bookmark::join(Reader& reader) {
   };
 
   Start start;
-  const bool returns = roster_ && join_in(*roster_, std::nullopt, {});
+  const Mark present = time_mark(hub_.streams().new_position().taken_ms);
+  if (!roster_mark_.id) roster_mark_ = present;
+  const auto last_there = roster_ ? join_in(*roster_, std::nullopt, present) : std::nullopt;
+  const bool returns = last_there.has_value();
+  start.marks.taken_ms = last_there.value_or(Mark{}).id.ms;
   for (const StreamTag stream : hub_.streams().named_for(reader.topics)) {
     const auto mark = returns
                           ? join_in(stream, std::nullopt, Mark::origin()).value_or(Mark::origin())
@@ -177,12 +184,14 @@ void Bookmark::store(const Mailbox& mailbox, const Promise& promise) {
   if (found != readers_.end()) {
     streams.assign(found->second.streams.begin(), found->second.streams.end());
   } else if (!hub_.settings().streams.may_be_many()) {
-    for (const auto& [stream, keeper] : keepers_) streams.push_back(stream);
+    streams = all_streams();
   }
   const auto has_hash = [this](StreamTag stream) { return keepers_.at(stream).has_hash(); };
-  const bool surveys = readers_.size() <= few_readers || !std::ranges::all_of(streams, has_hash);
+  const bool surveys =
+      readers_.size() * std::max(streams.size(), few_streams) <= few_readers * few_streams ||
+      !std::ranges::all_of(streams, has_hash);
   if (surveys) {
-    survey();
+    survey(streams);
   } else if (found != readers_.end()) {
     observe(found->second, mailbox.ended());
   }
@@ -193,9 +202,9 @@ void Bookmark::store(const Mailbox& mailbox, const Promise& promise) {
 
 void Bookmark::refresh(const Promise& promise) {
   const PlaceKeeper::OnSaved on_saved = answering(promise, keepers_.size());
-  const bool waits = keepers_.size() <= few_streams;
   for (auto& [stream, keeper] : keepers_) {
-    if (keeper.has_hash() && !keeper.failing() && keeper.read_due(waits)) {
+    if (keeper.has_hash() && !keeper.failing() &&
+        keeper.read_due(/*waits=*/true, keepers_.size())) {
       keeper.save({.read = true}, on_saved);
     } else {
       on_saved(nullptr);
@@ -209,8 +218,8 @@ void Bookmark::stop() {
 }
 
 void Bookmark::save() {
-  survey();
-  for (auto& [stream, keeper] : keepers_) keeper.save_last();
+  survey(all_streams());
+  for (auto& [stream, keeper] : keepers_) keeper.save_last(keepers_.size());
 }
 
 void Bookmark::tick() {
@@ -222,54 +231,79 @@ void Bookmark::tick() {
     return each.second.finished() && each.first != roster_ &&
            std::ranges::none_of(readers_, has_it);
   });
-  bool surveyed = false;
+  std::vector<StreamTag> due;
   auto next = keepers_.upper_bound(ticked_through_);
   for (std::size_t left = std::min(keepers_.size(), most_in_tick); left > 0; --left, ++next) {
     if (next == keepers_.end()) next = keepers_.begin();
-    auto& [stream, keeper] = *next;
-    ticked_through_ = stream;
-    if (!keeper.rested()) continue;
-    if (!std::exchange(surveyed, true)) survey();
-    keeper.save({.read = keeper.read_due(/*waits=*/false), .move_group = true});
+    ticked_through_ = next->first;
+    if (next->second.rested()) due.push_back(next->first);
+  }
+  if (!due.empty()) survey(due);
+  for (const StreamTag stream : due) {
+    PlaceKeeper& keeper = keepers_.at(stream);
+    keeper.save({.read = keeper.read_due(/*waits=*/false, keepers_.size()), .move_group = true});
   }
   start();
 }
 
-void Bookmark::survey() {
+std::vector<StreamTag> Bookmark::all_streams() const {
+  return keepers_ | std::views::keys | std::ranges::to<std::vector>();
+}
+
+void Bookmark::survey(std::span<const StreamTag> streams) {
   const bool holds = backlog_ && !followed_ && !serving_();
-  for (const auto& [stream, live] : hub_.streams().all()) {
+  for (const StreamTag stream : streams) {
     PlaceKeeper& keeper = keepers_.at(stream);
-    // A run with wrong options must leave the entries to the next.
-    const bool stays = hub_.nothing_fits(stream);
-    if (!stays) keeper.places().move_hub(live.cursor.mark);
-    keeper.limit_group(holds || stays ? std::nullopt : std::optional(live.cursor.mark));
+    if (stream == roster_) {
+      roster_mark_ = time_mark(hub_.streams().new_position().taken_ms);
+      keeper.places().move_hub(roster_mark_);
+    } else if (const LiveState* const live = hub_.streams().find(stream)) {
+      // A run with wrong options must leave the entries to the next.
+      const bool stays = hub_.nothing_fits(stream);
+      if (!stays) keeper.places().move_hub(live->cursor.mark);
+      keeper.limit_group(holds || stays ? std::nullopt : std::optional(live->cursor.mark));
+    }
   }
   observe_ended();
   for (auto next = readers_.begin(); next != readers_.end();) {
     const std::shared_ptr<Mailbox>& mailbox = next->second.mailbox;
     // One that has ended may yet finish what it has in hand, as long as anyone else holds it.
-    const bool done = mailbox->ended() && (mailbox->settled() || mailbox.use_count() == 1);
-    observe(next->second, /*leaves=*/false);
-    next = done ? readers_.erase(next) : std::next(next);
+    if (mailbox->ended() && (mailbox->settled() || mailbox.use_count() == 1)) {
+      observe(next->second, /*leaves=*/false);
+      next = readers_.erase(next);
+    } else {
+      observe((next++)->second, streams, /*leaves=*/false);
+    }
   }
 }
 
 void Bookmark::observe(Reader& reader, bool leaves) {
+  observe(reader, std::ranges::to<std::vector>(reader.streams), leaves);
+}
+
+void Bookmark::observe(Reader& reader, std::span<const StreamTag> streams, bool leaves) {
   const Mailbox& mailbox = *reader.mailbox;
-  const Position position = mailbox.position(hub_.position(mailbox), /*undone=*/true);
+  const bool ended = mailbox.ended();
+  // One that has not ended stands with the live reader in the streams that this lacks.
+  const Position own = mailbox.position(hub_.own_marks(mailbox), /*undone=*/true);
+  const auto mark_in = [&](StreamTag stream) -> std::optional<Mark> {
+    if (stream == roster_) return ended ? time_mark(own.taken_ms) : roster_mark_;
+    if (const auto found = own.find(stream); found != own.end()) return found->second;
+    const LiveState* const live = ended ? nullptr : hub_.streams().find(stream);
+    return live == nullptr ? std::nullopt : std::optional(live->cursor.mark);
+  };
   const bool released = leaves && mailbox.place_released();
-  std::erase_if(reader.streams, [&](StreamTag stream) {
+  for (const StreamTag stream : streams) {
+    if (!reader.streams.contains(stream)) continue;
     Places& places = keepers_.at(stream).places();
-    const auto mark = position.find(stream);
-    if (mark == position.end() && stream != roster_) {
+    if (const auto mark = mark_in(stream)) {
+      if (!hub_.nothing_fits(stream)) places.move(reader.number, *mark);
+      if (leaves) places.leave(reader.number, released, wall_time());
+    } else {
       places.drop(reader.number);
-      return true;
+      reader.streams.erase(stream);
     }
-    if (!hub_.nothing_fits(stream))
-      places.move(reader.number, stream == roster_ ? Mark{} : mark->second);
-    if (leaves) places.leave(reader.number, released, wall_time());
-    return false;
-  });
+  }
 }
 
 void Bookmark::observe_ended() {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -26,8 +27,9 @@ struct BookmarkSettings {
 /// mailboxes that have an identity. Sockets, and subscribers with a `since` or a snapshot, say for
 /// themselves where they start. Places has the rules, and PlaceKeeper the I/O.
 ///
-/// With a prefix, each reader also has a place in the *roster*, which is of no stream and never
-/// moves. A reader that is found there has missed all of any stream in which it has no place.
+/// With a prefix, each reader also has a place in the *roster*, which is of no stream, and is
+/// the time when it was last there. A reader that is found there has missed all of any stream in
+/// which it has no place.
 class Bookmark {
  public:
   /// `serving` says whether the hub has a server. Until it has that or a mailbox, entries that
@@ -70,9 +72,12 @@ class Bookmark {
   Start join(Reader& reader);
 
   void tick();
-  /// Tells Places where every reader stands.
-  void survey();
+  /// Tells Places where every reader stands in these streams.
+  void survey(std::span<const StreamTag> streams);
+  /// The same for one reader, in all of its streams.
   void observe(Reader& reader, bool leaves);
+  void observe(Reader& reader, std::span<const StreamTag> streams, bool leaves);
+  [[nodiscard]] std::vector<StreamTag> all_streams() const;
   void observe_ended();
   /// Returns a callback for each of so many rounds, which answers when the
   /// last has ended.
@@ -88,6 +93,8 @@ class Bookmark {
   /// The roster's is among these.
   std::map<StreamTag, PlaceKeeper> keepers_;
   std::optional<StreamTag> roster_;
+  /// The hub's own place there.
+  Mark roster_mark_;
   /// The last whose turn it was for a regular round.
   StreamTag ticked_through_ = 0;
   std::optional<Places::Time> first_followed_;

@@ -90,10 +90,12 @@ void PlaceKeeper::load(const Mark& live, const std::function<void()>& on_done,
 
 bool PlaceKeeper::rested() const { return Clock::now() >= rest_until_; }
 
-bool PlaceKeeper::read_due(bool waits) const {
+bool PlaceKeeper::read_due(bool waits, std::size_t keepers) const {
   const auto age = Clock::now() - read_at_;
-  const auto rest = rest_per_field_read * static_cast<std::int64_t>(fields_read_);
-  if (waits) return fields_read_ <= small_hash || age * haste >= rest;
+  const auto rest =
+      rest_per_field_read *
+      static_cast<std::int64_t>(fields_read_ * std::max<std::size_t>(1, keepers / few_streams));
+  if (waits && keepers <= few_streams) return fields_read_ <= small_hash || age * haste >= rest;
   return age >= read_period && age >= rest;
 }
 
@@ -105,10 +107,10 @@ void PlaceKeeper::save(Steps steps, OnSaved on_saved) {
   if (!current_) begin();
 }
 
-void PlaceKeeper::save_last() {
+void PlaceKeeper::save_last(std::size_t keepers) {
   if (!next_) next_.emplace();
   next_->last = true;
-  save({.read = read_due(/*waits=*/true), .move_group = true});
+  save({.read = read_due(/*waits=*/true, keepers), .move_group = true});
 }
 
 void PlaceKeeper::begin() {

@@ -44,7 +44,7 @@ class PlaceKeeper {
   /// Starts a round, or has one follow that which is under way.
   void save(Steps steps, OnSaved on_saved = {});
   /// The same for the hub's last round, for which one that is under way is cut short.
-  void save_last();
+  void save_last(std::size_t keepers);
   /// The group is to go no further than this, or with nothing, than where it is.
   void limit_group(const std::optional<Mark>& limit) { limit_ = limit; }
 
@@ -72,8 +72,9 @@ class PlaceKeeper {
   [[nodiscard]] bool failing() const { return failing_; }
   /// Whether a regular round is due. Large ones are spaced out, so that they cannot flood Redis.
   [[nodiscard]] bool rested() const;
-  /// Whether the hash is due to be read: regularly, or for someone who `waits` for that.
-  [[nodiscard]] bool read_due(bool waits) const;
+  /// Whether the hash is due to be read: regularly, or for someone who `waits` for that. So many
+  /// `keepers` share the time that reading may take.
+  [[nodiscard]] bool read_due(bool waits, std::size_t keepers) const;
 
  private:
   using Step = void (PlaceKeeper::*)();

@@ -285,7 +285,9 @@ void GroupConsumer::acknowledge() {
 }
 
 void GroupConsumer::dead_letter() {
-  if (poison_.empty() || dead_lettering_ || resting_ || !reader_.fitted()) return;
+  // Once the stream has ended, nothing will fit, and what is in hand is all that is left of it.
+  const bool is_sure = reader_.fitted() || stats_at_end_;
+  if (poison_.empty() || dead_lettering_ || resting_ || !is_sure) return;
   dead_lettering_ = true;
   const Poison& poison = poison_.front();
   const auto on_done = [this, id = poison.id, reason = poison.reason, number = tracker_number_] {

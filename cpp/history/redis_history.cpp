@@ -36,8 +36,17 @@ class RedisHistory final : public HistorySource {
     reader.pages.ask(request.commands, queries);
     request.on_replies = [=, this, &reader](redis::ReplyReader replies) {
       if (session_.ended()) return;
-      const auto pages = reader.pages.read(replies, queries);
+      bool is_other_type = false;
+      const auto pages =
+          reader.pages.read(replies, queries, [&](const auto& /*query*/, const Error& error) {
+            if (!passes_over_other_types()) throw Error(error);
+            is_other_type = true;
+          });
       retry_deadline_.reset();
+      if (is_other_type) {
+        on_page({.after = want.after, .info = {}, .entries = {}, .at_end = true});
+        return;
+      }
       if (pages.empty()) {
         read(want, on_page);
         return;
@@ -65,6 +74,8 @@ class RedisHistory final : public HistorySource {
       if (!visit(entries, scan.share()) || scan.done()) session_.end();
     };
     const auto on_error = [&](const Error& error) {
+      if (passes_over_other_types() && std::string_view(error.what()).contains("WRONGTYPE"))
+        session_.end();
       scan.fail(error);
       retry(error, ask);
     };
@@ -112,6 +123,10 @@ class RedisHistory final : public HistorySource {
     stream::Pages pages;
     stream::PageSize size;
   };
+
+  [[nodiscard]] bool passes_over_other_types() const {
+    return session_.settings.hub.streams.prefix.has_value();
+  }
 
   /// Calls `again` after a while, or ends the session with the error if that is final.
   void retry(const Error& error, std::function<void()> again) {

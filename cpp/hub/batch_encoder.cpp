@@ -49,7 +49,7 @@ RecordPosition BatchEncoder::position_of(const Record& record, Positions positio
   if (positions == Positions::none) return {};
   position_.clear();
   if (positions == Positions::whole) {
-    if (only_prefix_.empty()) only_prefix_ = position_prefix({}, stream_);
+    if (only_prefix_.empty()) only_prefix_ = position_prefix(streams_.new_position(), stream_);
     position_ = only_prefix_;
   } else if (positions == Positions::mark_only) {
     append_tag(position_, stream_);
@@ -61,7 +61,7 @@ RecordPosition BatchEncoder::position_of(const Record& record, Positions positio
 }
 
 void BatchEncoder::begin(StreamTag stream, bool snapshot) {
-  if (stream != stream_) only_prefix_.clear();
+  only_prefix_.clear();
   stream_ = stream;
   snapshot_ = snapshot;
 }

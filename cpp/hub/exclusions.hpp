@@ -26,6 +26,7 @@ struct TopicStart {
   void keep_later(const TopicStart& other);
 
   Position marks{};
+  /// For the other streams. It is 0-0 unless their marks were left out.
   Mark rest{};
   /// It has asked for the retained records too.
   bool snapshot = false;

@@ -30,6 +30,8 @@ struct LiveState {
   std::int64_t least_count = 0;
   /// The last page was at the stream's end.
   bool at_end = true;
+  /// When the hub came to know of it, in ms since 1970.
+  std::uint64_t found_ms = 0;
 };
 
 /// A stream of a prefix that has expired or been deleted.
@@ -37,9 +39,14 @@ struct EndedStream {
   std::string key;
   /// Where the live reader stood.
   Mark last;
-  /// No entry followed that.
+  /// As far as can be known, no entry followed that.
   bool whole = false;
+  /// When the hub came to know of it and of its end. 0 if it never had it.
+  std::uint64_t found_ms = 0;
+  std::uint64_t ended_ms = 0;
 
+  /// Whether one who has no mark in the stream, and starts so, has missed entries of it.
+  [[nodiscard]] bool was_missed_by(const Start& since) const;
   /// Whether one who stood at the mark has had all of the stream.
   [[nodiscard]] bool was_read_by(const Mark& mark) const { return whole && !mark.precedes(last); }
 };
@@ -52,7 +59,7 @@ class LiveStreams {
 
   /// Returns the stream's state, which is new unless it was here.
   LiveState& add(const std::string& key);
-  void end(const EndedStream& ended);
+  void end(EndedStream ended);
 
   [[nodiscard]] LiveState& at(StreamTag stream) { return live_.at(stream); }
   [[nodiscard]] const LiveState& at(StreamTag stream) const { return live_.at(stream); }
@@ -60,6 +67,9 @@ class LiveStreams {
   /// The key's last stream that has ended. Another may have taken its place.
   [[nodiscard]] const EndedStream* find_ended(StreamTag stream) const;
   [[nodiscard]] const std::map<StreamTag, LiveState>& all() const { return live_; }
+  [[nodiscard]] const std::map<StreamTag, EndedStream>& all_ended() const { return ended_; }
+  /// One with no marks yet.
+  [[nodiscard]] Position new_position() const;
   [[nodiscard]] std::optional<std::string> key_of(StreamTag stream) const;
 
   /// Whether the stream may have records of these topics.

@@ -114,10 +114,27 @@ void SubscriberRegistry::start_later(Subscriber& subscriber, const Start& since)
       tell_of_end(subscriber, stream, mark);
     }
   }
+  if (!since.from_now()) tell_of_missed(subscriber, since);
   if (later.marks.empty() && later.rest == Mark::origin()) return;
   if (!later.marks.empty()) wanted_search_ = later.search;
   subscriber.start = std::make_unique<LaterStart>(std::move(later));
   on_demand_();
+}
+
+void SubscriberRegistry::tell_of_missed(Subscriber& subscriber, const Start& since) {
+  const Selector& topics = subscriber.feed->feed_key->topics;
+  const auto check = [&](StreamTag stream, const EndedStream* ended) {
+    if (ended != nullptr && !since.marks.contains(stream) && ended->was_missed_by(since) &&
+        streams_.carries(ended->key, topics)) {
+      tell_of_end(subscriber, stream, Mark::origin());
+    }
+  };
+  if (settings_.keys_are_topics() && topics.is_exact()) {
+    for (const std::string& key : topics.exact())
+      check(tag_of(key), streams_.find_ended(tag_of(key)));
+  } else {
+    for (const auto& [stream, ended] : streams_.all_ended()) check(stream, &ended);
+  }
 }
 
 void SubscriberRegistry::add_stream(const std::string& key) {
@@ -174,7 +191,7 @@ void SubscriberRegistry::end_search() {
     LaterStart* const start = subscriber.start.get();
     if (start == nullptr || start->marks.empty() || start->search > searches_) continue;
     for (const auto& [stream, mark] : std::exchange(start->marks, {}))
-      tell_of_end(subscriber, stream, mark);
+      tell(subscriber, {.cause = Gap::Cause::unsure, .stream = stream, .since = mark});
     release(subscriber);
   }
 }
@@ -218,7 +235,7 @@ std::vector<Subscriber*> SubscriberRegistry::all() {
 }
 
 Position SubscriberRegistry::position(const Subscriber* subscriber) const {
-  Position position;
+  Position position = streams_.new_position();
   const auto add = [&](const LiveState& live) {
     position.emplace_hint(position.end(), live.stream, live.cursor.mark);
   };
@@ -231,6 +248,7 @@ Position SubscriberRegistry::position(const Subscriber* subscriber) const {
   if (subscriber == nullptr) return position;
   Position own = own_marks(*subscriber);
   if (own.empty()) return position;
+  own.taken_ms = position.taken_ms;
   own.merge(position);
   return own;
 }

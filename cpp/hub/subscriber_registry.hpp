@@ -105,6 +105,8 @@ class SubscriberRegistry {
   void start_in(Subscriber& subscriber, const LiveState& live, Mark mark);
   /// Sees to the marks of streams that are not there.
   void start_later(Subscriber& subscriber, const Start& since);
+  /// Of the streams that have come and gone since.
+  void tell_of_missed(Subscriber& subscriber, const Start& since);
   void hold(Subscriber& subscriber);
   void release(Subscriber& subscriber);
   void tell_of_end(Subscriber& subscriber, StreamTag stream, const Mark& since);

@@ -160,6 +160,7 @@ void append_mark(std::string& text, const Mark& mark) {
 
 std::string position_prefix(const Position& position, StreamTag stream) {
   std::string text(version);
+  if (position.taken_ms > 0) append_number(text, position.taken_ms);
   for (const auto& [other, mark] : position) {
     if (other == stream) continue;
     append_tag(text, other);
@@ -181,16 +182,21 @@ std::optional<Mark> Start::in(std::string_view key) const {
 }
 
 bool is_position(std::string_view text) {
-  return text == version || (text.starts_with('p') && text.find('_') != std::string_view::npos);
+  return text.starts_with(version) ||
+         (text.starts_with('p') && text.find('_') != std::string_view::npos);
 }
 
 Start parse_position(std::string_view text) {
   const bool has_parts = text.find('_') != std::string_view::npos;
-  const std::string_view format = take_until(text, '_');
+  std::string_view head = take_until(text, '_');
+  const std::string_view format = head.starts_with(version) ? version : head;
+  head.remove_prefix(format.size());
   if (format != version && format != "p1")
     throw Error(Fault::invalid_value, "is a position from a newer fanhub");
   if (has_parts && text.empty()) refuse_as_damaged();
   Start start;
+  if (!head.empty()) start.marks.taken_ms = take_number(head);
+  if (!head.empty()) refuse_as_damaged();
   std::vector<Position::value_type> marks;
   while (!text.empty()) {
     if (format == version) {

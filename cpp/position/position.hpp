@@ -52,7 +52,13 @@ struct Mark {
 };
 
 /// A mark for each of some streams.
-using Position = boost::container::flat_map<StreamTag, Mark>;
+struct Position : boost::container::flat_map<StreamTag, Mark> {
+  using flat_map::flat_map;
+
+  /// With a prefix, when it was taken, in ms since 1970; otherwise 0. A stream that has no mark and
+  /// has ended since then has been missed. Positions with equal marks are equal.
+  std::uint64_t taken_ms = 0;
+};
 
 /// The text that users store. docs/guarantees.md gives the format, which must stay readable.
 std::string position_text(const Position& position);
@@ -68,7 +74,9 @@ void append_tag(std::string& text, StreamTag stream);
 struct Start {
   /// Nothing means "from now".
   [[nodiscard]] std::optional<Mark> in(std::string_view key) const;
-  [[nodiscard]] bool from_now() const { return marks.empty() && by_crc32.empty() && !rest; }
+  [[nodiscard]] bool from_now() const {
+    return marks.empty() && marks.taken_ms == 0 && by_crc32.empty() && !rest;
+  }
   bool operator==(const Start&) const = default;
 
   Position marks{};

@@ -71,7 +71,7 @@ Start parse_position_in(std::string_view text, const StreamKeys& streams) {
     // The streams that it lacks have appeared since it was taken.
     start.rest = Mark::origin();
   } else if (std::ranges::none_of(streams.listed, is_named) &&
-             !(start.from_now() && streams.may_be_many())) {
+             !(start.marks.empty() && start.by_crc32.empty() && streams.may_be_many())) {
     refuse("is a position in another stream");
   }
   return start;

@@ -31,8 +31,7 @@ ClientSubscription& ClientSubscriptions::add(SubscriptionSpec spec) {
     // A position tells the client that its snapshot is whole, so one is due at once.
     reported_at_ = {};
   } else if (subscriptions_.size() == 1) {
-    const Position start = from_now ? hub_.position(*subscription) : Position();
-    note_reported(start, position_text(start));
+    note_reported(from_now ? hub_.position(*subscription) : Position());
     reported_at_ = Clock::now();
   }
   return *subscription;
@@ -121,9 +120,10 @@ Position ClientSubscriptions::position(ClientSubscription& subscription) const {
   return position;
 }
 
-bool ClientSubscriptions::note_reported(const Position& position, const std::string& text) {
+bool ClientSubscriptions::note_reported(Position position) {
+  position.taken_ms = 0;
   reported_marks_ = position.size();
-  const std::size_t hash = std::hash<std::string>()(text);
+  const std::size_t hash = std::hash<std::string>()(position_text(position));
   return std::exchange(reported_, hash) != hash;
 }
 
@@ -139,12 +139,11 @@ std::optional<std::string> ClientSubscriptions::fresh_position(Clock::time_point
            hub_.own_marks(*subscription) == own;
   });
   if (!level) return std::nullopt;
-  Position all;
+  Position all = hub_.streams().new_position();
   for (const auto& subscription : subscriptions_) all.merge(hub_.position(*subscription));
-  std::string text = position_text(all);
   const bool due = std::exchange(reported_at_, now) == Clock::time_point();
-  if (!note_reported(all, text) && !due) return std::nullopt;
-  return text;
+  if (!note_reported(all) && !due) return std::nullopt;
+  return position_text(all);
 }
 
 void ClientSubscriptions::clear() {

@@ -108,7 +108,7 @@ class ClientSubscriptions {
  private:
   void merge(std::span<ClientSubscription* const> level);
   /// Returns whether it differs from the last.
-  bool note_reported(const Position& position, const std::string& text);
+  bool note_reported(Position position);
   void retire(ClientSubscription& subscription);
   /// Whether it has sent everything through its position.
   [[nodiscard]] bool drained(const ClientSubscription& subscription) const;

@@ -45,6 +45,7 @@ TopicSet::Added TopicSet::add(const std::vector<TopicKey>& keys,
   auto origin = std::make_shared<TopicStart>(
       TopicStart::at(hub_.position(*added.subscription), taken.size()));
   origin->snapshot = options.snapshot;
+  has_summaries_ = has_summaries_ || origin->rest.id;
   Position start = subscriptions_.position(*added.subscription);
   for (const TopicKey& key : taken) note(key, origin);
 
@@ -69,6 +70,15 @@ std::string TopicSet::problem_of(const TopicKey& key, const SubscriptionOptions&
       continue;
     return std::string("it overlaps a subscription with another value of ") +
            (same_latest ? "time" : "latest");
+  }
+  if (options.since.empty() || !has_summaries_) return {};
+  // It is not known which of its records the socket has had.
+  const Selector topics = select({key});
+  const auto is_in_the_way = [&](const auto& known) {
+    return known.second->rest.id && known.first.overlaps(topics);
+  };
+  if (std::ranges::any_of(keys_, is_in_the_way)) {
+    return "among so many streams, a request with since cannot overlap another; put both into one";
   }
   return {};
 }
@@ -140,7 +150,8 @@ std::vector<TopicKey> TopicSet::note_gap(ClientSubscription& subscription, const
     const auto mark = sent.find(gap.stream);
     if (mark != sent.end() && mark->second.id < gap.until) mark->second = {.id = gap.until};
   }
-  const TopicStart resumed = TopicStart::at(sent, 0);
+  const TopicStart resumed = TopicStart::at(sent, keys_.size());
+  has_summaries_ = has_summaries_ || resumed.rest.id;
   std::vector<TopicKey> keys;
   std::map<Origin, Origin> moved;
   for (auto& [key, origin] : keys_) {

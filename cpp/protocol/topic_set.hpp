@@ -55,6 +55,8 @@ class TopicSet {
   Selector allowed_;
   EventFormats formats_;
   std::map<TopicKey, Origin> keys_;
+  /// Some start has had too many marks to keep.
+  bool has_summaries_ = false;
 };
 
 }  // namespace fanhub

@@ -96,7 +96,7 @@ struct Page {
   /// Such a replica may only be late, and is worth waiting for.
   bool may_be_late = false;
   /// The live reader was at the stream's end, and has looked for new entries ever since. So if the
-  /// stream has gone, none is missed.
+  /// stream has gone, only one that was added at the last moment can have been missed.
   bool watched = false;
 
   /// How far the page accounts for the stream.

@@ -98,7 +98,7 @@ class Link::State : public std::enable_shared_from_this<State> {
 
   void on_credentials(const CredentialRequest::Answer& answer) {
     if (ended_) return;
-    credential_request_.reset();
+    std::exchange(credential_request_, nullptr)->withdraw();
     silence_ = {};
     if (const auto* const credentials = std::get_if<Credentials>(&answer)) {
       log_in(*credentials);

@@ -82,7 +82,8 @@ void StreamFinder::take(const stream::KeyList& list) {
     log_.write(Level::warning, "search", [this] { return problem_.value_or("") + "; retrying"; });
     return;
   }
-  problem_.reset();
+  problem_ = list.complete ? std::nullopt
+                           : std::optional(describe_too_many(prefix_) + ", or delete dead letters");
   for (const std::string& key : list.keys) {
     if (!ended_.contains(tag_of(key)) && hub_.scanner().add(key)) on_added_(key);
   }

@@ -25,6 +25,7 @@ constexpr std::array metrics{
     Metric{"outages", "outages_total", "Times that Redis could not be read."},
     Metric{"lag_ms", "lag_seconds", "How far reading is from the stream's end, by entry ids.",
            true},
+    Metric{"streams", "streams", "Streams that are read."},
     Metric{"entries", "entries_total", "Entries read as they were added."},
     Metric{"unwatched", "unwatched_total", "Entries that had no subscriber."},
     Metric{"rejected", "rejected_total", "Entries that could not be decoded."},

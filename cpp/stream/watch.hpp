@@ -43,7 +43,8 @@ class Watch {
                const std::function<void(std::string_view key, EntryId id)>& on_entry);
 
   void note_outage() { lapsed_at_ = Clock::now(); }
-  /// Whether one watch has followed another since then, as they should.
+  /// Whether one watch has followed another since then, as they should. An entry that is deleted
+  /// before the next one is missed all the same.
   [[nodiscard]] bool unbroken_since(Clock::time_point time) const { return lapsed_at_ <= time; }
 
  private:

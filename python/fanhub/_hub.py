@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import datetime
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from fanhub import _publish
 from fanhub._asgi.serve import serve_protocol, serve_topics
@@ -36,8 +36,6 @@ from fanhub._tables.replay import Replay
 
 if TYPE_CHECKING:
     import pyarrow
-
-Function = TypeVar("Function", bound=Callable[[Any], object])
 
 
 class Hub(Starting):
@@ -201,7 +199,7 @@ class Hub(Starting):
 
     # Subscribing
 
-    def on(
+    def on[Function: Callable[[Any], object]](
         self, topics: Topics, *, batch: bool | int = False, **options: Unpack[Options]
     ) -> Callable[[Function], Function]:
         """Makes the decorated function, `def` or `async def`, a handler. See `subscribe`.

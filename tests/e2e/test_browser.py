@@ -238,7 +238,7 @@ def test_subscriptions_resume_exactly_among_many_streams(tab, redis, connect, po
     hub = connect(stream=fanhub.Prefix("sensor:"), topic_field=topic_field)
     server = hub.listen(port=port)
     enter(tab, port)
-    tab.run("await watch('a', fanhub.prefix('sensor:1')).ready")
+    tab.run("await watch('a', {prefix: 'sensor:1'}).ready")
     for device in range(20, 50):
         tab.run(f"await watch('b{device}', 'sensor:{device}').ready")
     for first in (0, 100, 200):

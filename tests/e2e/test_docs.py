@@ -33,10 +33,12 @@ def blocks(page, language):
     [
         ("README.md", '{"DeviceId":7,"Name":"temperature","Value":"21.5"}'),
         ("docs/python.md", "21.5"),
+        ("docs/streams.md", '{"Value":"21.5"}'),
     ],
 )
 def test_python_examples(redis, page, printed):
     redis.add({"DeviceId": 0, "Name": "flow", "Value": 1})
+    redis.add({"Value": 1}, "sensor:7")
     source = "\n".join(blocks(page, "python")).replace("redis://localhost:6379", redis.url)
     assert printed in run_script(source)
 

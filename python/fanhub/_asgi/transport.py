@@ -9,6 +9,8 @@ from typing import Any
 # As for the core's own sockets: a stalled peer pins little, and a slow one shows its progress.
 _MAX_UNSENT_IN_KERNEL = 32 << 10
 _MAX_WRAPPERS = 200
+# Linux's number. Portable builds of Python, such as uv's, lack the name.
+_TCP_NOTSENT_LOWAT = 25
 
 
 class Transport:
@@ -21,7 +23,7 @@ class Transport:
             self._socket = self._transport.get_extra_info("socket")
             with contextlib.suppress(OSError):  # A Unix socket has no such option.
                 self._socket.setsockopt(
-                    socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MAX_UNSENT_IN_KERNEL
+                    socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _MAX_UNSENT_IN_KERNEL
                 )
 
     def unsent(self) -> int:

@@ -148,7 +148,8 @@ class Worker(Closing):
 
     def stats(self) -> dict[str, Any]:
         """`active`: streams that it reads, 0 while a pipe stands by. `pending`: entries in hand.
-        `acknowledged`, `claimed`, `dead`, `gaps`: totals. `error`: why it is stuck, or None."""
+        `acknowledged`, `claimed`, `dead`, `gaps`, and a pipe's `leases_lost`: totals. `error`: why
+        it is stuck, or None."""
         return run(self._consumer.stats())
 
     async def stats_async(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reads a database's streams, and reports on each."""
 
 import asyncio
+import collections
 import datetime
 import re
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from fanhub._runtime.access import Access
 from fanhub._runtime.waiting import FOREVER, Steps, run, run_async
 
 _SAMPLE_RECORDS = 5
+_LEAST_FOR_PREFIX = 3
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 
@@ -65,6 +67,14 @@ def _report(url: str, survey: tables.Survey, notes: list[str]) -> Inspection:
     # A password must not reach a notebook's output, so such a URL is left to a variable.
     source = "url" if re.search(r"@|password", url, re.IGNORECASE) else repr(url)
     streams = [_report_stream(stream, source) for stream in survey.streams]
+    starts = collections.Counter(
+        re.sub(r"[^:/]*$", "", report.stream, count=1) for report in streams
+    )
+    notes += [
+        f"{count:,} streams start with {start!r}. stream=fanhub.Prefix({start!r}) reads them all."
+        for start, count in starts.most_common(3)
+        if start and count >= _LEAST_FOR_PREFIX
+    ]
     return Inspection(sorted(streams, key=lambda report: -report.length), notes)
 
 

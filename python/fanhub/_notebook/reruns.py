@@ -5,11 +5,9 @@ import inspect
 import types
 import weakref
 from collections.abc import Hashable, Iterable, Sized
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from fanhub._runtime.kernel import kernel_shell
-
-T = TypeVar("T")
 
 # Bounds on the search for what refers to a hub.
 _DEPTH, _LARGEST_CONTAINER, _MOST_OBJECTS = 6, 10_000, 200_000

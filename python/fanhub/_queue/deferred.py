@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from fanhub import _core
 from fanhub._errors import ClosedError, FlushError, InvalidTypeError, QueueFull
@@ -23,7 +23,6 @@ from fanhub._runtime.lifecycle import Lifecycle
 from fanhub._runtime.logs import log
 from fanhub._runtime.waiting import Steps, run, run_async
 
-T = TypeVar("T")
 type Key = str | int | bytes | tuple[Any, ...]
 
 _FULL_SECONDS = 15.0
@@ -151,7 +150,7 @@ class DeferredQueue(_core.QueueBase):
         await self._unblocked(self.increment, key, by)
 
     @contextlib.contextmanager
-    def borrow(self, key: Key, factory: Callable[[Any], T]) -> Iterator[T]:
+    def borrow[T](self, key: Key, factory: Callable[[Any], T]) -> Iterator[T]:
         """Lends the key's queued object, or `factory(key)`, to be changed in place.
 
         It is not written while it is out. Borrowers of one key share the object, so threads that
@@ -164,7 +163,7 @@ class DeferredQueue(_core.QueueBase):
             self._give_back(loan)
 
     @contextlib.asynccontextmanager
-    async def borrow_async(self, key: Key, factory: Callable[[Any], T]) -> AsyncIterator[T]:
+    async def borrow_async[T](self, key: Key, factory: Callable[[Any], T]) -> AsyncIterator[T]:
         """As `borrow`, but a full queue does not block the event loop."""
         value, loan = await self._unblocked(self._take, key, factory)
         try:
@@ -172,7 +171,7 @@ class DeferredQueue(_core.QueueBase):
         finally:
             self._give_back(loan)
 
-    def get_or_add(self, key: Key, factory: Callable[[Any], T]) -> T:
+    def get_or_add[T](self, key: Key, factory: Callable[[Any], T]) -> T:
         """As `borrow`, until `commit(key)`."""
         _core.check_key(key)
         self._started()
@@ -183,7 +182,7 @@ class DeferredQueue(_core.QueueBase):
             self._borrowers.add(key, value, loan)
         return value  # type: ignore[no-any-return]
 
-    async def get_or_add_async(self, key: Key, factory: Callable[[Any], T]) -> T:
+    async def get_or_add_async[T](self, key: Key, factory: Callable[[Any], T]) -> T:
         """As `get_or_add`, but a full queue does not block the event loop."""
         return await self._unblocked(self.get_or_add, key, factory)
 
@@ -376,7 +375,7 @@ class DeferredQueue(_core.QueueBase):
         if not room.wait(0):
             raise QueueFull(f"{self.name} has stayed full, at {len(core)} keys; nothing was queued")
 
-    async def _unblocked(self, call: Callable[..., T], *arguments: object) -> T:
+    async def _unblocked[T](self, call: Callable[..., T], *arguments: object) -> T:
         while True:
             token = _would_wait.set(True)
             try:

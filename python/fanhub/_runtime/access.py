@@ -11,6 +11,8 @@ from fanhub._options.location import Credentials, Location
 from fanhub._runtime import lifecycle
 from fanhub._runtime.kernel import Origin
 
+_MOST_CALLS = 64
+
 _named: weakref.WeakValueDictionary[str, _core.MemoryStreams] = weakref.WeakValueDictionary()
 os.register_at_fork(after_in_child=_named.clear)
 
@@ -41,11 +43,16 @@ def _memory_streams(name: str) -> _core.MemoryStreams:
 
 
 def _serve(requests: _core.redis.CredentialRequests, function: Credentials, origin: Origin) -> None:
+    callers: list[threading.Thread] = []
     while True:
         while not requests.wait(3600):
             pass
         if (request := requests.take()) is None:
             return
+        callers = [caller for caller in callers if caller.is_alive()]
+        if len(callers) == _MOST_CALLS:
+            request.refuse(f"{_MOST_CALLS} earlier calls have not returned".encode())
+            continue
         # Each call has a thread, so that one that hangs holds up no later connection.
         caller = threading.Thread(
             target=origin.run,
@@ -55,6 +62,7 @@ def _serve(requests: _core.redis.CredentialRequests, function: Credentials, orig
         )
         try:
             caller.start()
+            callers.append(caller)
         except RuntimeError:  # The interpreter is exiting, and a last write may need to log in.
             _answer(request, function)
 

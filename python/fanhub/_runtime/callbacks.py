@@ -7,11 +7,9 @@ import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from fanhub._runtime.waiting import running_loop
-
-T = TypeVar("T")
 
 
 class Terminated(SystemExit):

@@ -3,9 +3,7 @@
 import contextvars
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 def kernel_shell() -> Any:
@@ -29,6 +27,6 @@ class Origin:
     def context(self) -> contextvars.Context | None:
         return None if self._context is None else self._context.copy()
 
-    def run(self, function: Callable[..., T], *arguments: object) -> T:
+    def run[T](self, function: Callable[..., T], *arguments: object) -> T:
         context = self.context()
         return function(*arguments) if context is None else context.run(function, *arguments)

@@ -5,7 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from fanhub._errors import ClosedError, Error
 from fanhub._runtime.closing import Closing
@@ -58,10 +58,6 @@ class ConnectedEngine(Engine):
         run(self.close(blocking=True))
 
 
-E = TypeVar("E", bound=Engine)
-C = TypeVar("C", bound=ConnectedEngine)
-
-
 class Lifecycle[E: Engine]:
     """Not started, running, closed. The engine is made on first use, so that something made before
     a fork works in the child."""
@@ -102,7 +98,7 @@ class Lifecycle[E: Engine]:
         return was_open
 
 
-class ConnectedLifecycle(Lifecycle[C]):
+class ConnectedLifecycle[C: ConnectedEngine](Lifecycle[C]):
     """Only its hub or bus holds this. The engine is closed when the two are collected."""
 
     def __init__(self, name: str, make: Callable[[], C]) -> None:

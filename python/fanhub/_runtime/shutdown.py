@@ -8,13 +8,11 @@ import sys
 import threading
 import time
 import weakref
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from fanhub import _core
 from fanhub._errors import Error
 from fanhub._runtime import program
-
-T = TypeVar("T")
 
 _FLUSH_SECONDS = 5.0
 _EARLY_FLUSH_SECONDS = 2.0

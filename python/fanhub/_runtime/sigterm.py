@@ -13,14 +13,11 @@ import threading
 import time
 import traceback
 import weakref
-from typing import TypeVar
 
 from fanhub import _core
 from fanhub._runtime import shutdown
 from fanhub._runtime.callbacks import Terminated
 from fanhub._runtime.waiting import running_loop
-
-T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
 _UNWIND_SECONDS = 3.0

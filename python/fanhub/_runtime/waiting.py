@@ -12,13 +12,11 @@ import os
 import time
 import weakref
 from collections.abc import Generator
-from typing import Any, TypeVar
+from typing import Any
 
 from fanhub import _core
 from fanhub._options import checks
 from fanhub._runtime.kernel import in_kernel
-
-T = TypeVar("T")
 
 type Steps[T] = Generator[tuple[_core.Signal, float], None, T]
 """Yields a signal and a deadline on the monotonic clock. It is resumed by whichever comes first."""

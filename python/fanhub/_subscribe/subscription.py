@@ -8,7 +8,7 @@ import reprlib
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from fanhub import _core
 from fanhub._core import tables
@@ -25,8 +25,6 @@ from fanhub._tables.windowing import Extent, Windowing
 if TYPE_CHECKING:
     import pyarrow
 
-Item = TypeVar("Item")
-T = TypeVar("T")
 
 _MAX_ROWS = 1_000_000
 
@@ -236,14 +234,14 @@ class Subscription[Item](Closing):
         }
         return html.card("Subscription", state, facts)
 
-    def _past_gaps(self, attempt: Callable[[], Steps[T | Gap]]) -> T:
+    def _past_gaps[T](self, attempt: Callable[[], Steps[T | Gap]]) -> T:
         while isinstance(found := run(attempt()), Gap):
             if inspect.iscoroutine(result := self._tell(found)):
                 result.close()
                 raise InvalidTypeError("an async on_gap needs `async for` or get_async") from found
         return found
 
-    async def _past_gaps_async(self, attempt: Callable[[], Steps[T | Gap]]) -> T:
+    async def _past_gaps_async[T](self, attempt: Callable[[], Steps[T | Gap]]) -> T:
         while isinstance(found := await run_async(attempt()), Gap):
             if inspect.isawaitable(result := self._tell(found)):
                 await result

@@ -31,6 +31,13 @@ def test_a_flag_lasts_as_long_as_its_listener(open_bus, redis):
     until(lambda: redis.client.keys() == [])
 
 
+def test_the_flags_redis_may_have_credentials_from_a_function(open_bus, redis):
+    redis.client.execute_command("ACL", "SETUSER", "app", "on", ">token", "~*", "+@all")
+    url = redis.url.replace("//", "//app:stale@")
+    reply = open_bus(redis=url, credentials=lambda: ("app", "token")).expect()
+    assert reply.id.encode() in until(redis.client.keys)[0]
+
+
 def test_only_a_trusting_publisher_stops_at_a_missing_flag(open_bus, bus, redis):
     trusting = open_bus(redis=redis.url, trust_flag=True)
     reply = bus.expect()

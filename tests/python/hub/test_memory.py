@@ -47,15 +47,17 @@ def test_maxlen_trims_nothing_that_a_live_subscriber_has_yet_to_get(connect):
     assert ids(take(late, 5)) == list(range(995, 1000))
 
 
+@pytest.mark.unsanitized
 def test_the_oldest_entries_of_any_stream_go_at_256_mib():
     source = """
-        import resource, fanhub
+        import re, fanhub
         hub = fanhub.connect("memory://", stream=["old", "new"])
         hub.publish(7, {"Id": -1}, "old")
         for number in range(1000):
             hub.publish(7, {"Id": number, "Value": "v" * 2**20}, "new")
         with hub.subscribe(7, since="0") as events:
-            print(events.get(20)["Id"], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+            peak = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]
+            print(events.get(20)["Id"], int(peak) >> 10)
     """
     first, peak_mib = map(int, run_script(source).split())
     assert first == 1000 - 255

@@ -76,6 +76,10 @@ def test_a_credentials_function_that_hangs_holds_up_nothing_else(redis, connect,
         hub.publish(7, {"Id": 1})
     hub.publish(7, {"Id": 2})
     assert ids(take(events, 1)) == [2]
+    # Its answer finds the hub gone.
+    hub.close()
+    released.set()
+    until(lambda: not credential_threads())
 
 
 def test_credentials_must_be_a_plain_function():

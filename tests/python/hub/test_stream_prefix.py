@@ -67,6 +67,9 @@ def test_other_types_other_keys_and_dead_letters_are_passed_over(redis, connect)
     assert sorted(ids(take(events, 2))) == [1, 2]
     assert hub.stats()["streams"] == 2
     assert hub.history()["Id"].to_pylist() == [1, 2]
+    for read in (hub.history, hub.topics):
+        with pytest.warns(fanhub.TableWarning, match="does not exist"):
+            assert read(["s[1]*:7", "s[1]*:text"])["Id"].to_pylist() == [1]
 
 
 @pytest.mark.parametrize("streams", [2, 200])
@@ -103,15 +106,31 @@ def test_a_stream_that_ends_unread_is_a_gap_for_its_readers_alone(redis, sensors
     redis.client.delete("sensor:1")
     await_streams(hub, 2)
     redis.add({"Id": 2}, "sensor:2")
-    for reader, stream in ((hub, "sensor:1"), (sensors(), None)):
+    for reader, told in ((hub, ("reset", "sensor:1")), (sensors(), ("unsure", None))):
         events = reader.subscribe(fanhub.ALL, since=position)
         with pytest.raises(fanhub.Gap) as gap:
             events.get(PATIENCE)
-        assert (gap.value.reason, gap.value.stream) == ("reset", stream)
+        assert (gap.value.reason, gap.value.stream) == told
         assert ids(take(events, 1)) == [2]
         assert ids(take(reader.subscribe("sensor:2", since=position), 1)) == [2]
     with pytest.warns(fanhub.TableWarning, match="1 of the streams in since have gone"):
         assert hub.history(since=position)["Id"].to_pylist() == [2]
+
+
+def test_a_stream_that_comes_and_goes_while_a_reader_is_away_is_a_gap(redis, sensors):
+    hub = sensors(group="g")
+    with pytest.raises(ValueError, match="away"), hub.subscribe(fanhub.ALL, name="all") as events:
+        raise ValueError("away")
+    redis.add({"Id": 1}, "sensor:1")
+    until(lambda: hub.stats()["entries"])
+    redis.client.delete("sensor:1")
+    await_streams(hub, 0)
+    for options in ({"since": events.position}, {"since": "1h"}, {"name": "all"}):
+        events = hub.subscribe(fanhub.ALL, **options)
+        with pytest.raises(fanhub.Gap, match="sensor:1"):
+            events.get(PATIENCE)
+        with pytest.raises(TimeoutError):
+            hub.subscribe(fanhub.ALL, since=events.position).get(0)
 
 
 def test_a_stream_that_ends_during_an_outage_is_a_gap(redis, relay, connect):
@@ -206,6 +225,11 @@ def test_a_key_with_a_star_gets_a_hint(redis, connect, caplog):
     until(lambda: 'fanhub.Prefix("sensor:")' in caplog.text)
     with pytest.warns(fanhub.TableWarning, match="--stream-prefix"):
         hub.history()
+
+
+def test_inspect_names_the_prefix(redis):
+    fill(redis.client, 3)
+    assert "stream=fanhub.Prefix('sensor:') reads them all" in repr(fanhub.inspect(redis.url))
 
 
 def test_a_user_who_may_not_scan_is_told(redis, connect):
@@ -304,6 +328,18 @@ def test_a_sockets_own_streams_keep_whole_positions(redis, sensors, client):
     assert again.events(1) == [{"Id": 2}]
 
 
+def test_among_many_streams_a_replay_may_not_overlap_another_request(redis, sensors, client):
+    fill(redis.client, 100)
+    socket = client(sensors().listen(port=0).port, "/ws")
+    position = socket.subscribe(prefix="sensor:")
+    socket.ask("subscribe", prefix="s", since=position)
+    assert "put both into one" in socket.message()["message"]
+    socket.subscribe(prefix="s")
+    written = fill(redis.client, 100)
+    assert sorted(ids(socket.events(100))) == written
+    assert socket.settle() == []
+
+
 def test_server_sent_events_are_for_few_streams(redis, sensors, client):
     fill(redis.client, 16)
     port = sensors().listen(port=0).port
@@ -378,6 +414,15 @@ def test_a_pipe_writes_each_streams_newest_and_keeps_its_dead_letters_out(redis,
     assert hub.stats()["streams"] == pipe.stats()["active"] == 101
 
 
+def test_entries_that_never_fitted_are_dead_letters_once_their_stream_ends(redis, sensors):
+    worker = sensors(topic_field="DeviceId").consume(print, group="g")
+    redis.add({"Id": 1}, "sensor:1")
+    until(lambda: worker.stats()["error"])
+    redis.client.delete("sensor:1")
+    until(lambda: not worker.stats()["active"])
+    assert worker.stats() | {"dead": 1, "pending": 0, "error": None} == worker.stats()
+
+
 def test_a_slow_consumer_serves_every_stream_in_turn(redis, sensors):
     fill(redis.client, 40, rounds=2000)
     topics = set()
@@ -417,7 +462,7 @@ def test_a_bookmark_leaves_nothing_of_a_stream_that_has_ended(redis, sensors):
     gaps = []
     with sensors(group="g") as hub:
         hub.subscribe(fanhub.ALL, lambda event: None, name="all", on_gap=gaps.append)
-        assert redis.client.exists("sensor:1:places:g")
+        until(lambda: redis.client.exists("sensor:1:places:g"))
         redis.client.delete("sensor:1")
         until(lambda: not redis.client.keys("sensor:1*"))
     assert gaps == []
@@ -425,7 +470,7 @@ def test_a_bookmark_leaves_nothing_of_a_stream_that_has_ended(redis, sensors):
     redis.client.delete("sensor:2")
     sensors(group="g").subscribe(fanhub.ALL, lambda event: None, name="all", on_gap=gaps.append)
     until(lambda: not redis.client.keys("sensor:2*"))
-    assert [(gap.reason, gap.stream) for gap in gaps] == [("reset", "sensor:2")]
+    assert [(gap.reason, gap.stream) for gap in gaps] == [("unsure", "sensor:2")]
 
 
 def test_a_bookmark_survives_a_kill(redis, sensors, spawn):
