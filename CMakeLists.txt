@@ -64,6 +64,10 @@ file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${bindings})
 target_link_libraries(_core PRIVATE fanhub_runtime fanhub_history fanhub_bus)
 target_compile_definitions(_core PRIVATE FANHUB_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
+if(NOT FANHUB_SANITIZE)
+  # Python may have loaded an older libstdc++ than this compiler's, and manylinux allows only such.
+  target_link_options(_core PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+endif()
 install(TARGETS _core DESTINATION fanhub)
 
 if(FANHUB_DEVELOP)

@@ -153,7 +153,8 @@ def test_a_clean_close_makes_no_suspects(redis, work):
     down = Database(lambda _: True)
     written = redis.write(5)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fanhub._groups.workers._CLOSE_SECONDS", 0.05)
+        # A close is clean only if the last attempt has ended by then.
+        patch.setattr("fanhub._groups.workers._CLOSE_SECONDS", 1)
         for _ in range(3):
             with work("batch", down, max_attempts=1) as worker:
                 until(lambda worker=worker: worker.stats()["pending"] == 5)

@@ -215,7 +215,7 @@ def test_children_of_multiprocessing(tmp_path, method):
                 print(child.exitcode, flush=True)
     """
     printed = run_file(tmp_path, script)
-    assert printed.splitlines() == ["saved 20", "0", "saved 20", "-15", "saved 1"]
+    assert in_total(printed).splitlines() == ["saved 20", "0", "saved 20", "-15", "saved 1"]
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
