@@ -56,8 +56,7 @@ std::shared_ptr<Array> write_times(const Layout& layout, py::handle array) {
   return without_gil([&] {
     Column texts("time");
     texts.keep_as_written();
-    const Kind kind =
-        layout.time->options().format.find('%') == std::string::npos ? Kind::untyped : Kind::text;
+    const Kind kind = !layout.time->options().format.contains('%') ? Kind::untyped : Kind::text;
     Arena arena;
     for (std::size_t row = 0; row < times.cells.size(); ++row) {
       const auto time = parse_number<Timestamp>(times.cells.text(row, arena).value_or(""));

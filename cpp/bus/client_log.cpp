@@ -39,7 +39,7 @@ ClientLog::~ClientLog() {
 void ClientLog::write(const char* message) noexcept {
   // TIME:PID(THREAD):ZOO_LEVEL@function@line: text
   std::string_view line = message;
-  const bool error = line.find(":ZOO_ERROR@") != std::string_view::npos;
+  const bool error = line.contains(":ZOO_ERROR@");
   if (const auto text = line.find(": "); text != std::string_view::npos) {
     line.remove_prefix(text + 2);
   }

@@ -13,7 +13,7 @@ Hub::Hub(HubSettings settings, Log& log, std::function<void()> on_demand)
       encoder_(registry_.streams(), registry_.budget(), log),
       snapshots_(settings_, registry_, encoder_, log),
       distributor_(settings_, registry_, encoder_, snapshots_, log),
-      scanner_(settings_, registry_, distributor_, log) {}
+      scanner_(settings_, registry_, placement_, distributor_, log) {}
 
 void Hub::require_no_page() const {
   if (!encoder_.feeds().empty())
@@ -23,7 +23,9 @@ void Hub::require_no_page() const {
 void Hub::subscribe(std::shared_ptr<Sink> sink, SubscriptionSpec spec) {
   require_no_page();
   const bool snapshot = spec.snapshot;
+  const Start since = std::exchange(spec.since, {});
   Subscriber& subscriber = registry_.add(std::move(sink), std::move(spec));
+  placement_.place(subscriber, since);
   if (snapshot) snapshots_.begin(subscriber);
 }
 

@@ -75,6 +75,7 @@ class Hub {
 
   HubSettings settings_;
   SubscriberRegistry registry_;
+  Placement placement_{settings_, registry_};
   BatchEncoder encoder_;
   Snapshots snapshots_;
   Distributor distributor_;

@@ -15,9 +15,13 @@ std::string describe_lateness(std::string_view stream) {
 
 }  // namespace
 
-Scanner::Scanner(const HubSettings& settings, SubscriberRegistry& registry,
+Scanner::Scanner(const HubSettings& settings, SubscriberRegistry& registry, Placement& placement,
                  Distributor& distributor, Log& log)
-    : settings_(settings), registry_(registry), distributor_(distributor), log_(log) {}
+    : settings_(settings),
+      registry_(registry),
+      placement_(placement),
+      distributor_(distributor),
+      log_(log) {}
 
 void Scanner::begin(const std::string& key, const StreamInfo& info, std::string_view where) {
   LiveState& live_state = registry_.streams().add(key);
@@ -39,14 +43,14 @@ bool Scanner::add(const std::string& key) {
     return false;
   }
   states_[tag_of(key)].epoch = ++epochs_;
-  registry_.add_stream(key);
+  placement_.add_stream(key);
   if (listener_ != nullptr) listener_->on_added(key);
   return true;
 }
 
 void Scanner::end_search() {
   refusal_ = std::exchange(next_refusal_, std::nullopt);
-  registry_.end_search();
+  placement_.end_search();
 }
 
 void Scanner::end(const Page& page) {
@@ -55,7 +59,7 @@ void Scanner::end(const Page& page) {
       .key = live_state.key, .last = live_state.cursor.mark, .whole = page.watched};
   if (!ended.whole)
     report({.cause = Gap::Cause::reset, .stream = page.stream, .since = ended.last});
-  registry_.end_stream(ended);
+  placement_.end_stream(ended);
   states_.erase(page.stream);
   distributor_.forget(page.stream);
   if (listener_ != nullptr) listener_->on_ended(ended);

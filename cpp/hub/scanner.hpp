@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hub/distributor.hpp"
+#include "hub/placement.hpp"
 #include "hub/subscriber_registry.hpp"
 
 namespace fanhub {
@@ -37,8 +38,8 @@ class StreamListener {
 /// No catch-up passes the live reader, and one that reaches it rejoins in the same step.
 class Scanner {
  public:
-  Scanner(const HubSettings& settings, SubscriberRegistry& registry, Distributor& distributor,
-          Log& log);
+  Scanner(const HubSettings& settings, SubscriberRegistry& registry, Placement& placement,
+          Distributor& distributor, Log& log);
 
   /// Puts the live reader at the end of the stream. `where` it is missing, if it is, is for the
   /// log.
@@ -51,10 +52,10 @@ class Scanner {
   /// it already, or cannot take it.
   bool add(const std::string& key);
   /// The stream was there before the hub started, and is not now.
-  void note_gone(const std::string& key) { registry_.end_stream({.key = key, .last = {}}); }
-  /// As in SubscriberRegistry. `add` is called between the last two.
-  [[nodiscard]] bool wants_search() const { return registry_.wants_search(); }
-  void begin_search() { registry_.begin_search(); }
+  void note_gone(const std::string& key) { placement_.end_stream({.key = key, .last = {}}); }
+  /// As in Placement. `add` is called between the last two.
+  [[nodiscard]] bool wants_search() const { return placement_.wants_search(); }
+  void begin_search() { placement_.begin_search(); }
   void end_search();
 
   /// Whether the live reader will carry on from the end of this page. If not, it has been reset.
@@ -106,6 +107,7 @@ class Scanner {
 
   const HubSettings& settings_;
   SubscriberRegistry& registry_;
+  Placement& placement_;
   Distributor& distributor_;
   Log& log_;
   StreamListener* listener_ = nullptr;

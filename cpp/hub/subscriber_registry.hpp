@@ -24,6 +24,7 @@ class SubscriberRegistry {
   /// `on_demand` is called when a subscriber starts to wait for a page or a step of its snapshot.
   SubscriberRegistry(const HubSettings& settings, Log& log, std::function<void()> on_demand);
 
+  /// It is live in every stream, until Placement has seen to its `since`.
   Subscriber& add(std::shared_ptr<Sink> sink, SubscriptionSpec spec);
   void remove(Subscriber& subscriber, EndReason why);
   void change_feed(Subscriber& subscriber, FeedKey feed_key);
@@ -40,17 +41,11 @@ class SubscriberRegistry {
   void offer_dispatched(Subscriber& subscriber, std::span<const Slice> slices);
   void tell(Subscriber& subscriber, const Gap& gap);
 
-  // Streams that come and go.
-
-  /// The live reader is to read it from its first entry.
-  void add_stream(const std::string& key);
-  /// Whoever has not had all of it gets a gap.
-  void end_stream(const EndedStream& ended);
-  /// A *search* finds all streams that there are when it begins. Subscribers wait for one if their
-  /// positions name streams that the hub does not know.
-  [[nodiscard]] bool wants_search() const { return wanted_search_ > searches_; }
-  void begin_search() { ++searches_; }
-  void end_search();
+  /// Keep `Feed::streams` up to date.
+  void add_to_feeds(const LiveState& live);
+  void remove_from_feeds(const std::string& key);
+  /// The subscriber has missed the rest of a stream that has ended.
+  void tell_of_end(Subscriber& subscriber, StreamTag stream, const Mark& since);
 
   // Catching up.
 
@@ -62,6 +57,12 @@ class SubscriberRegistry {
   /// Has it catch up from where it stands now, without the page that is being distributed.
   void hold_still(Subscriber& subscriber, StreamTag stream);
   void rejoin(Subscriber& subscriber, StreamTag stream);
+  void remove_catch_up(Subscriber& subscriber, StreamTag stream);
+  /// For one that becomes live in the stream.
+  void warn_of_holes(Subscriber& subscriber, StreamTag stream, EntryId deletions_reported_through);
+  /// For one that has become `held`, and for one that has ceased to be.
+  void hold(Subscriber& subscriber);
+  void release(Subscriber& subscriber);
   /// Queues the catch-up for a page if its sink has room. If not, the sink will ask to resume.
   void enqueue(CatchUp& catch_up);
   void resume(Subscriber& subscriber);
@@ -81,6 +82,8 @@ class SubscriberRegistry {
 
   /// If the budget is spent, takes records back from those who have held them longest.
   void reclaim();
+  /// The part of that which concerns catch-ups.
+  void drop_for_catch_ups();
 
   [[nodiscard]] LiveStreams& streams() { return streams_; }
   [[nodiscard]] const LiveStreams& streams() const { return streams_; }
@@ -99,19 +102,9 @@ class SubscriberRegistry {
   [[nodiscard]] bool empty() const { return subscribers_.empty(); }
 
  private:
-  void warn_of_holes(Subscriber& subscriber, StreamTag stream, EntryId deletions_reported_through);
   /// Finds the streams of a feed that the subscriber has just made.
   void name_streams(const Subscriber& subscriber);
-  void start_in(Subscriber& subscriber, const LiveState& live, Mark mark);
-  /// Sees to the marks of streams that are not there.
-  void start_later(Subscriber& subscriber, const Start& since);
-  /// Of the streams that have come and gone since.
-  void tell_of_missed(Subscriber& subscriber, const Start& since);
-  void hold(Subscriber& subscriber);
-  void release(Subscriber& subscriber);
-  void tell_of_end(Subscriber& subscriber, StreamTag stream, const Mark& since);
-  void remove_catch_up(Subscriber& subscriber, StreamTag stream);
-  void drop_for_catch_ups();
+
   void open_backlog(Backlog& backlog, const FeedKey& feed_key) const;
   void shed(Subscriber& subscriber);
   void queue_for_snapshot(Subscriber& subscriber);
@@ -128,9 +121,6 @@ class SubscriberRegistry {
   std::int64_t gaps_ = 0;
   /// How many catch-ups sockets have.
   std::size_t remote_catch_ups_ = 0;
-  /// The number of the last search that has begun, and of the last that a subscriber waits for.
-  std::uint64_t searches_ = 0;
-  std::uint64_t wanted_search_ = 0;
 };
 
 }  // namespace fanhub

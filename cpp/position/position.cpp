@@ -182,12 +182,11 @@ std::optional<Mark> Start::in(std::string_view key) const {
 }
 
 bool is_position(std::string_view text) {
-  return text.starts_with(version) ||
-         (text.starts_with('p') && text.find('_') != std::string_view::npos);
+  return text.starts_with(version) || (text.starts_with('p') && text.contains('_'));
 }
 
 Start parse_position(std::string_view text) {
-  const bool has_parts = text.find('_') != std::string_view::npos;
+  const bool has_parts = text.contains('_');
   std::string_view head = take_until(text, '_');
   const std::string_view format = head.starts_with(version) ? version : head;
   head.remove_prefix(format.size());

@@ -28,7 +28,7 @@ std::optional<TimeUnit> unit_named(std::string_view format) {
 /// What is wrong with a pattern, if anything.
 std::optional<std::string> pattern_problem(std::string_view pattern) {
   constexpr std::string_view known = "aAbBcCdDefFhHIjklmMnprRStTuwxXyYz%";
-  if (pattern.find('%') == std::string_view::npos) {
+  if (!pattern.contains('%')) {
     return R"(is not "s", "ms", "us", "ns", "ticks" or a pattern such as "%d.%m.%Y %H:%M")";
   }
   bool has_year = false;
@@ -36,7 +36,7 @@ std::optional<std::string> pattern_problem(std::string_view pattern) {
     if (pattern.substr(at + 1).starts_with('-')) ++at;
     const std::string_view letter = pattern.substr(at + 1, 1);
     if (letter == "Z") return "has %Z, but zones' short names are ambiguous; use time_zone";
-    if (letter.empty() || known.find(letter) == std::string_view::npos) {
+    if (letter.empty() || !known.contains(letter)) {
       return "has " + quote('%' + std::string(letter)) + ", which cannot be read";
     }
     has_year = has_year || letter.find_first_of("cDFxyY") == 0;

@@ -23,7 +23,7 @@ const Field* Resolver::open(const Field& field) {
 }
 
 const Field* Resolver::search(Fields fields, std::string_view path, LetterCase letters) {
-  const bool dotted = path.find('.') != std::string_view::npos;
+  const bool dotted = path.contains('.');
   const Field* const exact =
       dotted ? descend(fields, Kind::object, path, LetterCase::exact) : nullptr;
   if (exact != nullptr || letters == LetterCase::exact) return exact;

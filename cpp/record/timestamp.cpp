@@ -143,7 +143,7 @@ std::optional<ParsedTime> parse_time_by(const std::string& pattern, std::string_
   if (::strptime(subject.c_str(), format.c_str(), &parts) != subject.data() + subject.size()) {
     return std::nullopt;
   }
-  return time_from(parts, fraction, pattern.find("%z") == std::string::npos);
+  return time_from(parts, fraction, !pattern.contains("%z"));
 }
 
 std::string iso_text(Timestamp time) {

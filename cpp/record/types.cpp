@@ -48,7 +48,7 @@ Types::Types(const Layout& layout)
       topic_fields_(layout.topic_fields) {
   const auto add = [this](const std::string& path, std::optional<Kind> kind) {
     by_name_[path.size() % by_name_.size()].push_back({.path = path, .kind = kind});
-    if (path.find('.') != std::string::npos) dotted_.push_back({.path = path, .kind = kind});
+    if (path.contains('.')) dotted_.push_back({.path = path, .kind = kind});
     if (kind == Kind::text) texts_.push_back(path);
   };
   for (const auto& [path, kind] : layout.types) add(path, kind);

@@ -4,8 +4,7 @@ namespace fanhub::redis {
 
 std::string Node::name() const {
   if (!path.empty()) return path;
-  return (host.find(':') == std::string::npos ? host : '[' + host + ']') + ':' +
-         std::to_string(port);
+  return (!host.contains(':') ? host : '[' + host + ']') + ':' + std::to_string(port);
 }
 
 std::string Address::name() const {

@@ -8,8 +8,7 @@ namespace fanhub::stream {
 namespace {
 
 bool lacks_stream(std::string_view error) {
-  return error.find("requires the key to exist") != std::string_view::npos ||
-         error.starts_with("WRONGTYPE");
+  return error.contains("requires the key to exist") || error.starts_with("WRONGTYPE");
 }
 
 }  // namespace

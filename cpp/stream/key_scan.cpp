@@ -16,7 +16,7 @@ constexpr std::size_t keys_in_step = 5000;
 std::string literally(std::string_view text) {
   std::string pattern;
   for (const char letter : text) {
-    if (std::string_view("*?[]\\").find(letter) != std::string_view::npos) pattern += '\\';
+    if (std::string_view("*?[]\\").contains(letter)) pattern += '\\';
     pattern += letter;
   }
   return pattern;

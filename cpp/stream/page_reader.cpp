@@ -118,7 +118,7 @@ void PageReader::ask_backward() {
     ++job.failures;
     job.problem = error.what();
     // The key has become something else, so it has no older entries.
-    if (job.problem.find("WRONGTYPE") != std::string::npos) end_backward(place);
+    if (job.problem.contains("WRONGTYPE")) end_backward(place);
     rest_after(error);
   };
   connection_.send(std::move(request));

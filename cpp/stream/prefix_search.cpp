@@ -24,11 +24,11 @@ void PrefixSearch::run(Timer* timer, std::function<void(KeyList)> on_done) {
 void PrefixSearch::sort_out(KeyList list, std::function<void(KeyList)> on_done) {
   std::erase_if(verdicts_, [&](const auto& each) { return !list.keys.contains(each.first); });
   // Whoever has this in the prefix asks for dead letters.
-  const bool wants_letters = (prefix_ + ':').find(dead_letters_infix) != std::string::npos;
+  const bool wants_letters = (prefix_ + ':').contains(dead_letters_infix);
   redis::Request request;
   std::vector<std::string> asked;
   std::erase_if(list.keys, [&](const std::string& key) {
-    if (wants_letters || key.find(dead_letters_infix) == std::string::npos) return false;
+    if (wants_letters || !key.contains(dead_letters_infix)) return false;
     if (const auto known = verdicts_.find(key); known != verdicts_.end()) return known->second;
     request.commands.add({"XREVRANGE", asked.emplace_back(key), "+", "-", "COUNT", "1"});
     return true;

@@ -17,9 +17,8 @@ bool is_temporary(const Error& error) {
                                                      "answered: MASTERDOWN ", "answered: TRYAGAIN ",
                                                      "answered: CLUSTERDOWN "};
   const std::string_view message = error.what();
-  return std::ranges::any_of(refusals, [message](std::string_view refusal) {
-    return message.find(refusal) != std::string_view::npos;
-  });
+  return std::ranges::any_of(
+      refusals, [message](std::string_view refusal) { return message.contains(refusal); });
 }
 
 std::optional<std::chrono::duration<double>> RetryDeadline::after(const Error& error) {

@@ -63,7 +63,7 @@ Watch::Outcome Watch::read(redis::ReplyReader& replies,
   Outcome outcome = Outcome::done;
   for (std::size_t left = reads_; left > 0; --left) {
     if (const auto error = replies.error()) {
-      if (error->find("CROSSSLOT") != std::string_view::npos && !by_slot_) {
+      if (error->contains("CROSSSLOT") && !by_slot_) {
         by_slot_ = true;
         reads_ = 0;
         due_ = {};

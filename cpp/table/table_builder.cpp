@@ -17,7 +17,7 @@ TableBuilder::TableBuilder(TableOptions options, std::size_t most_rows, std::siz
     : options_(std::move(options)), most_rows_(most_rows), most_columns_(most_columns) {
   for (const auto& [path, kind] : options_.layout.types) inner_paths_.push_back(path);
   inner_paths_.push_back(options_.key_field);
-  std::erase_if(inner_paths_, [](const auto& path) { return path.find('.') == std::string::npos; });
+  std::erase_if(inner_paths_, [](const auto& path) { return !path.contains('.'); });
   const Layout& layout = options_.layout;
   const Layout usual;
   if (const std::string& time = layout.time->options().field; !time.empty())

@@ -12,7 +12,7 @@ constexpr std::size_t most_bytes = std::size_t{4} << 20;
 
 /// Whether the error says that the command is barred, as opposed to failing for now.
 bool is_barred(std::string_view error) {
-  return error.find("NOPERM") != std::string_view::npos || error.starts_with("ERR unknown");
+  return error.contains("NOPERM") || error.starts_with("ERR unknown");
 }
 
 bool is_redirection(std::optional<ReplyReader> reply) {

@@ -48,7 +48,7 @@ void shorten_target(Head& head) {
     if (!same_letters(std::string_view(target).substr(0, scheme.size()), scheme)) continue;
     const std::size_t end = std::min(target.find_first_of("/?", scheme.size()), target.size());
     const std::string host = target.substr(scheme.size(), end - scheme.size());
-    if (host.empty() || host.find('@') != std::string::npos) {
+    if (host.empty() || host.contains('@')) {
       throw Error(Fault::invalid_value, "the request's URL has no host, or has a user");
     }
     head.set(http::field::host, host);
@@ -295,7 +295,7 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
       // EventSource gives up for good on any status but 200, and obeys only its own `retry`. A
       // blank line would end an event that has no id, and so could reset the client's last one.
       const std::string_view accepted = parser_.get()[http::field::accept];
-      if (target_.route == Route::sse && accepted.find(event_stream) != std::string_view::npos) {
+      if (target_.route == Route::sse && accepted.contains(event_stream)) {
         respond(http::status::ok, event_stream, ": " + why + "\nretry: 5000\n");
         return;
       }

@@ -325,7 +325,7 @@ void play(unsigned seed) {
         (world.written.contains(pending.id) && pending.id != "3" && !may_expire)) {
       ASSERT_EQ(ending, world.written[pending.id]);
     }
-    ASSERT_TRUE(pending.id == "3" || ending.find("already") == std::string::npos);
+    ASSERT_TRUE(pending.id == "3" || !ending.contains("already"));
   }
   for (const auto& [reply, answer] : answers) {
     const bool written = std::ranges::any_of(
