@@ -62,6 +62,16 @@ void register_runtime(py::module_& module) {
              const auto key = self.stream_key(stream);
              return key ? py::object(py::bytes(*key)) : py::none();
            })
+      .def("ask_for_search",
+           [](Runtime& self) {
+             return self.ask([](Engine& engine) {
+               return static_cast<std::int64_t>(engine.hub().ask_for_search());
+             });
+           })
+      .def("has_found",
+           [](Runtime& self, std::uint64_t search) {
+             return self.ask([search](Engine& engine) { return engine.hub().has_found(search); });
+           })
       .def("store_place", &store_place)
       .def("refresh_places", [](Runtime& self) { return with_bookmark(self, &Bookmark::refresh); })
       .def("check_origin",

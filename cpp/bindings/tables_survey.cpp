@@ -31,9 +31,10 @@ void register_survey(py::module_& module) {
       .def_readonly("partial", &Survey::partial);
   module.def("read_survey", [](std::optional<redis::Address> address,
                                std::shared_ptr<memory::MemoryStreams> memory,
-                               std::vector<std::string> streams, std::shared_ptr<Survey> survey) {
+                               std::vector<std::string> streams, std::optional<std::string> prefix,
+                               std::shared_ptr<Survey> survey) {
     HistorySettings settings{.address = std::move(address), .memory = std::move(memory), .hub = {}};
-    settings.hub.streams.listed = std::move(streams);
+    settings.hub.streams = {.listed = std::move(streams), .prefix = std::move(prefix)};
     return read_survey(settings, std::move(survey));
   });
 }

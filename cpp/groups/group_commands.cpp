@@ -56,7 +56,7 @@ return holder and 1 or 2
 )";
 
 void add_with_ids(redis::Commands& commands, std::initializer_list<std::string_view> head,
-                  std::span<const EntryId> ids) {
+                  std::span<const EntryId> ids, std::span<const std::string_view> tail = {}) {
   Arena arena;
   std::vector<std::string_view> words;
   words.reserve(ids.size());
@@ -71,6 +71,7 @@ void add_with_ids(redis::Commands& commands, std::initializer_list<std::string_v
     words.push_back(
         arena.keep({digits.data(), std::to_chars(sequence, digits.end(), id.sequence).ptr}));
   }
+  words.append_range(tail);
   commands.add(head, words);
 }
 
@@ -191,24 +192,31 @@ void GroupCommands::scan(redis::Connection& connection, const std::string& strea
   connection.send(std::move(request));
 }
 
-void GroupCommands::claim(redis::Connection& connection, EntryId after, Milliseconds idle,
-                          std::size_t count, std::function<void(const ClaimReply&)> on_claim,
-                          Failure on_error) const {
-  const std::string ms = std::to_string(idle.count());
+void GroupCommands::claim(redis::Connection& connection, EntryId after,
+                          std::optional<Milliseconds> idle, std::size_t count,
+                          std::function<void(const ClaimReply&)> on_claim, Failure on_error) const {
+  const std::string ms = std::to_string(idle.value_or(Milliseconds::zero()).count());
+  const std::string from = '(' + after.text();
+  const std::string most = std::to_string(count);
+  std::vector<std::string_view> words{"XPENDING", key, group, "IDLE", ms, from, "+", most};
+  if (!idle) words.emplace_back(consumer);
   redis::Request request;
-  request.commands.add(
-      {"XPENDING", key, group, "IDLE", ms, '(' + after.text(), "+", std::to_string(count)});
+  request.commands.add(words, {});
   request.on_error = on_error;
-  request.on_replies = [this, &connection, ms, on_claim = std::move(on_claim),
+  request.on_replies = [this, &connection, ms, counts = idle.has_value(),
+                        on_claim = std::move(on_claim),
                         on_error = std::move(on_error)](ReplyReader replies) {
     std::vector<Pending> pending = read_pending(replies);
+    if (!counts) std::erase_if(pending, [](const Pending& each) { return each.deliveries != 1; });
     if (pending.empty()) {
       on_claim({});
       return;
     }
-    for (Pending& each : pending) ++each.deliveries;
+    for (Pending& each : pending) each.deliveries += counts ? 1 : 0;
     redis::Request second;
-    add_with_ids(second.commands, {"XCLAIM", key, group, consumer, ms}, ids_of(pending));
+    constexpr std::array<std::string_view, 2> uncounted{"RETRYCOUNT", "1"};
+    add_with_ids(second.commands, {"XCLAIM", key, group, consumer, ms}, ids_of(pending),
+                 std::span(uncounted).first(counts ? 0 : 2));
     second.commands.add({"XINFO", "STREAM", key});
     second.on_error = on_error;
     second.on_replies = [this, on_claim, pending = std::move(pending)](ReplyReader claimed) {

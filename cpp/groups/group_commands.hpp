@@ -54,8 +54,11 @@ struct GroupCommands {
     std::optional<EntryId> more_after;
   };
   /// Takes over up to `count` entries after `after` that have been pending for `idle`, in order.
-  void claim(redis::Connection& connection, EntryId after, Milliseconds idle, std::size_t count,
-             std::function<void(const ClaimReply&)> on_claim, Failure on_error) const;
+  /// With no `idle` they are those that Redis has given to this consumer alone, in a reply that was
+  /// lost, and this does not count as another delivery.
+  void claim(redis::Connection& connection, EntryId after, std::optional<Milliseconds> idle,
+             std::size_t count, std::function<void(const ClaimReply&)> on_claim,
+             Failure on_error) const;
 
   /// Creates the group where `choose` says, unless it exists.
   void join(redis::Connection& connection, std::function<GroupPlace(const StreamInfo&)> choose,

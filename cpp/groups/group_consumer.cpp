@@ -172,6 +172,7 @@ GroupCommands::Failure GroupConsumer::retry() {
     if (context_.scheduler != nullptr) context_.scheduler->finish(ticket_);
     size_.observe(error);
     search_.note_failure(error);
+    if (dynamic_cast<const redis::Unanswered*>(&error) != nullptr) on_unanswered();
     if (!stopped_) warn(error);
   };
 }
@@ -207,7 +208,7 @@ void GroupConsumer::read(std::size_t count) {
                  then<GroupCommands::ReadReply>(body), retry());
 }
 
-void GroupConsumer::claim(std::size_t count, std::chrono::milliseconds idle) {
+void GroupConsumer::claim(std::size_t count, std::optional<std::chrono::milliseconds> idle) {
   const auto body = [this](const ClaimReply& reply, AckTracker& tracker) {
     if (!reply.lost.empty()) cursor_.report(Gap::Cause::trimmed, reply.lost.front().previous());
     unsent_.insert(unsent_.end(), reply.lost.begin(), reply.lost.end());

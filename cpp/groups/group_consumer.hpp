@@ -89,6 +89,8 @@ class GroupConsumer {
   virtual void on_read(const Page& page, bool older_copy, AckTracker& tracker) = 0;
   virtual void on_claimed(const ClaimReply& reply, AckTracker& tracker) = 0;
   virtual void on_group_recreated() {}
+  /// A request has failed that Redis may have carried out.
+  virtual void on_unanswered() {}
   [[nodiscard]] virtual bool may_acknowledge() const { return true; }
   /// Which entries must not be pending once these have been acknowledged, if any.
   struct DoneRange {
@@ -112,7 +114,8 @@ class GroupConsumer {
   /// Entries that it has been given, and that Redis has not acknowledged.
   [[nodiscard]] std::size_t held() const;
   [[nodiscard]] bool has_room(const queue::Queue::Load& load, const AckTracker& tracker) const;
-  void claim(std::size_t count, std::chrono::milliseconds idle);
+  /// `idle` is as in GroupCommands.
+  void claim(std::size_t count, std::optional<std::chrono::milliseconds> idle);
   /// Reads at most `count` new entries. While no entry has fitted, it searches for one instead.
   void read(std::size_t count);
   void warn(const Error& error);

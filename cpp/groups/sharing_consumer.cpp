@@ -1,6 +1,7 @@
 #include "groups/sharing_consumer.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace fanhub {
 
@@ -38,7 +39,9 @@ void SharingConsumer::request(AckTracker& tracker) {
       std::clamp<std::size_t>(wanted / builder_.records_per_entry(), 1, size_.count());
   const std::size_t count = has_room(load, tracker) && load.untried < wanted ? entries : 0;
   // While entries fail, claims and reads take turns, so that old bad ones hold up no new ones.
-  if (claim_from_ && count > 0 && !(just_claimed_ && tracker.failing() > 0)) {
+  if (recovering_) {
+    if (count > 0) claim(count, std::nullopt);
+  } else if (claim_from_ && count > 0 && !(just_claimed_ && tracker.failing() > 0)) {
     claim(count, options_.claim_after);
   } else {
     just_claimed_ = just_claimed_ && count == 0;
@@ -51,8 +54,14 @@ void SharingConsumer::on_read(const Page& page, bool /*older_copy*/, AckTracker&
 }
 
 void SharingConsumer::on_claimed(const ClaimReply& reply, AckTracker& tracker) {
+  recovering_ = recovering_ && claim_from_;
   just_claimed_ = !reply.entries.empty();
   take(reply.entries, reply.pending, tracker);
+}
+
+// Others would take those entries only after `claim_after`.
+void SharingConsumer::on_unanswered() {
+  if (!std::exchange(recovering_, true)) claim_from_ = cursor_.id();
 }
 
 void SharingConsumer::take(std::span<const Entry> entries, DeliveryBuilder::Counts counts,

@@ -17,6 +17,7 @@ class SharingConsumer final : public GroupConsumer {
   void request(AckTracker& tracker) override;
   void on_read(const Page& page, bool older_copy, AckTracker& tracker) override;
   void on_claimed(const ClaimReply& reply, AckTracker& tracker) override;
+  void on_unanswered() override;
   void hand_on(stream::GroupCommands::Done on_done) override {
     commands_.leave(context_.writer, std::move(on_done));
   }
@@ -27,6 +28,8 @@ class SharingConsumer final : public GroupConsumer {
   Clock::time_point keep_at_;
   /// The last request was a claim that got something.
   bool just_claimed_ = false;
+  /// The claims under way are for the entries of a reply that was lost.
+  bool recovering_ = false;
 };
 
 }  // namespace fanhub

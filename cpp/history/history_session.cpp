@@ -36,13 +36,16 @@ std::vector<std::string> HistorySession::find_streams() {
   std::vector<std::string> keys = streams.listed;
   if (streams.prefix && own_only && topics_.is_exact()) {
     keys = topics_.exact();
-    std::erase_if(keys, [&](const std::string& key) { return !streams.contain(key); });
+    std::erase_if(keys, [&](const std::string& key) {
+      if (!streams.contain(key))
+        warn(key, "outside", "is not read: it lacks the prefix " + quote(*streams.prefix));
+      return !streams.contain(key);
+    });
   } else if (streams.prefix) {
     const stream::KeyList list = source_->find(*streams.prefix);
     if (!list.complete || list.keys.size() > max_streams)
       throw Error(Fault::invalid_value, describe_too_many(*streams.prefix));
-    if (list.keys.empty())
-      warn("no stream starts with " + quote(*streams.prefix) + ' ' + source_->describe());
+    if (list.keys.empty()) warn(describe_no_stream(*streams.prefix, source_->describe()));
     keys.assign(list.keys.begin(), list.keys.end());
   }
   if (own_only) std::erase_if(keys, [this](const auto& key) { return !topics_.matches(key); });

@@ -46,7 +46,9 @@ Survey take_survey(HistorySession& session) {
   const bool named = !keys.empty();
   if (!named) {
     const stream::KeyList list =
-        session.source().list({.looks = most_looks, .most = most_surveyed});
+        session.source().list({.start = session.settings.hub.streams.prefix.value_or(""),
+                               .looks = most_looks,
+                               .most = most_surveyed});
     keys.assign(list.keys.begin(), list.keys.end());
     survey.partial = !list.complete || keys.size() > most_surveyed;
     keys.resize(std::min(keys.size(), most_surveyed));

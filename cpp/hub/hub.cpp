@@ -1,5 +1,6 @@
 #include "hub/hub.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -71,6 +72,11 @@ void Hub::close() {
   for (Subscriber* const subscriber : registry_.all()) {
     registry_.remove(*subscriber, EndReason::hub_closed);
   }
+}
+
+bool Hub::has_found(std::uint64_t search) const {
+  return placement_.searched() >= search &&
+         std::ranges::none_of(streams().all(), [](const auto& each) { return each.second.is_new; });
 }
 
 Position Hub::own_marks(const Sink& sink) {

@@ -43,6 +43,10 @@ class Hub {
   void after_snapshot(const Sink& sink, const Promise& promise);
 
   Snapshots& snapshots() { return snapshots_; }
+  /// For a hub with a prefix. `has_found` says when a search has ended that began after this, and
+  /// the live reader has reached the end of each stream that it found.
+  std::uint64_t ask_for_search() { return placement_.ask_for_search(); }
+  [[nodiscard]] bool has_found(std::uint64_t search) const;
   Scanner& scanner() { return scanner_; }
 
   /// How far the live reader has scanned.

@@ -30,6 +30,8 @@ struct LiveState {
   std::int64_t least_count = 0;
   /// The last page was at the stream's end.
   bool at_end = true;
+  /// It has appeared since the start, and no page has been at its end yet.
+  bool is_new = false;
   /// When the hub came to know of it, in ms since 1970.
   std::uint64_t found_ms = 0;
 };

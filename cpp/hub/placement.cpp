@@ -66,7 +66,7 @@ void Placement::start_later(Subscriber& subscriber, const Start& since) {
   if (knows_own && !since.marks.empty())
     std::ranges::transform(topics.exact(), std::inserter(own, own.end()), tag_of);
 
-  LaterStart later{.marks = {}, .search = searches_ + 1};
+  LaterStart later{};
   if (since.rest && since.rest->basis == Mark::Basis::time) later.rest = *since.rest;
   for (const auto& [stream, mark] : since.marks) {
     if (streams_.find(stream) != nullptr || (knows_own && !own.contains(stream))) continue;
@@ -79,9 +79,8 @@ void Placement::start_later(Subscriber& subscriber, const Start& since) {
   }
   if (!since.from_now()) tell_of_missed(subscriber, since);
   if (later.marks.empty() && later.rest == Mark::origin()) return;
-  if (!later.marks.empty()) wanted_search_ = later.search;
+  if (!later.marks.empty()) later.search = ask_for_search();
   subscriber.start = std::make_unique<LaterStart>(std::move(later));
-  registry_.demand();
 }
 
 void Placement::tell_of_missed(Subscriber& subscriber, const Start& since) {
@@ -104,6 +103,7 @@ void Placement::add_stream(const std::string& key) {
   LiveState& live = streams_.add(key);
   live.cursor.mark = Mark::origin();
   live.at_end = false;
+  live.is_new = true;
   registry_.add_to_feeds(live);
   for (Subscriber* const each : registry_.all()) {
     Subscriber& subscriber = *each;
@@ -144,7 +144,14 @@ void Placement::end_stream(const EndedStream& ended) {
   streams_.end(ended);
 }
 
+std::uint64_t Placement::ask_for_search() {
+  wanted_search_ = searches_ + 1;
+  registry_.demand();
+  return wanted_search_;
+}
+
 void Placement::end_search() {
+  searched_ = searches_;
   for (Subscriber* const each : registry_.all()) {
     Subscriber& subscriber = *each;
     LaterStart* const start = subscriber.start.get();

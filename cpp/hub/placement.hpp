@@ -25,6 +25,9 @@ class Placement {
   /// A *search* finds all streams that there are when it begins. Subscribers wait for one if their
   /// positions name streams that the hub does not know.
   [[nodiscard]] bool wants_search() const { return wanted_search_ > searches_; }
+  /// Returns the number that `searched` will have reached after the next one.
+  std::uint64_t ask_for_search();
+  [[nodiscard]] std::uint64_t searched() const { return searched_; }
   void begin_search() { ++searches_; }
   void end_search();
 
@@ -41,6 +44,8 @@ class Placement {
   /// The number of the last search that has begun, and of the last that a subscriber waits for.
   std::uint64_t searches_ = 0;
   std::uint64_t wanted_search_ = 0;
+  /// That of the last that has ended.
+  std::uint64_t searched_ = 0;
 };
 
 }  // namespace fanhub

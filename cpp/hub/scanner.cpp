@@ -136,6 +136,7 @@ void Scanner::read_live(const Page& page) {
   live_state.entries += std::ssize(page.entries);
   entries_ += std::ssize(page.entries);
   live_state.at_end = page.at_end;
+  live_state.is_new = live_state.is_new && !page.at_end;
   live_state.least_count = live_state.cursor.mark.counted()
                                ? live_state.cursor.mark.count
                                : live_state.least_count + std::ssize(page.entries);
@@ -161,6 +162,7 @@ void Scanner::skim(const Page& page) {
   live_state.entries += passed;
   entries_ += passed;
   live_state.at_end = true;
+  live_state.is_new = false;
   if (listener_ != nullptr) listener_->on_grown(page.stream);
   distributor_.count_unwatched(passed);
   states_[page.stream].lag_ms = 0;

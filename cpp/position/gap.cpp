@@ -12,7 +12,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 6> wording{{
     {"trimmed", "entries were trimmed before they were read"},
     {"deleted", "entries were deleted before they were read"},
     {"unsure",
-     "the stream no longer goes back this far, or has holes, so entries may have been removed "
+     "a stream has gone, no longer goes back this far, or has holes, so entries may have been "
+     "removed "
      "unread"},
     {"reset", "the stream was deleted, flushed or restored from an older copy"},
     {"too_far", "the subscriber is more than max_replay entries behind"},

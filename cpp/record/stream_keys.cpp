@@ -22,6 +22,12 @@ std::string hint_at_prefix(std::string_view key) {
          start + ") or --stream-prefix " + start;
 }
 
+std::string describe_no_stream(std::string_view prefix, std::string_view where) {
+  return "no stream starts with " + quote(prefix) +
+         (prefix.contains('*') ? " (a prefix is plain text, so leave out the *) " : " ") +
+         std::string(where);
+}
+
 std::string describe_too_many(std::string_view prefix) {
   return "more than " + std::to_string(max_streams) + " streams start with " + quote(prefix) +
          ", which is the most that a hub reads; give longer prefixes to several hubs";

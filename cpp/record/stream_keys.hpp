@@ -37,6 +37,8 @@ struct StreamKeys {
 
 /// What to add to the message that a stream is missing, if its key looks like a pattern.
 std::string hint_at_prefix(std::string_view key);
+/// For the warning that a prefix has none. `where` is the database.
+std::string describe_no_stream(std::string_view prefix, std::string_view where);
 /// For the error that a prefix has more than `max_streams`.
 std::string describe_too_many(std::string_view prefix);
 

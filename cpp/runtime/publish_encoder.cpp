@@ -39,12 +39,19 @@ std::string_view PublishEncoder::key_for(const std::optional<Field>& topic,
     if (stream) return *stream;
     if (!streams.empty()) return streams.front();
     throw Error(Fault::invalid_value,
-                "this hub reads a prefix, so say which stream the records are for");
+                "this hub reads a prefix, so say which stream the records are for, with stream=");
   }
   if (topic && stream && topic->value != stream) {
     throw Error(Fault::invalid_value,
                 "with topic_field=None the topic is the stream, but they are " +
                     quote(topic->value) + " and " + quote(*stream));
+  }
+  if (const auto& prefix = settings_.hub.streams.prefix;
+      prefix && topic && !stream && !topic->value.starts_with(*prefix)) {
+    throw Error(Fault::invalid_value, "with topic_field=None the topic is the stream's key, and " +
+                                          quote(topic->value) + " does not start with " +
+                                          quote(*prefix) +
+                                          "; to write there all the same, give stream=");
   }
   if (topic) return topic->value;
   if (stream) return *stream;

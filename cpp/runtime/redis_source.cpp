@@ -5,8 +5,6 @@
 #include <map>
 #include <utility>
 
-#include "record/quote.hpp"
-
 namespace fanhub {
 namespace {
 
@@ -67,10 +65,8 @@ void RedisSource::begin(std::span<const std::string> keys, std::span<const Page>
     if (hub_.settings().retain && page.info.last) warm(key);
   }
   if (const auto& prefix = hub_.settings().streams.prefix; prefix && pages.empty()) {
-    log_.write(Level::warning, "absent", [&] {
-      return "no stream starts with " + quote(*prefix) + ' ' + std::string(where) +
-             "; waiting for one";
-    });
+    log_.write(Level::warning, "absent",
+               [&] { return describe_no_stream(*prefix, where) + "; waiting for one"; });
   }
   if (!hub_.snapshots().warming()) finish_opening();
 }

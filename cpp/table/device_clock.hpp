@@ -18,7 +18,7 @@ inline Timestamp credible_time(const RecordTime& found, Timestamp arrival) {
 /// only once another time has followed it, so that one wild time ages nothing.
 class DeviceClock {
  public:
-  /// A jump of the whole `span` that is shown would leave nothing, so less growth is believed of it.
+  /// A jump of the whole `span` would leave nothing, so less growth is believed of it.
   void observe(Timestamp time, Timestamp span) {
     if (!last_) now_ = time;
     const Timestamp jump = std::abs(time - std::exchange(last_, time).value_or(time));

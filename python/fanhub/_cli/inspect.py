@@ -22,13 +22,15 @@ def inspect(url: str, address: str | None, stream: tuple[str, ...], flags: bool)
     if not flags:
         click.echo(found)
         return
-    for report in found:
+    for report in found.summary:
         click.echo(shlex.join(_flags(report.options)))
 
 
 def _flags(options: dict[str, Any]) -> Iterator[str]:
     for name, value in options.items():
-        if name == "types":
+        if isinstance(value, fanhub.Prefix):
+            yield f"--stream-prefix={value.text}"
+        elif name == "types":
             yield from (f"--type={path}={kind.__name__}" for path, kind in value.items())
         else:
             for each in value if isinstance(value, list) else [value]:

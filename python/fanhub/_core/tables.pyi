@@ -135,5 +135,10 @@ class Survey:
     def partial(self) -> bool: ...
 
 def read_survey(
-    address: Address | None, memory: MemoryStreams | None, streams: list[str], survey: Survey, /
+    address: Address | None,
+    memory: MemoryStreams | None,
+    streams: list[str],
+    prefix: str | None,
+    survey: Survey,
+    /,
 ) -> TableChannel: ...

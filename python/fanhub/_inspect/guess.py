@@ -13,7 +13,9 @@ from fanhub._options.layout import make_layout
 _DEFAULTS = {name: each.default for name, each in inspect.signature(make_layout).parameters.items()}
 
 
-def guess_options(sample: Sample) -> tuple[dict[str, Any], list[str]]:
+def guess_options(
+    sample: Sample, *, key_is_topic: bool = False
+) -> tuple[dict[str, Any], list[str]]:
     """The options that differ from the defaults, and notes on what is in doubt."""
     options = guess_payload(sample)
     options |= guess_records(sample.records(options))
@@ -30,10 +32,15 @@ def guess_options(sample: Sample) -> tuple[dict[str, Any], list[str]]:
     unvaried = any(column.path == topic and len(set(column.present)) == 1 for column in columns)
     if "name_field" in reading and (topic is None or (unvaried and reading["name_field"] == "id")):
         topic = guess_topic(columns, {reading["value_field"]})
+    if key_is_topic:
+        topic = None
     topics = topic if isinstance(topic, list) else [topic or ""]
     timing, notes = guess_time(columns, events, topics[0].rpartition(".")[0])
     if topic is None:
-        notes.append("no field looks like a device's, so the topic is the stream's key")
+        if not key_is_topic:
+            notes.append("no field looks like a device's, so the topic is the stream's key")
+    elif len(events) == 1:
+        notes.append("one record is too little to tell which field is the device's")
     elif (
         len(events) > 3 and len({tuple(map(str, map(event.get, topics))) for event in events}) == 1
     ):

@@ -8,6 +8,7 @@ from typing import Any
 
 from fanhub._core import Event
 from fanhub._errors import InvalidValueError
+from fanhub._options.subscription import Prefix
 
 _MOST_PRINTED = 20
 _LONGEST_SAMPLE = 300
@@ -68,18 +69,28 @@ class StreamReport:
 class Inspection:
     """A `StreamReport` for each stream, the longest first. Index it by number or by key."""
 
-    def __init__(self, streams: Sequence[StreamReport], notes: Sequence[str]) -> None:
+    def __init__(
+        self,
+        streams: Sequence[StreamReport],
+        fleets: Sequence[tuple[StreamReport, set[str]]],
+        notes: Sequence[str],
+    ) -> None:
+        covered = {key for _, keys in fleets for key in keys}
+        others = [report for report in streams if report.stream not in covered]
+        self.summary = sorted([*(fleet for fleet, _ in fleets), *others], key=lambda r: -r.length)
+        """What is printed: a report for each set of like streams with one prefix, under a key such
+        as "sensor:*", and one for each other stream."""
         self._streams = streams
         self._notes = notes
 
     @property
     def options(self) -> dict[str, Any]:
-        """Those of the only stream."""
-        if len(self) != 1:
+        """Those of the only stream, or the only prefix."""
+        if len(self.summary) != 1:
             raise InvalidValueError(
                 f"there is not one stream but {len(self)}; pick one by its key: {self._keys()}"
             )
-        return self._streams[0].options
+        return self.summary[0].options
 
     def __len__(self) -> int:
         return len(self._streams)
@@ -93,14 +104,14 @@ class Inspection:
     def __getitem__(self, key: int | str) -> StreamReport:
         if not isinstance(key, str):
             return self._streams[key]
-        for report in self:
+        for report in (*self, *self.summary):
             if report.stream == key:
                 return report
         raise KeyError(f"there is no stream {key!r}, only {self._keys()}")
 
     def __repr__(self) -> str:
-        parts = list(map(repr, self._streams[:_MOST_PRINTED]))
-        if (more := len(self) - len(parts)) > 0:
+        parts = list(map(repr, self.summary[:_MOST_PRINTED]))
+        if (more := len(self.summary) - len(parts)) > 0:
             parts.append(f"# And {more:,} more. To see one, name it as the stream.")
         return "\n\n".join([*parts, *map(_comment, self._notes)])
 
@@ -108,8 +119,8 @@ class Inspection:
         return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
 
     def _keys(self) -> str:
-        keys = [repr(report.stream) for report in self._streams[:_MOST_PRINTED]]
-        return ", ".join(keys + ["..."] * (len(self) > len(keys))) or "none"
+        keys = [repr(report.stream) for report in self.summary[:_MOST_PRINTED]]
+        return ", ".join(keys + ["..."] * (len(self.summary) > len(keys))) or "none"
 
 
 def _comment(text: str) -> str:
@@ -118,6 +129,8 @@ def _comment(text: str) -> str:
 
 
 def _source(value: object) -> str:
+    if isinstance(value, Prefix):
+        return f"fanhub.Prefix({value.text!r})"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{path!r}: {kind.__name__}" for path, kind in value.items()) + "}"
     return repr(value)

@@ -13,8 +13,9 @@ from fanhub._runtime.kernel import Origin
 
 _MOST_CALLS = 64
 
-_named: weakref.WeakValueDictionary[str, _core.MemoryStreams] = weakref.WeakValueDictionary()
-os.register_at_fork(after_in_child=_named.clear)
+# Those that are open on a memory:// with a name.
+_sharing: weakref.WeakKeyDictionary["Access", str] = weakref.WeakKeyDictionary()
+os.register_at_fork(after_in_child=_sharing.clear)
 
 
 class Access:
@@ -23,7 +24,9 @@ class Access:
 
     def __init__(self, location: Location) -> None:
         self.address = location.address
-        self.memory = None if location.address else _memory_streams(location.memory_name)
+        self.memory: _core.MemoryStreams | None = None
+        if location.address is None:
+            self._open_memory(location.memory_name)
         self._requests = _core.redis.CredentialRequests()
         if location.address and location.credentials:
             self.address = location.address.asking(self._requests)
@@ -32,14 +35,20 @@ class Access:
                 target=_serve, args=arguments, name="fanhub-credentials", daemon=True
             ).start()
 
+    def _open_memory(self, name: str) -> None:
+        with lifecycle.lock:
+            others = (
+                other.memory for other, its_name in list(_sharing.items()) if its_name == name
+            )
+            self.memory = next(others, None) or _core.MemoryStreams()
+            if name:
+                _sharing[self] = name
+
     def close(self) -> None:
+        with lifecycle.lock:
+            _sharing.pop(self, None)
         with contextlib.suppress(ForkError):
             self._requests.close()
-
-
-def _memory_streams(name: str) -> _core.MemoryStreams:
-    with lifecycle.lock:
-        return _named.setdefault(name, _core.MemoryStreams()) if name else _core.MemoryStreams()
 
 
 def _serve(requests: _core.redis.CredentialRequests, function: Credentials, origin: Origin) -> None:

@@ -7,13 +7,10 @@ import logging
 import threading
 import weakref
 from collections.abc import Callable
-from typing import ParamSpec
 
 from fanhub import _core
 from fanhub._runtime.logs import Logs
 from fanhub._runtime.waiting import release_loop, tokens
-
-P = ParamSpec("P")
 
 _IDLE_SECONDS = 10.0
 
@@ -86,7 +83,7 @@ class Pool:
 class _LastingExecutor(concurrent.futures.ThreadPoolExecutor):
     """At exit, when executors take no more work, this does it on the caller's thread."""
 
-    def submit[T](
+    def submit[T, **P](
         self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> concurrent.futures.Future[T]:
         if threading.main_thread().is_alive():

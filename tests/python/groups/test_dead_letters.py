@@ -165,6 +165,20 @@ def test_a_clean_close_makes_no_suspects(redis, work):
     assert list(map(ids, batches)) == [written]
 
 
+def test_the_entries_of_a_lost_reply_come_at_once_and_are_no_suspects(redis, relay, connect, work):
+    batches = []
+    work("batch", batches.append, hub=connect(relay.url), max_attempts=1)
+    until(lambda: redis.client.info("clients")["blocked_clients"] == 2)
+    relay.silence()
+    written = redis.write(5)
+    until(lambda: redis.client.xpending("DeviceData", "g")["pending"] == 5)
+    relay.cut()
+    until(lambda: settled(redis))
+    # The first read after a lost connection asks for one entry. Suspects would all come alone.
+    assert list(map(ids, batches)) == [written[:1], written[1:]]
+    assert dead_ids(redis) == []
+
+
 # Giving up takes time
 
 

@@ -25,6 +25,15 @@ def test_without_a_name_the_streams_are_a_hubs_own(memory, connect):
         assert len(connect("memory://").history()) == 0
 
 
+def test_named_streams_end_with_their_last_open_hub(connect):
+    first, second = connect("memory://plant"), connect("memory://plant")
+    first.publish(7, {"Id": 1})
+    first.close()
+    assert len(second.history()) == 1
+    second.close()
+    assert len(fanhub.inspect("memory://plant")) == 0
+
+
 def test_a_publish_has_arrived_when_it_returns(memory):
     events = memory.subscribe(7)
     for number in range(200):

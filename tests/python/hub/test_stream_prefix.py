@@ -227,9 +227,38 @@ def test_a_key_with_a_star_gets_a_hint(redis, connect, caplog):
         hub.history()
 
 
-def test_inspect_names_the_prefix(redis):
-    fill(redis.client, 3)
-    assert "stream=fanhub.Prefix('sensor:') reads them all" in repr(fanhub.inspect(redis.url))
+@pytest.mark.parametrize(
+    ("key", "prefix"), [("truck:{}", "truck:"), ("fleet/T-{}/data", "fleet/T-"), ("m{}", "m")]
+)
+@pytest.mark.parametrize("devices_in_each", [1, 4])
+def test_inspect_gives_one_call_for_a_fleet(redis, connect, key, prefix, devices_in_each):
+    for number in range(120):
+        record = {"truck_id": f"T{number % (5 * devices_in_each)}", "engine": {"rpm": 900 + number}}
+        redis.add({"body": json.dumps(record)}, key.format(number % 5))
+    found = fanhub.inspect(redis.url)
+    assert (len(found), len(found.summary), found[f"{prefix}*"].length) == (5, 1, 120)
+    assert f"stream=fanhub.Prefix({prefix!r})" in repr(found)
+    assert fanhub.inspect(redis.url, fanhub.Prefix(prefix)).options == found.options
+    topics = set(connect(**found.options).history()["topic"].to_pylist())
+    assert topics == (
+        {f"T{n}" for n in range(20)} if devices_in_each > 1 else {key.format(n) for n in range(5)}
+    )
+
+
+def test_a_first_window_waits_for_streams_that_are_yet_to_be_found(redis, sensors):
+    fill(redis.client, 1)
+    hub = sensors()
+    redis.add({"Id": 1}, "sensor:new")
+    assert hub.subscribe("sensor:new", since="5m").window("5m")["Id"].to_pylist() == [1]
+
+
+def test_a_topic_without_the_prefix_is_named(redis, sensors):
+    hub = sensors()
+    fill(redis.client, 1)
+    with pytest.raises(fanhub.InvalidValueError, match='"7" does not start with "sensor:"'):
+        hub.publish(7, {"Id": 1})
+    with pytest.warns(fanhub.TableWarning, match='"7" is not read'):
+        hub.history(7)
 
 
 def test_a_user_who_may_not_scan_is_told(redis, connect):
