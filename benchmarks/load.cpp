@@ -254,7 +254,7 @@ class Load {
 
   void take_message(Watcher& watcher, std::string_view json) {
     constexpr std::string_view key = R"(Id":)";
-    const auto has = [json](std::string_view part) { return json.find(part) != json.npos; };
+    const auto has = [json](std::string_view part) { return json.contains(part); };
     // A capital is quicker to find than a quote.
     for (auto at = json.find(key, 1); at != json.npos; at = json.find(key, at + 1)) {
       if (json[at - 1] != '"') continue;

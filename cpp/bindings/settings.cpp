@@ -6,6 +6,7 @@
 #include "position/since.hpp"
 #include "protocol/messages.hpp"
 #include "record/packed.hpp"
+#include "sync/fork_guard.hpp"
 
 namespace fanhub::bindings {
 namespace {

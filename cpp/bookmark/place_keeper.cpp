@@ -100,7 +100,7 @@ bool PlaceKeeper::read_due(bool waits, std::size_t keepers) const {
 }
 
 void PlaceKeeper::save(Steps steps, OnSaved on_saved) {
-  if (!next_) next_.emplace();
+  if (!next_) next_ = Round{};
   next_->steps.read |= steps.read;
   next_->steps.move_group |= steps.move_group;
   if (on_saved) next_->waiting.push_back(std::move(on_saved));
@@ -108,7 +108,7 @@ void PlaceKeeper::save(Steps steps, OnSaved on_saved) {
 }
 
 void PlaceKeeper::save_last(std::size_t keepers) {
-  if (!next_) next_.emplace();
+  if (!next_) next_ = Round{};
   next_->last = true;
   save({.read = read_due(/*waits=*/true, keepers), .move_group = true});
 }
@@ -259,7 +259,7 @@ void PlaceKeeper::report(const std::vector<Places::Removal>& removals,
 }
 
 bool PlaceKeeper::give_up_hash(const Error& error) {
-  if (std::string_view(error.what()).find("NOPERM") == std::string_view::npos) return false;
+  if (!std::string_view(error.what()).contains("NOPERM")) return false;
   has_hash_ = false;
   // Other hubs' places can no longer be followed, and would hold the group for ever.
   places_.read({}, wall_time());

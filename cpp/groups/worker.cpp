@@ -65,7 +65,7 @@ void Worker::open_with_prefix(const std::string& prefix, const Start& since,
     request.commands.add(command);
     scheduler_->connection().send(std::move(request));
   };
-  send({"GET", key}, [=, this](redis::ReplyReader reply) {
+  send({"GET", key}, [=, this, since = since](redis::ReplyReader reply) {
     if (!reply.at(redis::Replies::Type::nil)) {
       reply.text();
       open_consumers({.rest = Mark::origin()}, [promise] { promise->succeed(); }, promise);

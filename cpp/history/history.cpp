@@ -14,7 +14,7 @@ template <class Read>
 std::shared_ptr<TableChannel> start(const HistorySettings& settings, Selector topics, Read read) {
   auto channel = make_fork_safe<TableChannel>();
   start_thread("fanhub-history",
-               [channel, settings, topics = std::move(topics), read = std::move(read)] {
+               [channel, settings = settings, topics = std::move(topics), read = std::move(read)] {
                  try {
                    table::Table last;
                    {
@@ -62,7 +62,7 @@ table::TableOptions table_options_of(const HubSettings& hub) {
 
 std::shared_ptr<TableChannel> read_history(const HistorySettings& settings, const Query& query,
                                            std::optional<std::size_t> batch_rows) {
-  return start(settings, query.topics, [query, batch_rows](HistorySession& session) {
+  return start(settings, query.topics, [query = query, batch_rows](HistorySession& session) {
     table::TableBuilder builder(table_options_of(session.settings.hub), batch_rows.value_or(0));
     const auto on_record = [&](const Record& record) {
       if (batch_rows && builder.full()) {
@@ -79,14 +79,15 @@ std::shared_ptr<TableChannel> read_history(const HistorySettings& settings, cons
 
 std::shared_ptr<TableChannel> read_topics(const HistorySettings& settings, const Query& query,
                                           std::optional<std::string> by) {
-  return start(settings, query.topics, [query, by = std::move(by)](HistorySession& session) {
-    table::TopicSummary summary(table_options_of(session.settings.hub), by);
-    std::vector<std::string> keys = session.find_streams();
-    if (query.is_sample) keys.resize(std::min(keys.size(), few_streams));
-    for (std::size_t i = 0; i < keys.size(); ++i)
-      summarize_stream(session, keys[i], i, keys.size(), query.limit, summary);
-    return summary.table();
-  });
+  return start(settings, query.topics,
+               [query = query, by = std::move(by)](HistorySession& session) {
+                 table::TopicSummary summary(table_options_of(session.settings.hub), by);
+                 std::vector<std::string> keys = session.find_streams();
+                 if (query.is_sample) keys.resize(std::min(keys.size(), few_streams));
+                 for (std::size_t i = 0; i < keys.size(); ++i)
+                   summarize_stream(session, keys[i], i, keys.size(), query.limit, summary);
+                 return summary.table();
+               });
 }
 
 std::shared_ptr<TableChannel> read_survey(const HistorySettings& settings,

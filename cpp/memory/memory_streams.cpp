@@ -112,7 +112,7 @@ StreamInfo MemoryStreams::info_of(const Stream& stream) {
 }
 
 template <class Iterator>
-OwnedPage MemoryStreams::page_of(const Stream& stream, Iterator next, Iterator end,
+OwnedPage MemoryStreams::page_of(const Stream& stream, Iterator next, const Iterator& end,
                                  std::size_t count) {
   constexpr std::size_t page_bytes = std::size_t{2} << 20;
   OwnedPage owned;

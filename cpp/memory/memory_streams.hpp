@@ -115,7 +115,8 @@ class MemoryStreams {
   void remove_first(Stream& stream);
   [[nodiscard]] static StreamInfo info_of(const Stream& stream);
   template <class Iterator>
-  static OwnedPage page_of(const Stream& stream, Iterator next, Iterator end, std::size_t count);
+  static OwnedPage page_of(const Stream& stream, Iterator next, const Iterator& end,
+                           std::size_t count);
 
   mutable std::mutex mutex_;
   std::map<std::string, Stream, std::less<>> streams_;

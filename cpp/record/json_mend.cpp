@@ -10,7 +10,7 @@ namespace {
 /// Whether the text starts with \uD, and then one of these digits and two more.
 bool starts_with_half(std::string_view text, std::string_view digits) {
   return text.size() >= 6 && same_letters(text.substr(0, 3), "\\ud") &&
-         digits.find(lower(text[3])) != std::string_view::npos;
+         digits.contains(lower(text[3]));
 }
 
 /// How much of the text to take next, and what to write for it.

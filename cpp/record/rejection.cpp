@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/text.hpp"
 #include "record/binary_payload.hpp"
 #include "record/quote.hpp"
 #include "record/resolver.hpp"

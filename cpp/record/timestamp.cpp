@@ -65,7 +65,7 @@ std::optional<ParsedTime> time_from(const std::tm& parts, Timestamp fraction, bo
 
 std::optional<ParsedTime> parse_iso(std::string_view text) {
   std::array<char, 48> copy{};
-  if (text.size() >= copy.size() || text.find('\0') != std::string_view::npos) return std::nullopt;
+  if (text.size() >= copy.size() || text.contains('\0')) return std::nullopt;
   std::ranges::copy(text, copy.begin());
   std::tm parts{};
   std::string_view rest(copy.data(), text.size());
@@ -75,7 +75,7 @@ std::optional<ParsedTime> parse_iso(std::string_view text) {
     return stop != nullptr;
   };
   const auto take_one_of = [&](std::string_view letters) {
-    const bool found = !rest.empty() && letters.find(rest[0]) != std::string_view::npos;
+    const bool found = !rest.empty() && letters.contains(rest[0]);
     rest.remove_prefix(found ? 1 : 0);
     return found;
   };

@@ -60,7 +60,7 @@ void NodeProbe::pass_over(const Error& error) {
   // A plain Error, never Unanswered: nothing but the question has been sent.
   Error all = problems_.value_or(error);
   const bool refused = error.fault() == Fault::access;
-  const bool is_news = std::string_view(all.what()).find(error.what()) == std::string_view::npos;
+  const bool is_news = !std::string_view(all.what()).contains(error.what());
   if (is_news && (next_ <= most_named || refused)) {
     all = Error(refused ? Fault::access : all.fault(),
                 all.what() + ("; " + std::string(error.what())));

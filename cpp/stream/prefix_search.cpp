@@ -46,7 +46,9 @@ void PrefixSearch::sort_out(KeyList list, std::function<void(KeyList)> on_done) 
       read_entries(replies, last);
       if (last.empty() || last.front().words.size() < 2) continue;
       const auto words = last.front().words;
-      if (!(verdicts_[key] = words[words.size() - 2] == dead_letter_field)) found->keys.insert(key);
+      const bool is_dead_letter = words[words.size() - 2] == dead_letter_field;
+      verdicts_[key] = is_dead_letter;
+      if (!is_dead_letter) found->keys.insert(key);
     }
     on_done(std::move(*found));
   };

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "base/text.hpp"
 #include "fuzz/fuzz.hpp"
 #include "record/decoder.hpp"
 #include "record/json_writer.hpp"

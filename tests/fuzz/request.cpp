@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "cpp/fakes.hpp"
 #include "fuzz/fuzz.hpp"
 #include "protocol/client_request.hpp"

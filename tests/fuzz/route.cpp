@@ -1,6 +1,7 @@
 // The target of an HTTP request, then its Origin and Host, with '|' between them.
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "cpp/fakes.hpp"
 #include "fuzz/fuzz.hpp"
 #include "protocol/request_target.hpp"
