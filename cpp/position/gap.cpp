@@ -13,8 +13,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 6> wording{{
     {"deleted", "entries were deleted before they were read"},
     {"unsure",
      "a stream has gone, no longer goes back this far, or has holes, so entries may have been "
-     "removed "
-     "unread"},
+     "trimmed or deleted unread"},
     {"reset", "the stream was deleted, flushed or restored from an older copy"},
     {"too_far", "the subscriber is more than max_replay entries behind"},
     {"overflow", "there was no room for events that cannot be replayed"},

@@ -2,6 +2,7 @@
 
 #include <boost/asio/executor_work_guard.hpp>
 
+#include "os/mapping.hpp"
 #include "os/thread.hpp"
 
 namespace fanhub {
@@ -24,6 +25,9 @@ Runtime::Runtime(Settings settings, std::shared_ptr<Log> log)
 
 void Runtime::run() {
   try {
+    // This is released on the way to the handler, so that Python has room to report a lack of
+    // memory.
+    const auto reserve = map_memory(std::size_t{16} << 20, Sharing::none);
     const auto work = asio::make_work_guard(loop_->io);
     loop_->io.run();
   } catch (const std::exception& error) {

@@ -1,12 +1,11 @@
 #include "server/metrics.hpp"
 
-#include <sys/mman.h>
-
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <new>
 #include <string_view>
+
+#include "os/mapping.hpp"
 
 namespace fanhub {
 namespace {
@@ -54,10 +53,7 @@ std::string thousandths(std::int64_t value) {
 
 SharedMetrics::SharedMetrics(std::size_t workers) : workers_(workers) {
   const std::size_t size = workers * metrics.size() * sizeof(std::int64_t);
-  void* const memory =
-      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) throw std::bad_alloc();
-  cells_.reset(static_cast<std::int64_t*>(memory), [size](void* cells) { ::munmap(cells, size); });
+  cells_ = std::static_pointer_cast<std::int64_t>(map_memory(size, Sharing::with_children));
 }
 
 std::int64_t& SharedMetrics::cell(std::size_t worker, std::size_t metric) const {
