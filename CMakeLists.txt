@@ -84,6 +84,7 @@ if(FANHUB_DEVELOP)
   # Never built here: clang-tidy needs their compile commands.
   file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/*.cpp)
   add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+  set_target_properties(fuzzers PROPERTIES UNITY_BUILD OFF)
   target_include_directories(fuzzers PRIVATE tests)
   target_link_libraries(fuzzers PRIVATE fanhub_server fanhub_table)
 endif()

@@ -12,6 +12,7 @@ Bus::Bus(Settings settings, const std::optional<redis::Address>& redis, std::sha
   start_thread("fanhub-bus", [core = core_] { core->run(); });
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only bad_alloc, which the check allows unwrapped.
 Bus::~Bus() {
   if (fork_guard_.same_process()) core_->close();
 }

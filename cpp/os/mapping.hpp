@@ -3,12 +3,13 @@
 #include <sys/mman.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <new>
 
 namespace fanhub {
 
-enum class Sharing { none = MAP_PRIVATE, with_children = MAP_SHARED };
+enum class Sharing : std::uint8_t { none = MAP_PRIVATE, with_children = MAP_SHARED };
 
 /// Zeroed memory from the kernel, which is not resident until it is used.
 inline std::shared_ptr<void> map_memory(std::size_t size, Sharing sharing) {
