@@ -14,7 +14,7 @@ from benchmarks import (
     requests,
     rig,
     sockets,
-    streams,
+    steady,
     tables,
 )
 
@@ -27,7 +27,7 @@ def main() -> None:
             requests,
             dashboard,
             calls,
-            streams,
+            steady,
             recovery,
             crowds,
             queues,

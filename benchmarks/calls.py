@@ -2,6 +2,8 @@
 
 import asyncio
 import functools
+import statistics
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -120,6 +122,26 @@ def _publish(ours: bool, total: int, at_once: int) -> Figures:
     return {"records_per_s": total / seconds}
 
 
+def _publish_beside_busy_thread(ours: bool) -> Figures:
+    record, times, done = rig.reading(7, DEVICES), [], threading.Event()
+
+    def spin() -> None:
+        while not done.is_set():
+            pass
+
+    with rig.redis_server() as port, fanhub.Hub(rig.url_of(port), stream="unused") as hub:
+        client: Any = redis.Redis(port=port)
+        busy = threading.Thread(target=spin)
+        busy.start()
+        for _ in range(300):
+            start = time.perf_counter()
+            _ = hub.publish(0, record, stream="out") if ours else client.xadd("out", record)
+            times.append(1000 * (time.perf_counter() - start))
+        done.set()
+        busy.join()
+    return {"median_ms": statistics.median(times), "mean_ms": statistics.mean(times)}
+
+
 def _dispatch() -> Figures:
     record, seen = rig.reading(7, DEVICES), []
     with fanhub.Hub("memory://", max_buffer=1 << 27) as hub:
@@ -155,4 +177,11 @@ def benchmarks() -> Iterator[tuple[str, dict[str, Callable[[], Figures]]]]:
                 for name, ours in sides.items()
             },
         )
+    yield (
+        "python/publish-busy",
+        {
+            name: functools.partial(_publish_beside_busy_thread, ours)
+            for name, ours in sides.items()
+        },
+    )
     yield "python/dispatch", {"fanhub": _dispatch}

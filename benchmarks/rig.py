@@ -48,10 +48,10 @@ def nested(record: Record, phases: int) -> Record:
     return {"body": compact(own | {"site": "plant-north"} | report)}
 
 
-def xadd(record: Record, entry_id: str = "*") -> bytes:
+def xadd(record: Record, entry_id: str = "*", stream: str = "DeviceData") -> bytes:
     words: Any = (
         "XADD",
-        "DeviceData",
+        stream,
         entry_id,
         *(word for pair in record.items() for word in pair),
     )

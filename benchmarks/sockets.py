@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode
 
 import trustme
@@ -61,6 +62,7 @@ WORKLOADS = {
     "surge": Workload(1000, 10, 10, 300_000, rate=100_000),
     "busy": Workload(1000, 100, 100, 30_000, rate=10_000),
     "calm": Workload(100, 100, 100, 3000, rate=1000),
+    "quiet": Workload(100, 100, 100, 200, rate=50),
     "idle": Workload(10_000, 10_000, 10_000, 10_000),
     "topics": Workload(5000, 5000, 5000, 300_000),
     "large": Workload(200, 100, 100, 20_000, shape=_with_value("0123456789" * 400)),
@@ -98,6 +100,15 @@ def _sse(first: int, topics: list[str]) -> Watcher:
     return Watcher("/sse?" + urlencode({"topic": topics}, doseq=True), first, len(topics))
 
 
+def _throttled(plain: Callable[[int, list[str]], Watcher]) -> Callable[[int, list[str]], Watcher]:
+    def watcher(first: int, topics: list[str]) -> Watcher:
+        each: Any = plain(first, topics)
+        requests = [request | {"throttle": 0.1} for request in each.requests]
+        return Watcher(f"{each.path}?throttle=0.1", first, each.width, each.answers, requests)
+
+    return watcher
+
+
 def _channels(first: int, topics: list[str]) -> Watcher:
     subscribes = ({"id": n, "subscribe": {"channel": topic}} for n, topic in enumerate(topics, 2))
     requests = [{"id": 1, "connect": {}}, *subscribes]
@@ -119,8 +130,9 @@ def _fanhub(watcher: Callable[[int, list[str]], Watcher], tls: bool = False) -> 
     return Contender(command, watcher, tls)
 
 
-def _bun(batch: int) -> Contender:
-    return Contender(lambda url, port: ["bun", "benchmarks/peers/bun.js", url, port, batch])
+def _bun(batch: int, pause_ms: int = 0) -> Contender:
+    program = ["bun", "benchmarks/peers/bun.js"]
+    return Contender(lambda url, port: [*program, url, port, batch, pause_ms])
 
 
 def _centrifuge(delay_ms: int, gogc: int, tls: bool) -> Contender:
@@ -248,11 +260,14 @@ def benchmarks() -> Iterator[tuple[str, Group]]:
     native = {"fanhub": _fanhub(_bare)}
     bun = {"bun-1000": _bun(1000), "bun-10000": _bun(10_000)} if _installed("bun") else {}
     for name, workload in WORKLOADS.items():
-        yield f"sockets/{name}", group(native | bun, workload)
+        pausing = {"bun, 5 ms": _bun(10_000, 5)} if bun and workload.rate else {}
+        yield f"sockets/{name}", group(native | bun | pausing, workload)
 
     routes = {"/ws/data": _fanhub(_bare), "/ws": _fanhub(_ws), "/sse": _fanhub(_sse)}
     for name in ("hot", "fleet", "busy", "idle"):
         yield f"routes/{name}", group(routes | centrifuge(), WORKLOADS[name])
+    throttled = {"/ws/data": _fanhub(_throttled(_bare)), "/ws": _fanhub(_throttled(_ws))}
+    yield "routes/throttled", group(throttled | centrifuge(), WORKLOADS["busy"])
     lists = {"/ws": _fanhub(_ws), "/ws prefix": _fanhub(_ws_prefix), "/sse": _fanhub(_sse)}
     yield "routes/plants", group(lists | centrifuge(), PLANTS)
     secure = {"/ws/data": _fanhub(_bare, tls=True), "/ws": _fanhub(_ws, tls=True)}

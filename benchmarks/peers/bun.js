@@ -1,6 +1,6 @@
 // Bun's WebSocket pub/sub is uWebSockets, and its Redis client is native too.
-// Arguments: the Redis URL, the port, and how many entries to read at a time.
-const [url, port, batch] = process.argv.slice(2);
+// Arguments: the Redis URL, the port, how many entries to read at a time, and milliseconds between reads.
+const [url, port, batch, pause] = process.argv.slice(2);
 const INTEGERS = new Set(["Id", "DeviceId", "Timestamp"]);
 
 const server = Bun.serve({
@@ -38,4 +38,5 @@ while (true) {
     last = id;
     relay(fields);
   }
+  if (+pause) await Bun.sleep(+pause);
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <pybind11/pybind11.h>
-#include <unistd.h>
 
 #include <string_view>
 
@@ -30,18 +29,6 @@ void register_bus(py::module_ module);
 
 /// Sets Python's error indicator from the exception in flight. For code that bypasses pybind11.
 void set_python_error() noexcept;
-
-/// Makes a call that may take the GIL. Before 3.14, a daemon thread that does so while the
-/// interpreter exits is ended by unwinding, which would run our destructors without the GIL.
-/// Like 3.14, this leaves the thread asleep instead.
-template <class Call>
-auto or_sleep_at_exit(Call call) {
-  try {
-    return call();
-  } catch (...) {
-    for (;;) ::pause();
-  }
-}
 
 /// Takes over the result of a Python C call, or throws its error.
 inline py::object owned(PyObject* result) {

@@ -26,7 +26,7 @@ class Discards final : public Signal {
     Lock held = lock();
     const std::vector<PyObject*> objects = std::exchange(objects_, {});
     held.unlock();
-    for (PyObject* const object : objects) or_sleep_at_exit([object] { Py_DECREF(object); });
+    for (PyObject* const object : objects) Py_DECREF(object);
   }
 
  private:

@@ -62,7 +62,7 @@ py::list contents(const Queue& queue, bool deliveries) {
 
 void release_discards(Queue& queue) {
   for (void* const opaque : queue.take_discards()) {
-    or_sleep_at_exit([opaque] { Py_DECREF(static_cast<PyObject*>(opaque)); });
+    Py_DECREF(static_cast<PyObject*>(opaque));
   }
 }
 

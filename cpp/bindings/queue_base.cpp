@@ -50,9 +50,7 @@ Result admitted(PyObject* self, Attempt attempt) {
   for (bool force = false;;) {
     const Result result = slot_of(self) ? attempt(force) : Result::refused;
     if (result != Result::refused) return result;
-    force = owned(or_sleep_at_exit([self] {
-              return PyObject_CallMethod(self, "_admit", nullptr);
-            })).is(py::bool_(true));
+    force = owned(PyObject_CallMethod(self, "_admit", nullptr)).is(py::bool_(true));
   }
 }
 

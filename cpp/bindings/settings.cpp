@@ -34,6 +34,7 @@ Settings make_settings(const py::kwargs& options) {
   read(hub.max_buffer, "max_buffer");
   read(hub.max_buffered, "max_buffered");
   read(hub.max_retained, "max_retained");
+  hub.linger = std::chrono::microseconds(options["linger_us"].cast<std::int64_t>());
   return settings;
 }
 

@@ -2,6 +2,7 @@
 
 #include "bindings/bindings.hpp"
 #include "hub/inbox.hpp"
+#include "os/clock.hpp"
 #include "os/sigterm.hpp"
 #include "sync/future.hpp"
 #include "sync/log.hpp"
@@ -15,8 +16,27 @@ bool wait_without_gil(Waitable& waitable, double seconds) {
   if (ready || seconds <= 0) return ready;
   PyThreadState* const state = PyEval_SaveThread();
   const bool woken = waitable.wait(Seconds(seconds));
-  or_sleep_at_exit([state] { PyEval_RestoreThread(state); });
+  PyEval_RestoreThread(state);
   return woken;
+}
+
+// A thread that gives the GIL to a busy one gets it back only after 5 ms. So once that has happened
+// over an answer that came quickly, the thread waits a moment for its next answers with the GIL.
+bool wait_for_answer(Future& future, double seconds) {
+  using namespace std::chrono_literals;
+  constexpr auto moment = 1ms;
+  thread_local Clock::time_point holds_until;
+  if (seconds <= 0) return future.wait(Seconds::zero());
+  const auto start = Clock::now();
+  if (future.wait(start < holds_until ? moment : 0ms)) return true;
+  PyThreadState* const state = PyEval_SaveThread();
+  const bool answered = future.wait(Seconds(seconds));
+  const auto answered_at = Clock::now();
+  PyEval_RestoreThread(state);
+  const auto now = Clock::now();
+  const bool worth_holding = answered_at - start < moment && now - answered_at > 2 * moment;
+  holds_until = worth_holding ? now + 1s : Clock::time_point();
+  return answered;
 }
 
 py::list take_lines(Log& log) {
@@ -50,6 +70,7 @@ void register_signals(py::module_& module) {
       .def("unwatch", &Signal::unwatch);
   Shared<Future, Signal>(module, "Future")
       .def(py::init(&make_fork_safe<Future>))
+      .def("wait", &wait_for_answer)
       .def("succeed", [](Future& future) { future.succeed(); })
       .def("result", &Future::result);
   Shared<Inbox, Signal>(module, "Inbox").def("settled", &Inbox::settled);

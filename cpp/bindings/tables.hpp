@@ -19,10 +19,7 @@ void register_survey(py::module_& module);
 /// Does work that touches nothing of Python's, while other threads run.
 template <class Work>
 auto without_gil(Work work) {
-  const auto restore = [](PyThreadState* state) {
-    or_sleep_at_exit([state] { PyEval_RestoreThread(state); });
-  };
-  const std::unique_ptr<PyThreadState, decltype(restore)> released(PyEval_SaveThread(), restore);
+  const py::gil_scoped_release released;
   return work();
 }
 

@@ -13,11 +13,9 @@ namespace {
 
 /// Calls a function of fanhub._values.
 py::object call_helper(const char* name, py::handle argument) {
-  return owned(or_sleep_at_exit([&] {
-    static PyObject* module = nullptr;
-    if (module == nullptr) module = PyImport_ImportModule("fanhub._values");
-    return module == nullptr ? nullptr : PyObject_CallMethod(module, name, "(O)", argument.ptr());
-  }));
+  static PyObject* module = nullptr;
+  if (module == nullptr) module = owned(PyImport_ImportModule("fanhub._values")).release().ptr();
+  return owned(PyObject_CallMethod(module, name, "(O)", argument.ptr()));
 }
 
 std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }

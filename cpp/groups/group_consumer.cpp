@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "stream/linger.hpp"
+
 namespace fanhub {
 
 using namespace std::chrono_literals;
@@ -21,7 +23,8 @@ GroupConsumer::GroupConsumer(const ConsumerDependencies& dependencies,
       connection_(dependencies.scheduler != nullptr
                       ? dependencies.scheduler->connection()
                       : own_connection_.emplace(dependencies.executor, dependencies.address)),
-      timer_(dependencies.executor) {}
+      timer_(dependencies.executor),
+      linger_timer_(dependencies.executor) {}
 
 void GroupConsumer::open(const std::optional<Mark>& since, const std::function<void()>& on_open,
                          const GroupCommands::Failure& on_error) {
@@ -78,9 +81,21 @@ void GroupConsumer::tick() {
   // A worker's consumers have about a thousand ticks a second between them.
   const auto period =
       std::max<std::chrono::milliseconds>(250ms, 1ms * context_.streams.all().size());
-  after(timer_, std::min(options_.claim_after / 8, period), [this, alive = std::weak_ptr(alive_)] {
-    if (!alive.expired()) tick();
+  later(timer_, std::min(options_.claim_after / 8, period), &GroupConsumer::tick);
+}
+
+void GroupConsumer::later(Timer& timer, Clock::duration delay, void (GroupConsumer::*action)()) {
+  after(timer, delay, [this, action, alive = std::weak_ptr(alive_)] {
+    if (!alive.expired()) (this->*action)();
   });
+}
+
+// With a scheduler, the live reader sets the pace.
+void GroupConsumer::linger() {
+  const auto linger = context_.settings.linger;
+  if (context_.scheduler != nullptr || linger == 0s) return;
+  linger_until_ = Clock::now() + linger;
+  later(linger_timer_, linger, &GroupConsumer::advance);
 }
 
 void GroupConsumer::check_for_hang() {
@@ -136,7 +151,8 @@ void GroupConsumer::advance() {
 bool GroupConsumer::may_request() const {
   const bool has_cause =
       context_.scheduler == nullptr || ((unread_ || claim_from_) && !end_ && !stats_at_end_);
-  return has_cause && !reading_ && !resting_ && !stopped_ && tracker_ && tracker_->valid();
+  return has_cause && !reading_ && !resting_ && !stopped_ && tracker_ && tracker_->valid() &&
+         Clock::now() >= linger_until_;
 }
 
 ReadScheduler::Outcome GroupConsumer::take_turn() {
@@ -199,6 +215,7 @@ void GroupConsumer::read(std::size_t count) {
       return;
     }
     size_.observe(reply.page, reply.place->count);
+    if (!reply.page.entries.empty() && stream::may_linger(reply.page)) linger();
     on_read(reply.page, cursor_.note_read(*reply.place, reply.page, connection_.link_number()),
             tracker);
     unread_ = unread_ || !reply.page.at_end || (!reader_.fitted() && !poison_.empty());
@@ -334,6 +351,7 @@ void GroupConsumer::close(bool hands_on, std::shared_ptr<Stats> last_stats) {
 void GroupConsumer::finish_closing() {
   closed_ = true;
   timer_.cancel();
+  linger_timer_.cancel();
   acknowledge();
   if (const std::size_t failing = tracker_ ? tracker_->failing() : 0; failing > 0) {
     context_.log.write(Level::warning, "left pending", [&] {

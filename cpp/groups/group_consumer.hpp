@@ -152,6 +152,9 @@ class GroupConsumer {
   /// Returns whether it has begun to close.
   bool see_to_end();
   void check_for_hang();
+  void linger();
+  /// Calls `action` after the delay, unless this has gone.
+  void later(Timer& timer, Clock::duration delay, void (GroupConsumer::*action)());
   void advance_redrive();
   void acknowledge();
   void dead_letter();
@@ -177,6 +180,8 @@ class GroupConsumer {
   FitSearch search_{context_, reader_};
   TrialLog trials_{context_};
   Timer timer_;
+  Timer linger_timer_;
+  Clock::time_point linger_until_;
   /// A timer's handler may already be queued when the timer is cancelled.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   std::uint64_t tracker_number_ = 0;

@@ -27,6 +27,25 @@ void Backlog::open(std::shared_ptr<BufferedBytes> budget, std::size_t limit) {
   account();
 }
 
+void Backlog::throttle(Clock::duration period) {
+  period_ = period;
+  released_ = period == Clock::duration::zero() ? any_number : 0;
+}
+
+bool Backlog::available() const {
+  return begun() || (!items_.empty() && (released_ > 0 || next_gap() != nullptr));
+}
+
+bool Backlog::release_is_due() const {
+  return released_ == 0 && !items_.empty() &&
+         (resume_at_ || weight_ > limit_ / 2 || Clock::now() >= release_at_);
+}
+
+void Backlog::release(Clock::time_point now) {
+  released_ = items_.size();
+  release_at_ = now + period_;
+}
+
 bool Backlog::has_room_or_notify() {
   // The other half stays free for dispatched events, which cannot wait in Redis.
   return is_within_or_notify(limit_ / 2);
@@ -119,6 +138,7 @@ Backlog::Shed Backlog::shed() {
     rest_copy_ += std::exchange(rest_, {});
     rest_owner_.reset();
   }
+  throttle(period_);
   weight_ = 0;
   parked_ = true;
   account();
@@ -163,6 +183,7 @@ void Backlog::hold_back(Position& position, std::size_t streams) const {
 void Backlog::clear() {
   by_key_.clear();
   items_.clear();
+  throttle(period_);
   weight_ = 0;
   account();
 }
@@ -174,13 +195,12 @@ const Gap* Backlog::next_gap() const {
 std::optional<Gap> Backlog::take_gap() {
   if (next_gap() == nullptr) return std::nullopt;
   const Gap gap = *next_gap();
-  items_.pop_front();
-  account();
+  remove_front();
   return gap;
 }
 
 std::optional<Slice> Backlog::take(std::size_t most) {
-  if (items_.empty() || next_gap() != nullptr) return std::nullopt;
+  if (items_.empty() || released_ == 0 || next_gap() != nullptr) return std::nullopt;
   sort_round();
   Slice taken = std::get<Slice>(items_.front());
   taken.last = taken.first + std::min(most, taken.size());
@@ -195,14 +215,15 @@ std::size_t Backlog::peek(std::span<std::string_view> out, bool begun_only) {
   };
   add(rest_copy_);
   add(rest_);
-  if (begun_only || items_.empty()) return count;
+  if (begun_only || items_.empty() || released_ == 0) return count;
   sort_round();
   // One write has slices that need a prefix, or slices that do not.
   const auto* const first = std::get_if<Slice>(&items_.front());
   const bool splices = first != nullptr && first->prefix;
   if (splices) spliced.clear();
-  for (const Item& item : items_) {
+  for (std::size_t left = released_; const Item& item : items_) {
     const auto* const slice = std::get_if<Slice>(&item);
+    if (left-- == 0) break;
     if (slice == nullptr || count == out.size() || (slice->prefix != nullptr) != splices) break;
     if (!splices) {
       add(slice->bytes());
@@ -283,7 +304,12 @@ void Backlog::pop_front() {
   if (left_in_round_ > 0) --left_in_round_;
   newest_taken_ = std::max(newest_taken_, front.serial);
   weight_ -= weight_of(front);
+  remove_front();
+}
+
+void Backlog::remove_front() {
   items_.pop_front();
+  if (released_ > 0 && released_ != any_number) --released_;
   account();
 }
 

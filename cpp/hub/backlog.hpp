@@ -13,6 +13,7 @@
 #include <variant>
 
 #include "hub/encoded_batch.hpp"
+#include "os/clock.hpp"
 
 namespace fanhub {
 
@@ -24,6 +25,10 @@ class Backlog {
 
   /// It takes whole batches, so it can pass `limit` by one of them.
   void open(std::shared_ptr<BufferedBytes> budget, std::size_t limit);
+  /// The consumer gets records only by a *release* of all that wait, at most once in this period,
+  /// or sooner if they press on the limit. With zero it gets each at once.
+  void throttle(Clock::duration period);
+  [[nodiscard]] Clock::duration period() const { return period_; }
 
   // For the hub.
 
@@ -60,6 +65,15 @@ class Backlog {
   // For the consumer.
 
   [[nodiscard]] bool empty() const { return items_.empty() && !begun(); }
+  /// Whether the consumer can take something now, if need be after a `release`.
+  [[nodiscard]] bool ready() const { return available() || release_is_due(); }
+  /// The same without one.
+  [[nodiscard]] bool available() const;
+  [[nodiscard]] bool release_is_due() const;
+  void release(Clock::time_point now);
+  /// When the period since the last release ends.
+  [[nodiscard]] Clock::time_point release_at() const { return release_at_; }
+  void set_release_at(Clock::time_point time) { release_at_ = time; }
   /// It has been shed, and gets nothing until the consumer calls `progressed`.
   [[nodiscard]] bool parked() const { return parked_; }
   /// Whether the consumer has part of a record.
@@ -88,6 +102,7 @@ class Backlog {
   /// Removes some or all of the first slice's records.
   void drop_records(std::size_t count);
   void pop_front();
+  void remove_front();
   void sort_round();
   void account();
 
@@ -108,6 +123,11 @@ class Backlog {
   std::size_t left_in_round_ = 0;
   /// The greatest serial that has been consumed.
   std::uint64_t newest_taken_ = 0;
+
+  Clock::duration period_{};
+  Clock::time_point release_at_;
+  /// How many of the first items the consumer may take.
+  std::size_t released_ = any_number;
 
   bool parked_ = false;
   /// The weight at or below which the hub wants to be told to resume, if it does.

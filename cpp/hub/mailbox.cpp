@@ -25,6 +25,7 @@ void Mailbox::end(EndReason why, const Position& scanned) {
   ended_ = true;
   last_position_ = scanned;
   // When the hub closes, what has arrived can still be taken.
+  backlog_.throttle({});
   if (why == EndReason::unsubscribed) stopped_ = true;
   release_if_done();
   wake_waiters(std::move(held));
@@ -34,6 +35,9 @@ void Mailbox::end(EndReason why, const Position& scanned) {
 std::optional<Slice> Mailbox::take(std::size_t most) {
   Lock held = lock();
   if (stopped_) return std::nullopt;
+  const bool releases = backlog_.release_is_due();
+  if (releases) backlog_.release(Clock::now());
+  const Clock::time_point next_release = backlog_.release_at();
   std::optional<Slice> slice = backlog_.take(most);
   if (slice && worker_) {
     note_taken(slice->batch->stream, {.mark = slice->start(), .in_order = !slice->key});
@@ -41,6 +45,7 @@ std::optional<Slice> Mailbox::take(std::size_t most) {
   const bool resume = backlog_.progressed();
   held.unlock();
   if (resume) on_room_();
+  if (releases) on_release_(next_release);
   return slice;
 }
 

@@ -19,6 +19,12 @@ class Mailbox final : public Sink, public Signal {
  public:
   /// Must be set before subscribing. The consumer's thread calls it to have `Hub::resume` called.
   void on_room(std::function<void()> callback) { on_room_ = std::move(callback); }
+  /// Must be set before subscribing with a throttle. The consumer's thread calls it after a
+  /// release, to have `wake` called when the next may follow.
+  void on_release(std::function<void(Clock::time_point)> callback) {
+    on_release_ = std::move(callback);
+  }
+  void wake() { wake_waiters(lock()); }
   /// Must be set before subscribing. The I/O thread calls it when the subscription has ended.
   void on_end(std::function<void()> callback) { on_end_ = std::move(callback); }
   /// Must be set before subscribing. A bookmark keeps a place only for a reader with an identity.
@@ -68,13 +74,14 @@ class Mailbox final : public Sink, public Signal {
 
   // A consumer that was shed while it waited must wake, to show that it is not stalled.
   [[nodiscard]] bool ready() const override {
-    return stopped_ || ended_ || !backlog_.empty() || backlog_.parked();
+    return stopped_ || ended_ || backlog_.ready() || backlog_.parked();
   }
   void release_if_done();
   void note_taken(StreamTag stream, const InProgress& work);
 
   Backlog backlog_;
   std::function<void()> on_room_;
+  std::function<void(Clock::time_point)> on_release_;
   std::function<void()> on_end_;
   std::string identity_;
   boost::container::flat_map<StreamTag, InProgress> in_hand_;

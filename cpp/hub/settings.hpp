@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -21,6 +22,8 @@ struct HubSettings {
   /// Bytes that wait for all of them together.
   std::size_t max_buffered = 0;
   std::size_t max_retained = 0;
+  /// How long a reader of Redis waits after entries, before it reads again.
+  std::chrono::microseconds linger{};
 
   /// Whether each stream is one topic, so that a subscriber has no need of the others.
   [[nodiscard]] bool keys_are_topics() const { return layout.topic_fields.empty(); }

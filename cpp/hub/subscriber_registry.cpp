@@ -29,7 +29,10 @@ SubscriberRegistry::SubscriberRegistry(const HubSettings& settings, Log& log,
 
 Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec spec) {
   Subscriber* const earlier = router_.named(spec.name);
-  sink->edit([&](Backlog& backlog) { open_backlog(backlog, spec.feed_key); });
+  sink->edit([&](Backlog& backlog) {
+    open_backlog(backlog, spec.feed_key);
+    backlog.throttle(spec.throttle);
+  });
 
   Subscriber& subscriber = subscribers_[sink.get()];
   subscriber.sink = std::move(sink);

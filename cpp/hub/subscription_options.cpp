@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "position/since.hpp"
+#include "record/numbers.hpp"
 
 namespace fanhub {
 
@@ -30,6 +31,11 @@ bool SubscriptionOptions::set(std::string_view name, const Value& value) {
     require(text != nullptr || on != nullptr, "latest must be true, false or a field's name");
     latest = text != nullptr ? *text : "";
     if (on != nullptr && !*on) latest.reset();
+  } else if (name == "throttle") {
+    const auto* const seconds = std::get_if<double>(&value);
+    require(seconds != nullptr && *seconds >= 0 && *seconds <= 3600,
+            "throttle must be a number of seconds, from 0 to 3600");
+    throttle = std::chrono::round<Clock::duration>(std::chrono::duration<double>(*seconds));
   } else {
     return false;
   }
@@ -37,6 +43,10 @@ bool SubscriptionOptions::set(std::string_view name, const Value& value) {
 }
 
 bool SubscriptionOptions::set_from_query(std::string_view name, const std::string& text) {
+  if (name == "throttle") {
+    const auto seconds = parse_real(text);
+    return set(name, seconds ? Value(*seconds) : Value());
+  }
   const bool on = text.empty() || text == "1" || same_letters(text, "true");
   const bool is_switch = name != "since" && (on || text == "0" || same_letters(text, "false"));
   // Pages put the clock into a parameter of this name, to get past caches.
@@ -48,6 +58,7 @@ SubscriptionSpec SubscriptionOptions::resolve(const HubSettings& hub) const {
   SubscriptionSpec spec;
   spec.feed_key.latest = latest;
   spec.snapshot = snapshot;
+  spec.throttle = throttle;
   if (!since.empty()) {
     spec.since = parse_since(since, hub.streams);
     spec.since_text = since;

@@ -14,7 +14,7 @@ namespace fanhub {
 /// of `/ws/data` or `/sse`. An option is named, checked and given its meaning here alone.
 struct SubscriptionOptions {
   /// Nothing stands for a value of a type that no option takes.
-  using Value = std::variant<std::monostate, bool, std::string>;
+  using Value = std::variant<std::monostate, bool, std::string, double>;
 
   /// Returns false if there is no such option. Throws if the value is not one that it takes.
   bool set(std::string_view name, const Value& value);
@@ -31,6 +31,7 @@ struct SubscriptionOptions {
   bool snapshot = false;
   /// Events of `/ws` and `/sse` carry their record's time.
   bool time = false;
+  Clock::duration throttle{};
   /// As in FeedKey.
   std::optional<std::string> latest;
 };

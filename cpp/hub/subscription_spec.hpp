@@ -7,6 +7,7 @@
 
 #include "hub/exclusions.hpp"
 #include "hub/format.hpp"
+#include "os/clock.hpp"
 #include "position/position.hpp"
 #include "position/selector.hpp"
 
@@ -34,6 +35,8 @@ struct SubscriptionSpec {
   /// What `since` was read from. A handler that is declared early has it read again at the start.
   std::string since_text;
   bool snapshot = false;
+  /// As in `Backlog::throttle`.
+  Clock::duration throttle{};
   /// A client on a socket, to whom `max_replay` applies.
   bool remote = false;
 };

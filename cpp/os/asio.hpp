@@ -8,11 +8,12 @@
 #include <boost/asio/io_context.hpp>
 #include <chrono>
 
+#include "os/clock.hpp"
+
 namespace fanhub {
 
 namespace asio = boost::asio;
 using ErrorCode = boost::system::error_code;
-using Clock = std::chrono::steady_clock;
 
 // Naming the executor keeps Asio from erasing its type in every socket and operation.
 using Executor = asio::io_context::executor_type;

@@ -41,6 +41,7 @@ void read_keys(const Json& object, std::string_view name, const TopicKey::Names&
 void read_option(const std::string& name, const Json& json, SubscriptionOptions& options) {
   SubscriptionOptions::Value value;
   if (json.is_boolean()) value = json.get<bool>();
+  if (json.is_number()) value = json.get<double>();
   if (json.is_string() || (name == "since" && json.is_number())) value = text_of(json, name);
   if (!options.set(name, value)) refuse("there is no option " + quote(name));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <utility>
 
 namespace fanhub {
@@ -26,7 +27,12 @@ ClientSubscription& ClientSubscriptions::add(SubscriptionSpec spec) {
   const bool snapshot = spec.snapshot;
   const bool from_now = spec.since.from_now();
   may_merge_ = subscriptions_.size() > 1;
+  const Clock::duration period = spec.throttle;
   hub_.subscribe(subscription, std::move(spec));
+  any_throttled_ = any_throttled_ || period != Clock::duration::zero();
+  const auto has_period = [period](const auto& each) { return each->backlog_.period() == period; };
+  subscription->backlog_.set_release_at(
+      (*std::ranges::find_if(subscriptions_, has_period))->backlog_.release_at());
   if (snapshot) {
     // A position tells the client that its snapshot is whole, so one is due at once.
     reported_at_ = {};
@@ -37,7 +43,7 @@ ClientSubscription& ClientSubscriptions::add(SubscriptionSpec spec) {
   return *subscription;
 }
 
-void ClientSubscriptions::release(ClientSubscription& subscription) {
+void ClientSubscriptions::start(ClientSubscription& subscription) {
   subscription.held_ = false;
   writer_.wake();
 }
@@ -60,10 +66,11 @@ void ClientSubscriptions::merge() {
     std::size_t count = 0;
     std::map<std::string, std::vector<ClientSubscription*>> drained_at;
   };
-  std::map<std::pair<std::optional<std::string>, Format>, Group> by_options;
+  std::map<std::tuple<std::optional<std::string>, Format, Clock::duration>, Group> by_options;
   for (const auto& subscription : subscriptions_) {
     if (subscription->retired_) continue;
-    Group& group = by_options[{subscription->feed_key_.latest, subscription->feed_key_.format}];
+    Group& group = by_options[{subscription->feed_key_.latest, subscription->feed_key_.format,
+                               subscription->backlog_.period()}];
     ++group.count;
     if (drained(*subscription))
       group.drained_at[position_text(hub_.own_marks(*subscription))].push_back(subscription.get());
@@ -144,6 +151,28 @@ std::optional<std::string> ClientSubscriptions::fresh_position(Clock::time_point
   const bool due = std::exchange(reported_at_, now) == Clock::time_point();
   if (!note_reported(all) && !due) return std::nullopt;
   return position_text(all);
+}
+
+void ClientSubscriptions::release_due() {
+  if (!any_throttled_) return;
+  for (const auto& subscription : subscriptions_) {
+    const Backlog& backlog = subscription->backlog_;
+    if (subscription->held_ || backlog.empty() || backlog.available()) continue;
+    if (!backlog.release_is_due()) {
+      writer_.wake_at(backlog.release_at());
+      continue;
+    }
+    const auto now = Clock::now();
+    for (const auto& each : subscriptions_) {
+      if (each->backlog_.period() == backlog.period()) each->backlog_.release(now);
+    }
+  }
+}
+
+void ClientSubscriptions::hurry() {
+  if (!any_throttled_) return;
+  for (const auto& subscription : subscriptions_) subscription->backlog_.set_release_at({});
+  writer_.wake();
 }
 
 void ClientSubscriptions::clear() {

@@ -29,6 +29,8 @@ class SubscriptionWriter {
   [[nodiscard]] virtual bool takes_records() const = 0;
   /// A subscription has something new that need not be sent at once, or has caught up.
   virtual void wake() = 0;
+  /// A throttled subscription will have something to send at that time.
+  virtual void wake_at(Clock::time_point time) = 0;
   virtual void drop() = 0;
   /// The hub has ended a subscription.
   virtual void end(EndReason why) = 0;
@@ -75,13 +77,11 @@ class ClientSubscription final : public Sink {
 /// Only the calls marked so may be made while the hub is calling the writer.
 class ClientSubscriptions {
  public:
-  using Clock = std::chrono::steady_clock;
-
   ClientSubscriptions(Hub& hub, SubscriptionWriter& writer) : hub_(hub), writer_(writer) {}
 
-  /// The subscription is held until `release`, so that the client can be answered first.
+  /// The subscription is held until `start`, so that the client can be answered first.
   ClientSubscription& add(SubscriptionSpec spec);
-  void release(ClientSubscription& subscription);
+  void start(ClientSubscription& subscription);
   /// Drops other topics from here on. What waits of them is still sent.
   void keep_only(const Selector& topics);
   void merge();
@@ -100,6 +100,11 @@ class ClientSubscriptions {
   }
   [[nodiscard]] bool may_merge() const { return may_merge_; }
   [[nodiscard]] bool left() const { return left_; }
+  /// To be called before consuming. It releases the throttled subscriptions that are due. Those
+  /// with one period go together, so that they are one batch, and are level at times.
+  void release_due();
+  /// Makes all that are throttled due.
+  void hurry();
   /// Forgets what waits, but for the rest of a begun record.
   void clear();
   /// To be called after consuming from the subscription, or trying to.
@@ -122,6 +127,7 @@ class ClientSubscriptions {
   Clock::time_point reported_at_;
   bool may_merge_ = false;
   bool left_ = false;
+  bool any_throttled_ = false;
 };
 
 }  // namespace fanhub

@@ -181,7 +181,7 @@ void ProtocolSession::subscribe(const ClientRequest& request) {
       position = {.name = "pos", .value = {}, .kind = Kind::null};
   }
   parts_.host.send_replies(messages);
-  if (added.subscription != nullptr) parts_.subscriptions.release(*added.subscription);
+  if (added.subscription != nullptr) parts_.subscriptions.start(*added.subscription);
 }
 
 void ProtocolSession::unsubscribe(const ClientRequest& request) {
@@ -193,6 +193,8 @@ void ProtocolSession::unsubscribe(const ClientRequest& request) {
       stale_through_ = std::max(stale_through_, serials->second);
     }
   }
+  // Later requests wait for those records.
+  if (stale_through_ > 0) parts_.subscriptions.hurry();
 }
 
 void ProtocolSession::refuse(const ClientRequest& request, const std::string& why) {

@@ -14,7 +14,8 @@ constexpr std::size_t max_pulled_bytes = std::size_t{64} << 10;
 
 ProxiedSession::ProxiedSession(const Executor& executor, ClientPolicy policy, Hub& hub,
                                const Health& health, Peers& peers)
-    : timeouts_(peers.timeouts()),
+    : executor_(executor),
+      timeouts_(peers.timeouts()),
       subscriptions_(hub, *this),
       protocol_(std::make_shared<ProtocolSession>(
           ProtocolSession::Parts{*this, hub, subscriptions_, health, executor}, std::move(policy),
@@ -53,7 +54,17 @@ void ProxiedSession::wake() {
   }
 }
 
+void ProxiedSession::wake_at(Clock::time_point time) {
+  alarm_.set(executor_, time, [this] {
+    contain([this] {
+      wake();
+      tick(Clock::now());
+    });
+  });
+}
+
 void ProxiedSession::take_events() {
+  subscriptions_.release_due();
   for (const auto& subscription : subscriptions_.all()) {
     for (std::size_t bytes = 0; bytes < max_pulled_bytes && !subscription->held();) {
       const auto slice = subscription->backlog().take(1);

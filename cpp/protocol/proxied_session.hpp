@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "net/peers.hpp"
+#include "os/alarm.hpp"
 #include "protocol/protocol_session.hpp"
 
 namespace fanhub {
@@ -37,6 +38,7 @@ class ProxiedSession final : public Peer,
   bool offer(ClientSubscription& subscription, std::span<const Slice> slices) override;
   [[nodiscard]] bool takes_records() const override { return !close_frame_; }
   void wake() override;
+  void wake_at(Clock::time_point time) override;
   void drop() override {}
   void end(EndReason /*why*/) override { shut_down(); }
 
@@ -46,7 +48,9 @@ class ProxiedSession final : public Peer,
 
   void take_events();
 
+  const Executor executor_;
   const Timeouts timeouts_;
+  Alarm alarm_;
   ClientSubscriptions subscriptions_;
   std::shared_ptr<ProtocolSession> protocol_;
   std::vector<std::string> messages_;

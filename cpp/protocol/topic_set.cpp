@@ -65,11 +65,12 @@ std::string TopicSet::problem_of(const TopicKey& key, const SubscriptionOptions&
   }
   for (const auto& subscription : subscriptions_.all()) {
     const FeedKey& other = subscription->feed_key();
-    const bool same_latest = other.latest == options.latest;
-    if ((same_latest && other.format == formats_.of(options)) || !key.overlaps(other.topics))
-      continue;
-    return std::string("it overlaps a subscription with another value of ") +
-           (same_latest ? "time" : "latest");
+    std::string_view differs;
+    if (subscription->backlog().period() != options.throttle) differs = "throttle";
+    if (other.format != formats_.of(options)) differs = "time";
+    if (other.latest != options.latest) differs = "latest";
+    if (!differs.empty() && key.overlaps(other.topics))
+      return "it overlaps a subscription with another value of " + std::string(differs);
   }
   if (options.since.empty() || !has_summaries_) return {};
   // It is not known which of its records the socket has had.

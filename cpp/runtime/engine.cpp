@@ -105,6 +105,14 @@ void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec
   hub_.subscribe(mailbox, std::move(spec));
 }
 
+void Engine::wake_at(const std::weak_ptr<Mailbox>& mailbox, Clock::time_point time) {
+  auto timer = std::make_unique<Timer>(io_.get_executor(), time);
+  Timer& waiting = *timer;
+  waiting.async_wait([mailbox, timer = std::move(timer)](const ErrorCode& /*never*/) {
+    if (const auto alive = mailbox.lock()) alive->wake();
+  });
+}
+
 void Engine::publish(redis::Commands commands, const Promise& promise) {
   if (writer_) stream::write_entries(*writer_, std::move(commands), promise);
 }

@@ -30,6 +30,7 @@ class Engine final : StreamListener {
   void close();
 
   void subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec spec);
+  void wake_at(const std::weak_ptr<Mailbox>& mailbox, Clock::time_point time);
   /// The answer is the list of ids.
   void publish(redis::Commands commands, const Promise& promise);
 

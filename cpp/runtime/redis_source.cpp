@@ -18,7 +18,7 @@ RedisSource::RedisSource(const Executor& executor, const redis::Address& address
                          Log& log)
     : hub_(hub),
       log_(log),
-      live_(executor, address, hub.settings().streams, log),
+      live_(executor, address, hub.settings().streams, hub.settings().linger, log),
       pages_(executor, address, log, [this] { return next_job(); }) {
   if (const auto& prefix = hub.settings().streams.prefix)
     finder_.emplace(executor, address, *prefix, hub, log);

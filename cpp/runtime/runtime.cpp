@@ -62,6 +62,10 @@ FuturePtr Runtime::subscribe(const std::shared_ptr<Mailbox>& mailbox, Subscripti
       alive->post([sink = weak.lock()](Engine& engine) { engine.hub().resume(*sink); });
     }
   });
+  mailbox->on_release([runtime = self_, weak = std::weak_ptr(mailbox)](Clock::time_point next) {
+    if (const auto alive = runtime.lock())
+      alive->post([weak, next](Engine& engine) { engine.wake_at(weak, next); });
+  });
   return ask([mailbox, spec = std::move(spec)](Engine& engine) mutable {
     engine.subscribe(mailbox, std::move(spec));
   });

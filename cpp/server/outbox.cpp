@@ -43,7 +43,8 @@ bool Outbox::offer(ClientSubscription& subscription, std::span<const Slice> slic
     return false;
   }
   if (slices.size() != 1 || slices.front().prefix || is_paced(subscription) ||
-      !flows(subscription) || blocked_since_ || !backlog.empty() || !control_.empty()) {
+      !flows(subscription) || blocked_since_ || !backlog.empty() || !control_.empty() ||
+      backlog.period() != Clock::duration::zero()) {
     backlog.put(slices);
     if (!blocked_since_ && !awaiting_turn_) flush();
     return true;
@@ -79,6 +80,14 @@ void Outbox::wake() {
   if (!blocked_since_) await_turn();
 }
 
+void Outbox::wake_at(Clock::time_point time) {
+  alarm_.set(socket_.get_executor(), time, [this] {
+    const auto alive = owner_.keep_alive();
+    flush();
+    owner_.contain([this] { owner_.on_released(); });
+  });
+}
+
 void Outbox::send_control(std::string_view bytes) {
   if (bytes.starts_with(static_cast<char>(Opcode::close))) closed_ = true;
   control_ += bytes;
@@ -106,6 +115,11 @@ void Outbox::on_pong() {
 void Outbox::open() {
   open_ = true;
   flush();
+}
+
+void Outbox::seal() {
+  sealed_ = true;
+  for (const auto& subscription : subscriptions_.all()) subscription->backlog().throttle({});
 }
 
 void Outbox::finish() {
@@ -166,7 +180,7 @@ ClientSubscription* Outbox::next_subscription() {
   }
   for (std::size_t i = 0; i < subscriptions.size() && control_.empty(); ++i) {
     ClientSubscription& subscription = *subscriptions[++next_index_ % subscriptions.size()];
-    if (flows(subscription) && !subscription.backlog().empty() &&
+    if (flows(subscription) && subscription.backlog().available() &&
         subscription.backlog().next_gap() == nullptr)
       return &subscription;
   }
@@ -175,6 +189,7 @@ ClientSubscription* Outbox::next_subscription() {
 
 bool Outbox::write_once() {
   std::array<std::string_view, ClientSocket::max_pieces> pieces;
+  if (!awaiting_pong_) subscriptions_.release_due();
   ClientSubscription* const subscription = next_subscription();
   std::size_t count = control_.empty() ? 0 : 1;
   pieces[0] = control_;

@@ -10,6 +10,7 @@
 
 #include "net/client_socket.hpp"
 #include "net/error_boundary.hpp"
+#include "os/alarm.hpp"
 #include "protocol/client_subscriptions.hpp"
 
 namespace fanhub {
@@ -29,6 +30,8 @@ class Outbox final : public SubscriptionWriter {
     virtual void on_partly_flushed() {}
     /// Everything that may be written has been.
     virtual void on_flushed() = 0;
+    /// Throttled records have been written, so for a moment the socket may have had everything.
+    virtual void on_released() = 0;
     /// As `SubscriptionWriter::drop` and `SubscriptionWriter::end`.
     virtual void on_drop() = 0;
     virtual void on_end(EndReason why) = 0;
@@ -44,6 +47,7 @@ class Outbox final : public SubscriptionWriter {
   bool defer(ClientSubscription& subscription, std::span<const Slice> slices) override;
   [[nodiscard]] bool takes_records() const override { return !closed_ && !sealed_; }
   void wake() override;
+  void wake_at(Clock::time_point time) override;
   void drop() override { owner_.on_drop(); }
   void end(EndReason why) override { owner_.on_end(why); }
 
@@ -57,7 +61,7 @@ class Outbox final : public SubscriptionWriter {
   void open();
   void flush();
   /// What waits is still sent, and nothing more is taken.
-  void seal() { sealed_ = true; }
+  void seal();
   /// Ends the sending half once the control frames are out.
   void finish();
   void stop_pacing();
@@ -97,6 +101,7 @@ class Outbox final : public SubscriptionWriter {
   ClientSocket socket_;
   Owner& owner_;
   ClientSubscriptions subscriptions_;
+  Alarm alarm_;
   std::size_t next_index_ = 0;
   std::string control_;
   /// How much of `control_`, at most, is messages.

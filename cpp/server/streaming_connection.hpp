@@ -35,6 +35,9 @@ class StreamingConnection : public Peer,
 
  private:
   std::shared_ptr<void> keep_alive() final { return shared_from_this(); }
+  void on_released() final {
+    if (!outbox_.closed()) keep_up(Clock::now(), /*ping=*/false);
+  }
   void on_drop() final { abort(); }
 
   const Timeouts& timeouts_;

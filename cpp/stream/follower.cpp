@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "redis/cluster/slots.hpp"
+#include "stream/linger.hpp"
 
 namespace fanhub::stream {
 namespace {
@@ -28,6 +29,7 @@ Follower::Follower(const Dependencies& dependencies)
     : connection_(dependencies.executor, dependencies.address),
       name_(dependencies.address.name()),
       found_(dependencies.found),
+      linger_(dependencies.linger),
       log_(dependencies.log),
       pages_(connection_),
       timer_(dependencies.executor) {}
@@ -155,14 +157,22 @@ void Follower::ask() {
   if (idle_) return;
   Asked asked{.at = Clock::now(), .watches = true, .queries = {}};
   sweep(asked.at);
-  if (watch_.is_paced(states_.size()) && asked.at < watch_.due()) {
+  const auto due =
+      watch_.is_paced(states_.size()) ? std::max(watch_.due(), linger_until_) : linger_until_;
+  if (asked.at < due) {
     asked.watches = false;
-    if (queue_.empty()) {
-      after(timer_, watch_.due() - asked.at, [this] { ask(); });
+    if (queue_.empty() || (!behind_ && asked.at < linger_until_)) {
+      after(timer_, (queue_.empty() ? due : linger_until_) - asked.at, [this] { ask(); });
       return;
     }
   }
   asked.queries = take_queries(/*probes=*/false);
+  asked.partial = !queue_.empty();
+  asked.steady = std::exchange(steady_, false);
+  if (asked.steady) {
+    asked.watches = false;
+    for (PageQuery& query : asked.queries) query.expects_end = query.overlap;
+  }
   if (!asked.watches && asked.queries.empty()) {
     after(timer_, {}, [this] { ask(); });
     return;
@@ -203,11 +213,23 @@ void Follower::receive(redis::ReplyReader replies, const Asked& asked) {
   read_pages(replies, asked.queries);
   bool continues = true;
   for (Page& page : received_) continues = note_page(page, asked.at) && continues;
+  std::size_t entries = 0;
+  for (const Page& page : received_) entries += page.entries.size();
+  const bool saw_entries = !woken_.empty();
+  behind_ = asked.partial || owed_;
   for (const StreamTag stream : std::exchange(woken_, {})) {
     State& state = states_.at(stream);
     if (!state.seen) continue;
-    state.active = true;
+    behind_ = state.active = true;
     enqueue(state);
+  }
+  if (!continues || !std::ranges::all_of(received_, may_linger)) {
+    linger_until_ = {};
+  } else if (saw_entries || (asked.steady && entries > 0)) {
+    linger_until_ = Clock::now() + linger_;
+    // Only a watch can tell whether a stream that ends had more.
+    steady_ = entries > 1 && linger_ > Clock::duration::zero() && !behind_ && !found_ &&
+              states_.size() <= most_always_swept && !client_.skims();
   }
 
   backoff_.reset();
@@ -227,7 +249,8 @@ void Follower::receive(redis::ReplyReader replies, const Asked& asked) {
     if (!client_.position(page.stream)) states_.erase(page.stream);
   }
   if (pauses) {
-    after(timer_, at_end ? poll_pause : skim_pause, [this] { ask(); });
+    after(timer_, at_end ? poll_pause : std::max<Clock::duration>(skim_pause, linger_),
+          [this] { ask(); });
   } else if (!early) {
     ask();
   }

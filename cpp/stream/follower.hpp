@@ -42,6 +42,8 @@ class Follower {
     redis::Address address;
     /// The streams come and go, so a key of another type is only one that has gone.
     bool found;
+    /// The least time from a watch that has seen entries to the next.
+    Clock::duration linger;
     Log& log;
   };
   explicit Follower(const Dependencies& dependencies);
@@ -105,6 +107,9 @@ class Follower {
   struct Asked {
     Clock::time_point at;
     bool watches;
+    /// Other streams were in line too, and did not fit.
+    bool partial = false;
+    bool steady = false;
     std::vector<PageQuery> queries;
   };
   void receive(redis::ReplyReader replies, const Asked& asked);
@@ -123,6 +128,7 @@ class Follower {
   redis::Connection connection_;
   std::string name_;
   bool found_;
+  Clock::duration linger_;
   Log& log_;
   Pages pages_;
   Client client_;
@@ -136,6 +142,11 @@ class Follower {
   /// Those of the last reply, or while it probes, of all so far.
   std::vector<Page> received_;
   Clock::time_point next_sweep_;
+  Clock::time_point linger_until_;
+  /// A stream in line is known to have entries, so its page does not wait for `linger_until_`.
+  bool behind_ = false;
+  /// Entries come so often that the next pages will have some, so no watch goes before them.
+  bool steady_ = false;
   StreamTag swept_through_ = 0;
   /// It has started, and has no stream to ask for.
   bool idle_ = false;

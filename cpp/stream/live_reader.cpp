@@ -10,11 +10,12 @@
 namespace fanhub::stream {
 
 LiveReader::LiveReader(const Executor& executor, const redis::Address& address,
-                       const StreamKeys& streams, Log& log)
+                       const StreamKeys& streams, Clock::duration linger, Log& log)
     : streams_(streams),
       dependencies_{.executor = executor,
                     .address = address,
                     .found = streams.prefix.has_value(),
+                    .linger = linger,
                     .log = log} {
   followers_.emplace_back(dependencies_);
   for (const std::string& key : streams.listed) add(key);

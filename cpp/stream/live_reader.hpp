@@ -18,7 +18,7 @@ class LiveReader {
   using Client = Follower::Client;
 
   LiveReader(const Executor& executor, const redis::Address& address, const StreamKeys& streams,
-             Log& log);
+             Clock::duration linger, Log& log);
 
   /// For a stream that has been found.
   void add(const std::string& key) { followers_.front().add(key); }

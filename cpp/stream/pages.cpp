@@ -57,15 +57,53 @@ void Pages::ask(redis::Commands& commands, std::span<const PageQuery> queries) c
   if (asks_role_) commands.add({"HELLO", "2"});
   for (const PageQuery& query : queries) {
     const std::string& key = query.key;
-    if (transactions_) commands.add({"MULTI"});
-    commands.add({"XINFO", "STREAM", key});
+    const bool brackets = !query.expects_end;
+    if (brackets && transactions_) commands.add({"MULTI"});
+    if (brackets) commands.add({"XINFO", "STREAM", key});
     commands.add({"XREAD", "COUNT", std::to_string(count_of(query)), "STREAMS", key,
                   (query.overlap ? query.after.previous() : query.after).text()});
-    if (transactions_) {
+    if (brackets && transactions_) {
       commands.add({"EXEC"});
     } else {
       commands.add({"XINFO", "STREAM", key});
     }
+  }
+}
+
+Pages::Extent Pages::read_page(redis::ReplyReader& replies, const PageQuery& query, Page& page) {
+  Extent extent{.first = entries_.size()};
+  std::size_t sent = 0;
+  if (replies.array() > 0) {
+    replies.array();
+    replies.skip();
+    sent = read_entries(replies, entries_);
+  }
+  extent.size = entries_.size() - extent.first;
+  page.at_end =
+      extent.size == sent && (sent < count_of(query) || entries_.back().id() == page.info.last);
+  if (query.overlap && extent.size > 0 && entries_[extent.first].id() == query.after) {
+    page.overlap = entries_[extent.first++];
+    --extent.size;
+  }
+  return extent;
+}
+
+void Pages::read_expected(redis::ReplyReader& replies, const PageQuery& query) {
+  redis::ReplyReader entries = replies;
+  replies.skip();
+  redis::ReplyReader counters = replies;
+  replies.skip();
+  if (redis::ReplyReader(entries).error() || redis::ReplyReader(counters).error()) return;
+  Page page{.stream = query.stream,
+            .after = query.after,
+            .info = read_info(counters, query.key),
+            .entries = {}};
+  const Extent extent = read_page(entries, query, page);
+  const StreamInfo& info = page.info;
+  if (page.overlap && entries_.back().id() == info.last && info.length > 0 &&
+      info.first <= query.after && info.deleted < query.after) {
+    pages_.push_back(page);
+    extents_.push_back(extent);
   }
 }
 
@@ -91,10 +129,14 @@ std::span<Page> Pages::read(
     const std::function<void(const PageQuery&, const Error&)>& on_wrong_type) {
   entries_.clear();
   pages_.clear();
-  std::vector<std::pair<std::size_t, std::size_t>> extents;
+  extents_.clear();
   const bool knows_role = std::exchange(asks_role_, false);
   const bool replica = knows_role && read_is_replica(replies);
   for (const PageQuery& query : queries) {
+    if (query.expects_end) {
+      read_expected(replies, query);
+      continue;
+    }
     if (transactions_ && !enter_transaction(replies)) return {};
     if (on_wrong_type &&
         redis::ReplyReader(replies).error().value_or("").starts_with("WRONGTYPE")) {
@@ -106,20 +148,7 @@ std::span<Page> Pages::read(
               .after = query.after,
               .info = read_info(replies, query.key),
               .entries = {}};
-    std::size_t first = entries_.size();
-    std::size_t sent = 0;
-    if (replies.array() > 0) {
-      replies.array();
-      replies.skip();
-      sent = read_entries(replies, entries_);
-    }
-    std::size_t kept = entries_.size() - first;
-    page.at_end =
-        kept == sent && (sent < count_of(query) || entries_.back().id() == page.info.last);
-    if (query.overlap && kept > 0 && entries_[first].id() == query.after) {
-      page.overlap = entries_[first++];
-      --kept;
-    }
+    const Extent extent = read_page(replies, query, page);
     if (!transactions_ && read_info(replies, query.key) != page.info) continue;
     // On a Cluster, only masters are read.
     if (page.info.last < query.after && !connection_.clustered()) {
@@ -128,10 +157,10 @@ std::span<Page> Pages::read(
       page.short_replica = page.may_be_late = replica;
     }
     pages_.push_back(page);
-    extents.emplace_back(first, kept);
+    extents_.push_back(extent);
   }
   for (std::size_t i = 0; i < pages_.size(); ++i) {
-    pages_[i].entries = std::span(entries_).subspan(extents[i].first, extents[i].second);
+    pages_[i].entries = std::span(entries_).subspan(extents_[i].first, extents_[i].size);
   }
   return pages_;
 }

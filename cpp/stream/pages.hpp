@@ -20,6 +20,8 @@ struct PageQuery {
   std::size_t count;
   /// The entry at `after` is wanted too, as proof that the server has it.
   bool overlap = false;
+  /// The stream is expected to have only grown, and by less than `count`. That needs `overlap`.
+  bool expects_end = false;
 };
 
 /// A hash of an entry's names and values, or 0 if it has none.
@@ -37,6 +39,9 @@ StreamInfo read_info(redis::ReplyReader& replies, std::string_view key);
 /// Redis whose memory is full, the counters are read before and after, and a page is dropped if
 /// they differ. Each page has its own transaction, since a Cluster's cannot span slots.
 ///
+/// A page that `expects_end` needs none: the counters are read after the entries, and it is dropped
+/// unless they show that the stream still ends with these, and has lost none of them.
+///
 /// A page of a stream that ends before the place asked for is dropped too, and asked for again
 /// together with the server's role, which can change while a link lasts.
 class Pages {
@@ -52,6 +57,15 @@ class Pages {
       const std::function<void(const PageQuery&, const Error&)>& on_wrong_type = {});
 
  private:
+  /// Where a page's entries are in `entries_`.
+  struct Extent {
+    std::size_t first = 0;
+    std::size_t size = 0;
+  };
+  /// Reads the reply to XREAD, for a page that has its counters.
+  Extent read_page(redis::ReplyReader& replies, const PageQuery& query, Page& page);
+  /// Adds the page of a query that `expects_end`, if all is as expected.
+  void read_expected(redis::ReplyReader& replies, const PageQuery& query);
   /// Moves to the transaction's results. Returns false if transactions are refused.
   bool enter_transaction(redis::ReplyReader& replies);
 
@@ -60,6 +74,7 @@ class Pages {
   bool asks_role_ = false;
   std::vector<Entry> entries_;
   std::vector<Page> pages_;
+  std::vector<Extent> extents_;
 };
 
 }  // namespace fanhub::stream

@@ -71,6 +71,8 @@ class Hub(Starting):
         maxlen: Publishing trims the hub's own streams to about this many entries.
         origins: Origins of other sites whose pages may connect.
         hosts: Host names, other than loopback, by which a loopback server may be reached.
+        linger: The least seconds between reads of Redis, so that a steady flow is read in
+            batches. A record after a quiet spell, or in a backlog, does not wait. 0 never waits.
         max_replay: A socket that is more entries behind than this gets a gap.
         max_buffer: Bytes that may wait for one subscriber before it is fed from Redis instead.
         max_buffered: Bytes that may wait for all subscribers together.
@@ -101,6 +103,7 @@ class Hub(Starting):
         maxlen: int | None = None,
         origins: str | Iterable[str] | None = None,
         hosts: str | Iterable[str] | None = None,
+        linger: float | datetime.timedelta = 0.005,
         max_replay: int = 1_000_000,
         max_buffer: int = 8 * MIB,
         max_buffered: int = 128 * MIB,
@@ -131,6 +134,7 @@ class Hub(Starting):
             maxlen=maxlen,
             origins=origins,
             hosts=hosts,
+            linger=linger,
             max_replay=max_replay,
             max_buffer=max_buffer,
             max_buffered=max_buffered,
@@ -208,7 +212,7 @@ class Hub(Starting):
         running a notebook's cell again leaves one.
         """
         spec, on_gap = make_spec(self._settings, topics, **options), options.get("on_gap")
-        size = checks.batch_size(batch)
+        size = checks.batch_size(batch, throttled=bool(options.get("throttle")))
 
         def declare(function: Function) -> Function:
             checks.function("a handler", function)
@@ -253,7 +257,7 @@ class Hub(Starting):
                 on the event loop that subscribed. Its exceptions are logged. Without one, iterate
                 over the subscription.
             batch: Deliver lists of whatever has arrived, instead of single events: of at most
-                this many, or with True, 5,000.
+                this many, or with True, 5,000 unless there is a `throttle`.
             name: Replaces any earlier subscription with this name. In a hub with a `group`, it
                 also names the place that this resumes from.
             since: Where to start: a position, an entry id, an aware datetime, a timedelta, or
@@ -261,6 +265,8 @@ class Hub(Starting):
             snapshot: First deliver the records that the hub retains.
             latest: Prefer freshness to completeness: of the records that wait, keep only the
                 newest per topic (True), or per topic and value of the named field.
+            throttle: Deliver what has arrived at most once in this many seconds. Nothing is
+                dropped; with `latest`, this caps the rate of updates.
             on_gap: Called with a Gap when records are missing. Without it, iteration raises the
                 Gap, and a handler's is logged as an error.
         """

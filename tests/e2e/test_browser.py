@@ -119,6 +119,21 @@ def test_patterns_share_a_socket_unless_they_overlap(tab, redis, hub):
     assert tab.get("[gaps, errors]") == [[], []]
 
 
+def test_a_throttled_subscription_waits_beside_one_that_does_not(tab, redis, hub):
+    enter(tab, hub.listen(port=0).port)
+    tab.run("await Promise.all([watch('slow', 7, {throttle: 3600}).ready, watch('fast', 8).ready])")
+    first = redis.write(1)
+    assert tab.ids("slow", 1) == first
+    held = redis.write(3)
+    assert redis.write(1, device=8) == tab.ids("fast", 1)
+    assert tab.ids("slow", 1) == first
+    assert "seconds" in tab.run(
+        "try { watch('x', 9, {throttle: '1'}) } catch (e) { return `${e}` }"
+    )
+    hub.close()
+    assert tab.ids("slow", 4) == first + held
+
+
 def test_a_position_resumes_on_another_process(tab, redis, hub, serve, port):
     enter(tab, hub.listen(port=0).port)
     tab.run("await (window.mine = watch('a', 7)).ready")

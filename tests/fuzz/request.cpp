@@ -52,7 +52,7 @@ class Client final : public SubscriptionWriter {
     } else if (request.op == ClientRequest::Op::subscribe) {
       try {
         const auto added = topic_set_.add(request.keys, request.options);
-        if (added.subscription != nullptr) subscriptions_.release(*added.subscription);
+        if (added.subscription != nullptr) subscriptions_.start(*added.subscription);
       } catch (const Error& error) {
         require(error.fault() == Fault::invalid_value);
       }
@@ -68,6 +68,7 @@ class Client final : public SubscriptionWriter {
   }
   [[nodiscard]] bool takes_records() const override { return true; }
   void wake() override {}
+  void wake_at(Clock::time_point /*time*/) override {}
   void drop() override {}
   void end(EndReason /*why*/) override {}
 

@@ -28,7 +28,7 @@ class EventStream final : public StreamingConnection {
     outbox().send_message(
         std::string(head) + "retry: 1000\n" +
         (resumable ? id_line(position_text(subscriptions().position(*subscription_))) : "\n"));
-    subscriptions().release(*subscription_);
+    subscriptions().start(*subscription_);
     outbox().open();
     limit_life(lifetime);
   }

@@ -22,6 +22,9 @@ namespace websocket = boost::beast::websocket;
 // A longer request takes so long to parse that it waits for its turn.
 constexpr std::size_t max_prompt_request_bytes = 512;
 
+// A socket that speaks more often than this keeps its FrameReader.
+constexpr std::uint8_t most_resumes_a_tick = 4;
+
 constexpr std::string_view window = "server_max_window_bits=";
 
 /// The server's window in the offer that Beast takes, which is the first, if it names one.
@@ -62,7 +65,27 @@ bool has_urgent_data(Socket& socket) {
   return ::poll(&question, 1, 0) > 0 && (question.revents & POLLPRI) != 0;
 }
 
+http::request<http::empty_body> handshake_request(std::string_view key, std::string_view version) {
+  http::request<http::empty_body> request(http::verb::get, "/", 11);
+  request.set(http::field::host, "fanhub");
+  request.set(http::field::connection, "upgrade");
+  request.set(http::field::upgrade, "websocket");
+  if (!key.empty()) request.set(http::field::sec_websocket_key, key);
+  request.set(http::field::sec_websocket_version, version);
+  return request;
+}
+
+/// Beast's state for one socket, which takes about 3 KiB.
+struct FrameReader {
+  FrameReader(Outbox& outbox, std::function<bool()> try_idle)
+      : stream(outbox, std::move(try_idle)) {}
+
+  websocket::stream<OutboxStream> stream;
+  std::array<char, 512> input{};
+};
+
 /// One WebSocket. Beast answers the handshake and reads; everything is written through the outbox.
+/// Between messages the socket is *idle*, and has no FrameReader.
 /// The hub calls it in the middle of a batch, so only its own handlers may unsubscribe it.
 class WebSocketConnection final : public StreamingConnection,
                                   public AppControls,
@@ -70,52 +93,37 @@ class WebSocketConnection final : public StreamingConnection,
  public:
   WebSocketConnection(ClientSocket socket, const Upgrade& upgrade, Hub& hub, Peers& peers)
       : StreamingConnection(std::move(socket), hub, peers, true),
-        stream_(outbox()),
+        max_message_bytes_(upgrade.max_message_bytes),
         app_channel_(upgrade.app_channel),
         tell_gaps_(upgrade.tell_gaps && app_channel_) {
     if (app_channel_) app_channel_->controls = this;
-    stream_.read_message_max(upgrade.max_message_bytes);
-    stream_.control_callback([this](websocket::frame_type type, std::string_view /*payload*/) {
-      heard_at_ = Clock::now();
-      if (type == websocket::frame_type::pong) outbox().on_pong();
-      if (type == websocket::frame_type::close) on_peer_close();
-    });
   }
 
   // Operations that were still pending when the I/O thread ended are dropped, not completed.
   ~WebSocketConnection() override { end_app_channel(); }
 
   void accept(Upgrade& upgrade, Hub& hub, const Health& health) {
-    http::request<http::empty_body> request(http::verb::get, "/", 11);
-    request.set(http::field::host, "fanhub");
-    request.set(http::field::connection, "upgrade");
-    request.set(http::field::upgrade, "websocket");
-    if (!upgrade.key.empty()) request.set(http::field::sec_websocket_key, upgrade.key);
-    request.set(http::field::sec_websocket_version, upgrade.version);
+    if (std::holds_alternative<ClientPolicy>(upgrade.purpose))
+      max_message_bytes_ = Limits::message_bytes_for(hub.settings().streams);
+    websocket::stream<OutboxStream>& stream = make_reader();
+    auto request = handshake_request(upgrade.key, upgrade.version);
     if (!upgrade.extensions.empty()) {
       request.set(http::field::sec_websocket_extensions, upgrade.extensions);
       websocket::permessage_deflate deflate;
       deflate.server_enable = deflate.server_no_context_takeover = true;
-      stream_.set_option(deflate);
+      stream.set_option(deflate);
     }
     // Beast calls this once, before async_accept returns and before the answer is written.
-    stream_.set_option(websocket::stream_base::decorator([&](websocket::response_type& response) {
+    stream.set_option(websocket::stream_base::decorator([&](websocket::response_type& response) {
       response.set(http::field::server, "fanhub");
       for (const auto& [name, value] : upgrade.headers) response.insert(name, value);
       if (response.result() == http::status::switching_protocols) {
         confirm_window(upgrade.extensions, response);
+        inflates_ = response.count(http::field::sec_websocket_extensions) > 0;
         begin(upgrade, hub, health, takes_shared_compression(response));
       }
     }));
-    stream_.async_accept(request, [this, alive = shared_from_this()](const ErrorCode& refused) {
-      if (refused) {
-        finish();
-        return;
-      }
-      accepted_ = true;
-      read_on();
-      outbox().open();
-    });
+    shake_hands(request);
     limit_life(upgrade.lifetime);
   }
 
@@ -140,7 +148,7 @@ class WebSocketConnection final : public StreamingConnection,
   void fail(const std::exception& error) override {
     StreamingConnection::fail(error);
     // The operation that would have finished the session may be the one that threw.
-    asio::post(stream_.get_executor(), [this, alive = shared_from_this()] { finish(); });
+    asio::post(executor(), [this, alive = shared_from_this()] { finish(); });
   }
 
   // ProtocolSession::Host
@@ -169,21 +177,26 @@ class WebSocketConnection final : public StreamingConnection,
     set_close_frame(close_frame);
     subscriptions().clear();
     send_close();
-    asio::post(stream_.get_executor(), [this, alive = shared_from_this()] { leave(); });
+    asio::post(executor(), [this, alive = shared_from_this()] { leave(); });
   }
 
   void leave() override { stop(); }
 
   void read_on() override {
     if (std::exchange(reading_, true)) return;
-    stream_.async_read_some(asio::buffer(input_), [this, alive = shared_from_this()](
-                                                      const ErrorCode& end, std::size_t size) {
-      if (end) {
-        finish();
-      } else {
-        contain([&] { on_read({input_.data(), size}); });
-      }
-    });
+    if (!reader_) {
+      await_input();
+      return;
+    }
+    reader_->stream.async_read_some(
+        asio::buffer(reader_->input),
+        [this, alive = shared_from_this()](const ErrorCode& end, std::size_t size) {
+          if (end) {
+            finish();
+          } else {
+            contain([&] { on_read({reader_->input.data(), size}); });
+          }
+        });
   }
 
   void pass_gap() override {
@@ -193,22 +206,77 @@ class WebSocketConnection final : public StreamingConnection,
 
  private:
   [[nodiscard]] bool ending() { return outbox().closed() || close_frame_; }
+  [[nodiscard]] Executor executor() { return outbox().socket().get_executor(); }
+
+  websocket::stream<OutboxStream>& make_reader() {
+    reader_ = std::make_unique<FrameReader>(outbox(), [this] { return try_idle(); });
+    reader_->stream.read_message_max(max_message_bytes_);
+    reader_->stream.control_callback([this](websocket::frame_type type, std::string_view) {
+      heard_at_ = Clock::now();
+      if (type == websocket::frame_type::pong) outbox().on_pong();
+      if (type == websocket::frame_type::close) on_peer_close();
+    });
+    return reader_->stream;
+  }
+
+  void shake_hands(const http::request<http::empty_body>& request) {
+    reader_->stream.async_accept(request,
+                                 [this, alive = shared_from_this()](const ErrorCode& refused) {
+                                   if (refused) {
+                                     finish();
+                                     return;
+                                   }
+                                   reading_ = false;
+                                   const bool first = !std::exchange(accepted_, true);
+                                   read_on();
+                                   if (first) outbox().open();
+                                 });
+  }
+
+  bool try_idle() {
+    // A client that compresses may refer to its earlier messages.
+    if (inflates_ || close_frame_ || resumes_ == most_resumes_a_tick) return false;
+    // Beast is still running.
+    asio::post(executor(), [reader = std::move(reader_), alive = shared_from_this()] {});
+    await_input();
+    return true;
+  }
+
+  void await_input() {
+    outbox().socket().async_read_some(
+        asio::buffer(first_bytes_),
+        [this, alive = shared_from_this()](const ErrorCode& end, std::size_t size) {
+          if (end) {
+            finish();
+          } else {
+            contain([&] { resume({first_bytes_.data(), size}); });
+          }
+        });
+  }
+
+  /// Beast reads only after a handshake, so it is taken through one whose answer goes nowhere.
+  void resume(std::string_view received) {
+    static const auto request = handshake_request("AAAAAAAAAAAAAAAAAAAAAA==", "13");
+    ++resumes_;
+    make_reader().next_layer().resume_with(received);
+    shake_hands(request);
+  }
 
   void begin(Upgrade& upgrade, Hub& hub, const Health& health, bool compressed) {
     if (auto* const spec = std::get_if<SubscriptionSpec>(&upgrade.purpose)) {
       spec->feed_key.format = bare_frames(compressed);
-      subscriptions().release(subscriptions().add(std::move(*spec)));
+      subscriptions().start(subscriptions().add(std::move(*spec)));
       return;
     }
-    stream_.read_message_max(Limits::message_bytes_for(hub.settings().streams));
     protocol_ = std::make_shared<ProtocolSession>(
-        ProtocolSession::Parts{*this, hub, subscriptions(), health, stream_.get_executor()},
+        ProtocolSession::Parts{*this, hub, subscriptions(), health, executor()},
         std::get<ClientPolicy>(std::move(upgrade.purpose)), event_frames(compressed));
   }
 
   void expire() override { close({.code = CloseFrame::expired, .reason = "expired"}); }
 
   Clock::time_point heard_at(Clock::time_point now) override {
+    resumes_ = 0;
     // While the application holds up reading, the peer cannot be heard.
     if (!reading_) heard_at_ = now;
     return heard_at_;
@@ -259,10 +327,11 @@ class WebSocketConnection final : public StreamingConnection,
     reading_ = false;
     const bool listens = (protocol_ || app_channel_) && !close_frame_;
     if (listens) message_ += bytes;
-    if (!listens || !stream_.is_message_done()) {
+    binary_ = reader_->stream.got_binary();
+    if (!listens || !reader_->stream.is_message_done()) {
       read_on();
     } else if (protocol_ && message_.size() > max_prompt_request_bytes) {
-      in_turn(stream_.get_executor(),
+      in_turn(executor(),
               [this, alive = shared_from_this()] { contain([this] { pass_message(); }); });
     } else {
       pass_message();
@@ -270,7 +339,7 @@ class WebSocketConnection final : public StreamingConnection,
   }
 
   void pass_message() {
-    Message message{.bytes = std::exchange(message_, {}), .binary = stream_.got_binary()};
+    Message message{.bytes = std::exchange(message_, {}), .binary = binary_};
     if (protocol_ && !ending()) protocol_->receive(message);
     if (protocol_ || app_channel_->push(std::move(message))) {
       read_on();
@@ -295,7 +364,7 @@ class WebSocketConnection final : public StreamingConnection,
   }
 
   void on_peer_close() {
-    const websocket::close_reason& given = stream_.reason();
+    const websocket::close_reason& given = reader_->stream.reason();
     close_sent_ = true;  // By Beast.
     set_close_frame({.code = given ? given.code : std::uint16_t{CloseFrame::no_status},
                      .reason = std::string(given.reason.data(), given.reason.size())});
@@ -313,9 +382,14 @@ class WebSocketConnection final : public StreamingConnection,
   void send_close() {
     if (!accepted_ || outbox().closed() || std::exchange(close_sent_, true)) return;
     subscriptions().clear();
-    websocket::close_reason reason(close_frame_->code);
-    reason.reason = close_frame_->reason.substr(0, reason.reason.max_size());
-    stream_.async_close(reason, [this, alive = shared_from_this()](const ErrorCode&) { finish(); });
+    constexpr std::size_t most_reason_bytes = 123;
+    std::string payload{static_cast<char>(close_frame_->code >> 8U),
+                        static_cast<char>(close_frame_->code)};
+    Bytes frame;
+    write_frame(frame, Opcode::close, payload.append(close_frame_->reason, 0, most_reason_bytes));
+    outbox().send_control(frame.view());
+    // The peer's answer ends the read.
+    read_on();
   }
 
   void finish() {
@@ -331,8 +405,10 @@ class WebSocketConnection final : public StreamingConnection,
     app_channel_->push(CloseFrame{.code = CloseFrame::abnormal, .reason = {}});
   }
 
-  websocket::stream<OutboxStream> stream_;
-  std::array<char, 128> input_{};
+  std::unique_ptr<FrameReader> reader_;
+  /// What ends an idle spell. A pong fits.
+  std::array<char, 8> first_bytes_{};
+  std::size_t max_message_bytes_;
   Clock::time_point heard_at_ = Clock::now();
   std::unique_ptr<CloseFrame> close_frame_;
   std::shared_ptr<ProtocolSession> protocol_;
@@ -343,6 +419,9 @@ class WebSocketConnection final : public StreamingConnection,
   bool tell_gaps_;
   bool gap_told_ = false;
 
+  std::uint8_t resumes_ = 0;
+  bool inflates_ = false;
+  bool binary_ = false;
   bool accepted_ = false;
   bool reading_ = false;
   bool watching_ = false;

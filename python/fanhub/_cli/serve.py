@@ -45,6 +45,7 @@ def _key_field(_: click.Context, __: click.Parameter, value: str | None) -> str 
 @option("--group", help="A consumer group in which to keep the hub's place.")
 @option("--retain", is_flag=False, flag_value="true", callback=_key_field, metavar="[FIELD]",
         help="Keep the last record per topic, or per topic and FIELD, for snapshots.")  # fmt: skip
+@option("--linger", default=0.005, help="The least seconds between reads of Redis.")
 @option("--max-replay", default=1_000_000, help="How many entries a client may be behind.")
 @option("--max-connections", default=_CONFIG["max_connections"].default, help="For each worker.")
 @option("--max-topics", default=_CONFIG["max_topics"].default, help="For each connection.")

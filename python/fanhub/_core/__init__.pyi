@@ -174,7 +174,7 @@ class SubscriptionSpec:
         prefixes: list[str],
         patterns: list[str],
         name: str | None,
-        options: dict[str, str | bool],
+        options: dict[str, str | bool | float],
         /,
     ) -> None: ...
     def as_json_text(self) -> SubscriptionSpec: ...

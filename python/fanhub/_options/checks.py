@@ -4,6 +4,7 @@ import datetime
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -70,8 +71,10 @@ def duration(option: str, value: object, least: float) -> float:
     return number
 
 
-def batch_size(value: object) -> int:
+def batch_size(value: object, *, throttled: bool = False) -> int:
     """Reads `batch`: the most events in a list, or 0 for one event at a time."""
+    if value is True and throttled:
+        return sys.maxsize
     if value is None or isinstance(value, bool):
         return DEFAULT_BATCH if value else 0
     return integer("batch", value, 0)

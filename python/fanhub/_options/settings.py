@@ -22,6 +22,7 @@ def make_settings(
     maxlen: object,
     origins: object,
     hosts: object,
+    linger: object,
     max_replay: object,
     max_buffer: object,
     max_buffered: object,
@@ -32,6 +33,9 @@ def make_settings(
     ping = checks.seconds("ping_interval", ping_interval)
     if not 0.01 <= ping <= 86400:
         raise InvalidValueError(f"ping_interval must be from 0.01 to 86400 seconds, not {ping}")
+    pause = checks.duration("linger", linger, 0)
+    if pause > 1:
+        raise InvalidValueError(f"linger is in seconds, and must be at most 1, not {pause:g}")
     # A century is as good as for ever.
     abandon = min(checks.duration("abandon_after", abandon_after, 0.1), 3.2e9)
     return _core.Settings(
@@ -45,6 +49,7 @@ def make_settings(
         maxlen=None if maxlen is None else checks.integer("maxlen", maxlen, 1),
         origins=[_origin(origin) for origin in checks.texts("origins", origins)],
         hosts=[_host(host) for host in checks.texts("hosts", hosts)],
+        linger_us=round(pause * 1e6),
         max_replay=checks.integer("max_replay", max_replay, 0),
         max_buffer=checks.integer("max_buffer", max_buffer, 1),
         max_buffered=checks.integer("max_buffered", max_buffered, 16 * MIB),

@@ -1,6 +1,7 @@
 """What a subscriber asks for: its topics, and its options."""
 
 import dataclasses
+import datetime
 from collections.abc import Callable, Iterable
 from typing import Final, SupportsIndex, TypedDict, Unpack
 
@@ -53,6 +54,7 @@ class Options(TypedDict, total=False):
     since: Since
     snapshot: bool
     latest: str | bool | None
+    throttle: float | datetime.timedelta | None
     on_gap: OnGap
 
 
@@ -70,6 +72,7 @@ def make_spec(
     if not items:
         raise InvalidValueError("there are no topics to subscribe to; for all, use fanhub.ALL")
     latest = checks.key_field("latest", options.get("latest"))
+    throttle = options.get("throttle")
     return _core.SubscriptionSpec(
         settings,
         [item for item in items if not isinstance(item, Prefix | Match | All)],
@@ -80,6 +83,7 @@ def make_spec(
             "since": since_text(options.get("since")) or "",
             "snapshot": bool(options.get("snapshot")),
             "latest": False if latest is None else latest,
+            "throttle": 0.0 if throttle is None else checks.duration("throttle", throttle, 0),
         },
     )
 

@@ -22,7 +22,7 @@ def subscribe(
     options: Options,
 ) -> Steps[Subscription[Any]]:
     checks.function("handler", function)
-    batch = checks.batch_size(batch)
+    batch = checks.batch_size(batch, throttled=bool(options.get("throttle")))
     spec, on_gap = make_spec(life.settings, topics, **options), options.get("on_gap")
     engine = yield from life.start()
     if function is not None or spec.name:

@@ -86,6 +86,8 @@ export interface SubscribeOptions {
   snapshot?: boolean;
   /** While behind, keep only the newest record per topic, or per topic and value of this field. */
   latest?: boolean | string | null;
+  /** Receive at most one batch in this many seconds. With `latest`, this caps updates. */
+  throttle?: number | null;
   /** Give each event its record's time, as the hub reads it. */
   time?: boolean;
   /** Without this, a gap goes to `onError`. */

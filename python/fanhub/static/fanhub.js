@@ -166,8 +166,11 @@ class Member {
   ready = deferred();
 
   constructor(selection, handler, options, onError) {
-    checkOptions(options, ["since", "snapshot", "latest", "time", "onGap", "onError"]);
-    const { since, snapshot, latest, time } = options;
+    checkOptions(options, ["since", "snapshot", "latest", "time", "throttle", "onGap", "onError"]);
+    const { since, snapshot, latest, time, throttle } = options;
+    if (throttle != null && !(typeof throttle === "number" && throttle >= 0 && throttle <= 3600)) {
+      throw new RangeError("throttle is in seconds, from 0 to 3600");
+    }
     if (since instanceof Date && Number.isNaN(+since)) throw new RangeError("since is no date");
     if (since != null && snapshot) throw new TypeError("give since or snapshot, not both");
     this.selection = selection;
@@ -182,6 +185,7 @@ class Member {
       snapshot: Boolean(snapshot),
       latest: latest || null,
       time: Boolean(time),
+      throttle: throttle || null,
       position: null,
       // The marks that events have brought since, by their streams' tags.
       marks: null,
@@ -399,7 +403,8 @@ class Link {
     const start = cursor.snapshot ? { snapshot: true } : { since: cursor.position ?? cursor.since };
     const long = start.since?.length > SHORT_POSITION;
     this.#unanswered.push({ members, cursor, long, owed: Object.values(names).flat().length });
-    return { op: "subscribe", ...names, latest: cursor.latest, time: cursor.time, ...start };
+    const { latest, time, throttle } = cursor;
+    return { op: "subscribe", ...names, latest, time, throttle, ...start };
   }
 
   #receive(message) {

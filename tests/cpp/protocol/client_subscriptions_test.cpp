@@ -78,6 +78,7 @@ class SubscriptionsModel final : public SubscriptionWriter {
   }
   [[nodiscard]] bool takes_records() const override { return true; }
   void wake() override {}
+  void wake_at(Clock::time_point /*time*/) override {}
   void drop() override { ADD_FAILURE() << "the client was dropped"; }
   void end(EndReason /*why*/) override { ADD_FAILURE() << "the hub ended a subscription"; }
 
@@ -123,7 +124,7 @@ class SubscriptionsModel final : public SubscriptionWriter {
       }
       options.since = position_text(after);
     }
-    subscriptions_.release(*topic_set_.add({key}, options).subscription);
+    subscriptions_.start(*topic_set_.add({key}, options).subscription);
     asked_.push_back({.topics = select({key}), .after = after});
   }
 
@@ -177,7 +178,7 @@ class SubscriptionsModel final : public SubscriptionWriter {
   std::array<FakeStream, 2> streams_;
   std::vector<Written> written_;
   std::vector<Asked> asked_;
-  ClientSubscriptions::Clock::time_point now_ = ClientSubscriptions::Clock::now();
+  Clock::time_point now_ = Clock::now();
   bool has_left_ = false;
 };
 

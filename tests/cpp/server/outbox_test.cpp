@@ -37,7 +37,7 @@ class OutboxModel final : public Outbox::Owner {
     for (const char* const topic : {"a", "b"}) {
       SubscriptionSpec spec = spec_to({topic});
       spec.feed_key.format = setup.streams == 1 ? bare_frames(false) : event_frames(false).plain;
-      outbox_.subscriptions().release(outbox_.subscriptions().add(std::move(spec)));
+      outbox_.subscriptions().start(outbox_.subscriptions().add(std::move(spec)));
     }
     outbox_.open();
   }
@@ -87,6 +87,7 @@ class OutboxModel final : public Outbox::Owner {
 
   std::shared_ptr<void> keep_alive() override { return nullptr; }
   void on_flushed() override {}
+  void on_released() override {}
   void on_drop() override { ADD_FAILURE() << "the socket was dropped"; }
   void on_end(EndReason /*why*/) override { ADD_FAILURE() << "the hub ended a subscription"; }
   void fail(const std::exception& error) override { ADD_FAILURE() << error.what(); }

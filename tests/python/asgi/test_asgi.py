@@ -315,3 +315,15 @@ def test_a_target_may_be_a_whole_url(site, redis):
     assert ids(peer.records(1)) == written
     assert site.get("/hub/unsubscribe/a")
     assert site.open("ws://user@app.example/ws/data/7").status == 403
+
+
+@pytest.mark.parametrize("route", ["/ws/data/7?throttle=0.1", "/ws"])
+def test_a_throttle_spaces_batches_and_loses_nothing(site, redis, route):
+    peer = site.open(route)
+    if route == "/ws":
+        peer.subscribe(topic=7, throttle=0.1)
+    read = peer.events if route == "/ws" else peer.records
+    start = time.monotonic()
+    for _ in range(3):
+        assert redis.write(5) == ids(read(5))
+    assert time.monotonic() - start >= 0.2

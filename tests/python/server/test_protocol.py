@@ -2,12 +2,13 @@
 
 import json
 import random
+import socket
 import threading
 
 import fanhub
 import pytest
 from support import ids, python, until
-from support.client import BINARY, TEXT
+from support.client import BINARY, PONG, TEXT
 
 
 @pytest.fixture
@@ -381,3 +382,17 @@ def test_a_gap_in_each_of_many_lanes_takes_no_more_stack_than_one(redis, client,
     redis.write(3, device="other", then=["XTRIM", "DeviceData", "MAXLEN", 1])
     told = sorted((int(message["topic"]), message["op"]) for message in peer.messages(900))
     assert told == [(topic, "gap") for topic in range(900)]
+
+
+@pytest.mark.parametrize("piece", [1, 7, 8, 9, 1000])
+def test_frames_may_be_cut_anywhere_after_an_idle_spell(memory, dial, piece):
+    peer = dial(memory)
+    peer.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    frames = [(0x01, b""), (0x89, b"hi"), (0x00, b'{"op":"sub'), (0x80, b'scribe","topic":7}')]
+    sent = b"".join(bytes([first, 0x80 | len(text)]) + bytes(4) + text for first, text in frames)
+    for _ in range(2):
+        for start in range(0, len(sent), piece):
+            peer.socket.sendall(sent[start : start + piece])
+            memory.stats()
+        assert peer.frame() == (PONG, b"hi")
+        assert peer.message()["op"] == "subscribed"
