@@ -106,6 +106,7 @@ void register_mailbox(py::module_& module) {
       .def("reader", &make_reader, py::kw_only(), py::arg("batch") = 0, py::arg("text") = false,
            py::arg("works") = false)
       .def("take_gap", &Mailbox::take_gap)
+      .def("hurry", [](Mailbox& self) { self.edit(&Backlog::hurry); })
       .def("identify", &Mailbox::identify)
       .def("begin_work", &Mailbox::begin_work)
       .def("keep_work", &Mailbox::keep_work)

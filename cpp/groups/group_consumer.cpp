@@ -215,7 +215,9 @@ void GroupConsumer::read(std::size_t count) {
       return;
     }
     size_.observe(reply.page, reply.place->count);
-    if (!reply.page.entries.empty() && stream::may_linger(reply.page)) linger();
+    if (reply.page.at_end && !reply.page.entries.empty() &&
+        !stream::is_too_short_to_linger(reply.page))
+      linger();
     on_read(reply.page, cursor_.note_read(*reply.place, reply.page, connection_.link_number()),
             tracker);
     unread_ = unread_ || !reply.page.at_end || (!reader_.fitted() && !poison_.empty());

@@ -37,8 +37,10 @@ bool Backlog::available() const {
 }
 
 bool Backlog::release_is_due() const {
-  return released_ == 0 && !items_.empty() &&
-         (resume_at_ || weight_ > limit_ / 2 || Clock::now() >= release_at_);
+  if (released_ > 0 || items_.empty()) return false;
+  const auto* const first = std::get_if<Slice>(&items_.front());
+  return (first != nullptr && first->batch->snapshot) || resume_at_ || weight_ > limit_ / 2 ||
+         Clock::now() >= release_at_;
 }
 
 void Backlog::release(Clock::time_point now) {
@@ -139,6 +141,7 @@ Backlog::Shed Backlog::shed() {
     rest_owner_.reset();
   }
   throttle(period_);
+  hurry();
   weight_ = 0;
   parked_ = true;
   account();

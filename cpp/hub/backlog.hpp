@@ -26,7 +26,7 @@ class Backlog {
   /// It takes whole batches, so it can pass `limit` by one of them.
   void open(std::shared_ptr<BufferedBytes> budget, std::size_t limit);
   /// The consumer gets records only by a *release* of all that wait, at most once in this period,
-  /// or sooner if they press on the limit. With zero it gets each at once.
+  /// or sooner if they press on the limit or are a snapshot. With zero it gets each at once.
   void throttle(Clock::duration period);
   [[nodiscard]] Clock::duration period() const { return period_; }
 
@@ -74,6 +74,8 @@ class Backlog {
   /// When the period since the last release ends.
   [[nodiscard]] Clock::time_point release_at() const { return release_at_; }
   void set_release_at(Clock::time_point time) { release_at_ = time; }
+  /// Makes the next release due now.
+  void hurry() { release_at_ = {}; }
   /// It has been shed, and gets nothing until the consumer calls `progressed`.
   [[nodiscard]] bool parked() const { return parked_; }
   /// Whether the consumer has part of a record.

@@ -98,6 +98,7 @@ struct Subscriber {
   std::string name;
   /// As in SubscriptionSpec.
   bool remote = false;
+  bool throttled = false;
   /// `Sink::defer` has taken records that have not been passed on yet.
   bool deferring = false;
   /// Null unless it asked for one.

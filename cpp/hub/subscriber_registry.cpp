@@ -38,6 +38,7 @@ Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec
   subscriber.sink = std::move(sink);
   subscriber.name = std::move(spec.name);
   subscriber.remote = spec.remote;
+  subscriber.throttled = spec.throttle != Clock::duration::zero();
   router_.add(subscriber, std::move(spec.feed_key));
   name_streams(subscriber);
   // Only now, so that `dispatch` finds a subscriber of that name at every moment.
@@ -314,8 +315,22 @@ void SubscriberRegistry::drop_for_catch_ups() {
   }
 }
 
+// Those who could take their records must do so before the budget is spent.
+void SubscriberRegistry::hurry_throttled() {
+  const std::size_t held = *budget_;
+  const std::size_t next =
+      std::max(settings_.max_buffered / 2, held + (settings_.max_buffered / 8));
+  hurry_at_ = std::min(hurry_at_, next);
+  if (held < hurry_at_) return;
+  hurry_at_ = next;
+  for (auto& [sink, subscriber] : subscribers_) {
+    if (subscriber.throttled) subscriber.sink->edit(&Backlog::hurry);
+  }
+}
+
 void SubscriberRegistry::reclaim() {
   drop_for_catch_ups();
+  hurry_throttled();
   const std::size_t limit = settings_.max_buffered;
   if (*budget_ <= limit) return;
 

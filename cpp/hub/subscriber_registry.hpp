@@ -84,6 +84,7 @@ class SubscriberRegistry {
   void reclaim();
   /// The part of that which concerns catch-ups.
   void drop_for_catch_ups();
+  void hurry_throttled();
 
   [[nodiscard]] LiveStreams& streams() { return streams_; }
   [[nodiscard]] const LiveStreams& streams() const { return streams_; }
@@ -115,6 +116,8 @@ class SubscriberRegistry {
   std::shared_ptr<BufferedBytes> budget_ = std::make_shared<BufferedBytes>(0);
   LiveStreams streams_{settings_};
   std::unordered_map<const Sink*, Subscriber> subscribers_;
+  /// How much of the budget may be spent before throttled backlogs are next released.
+  std::size_t hurry_at_ = settings_.max_buffered / 2;
   Router router_;
   CatchUpQueue queue_;
   std::deque<const Sink*> snapshot_turns_;

@@ -145,6 +145,7 @@ std::optional<std::string> ClientSubscriptions::fresh_position(Clock::time_point
     return !subscription->retired_ && drained(*subscription) &&
            hub_.own_marks(*subscription) == own;
   });
+  position_owed_ = !level;
   if (!level) return std::nullopt;
   Position all = hub_.streams().new_position();
   for (const auto& subscription : subscriptions_) all.merge(hub_.position(*subscription));
@@ -163,15 +164,22 @@ void ClientSubscriptions::release_due() {
       continue;
     }
     const auto now = Clock::now();
+    // A position needs them all level, so for one, the slowest takes the others along.
+    const bool leads =
+        position_owed_ && std::ranges::none_of(subscriptions_, [&](auto& each) {
+          return !each->backlog_.empty() && each->backlog_.period() > backlog.period();
+        });
     for (const auto& each : subscriptions_) {
-      if (each->backlog_.period() == backlog.period()) each->backlog_.release(now);
+      const Clock::duration period = each->backlog_.period();
+      const bool follows = leads && period != Clock::duration::zero() && period < backlog.period();
+      if (period == backlog.period() || follows) each->backlog_.release(now);
     }
   }
 }
 
 void ClientSubscriptions::hurry() {
   if (!any_throttled_) return;
-  for (const auto& subscription : subscriptions_) subscription->backlog_.set_release_at({});
+  for (const auto& subscription : subscriptions_) subscription->backlog_.hurry();
   writer_.wake();
 }
 

@@ -127,6 +127,7 @@ class ClientSubscriptions {
   Clock::time_point reported_at_;
   bool may_merge_ = false;
   bool left_ = false;
+  bool position_owed_ = false;
   bool any_throttled_ = false;
 };
 

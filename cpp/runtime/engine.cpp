@@ -106,9 +106,9 @@ void Engine::subscribe(const std::shared_ptr<Mailbox>& mailbox, SubscriptionSpec
 }
 
 void Engine::wake_at(const std::weak_ptr<Mailbox>& mailbox, Clock::time_point time) {
-  auto timer = std::make_unique<Timer>(io_.get_executor(), time);
-  Timer& waiting = *timer;
-  waiting.async_wait([mailbox, timer = std::move(timer)](const ErrorCode& /*never*/) {
+  wake_alarms_.erase(mailbox);
+  wake_alarms_[mailbox].set(io_.get_executor(), time, [this, mailbox] {
+    wake_alarms_.erase(mailbox);
     if (const auto alive = mailbox.lock()) alive->wake();
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -8,6 +9,7 @@
 #include "bookmark/bookmark.hpp"
 #include "groups/worker.hpp"
 #include "hub/hub.hpp"
+#include "os/alarm.hpp"
 #include "protocol/proxied_session.hpp"
 #include "runtime/page_source.hpp"
 #include "runtime/settings.hpp"
@@ -78,6 +80,7 @@ class Engine final : StreamListener {
   std::vector<std::shared_ptr<Worker>> workers_;
   int servers_closing_ = 0;
   Timer timer_;
+  std::map<std::weak_ptr<Mailbox>, Alarm, std::owner_less<>> wake_alarms_;
   bool snapshot_step_queued_ = false;
   bool started_ = false;
   bool sealed_ = false;

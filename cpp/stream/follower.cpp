@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 #include <utility>
 
 #include "redis/cluster/slots.hpp"
@@ -32,6 +31,7 @@ Follower::Follower(const Dependencies& dependencies)
       linger_(dependencies.linger),
       log_(dependencies.log),
       pages_(connection_),
+      watch_(dependencies.linger),
       timer_(dependencies.executor) {}
 
 void Follower::add(const std::string& key) {
@@ -75,7 +75,7 @@ void Follower::probe(const OnPages& on_pages, const std::function<void(const Err
       state.link = connection_.link_number();
       state.passed = page.info.added;
       state.level_at = Clock::now();
-      note_counters(page.info);
+      note_counters(page);
       page.entries = {};
       if (found_ && !page.info.exists) states_.erase(page.stream);
     }
@@ -110,8 +110,12 @@ void Follower::enqueue_all() {
   for (auto& [stream, state] : states_) enqueue(state);
 }
 
+bool Follower::always_sweeps() const {
+  return states_.size() <= most_always_swept && !watch_.is_paced(states_.size());
+}
+
 void Follower::sweep(Clock::time_point now) {
-  if (states_.size() > most_always_swept && now < next_sweep_) return;
+  if (!always_sweeps() && now < next_sweep_) return;
   next_sweep_ = now + Watch::block_time;
   auto next = states_.upper_bound(swept_through_);
   for (std::size_t left = std::min(states_.size(), most_in_sweep); left > 0; --left, ++next) {
@@ -213,6 +217,7 @@ void Follower::receive(redis::ReplyReader replies, const Asked& asked) {
   read_pages(replies, asked.queries);
   bool continues = true;
   for (Page& page : received_) continues = note_page(page, asked.at) && continues;
+  const bool at_end = std::ranges::all_of(received_, &Page::at_end);
   std::size_t entries = 0;
   for (const Page& page : received_) entries += page.entries.size();
   const bool saw_entries = !woken_.empty();
@@ -223,13 +228,13 @@ void Follower::receive(redis::ReplyReader replies, const Asked& asked) {
     behind_ = state.active = true;
     enqueue(state);
   }
-  if (!continues || !std::ranges::all_of(received_, may_linger)) {
+  if (!continues || !at_end || !short_.empty()) {
     linger_until_ = {};
   } else if (saw_entries || (asked.steady && entries > 0)) {
     linger_until_ = Clock::now() + linger_;
     // Only a watch can tell whether a stream that ends had more.
     steady_ = entries > 1 && linger_ > Clock::duration::zero() && !behind_ && !found_ &&
-              states_.size() <= most_always_swept && !client_.skims();
+              always_sweeps() && !client_.skims();
   }
 
   backoff_.reset();
@@ -239,7 +244,6 @@ void Follower::receive(redis::ReplyReader replies, const Asked& asked) {
   }
 
   // Redis builds the next reply while this one is routed.
-  const bool at_end = std::ranges::all_of(received_, &Page::at_end);
   const bool pauses = at_end ? outcome == Watch::Outcome::refused : client_.skims();
   const bool early = !pauses && continues;
   if (early) ask();
@@ -337,7 +341,7 @@ bool Follower::note_page(Page& page, Clock::time_point asked_at) {
     state.passed += std::ssize(page.entries);
   }
   state.wrong_type.reset();
-  note_counters(page.info);
+  note_counters(page);
 
   const bool continues = client_.continues(page);
   if (continues) state.ahead = page.scanned_through();
@@ -361,8 +365,13 @@ void Follower::warn_of_outage(const Error& error) {
   log_.write(Level::warning, "outage", [&] { return std::string(error.what()) + "; retrying"; });
 }
 
-void Follower::note_counters(const StreamInfo& info) {
-  if (info.counted() || std::exchange(warned_of_counters_, true)) return;
+void Follower::note_counters(const Page& page) {
+  if (is_too_short_to_linger(page)) {
+    short_.insert(page.stream);
+  } else {
+    short_.erase(page.stream);
+  }
+  if (page.info.counted() || std::exchange(warned_of_counters_, true)) return;
   log_.write(Level::warning, "counters", [this] {
     return "Redis at " + name_ +
            " is older than version 7 and does not count entries: deleted entries cannot be "

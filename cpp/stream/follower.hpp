@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -99,6 +100,7 @@ class Follower {
   };
   void enqueue(State& state);
   void enqueue_all();
+  [[nodiscard]] bool always_sweeps() const;
   void sweep(Clock::time_point now);
   [[nodiscard]] EntryId place_of(const State& state) const;
   std::vector<PageQuery> take_queries(bool probes);
@@ -122,7 +124,7 @@ class Follower {
   bool note_page(Page& page, Clock::time_point asked_at);
   void note_wrong_type(State& state, const Error& error);
   void warn_of_outage(const Error& error);
-  void note_counters(const StreamInfo& info);
+  void note_counters(const Page& page);
   void retry(const Error& error);
 
   redis::Connection connection_;
@@ -143,6 +145,8 @@ class Follower {
   std::vector<Page> received_;
   Clock::time_point next_sweep_;
   Clock::time_point linger_until_;
+  /// The streams that are too short to linger.
+  std::set<StreamTag> short_;
   /// A stream in line is known to have entries, so its page does not wait for `linger_until_`.
   bool behind_ = false;
   /// Entries come so often that the next pages will have some, so no watch goes before them.

@@ -27,7 +27,8 @@ bool Watch::is_paced(std::size_t streams) const {
 
 void Watch::ask(redis::Request& request, std::span<Place> places, bool hurried) {
   asked_at_ = Clock::now();
-  if (answered_at_ && asked_at_ > std::max(*answered_at_, due_) + tolerance) lapsed_at_ = asked_at_;
+  if (answered_at_ && asked_at_ > std::max(*answered_at_ + linger_, due_) + tolerance)
+    lapsed_at_ = asked_at_;
   if (by_slot_) std::ranges::sort(places, {}, &Place::slot);
   const bool one_read = !by_slot_ || places.front().slot == places.back().slot;
   const std::string block = hurried ? "1" : std::to_string(block_time.count());

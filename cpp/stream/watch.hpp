@@ -20,6 +20,9 @@ class Watch {
   /// A flush or a trim wakes no blocked read, so this is how soon one is noticed.
   static constexpr std::chrono::milliseconds block_time{1000};
 
+  /// A watch that follows the last by up to `linger` is not late.
+  explicit Watch(Clock::duration linger) : linger_(linger) {}
+
   struct Place {
     std::string_view key;
     redis::Slot slot;
@@ -48,6 +51,7 @@ class Watch {
   [[nodiscard]] bool unbroken_since(Clock::time_point time) const { return lapsed_at_ <= time; }
 
  private:
+  Clock::duration linger_;
   bool by_slot_ = false;
   /// How many reads the last watch had.
   std::size_t reads_ = 0;

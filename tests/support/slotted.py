@@ -11,12 +11,12 @@ class SlottedServer:
         options = ("--cluster-enabled", "yes", "--rename-command", "HELLO", "")
         self._server = RedisServer(folder, options=(*options, "--cluster-port", free_port()))
         self.url = self._server.url
-        client = self._server.client
+        client = self.client = self._server.client
         client.execute_command("CLUSTER", "ADDSLOTS", *range(16384))
         until(lambda: b"cluster_state:ok" in client.execute_command("CLUSTER", "INFO"))
 
     def refusals(self):
-        return self._server.client.info("errorstats")["errorstat_CROSSSLOT"]["count"]
+        return self.client.info("errorstats")["errorstat_CROSSSLOT"]["count"]
 
     def close(self):
         self._server.stop()

@@ -32,6 +32,7 @@ def gather(
     # What has been dispatched is delivered before this is answered, however short the timeout.
     goal = yield from position_of(engine, _core.Mailbox())
     while True:
+        mailbox.hurry()
         _, at_gap = collector.drain(mailbox)
         if at_gap or collector.full() or mailbox.finished():
             return True

@@ -109,4 +109,5 @@ def test_ten_thousand_timeouts_leave_nothing(open_bus, redis, zookeeper, kazoo, 
     assert kazoo.get_children(root) == []
     assert zookeeper.watches(root) == []
     until(lambda: redis.client.keys() == [])
-    assert int(redis.client.info("commandstats")["cmdstat_del"]["calls"]) == 12_000
+    # The last flags may expire before their DELs arrive.
+    until(lambda: redis.client.info("commandstats")["cmdstat_del"]["calls"] == 12_000)

@@ -69,12 +69,15 @@ def test_without_linger_each_record_has_a_read_of_its_own(redis, connect):
     assert ids(got) == list(range(40))
 
 
-def test_a_stream_that_is_trimmed_short_is_read_without_waiting(redis, connect):
+@pytest.mark.parametrize("others", [1, 10])
+def test_a_stream_that_is_trimmed_short_is_read_without_waiting(redis, connect, others):
     redis.write(20, then=("XTRIM", STREAM, "MAXLEN", 5))
-    events = connect(linger=1).subscribe(7)
-    got = []
+    hub = connect(stream=[STREAM, *(f"s{number}" for number in range(others))], linger=1)
+    events, beside, got = hub.subscribe(7), hub.subscribe(8), []
 
     def step():
+        redis.add({"DeviceId": 8}, stream="s0")
+        take(beside, 1)
         redis.write(4, then=("XTRIM", STREAM, "MAXLEN", 5))
         got.extend(take(events, 4))
         return len(got) == 400
@@ -111,6 +114,18 @@ def test_a_burst_in_a_steady_flow_arrives_whole(redis, connect):
     flow(redis, events)
     written = redis.write(5000)
     assert ids(take(events, 5000)) == written
+
+
+def test_a_long_linger_is_no_gap_when_a_stream_ends(redis, connect):
+    redis.write(1, stream="sensor:1")
+    hub = connect(stream=fanhub.Prefix("sensor:"), linger=0.8)
+    events = hub.subscribe(7)
+    assert redis.write(1, stream="sensor:1") == ids(take(events, 1))
+    before = calls(redis, "xread")
+    until(lambda: calls(redis, "xread") > before + 1)
+    redis.client.delete("sensor:1")
+    until(lambda: hub.stats()["streams"] == 0)
+    assert hub.stats()["gaps"] == 0
 
 
 @pytest.mark.parametrize("value", [-1, 5, float("nan"), "5ms"])

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import threading
+import time
 
 import fanhub
 import pytest
@@ -106,6 +107,22 @@ def test_a_server_that_presents_as_one_is_read_by_slot(cleanup, tmp_path, stream
         assert sorted(ids(take(events, streams))) == list(range(streams))
     assert (hub.stats()["error"], hub.stats()["outages"]) == (None, 0)
     assert server.refusals() == 1
+
+
+def test_a_few_streams_in_different_slots_are_polled_at_a_pace(cleanup, tmp_path):
+    server = cleanup.enter_context(contextlib.closing(SlottedServer(tmp_path)))
+    hub = fanhub.Hub(server.url, stream=fanhub.Prefix("sensor:"), topic_field=None)
+    events = cleanup.enter_context(hub).subscribe(fanhub.ALL)
+    for number in range(3):
+        hub.publish(f"sensor:{number}", {"Id": number})
+    take(events, 3)
+
+    def reads():
+        return server.client.info("commandstats")["cmdstat_xread"]["calls"]
+
+    start, before = time.monotonic(), reads()
+    until(lambda: reads() > before + 100)
+    assert reads() - before < 50 + 300 * (time.monotonic() - start)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """`throttle` on each route."""
 
 import json
+import threading
 import time
 
 import pytest
@@ -81,12 +82,21 @@ def test_requests_with_one_throttle_share_their_batches_and_merge(redis, hub, cl
 def test_a_display_that_is_never_without_news_is_told_positions(redis, connect, client):
     peer = client(connect(ping_interval=1).listen(port=0).port, "/ws")
     peer.subscribe(topic=7, latest=True, throttle=0.05)
+    peer.subscribe(topic=8, latest=True, throttle=0.173)
+    stop = threading.Event()
 
-    def is_told():
-        redis.write(3)
-        return json.loads(peer.text())["op"] == "position"
+    def write():
+        while not stop.wait(0.001):
+            redis.write(2, device=lambda number: 7 + number % 2)
 
-    until(is_told)
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        for _ in range(2):
+            until(lambda: json.loads(peer.text())["op"] == "position")
+    finally:
+        stop.set()
+        writer.join()
 
 
 @pytest.mark.parametrize("text", ["", "true", "-1", "3601", "nan", "1s"])
@@ -98,3 +108,12 @@ def test_a_bad_throttle_in_a_request_is_an_error(memory, client):
     peer = client(memory.listen(port=0).port, "/ws")
     peer.ask("subscribe", topic=7, throttle="fast")
     assert peer.message()["message"] == "throttle must be a number of seconds, from 0 to 3600"
+
+
+def test_snapshots_do_not_wait(redis, connect, client):
+    written = redis.write(20_000, device=lambda number: f"{number % 2}/{number}")
+    peer = client(connect(retain=True).listen(port=0).port, "/ws")
+    for half in (0, 1):
+        peer.ask("subscribe", prefix=f"{half}/", snapshot=True, throttle=3600)
+        assert peer.message()["op"] == "subscribed"
+        assert sorted(ids(peer.events(10_000))) == written[half::2]

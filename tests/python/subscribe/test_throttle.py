@@ -105,3 +105,21 @@ def test_a_gap_comes_in_its_place(redis, hub):
 def test_a_bad_throttle_is_named(memory, value):
     with pytest.raises((ValueError, TypeError), match="throttle"):
         memory.subscribe(7, throttle=value)
+
+
+def test_records_go_early_before_the_budget_is_spent(redis, connect):
+    hub, got = connect(max_buffered=16 << 20), []
+    for topic in range(6):
+        hub.subscribe(topic, got.append, throttle=LONG)
+    written = []
+    for turn in range(20):
+        written += arrive(hub, redis, 120, device=lambda number: number % 6, size=10_000)
+        until(lambda turn=turn: len(got) >= (turn - 9) * 120)
+    hub.close()
+    assert sorted(ids(got)) == written
+
+
+def test_a_table_takes_what_waits(redis, hub):
+    events = hub.subscribe(7, throttle=LONG)
+    for _ in range(3):
+        assert arrive(hub, redis, 2) == events.table()["Id"].to_pylist()
