@@ -131,11 +131,11 @@ def _publish_beside_busy_thread(ours: bool) -> Figures:
 
     with rig.redis_server() as port, fanhub.Hub(rig.url_of(port), stream="unused") as hub:
         client: Any = redis.Redis(port=port)
-        busy = threading.Thread(target=spin)
+        busy = threading.Thread(target=spin, daemon=True)
         busy.start()
         for _ in range(300):
             start = time.perf_counter()
-            _ = hub.publish(0, record, stream="out") if ours else client.xadd("out", record)
+            _ = hub.publish(7, record, stream="out") if ours else client.xadd("out", record)
             times.append(1000 * (time.perf_counter() - start))
         done.set()
         busy.join()

@@ -39,7 +39,7 @@ bool Backlog::available() const {
 bool Backlog::release_is_due() const {
   if (released_ > 0 || items_.empty()) return false;
   const auto* const first = std::get_if<Slice>(&items_.front());
-  return (first != nullptr && first->batch->snapshot) || resume_at_ || weight_ > limit_ / 2 ||
+  return (first != nullptr && first->batch->snapshot) || is_pressed() ||
          Clock::now() >= release_at_;
 }
 
@@ -69,15 +69,16 @@ void Backlog::put(std::span<const Slice> slices) {
   for (const Slice& slice : slices) {
     weight_ += weight_of(slice);
     const std::string_view key = slice.key ? slice.key->text : std::string_view();
-    auto older = key.empty() ? decltype(by_key_)::node_type() : by_key_.extract(key);
+    if (!key.empty() && !by_key_) by_key_ = std::make_unique<KeyIndex>();
+    auto older = key.empty() ? KeyIndex::node_type() : by_key_->extract(key);
     if (older) {
       weight_ -= weight_of(std::get<Slice>(*older.mapped()));
       *older.mapped() = slice;
       older.key() = key;
-      by_key_.insert(std::move(older));
+      by_key_->insert(std::move(older));
     } else {
       items_.emplace_back(slice);
-      if (!key.empty()) by_key_.emplace(key, std::prev(items_.end()));
+      if (!key.empty()) by_key_->emplace(key, std::prev(items_.end()));
     }
   }
   account();
@@ -97,7 +98,7 @@ bool Backlog::put(Gap gap) {
   }
   if (in_a_row > most_in_a_row) return false;
   if (in_a_row == most_in_a_row) gap = {.cause = gap.cause};
-  by_key_.clear();
+  by_key_.reset();
   items_.emplace_back(gap);
   account();
   return true;
@@ -107,7 +108,7 @@ Backlog::Shed Backlog::shed() {
   Shed shed;
   // With `latest`, a record may have overtaken older ones. Reading those again would repeat it.
   const bool overtaken = waiting_slices().value_or(std::pair(0, 0)).first < newest_taken_;
-  by_key_.clear();
+  by_key_.reset();
   for (const Item& item : std::exchange(items_, {})) {
     if (const auto* const slice = std::get_if<Slice>(&item)) {
       const EncodedBatch& batch = *slice->batch;
@@ -184,7 +185,7 @@ void Backlog::hold_back(Position& position, std::size_t streams) const {
 }
 
 void Backlog::clear() {
-  by_key_.clear();
+  by_key_.reset();
   items_.clear();
   throttle(period_);
   weight_ = 0;
@@ -300,9 +301,9 @@ void Backlog::drop_records(std::size_t count) {
 
 void Backlog::pop_front() {
   const auto& front = std::get<Slice>(items_.front());
-  if (const auto keyed = front.key ? by_key_.find(front.key->text) : by_key_.end();
-      keyed != by_key_.end() && keyed->second == items_.begin()) {
-    by_key_.erase(keyed);
+  if (front.key && by_key_) {
+    const auto keyed = by_key_->find(front.key->text);
+    if (keyed != by_key_->end() && keyed->second == items_.begin()) by_key_->erase(keyed);
   }
   if (left_in_round_ > 0) --left_in_round_;
   newest_taken_ = std::max(newest_taken_, front.serial);
@@ -318,7 +319,7 @@ void Backlog::remove_front() {
 
 // Replacing records in place disturbs their order, so each pass over the keys starts by mending it.
 void Backlog::sort_round() {
-  if (left_in_round_ > 0 || by_key_.size() != items_.size()) return;
+  if (left_in_round_ > 0 || keys() != items_.size()) return;
   items_.sort([](const Item& a, const Item& b) {
     return std::get<Slice>(a).serial < std::get<Slice>(b).serial;
   });
@@ -326,7 +327,7 @@ void Backlog::sort_round() {
 }
 
 void Backlog::account() {
-  if (charge_) charge_->set((items_.size() * item_cost) + (by_key_.size() * key_cost));
+  if (charge_) charge_->set((items_.size() * item_cost) + (keys() * key_cost));
 }
 
 }  // namespace fanhub

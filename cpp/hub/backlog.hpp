@@ -70,6 +70,7 @@ class Backlog {
   /// The same without one.
   [[nodiscard]] bool available() const;
   [[nodiscard]] bool release_is_due() const;
+  [[nodiscard]] bool is_pressed() const { return resume_at_ || weight_ > limit_ / 2; }
   void release(Clock::time_point now);
   /// When the period since the last release ends.
   [[nodiscard]] Clock::time_point release_at() const { return release_at_; }
@@ -97,7 +98,9 @@ class Backlog {
  private:
   using Item = std::variant<Slice, Gap>;
   using Items = std::list<Item>;
+  using KeyIndex = std::unordered_map<std::string_view, Items::iterator>;
 
+  [[nodiscard]] std::size_t keys() const { return by_key_ ? by_key_->size() : 0; }
   bool is_within_or_notify(std::size_t weight);
   void consume_stored(std::size_t bytes);
   void consume_spliced(std::size_t bytes);
@@ -119,9 +122,9 @@ class Backlog {
   std::shared_ptr<const EncodedBatch> rest_owner_;
   std::uint64_t rest_serial_ = 0;
 
-  /// For `latest`: the items after the last gap, by key. A newer record takes the older one's
-  /// place in line, so a busy key cannot be put off forever.
-  std::unordered_map<std::string_view, Items::iterator> by_key_;
+  /// For `latest`: the items after the last gap, by key, or null. A newer record takes the older
+  /// one's place in line, so a busy key cannot be put off forever.
+  std::unique_ptr<KeyIndex> by_key_;
   std::size_t left_in_round_ = 0;
   /// The greatest serial that has been consumed.
   std::uint64_t newest_taken_ = 0;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "hub/backlog.hpp"
+#include "hub/subscription_spec.hpp"
 
 namespace fanhub {
 
@@ -16,6 +17,8 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
+  /// It gets this feed from now on. The key lasts until the next such call, or `end`.
+  virtual void joined(const FeedKey& /*feed_key*/) {}
   /// Takes all of these live records, or none if it has no room.
   virtual bool offer(std::span<const Slice> slices) = 0;
   /// Takes older records, which it has had room for. They need not be passed on at once.

@@ -40,6 +40,7 @@ Subscriber& SubscriberRegistry::add(std::shared_ptr<Sink> sink, SubscriptionSpec
   subscriber.remote = spec.remote;
   subscriber.throttled = spec.throttle != Clock::duration::zero();
   router_.add(subscriber, std::move(spec.feed_key));
+  subscriber.sink->joined(*subscriber.feed->feed_key);
   name_streams(subscriber);
   // Only now, so that `dispatch` finds a subscriber of that name at every moment.
   if (earlier != nullptr) remove(*earlier, EndReason::unsubscribed);
@@ -89,6 +90,7 @@ void SubscriberRegistry::remove(Subscriber& subscriber, EndReason why) {
 
 void SubscriberRegistry::change_feed(Subscriber& subscriber, FeedKey feed_key) {
   router_.move(subscriber, std::move(feed_key));
+  subscriber.sink->joined(*subscriber.feed->feed_key);
   name_streams(subscriber);
 }
 

@@ -87,7 +87,7 @@ std::optional<std::size_t> ClientSocket::send(std::span<const std::string_view> 
   if (pieces.size() == 1) {
     written = ::send(socket_.native_handle(), pieces[0].data(), pieces[0].size(), flags);
   } else {
-    std::array<iovec, max_pieces> vectors{};
+    thread_local std::array<iovec, max_pieces> vectors;
     for (std::size_t i = 0; i < pieces.size(); ++i) {
       vectors[i] = {.iov_base = const_cast<char*>(pieces[i].data()), .iov_len = pieces[i].size()};
     }

@@ -6,9 +6,14 @@
 #include <utility>
 
 namespace fanhub {
+namespace {
 
-ClientSubscription::ClientSubscription(SubscriptionWriter& writer, FeedKey feed_key)
-    : writer_(writer), feed_key_(std::move(feed_key)), owner_(writer.keep_alive()) {}
+const FeedKey no_feed;
+
+}  // namespace
+
+ClientSubscription::ClientSubscription(SubscriptionWriter& writer)
+    : writer_(writer), feed_key_(&no_feed), owner_(writer.keep_alive()) {}
 
 void ClientSubscription::edit(const std::function<void(Backlog&)>& change) {
   change(backlog_);
@@ -17,13 +22,14 @@ void ClientSubscription::edit(const std::function<void(Backlog&)>& change) {
 
 void ClientSubscription::end(EndReason why, const Position& /*scanned*/) {
   const std::shared_ptr<void> owner = std::move(owner_);
+  feed_key_ = &no_feed;
   if (!retired_) writer_.end(why);
 }
 
 ClientSubscription& ClientSubscriptions::add(SubscriptionSpec spec) {
   spec.remote = true;
   const auto subscription =
-      subscriptions_.emplace_back(std::make_shared<ClientSubscription>(writer_, spec.feed_key));
+      subscriptions_.emplace_back(std::make_shared<ClientSubscription>(writer_));
   const bool snapshot = spec.snapshot;
   const bool from_now = spec.since.from_now();
   may_merge_ = subscriptions_.size() > 1;
@@ -50,13 +56,16 @@ void ClientSubscriptions::start(ClientSubscription& subscription) {
 
 void ClientSubscriptions::keep_only(const Selector& topics) {
   for (const auto& subscription : subscriptions_) {
-    Selector kept = subscription->feed_key_.topics & topics;
-    if (subscription->retired_ || kept == subscription->feed_key_.topics) continue;
-    subscription->feed_key_.topics = std::move(kept);
-    if (subscription->feed_key_.topics.empty()) {
+    const FeedKey& key = subscription->feed_key();
+    Selector kept = key.topics & topics;
+    if (kept == key.topics) continue;
+    if (kept.empty()) {
       retire(*subscription);
     } else {
-      hub_.change_feed(*subscription, subscription->feed_key_);
+      hub_.change_feed(*subscription, {.topics = std::move(kept),
+                                       .format = key.format,
+                                       .latest = key.latest,
+                                       .exclusions = key.exclusions});
     }
   }
 }
@@ -69,7 +78,7 @@ void ClientSubscriptions::merge() {
   std::map<std::tuple<std::optional<std::string>, Format, Clock::duration>, Group> by_options;
   for (const auto& subscription : subscriptions_) {
     if (subscription->retired_) continue;
-    Group& group = by_options[{subscription->feed_key_.latest, subscription->feed_key_.format,
+    Group& group = by_options[{subscription->feed_key().latest, subscription->feed_key().format,
                                subscription->backlog_.period()}];
     ++group.count;
     if (drained(*subscription))
@@ -80,7 +89,7 @@ void ClientSubscriptions::merge() {
       // Merging drops exclusions, so one that has any may merge only when the whole group does.
       if (level.size() < group.count) {
         std::erase_if(level, [](const ClientSubscription* subscription) {
-          return subscription->feed_key_.exclusions != nullptr;
+          return subscription->feed_key().exclusions != nullptr;
         });
       }
       if (level.size() > 1) merge(level);
@@ -94,12 +103,12 @@ void ClientSubscriptions::merge() {
 
 void ClientSubscriptions::merge(std::span<ClientSubscription* const> level) {
   ClientSubscription& kept = *level.front();
-  for (ClientSubscription* const subscription : level.subspan(1)) {
-    kept.feed_key_.topics = kept.feed_key_.topics | subscription->feed_key_.topics;
-  }
-  kept.feed_key_.exclusions = {};
+  FeedKey key = kept.feed_key();
+  for (ClientSubscription* const subscription : level.subspan(1))
+    key.topics = key.topics | subscription->feed_key().topics;
+  key.exclusions = {};
   kept.depth = 1;
-  hub_.change_feed(kept, kept.feed_key_);
+  hub_.change_feed(kept, std::move(key));
   // Only now, so that `dispatch` finds a subscriber for their topics at every moment.
   for (ClientSubscription* const subscription : level.subspan(1)) retire(*subscription);
 }
@@ -111,7 +120,6 @@ void ClientSubscriptions::leave() {
 
 void ClientSubscriptions::retire(ClientSubscription& subscription) {
   subscription.retired_ = may_merge_ = true;
-  subscription.feed_key_.topics = {};
   // The hub can no longer take back what waits here, so it cannot stay.
   subscription.backlog_.clear();
   hub_.unsubscribe(subscription);

@@ -39,8 +39,9 @@ class SubscriptionWriter {
 /// The sink of one of a client's subscriptions.
 class ClientSubscription final : public Sink {
  public:
-  ClientSubscription(SubscriptionWriter& writer, FeedKey feed_key);
+  explicit ClientSubscription(SubscriptionWriter& writer);
 
+  void joined(const FeedKey& feed_key) override { feed_key_ = &feed_key; }
   bool offer(std::span<const Slice> slices) override { return writer_.offer(*this, slices); }
   bool defer(std::span<const Slice> slices) override { return writer_.defer(*this, slices); }
   void give(std::span<const Slice> slices) override {
@@ -52,7 +53,8 @@ class ClientSubscription final : public Sink {
   void end(EndReason why, const Position& scanned) override;
 
   [[nodiscard]] Backlog& backlog() { return backlog_; }
-  [[nodiscard]] const FeedKey& feed_key() const { return feed_key_; }
+  /// It has no topics once the subscription has ended.
+  [[nodiscard]] const FeedKey& feed_key() const { return *feed_key_; }
   /// Nothing of it may be sent yet.
   [[nodiscard]] bool held() const { return held_; }
   /// How many of the client's subscriptions, at most, match one of its topics.
@@ -67,7 +69,7 @@ class ClientSubscription final : public Sink {
   bool held_ = true;
   bool retired_ = false;
   Backlog backlog_;
-  FeedKey feed_key_;
+  const FeedKey* feed_key_;
   /// The writer lives for as long as the hub may call it.
   std::shared_ptr<void> owner_;
 };

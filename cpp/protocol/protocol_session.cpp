@@ -36,8 +36,7 @@ ProtocolSession::ProtocolSession(const Parts& parts, ClientPolicy policy, EventF
     : parts_(parts),
       limits_(policy.limits),
       topic_set_(parts.hub, parts.subscriptions, std::move(policy.allowed), formats),
-      credit_(burst_of(limits_)),
-      timer_(parts.executor) {}
+      credit_(burst_of(limits_)) {}
 
 void ProtocolSession::receive(const Message& message) {
   const std::size_t most = Limits::message_bytes_for(parts_.hub.settings().streams);
@@ -111,7 +110,7 @@ void ProtocolSession::tick(Clock::time_point now, Seconds position_interval) {
   }
 }
 
-void ProtocolSession::schedule(Seconds delay) {
+void ProtocolSession::schedule(Clock::duration delay) {
   if (std::exchange(scheduled_, true)) return;
   const auto job = [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->parts_.host.contain([&] { self->work(); });
@@ -119,7 +118,8 @@ void ProtocolSession::schedule(Seconds delay) {
   if (delay == 0s) {
     in_turn(parts_.executor, job);
   } else {
-    after(timer_, delay, [executor = parts_.executor, job] { in_turn(executor, job); });
+    alarm_.set(parts_.executor, Clock::now() + delay,
+               [executor = parts_.executor, job] { in_turn(executor, job); });
   }
 }
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "net/error_boundary.hpp"
-#include "os/asio.hpp"
+#include "os/alarm.hpp"
 #include "protocol/app_channel.hpp"
 #include "protocol/health.hpp"
 #include "protocol/topic_set.hpp"
@@ -47,7 +47,7 @@ class ProtocolSession : public std::enable_shared_from_this<ProtocolSession> {
 
  private:
   [[nodiscard]] bool admit(std::size_t bytes);
-  void schedule(Seconds delay);
+  void schedule(Clock::duration delay);
   /// Returns false if no subscription has a gap next.
   bool report_gap();
   void work();
@@ -70,7 +70,7 @@ class ProtocolSession : public std::enable_shared_from_this<ProtocolSession> {
   Clock::time_point worked_at_;
   /// Slices through this serial may hold topics that the client has dropped.
   std::uint64_t stale_through_ = 0;
-  Timer timer_;
+  Alarm alarm_;
   bool scheduled_ = false;
   bool reporting_ = false;
 };

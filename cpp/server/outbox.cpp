@@ -42,9 +42,16 @@ bool Outbox::offer(ClientSubscription& subscription, std::span<const Slice> slic
     wake();
     return false;
   }
+  const bool throttled = backlog.period() != Clock::duration::zero();
+  if (throttled && !backlog.empty()) {
+    // What sends the records that wait will send these too.
+    backlog.put(slices);
+    if (backlog.is_pressed()) wake();
+    return true;
+  }
   if (slices.size() != 1 || slices.front().prefix || is_paced(subscription) ||
       !flows(subscription) || blocked_since_ || !backlog.empty() || !control_.empty() ||
-      backlog.period() != Clock::duration::zero()) {
+      throttled) {
     backlog.put(slices);
     if (!blocked_since_ && !awaiting_turn_) flush();
     return true;
@@ -68,7 +75,7 @@ bool Outbox::defer(ClientSubscription& subscription, std::span<const Slice> slic
   std::size_t weight = backlog.weight();
   for (const Slice& slice : slices) weight += slice.bytes().size();
   if (sealed_ || !flows(subscription) || is_paced(subscription) || !backlog.has_room() ||
-      weight > max_deferred_bytes) {
+      weight > max_deferred_bytes || backlog.period() != Clock::duration::zero()) {
     return false;
   }
   backlog.put(slices);
@@ -188,7 +195,7 @@ ClientSubscription* Outbox::next_subscription() {
 }
 
 bool Outbox::write_once() {
-  std::array<std::string_view, ClientSocket::max_pieces> pieces;
+  thread_local std::array<std::string_view, ClientSocket::max_pieces> pieces;
   if (!awaiting_pong_) subscriptions_.release_due();
   ClientSubscription* const subscription = next_subscription();
   std::size_t count = control_.empty() ? 0 : 1;

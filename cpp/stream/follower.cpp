@@ -4,13 +4,13 @@
 #include <array>
 #include <utility>
 
+#include "record/stream_keys.hpp"
 #include "redis/cluster/slots.hpp"
 #include "stream/linger.hpp"
 
 namespace fanhub::stream {
 namespace {
 
-constexpr std::chrono::milliseconds skim_pause(2);
 constexpr std::chrono::milliseconds poll_pause(50);
 // With more streams than this, a sweep comes once a second, and is of so many at most.
 constexpr std::size_t most_always_swept = 4;
@@ -108,6 +108,12 @@ void Follower::enqueue(State& state) {
 
 void Follower::enqueue_all() {
   for (auto& [stream, state] : states_) enqueue(state);
+}
+
+// Among few streams, workers read on their own, and nobody waits for this.
+Clock::duration Follower::skim_pause() const {
+  const bool is_awaited = found_ || states_.size() > few_streams;
+  return std::max<Clock::duration>(std::chrono::milliseconds(2), (is_awaited ? 1 : 5) * linger_);
 }
 
 bool Follower::always_sweeps() const {
@@ -253,8 +259,7 @@ void Follower::receive(redis::ReplyReader replies, const Asked& asked) {
     if (!client_.position(page.stream)) states_.erase(page.stream);
   }
   if (pauses) {
-    after(timer_, at_end ? poll_pause : std::max<Clock::duration>(skim_pause, linger_),
-          [this] { ask(); });
+    after(timer_, at_end ? poll_pause : skim_pause(), [this] { ask(); });
   } else if (!early) {
     ask();
   }

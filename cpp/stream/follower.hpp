@@ -100,6 +100,7 @@ class Follower {
   };
   void enqueue(State& state);
   void enqueue_all();
+  [[nodiscard]] Clock::duration skim_pause() const;
   [[nodiscard]] bool always_sweeps() const;
   void sweep(Clock::time_point now);
   [[nodiscard]] EntryId place_of(const State& state) const;

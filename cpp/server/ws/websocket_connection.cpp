@@ -82,6 +82,8 @@ struct FrameReader {
 
   websocket::stream<OutboxStream> stream;
   std::array<char, 512> input{};
+  /// What has been read of a message that is passed on.
+  std::string message;
 };
 
 /// One WebSocket. Beast answers the handshake and reads; everything is written through the outbox.
@@ -235,7 +237,7 @@ class WebSocketConnection final : public StreamingConnection,
 
   bool try_idle() {
     // A client that compresses may refer to its earlier messages.
-    if (inflates_ || close_frame_ || resumes_ == most_resumes_a_tick) return false;
+    if (inflates_ || ending() || resumes_ == most_resumes_a_tick) return false;
     // Beast is still running.
     asio::post(executor(), [reader = std::move(reader_), alive = shared_from_this()] {});
     await_input();
@@ -326,11 +328,10 @@ class WebSocketConnection final : public StreamingConnection,
     heard_at_ = Clock::now();
     reading_ = false;
     const bool listens = (protocol_ || app_channel_) && !close_frame_;
-    if (listens) message_ += bytes;
-    binary_ = reader_->stream.got_binary();
+    if (listens) reader_->message += bytes;
     if (!listens || !reader_->stream.is_message_done()) {
       read_on();
-    } else if (protocol_ && message_.size() > max_prompt_request_bytes) {
+    } else if (protocol_ && reader_->message.size() > max_prompt_request_bytes) {
       in_turn(executor(),
               [this, alive = shared_from_this()] { contain([this] { pass_message(); }); });
     } else {
@@ -339,7 +340,8 @@ class WebSocketConnection final : public StreamingConnection,
   }
 
   void pass_message() {
-    Message message{.bytes = std::exchange(message_, {}), .binary = binary_};
+    Message message{.bytes = std::exchange(reader_->message, {}),
+                    .binary = reader_->stream.got_binary()};
     if (protocol_ && !ending()) protocol_->receive(message);
     if (protocol_ || app_channel_->push(std::move(message))) {
       read_on();
@@ -414,14 +416,12 @@ class WebSocketConnection final : public StreamingConnection,
   std::shared_ptr<ProtocolSession> protocol_;
 
   std::shared_ptr<AppChannel> app_channel_;
-  std::string message_;
   std::vector<Promise> sends_;
   bool tell_gaps_;
   bool gap_told_ = false;
 
   std::uint8_t resumes_ = 0;
   bool inflates_ = false;
-  bool binary_ = false;
   bool accepted_ = false;
   bool reading_ = false;
   bool watching_ = false;
