@@ -131,6 +131,9 @@ void GroupConsumer::end_tracking(const std::shared_ptr<void>& until_done) {
 void GroupConsumer::advance() {
   if (context_.scheduler != nullptr && !reading_) context_.scheduler->finish(ticket_);
   if (closed_) return;
+  // What is done meanwhile is acknowledged together, when the linger ends.
+  const bool has_other_work = closing_ || !poison_.empty() || redrive_ || !redrive_calls_.empty();
+  if (!has_other_work && Clock::now() < linger_until_) return;
   if (tracker_) trials_.add(tracker_->collect(poison_));
   advance_redrive();
   dead_letter();
