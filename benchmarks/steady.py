@@ -182,10 +182,12 @@ def benchmarks() -> Iterator[tuple[str, dict[str, Callable[[], Figures]]]]:
     def ours(*kinds: str) -> dict[str, Reader]:
         return {kind: functools.partial(_fanhub, kind) for kind in kinds}
 
-    def peers(pause: float, **options: bool) -> dict[str, Reader]:
+    def peers(pause: float, group: bool = False) -> dict[str, Reader]:
         return {
-            "redis-py": functools.partial(_redis_py, **options),
-            f"redis-py, {pause * 1000:g} ms": functools.partial(_redis_py, pause=pause, **options),
+            "redis-py": functools.partial(_redis_py, group=group),
+            f"redis-py, {pause * 1000:g} ms": functools.partial(
+                _redis_py, pause=pause, group=group
+            ),
         }
 
     unlingering: dict[str, Reader] = {"linger=0": functools.partial(_fanhub, "handler", linger=0)}
