@@ -15,7 +15,9 @@ watchers: dict[str, list[asyncio.Queue[str]]] = collections.defaultdict(list)
 
 
 async def relay() -> None:
-    client: Any = Redis.from_url(os.environ["REDIS_URL"], decode_responses=True, protocol=2)
+    client: Any = Redis.from_url(
+        os.environ["REDIS_URL"], decode_responses=True, protocol=2, socket_timeout=None
+    )
     last = "0"
     while True:
         for _, entries in await client.xread({"DeviceData": last}, count=1000, block=1000):
