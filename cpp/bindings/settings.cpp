@@ -74,6 +74,8 @@ void register_settings(py::module_& module) {
            })
       .def_property_readonly("peer_timeout",
                              [](const Settings& self) { return self.timeouts.peer.count(); })
+      .def_property_readonly("linger",
+                             [](const Settings& self) { return Seconds(self.hub.linger).count(); })
       .def_property_readonly("layout", [](const Settings& self) { return self.hub.layout; })
       .def_readonly("group", &Settings::group)
       .def_property_readonly("streams",

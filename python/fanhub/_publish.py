@@ -1,5 +1,6 @@
 """`Hub.publish`, `publish_many` and `dispatch`."""
 
+import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ def publish(life: HubLifecycle, topic: Topic, data: Record, stream: str | None) 
     engine = life.running or (yield from life.start())
     sent = engine.publisher.publish(topic, data, checks.optional_text("stream", stream))
     ids: list[str] = yield from result_of(sent)
+    engine.published_at = time.monotonic()
     return ids[0]
 
 
@@ -37,6 +39,7 @@ def publish_many(
         error.add_note(f"That is record {len(batch)}, counting from 0. Nothing was written.")
         raise
     ids: list[str] = yield from result_of(engine.publisher.send(batch))
+    engine.published_at = time.monotonic()
     return ids
 
 

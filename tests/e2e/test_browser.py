@@ -104,7 +104,7 @@ def test_patterns_share_a_socket_unless_they_overlap(tab, redis, hub):
     tab.run("""await Promise.all([
         watch("sensor", match("tele/+/SENSOR")), watch("state", match("tele/+/STATE")),
         watch("stat", prefix("st")),
-        hub.subscribe(7, (event) => (window.when = event.time), {time: true}),
+        hub.subscribe(7, (event) => (window.taken = event.time), {time: true}),
     ].map((each) => each.ready))""")
     assert hub.stats()["sockets"] <= 2
     tab.run("""await Promise.all([
@@ -115,7 +115,7 @@ def test_patterns_share_a_socket_unless_they_overlap(tab, redis, hub):
     due = {"sensor": [0, 3], "state": [1], "stat": [2], "a": [0, 2], "b": [1], "te": [0, 1, 3]}
     assert {name: tab.ids(name, len(numbers)) for name, numbers in due.items()} == due
     redis.add({"DeviceId": 7, "Timestamp": 1700000000})
-    assert tab.until("window.when?.toISOString()") == "2023-11-14T22:13:20.000Z"
+    assert tab.until("window.taken?.toISOString()") == "2023-11-14T22:13:20.000Z"
     assert tab.get("[gaps, errors]") == [[], []]
 
 

@@ -101,6 +101,7 @@ def test_the_postgresql_example(redis, spawn, cleanup):
     # PostgreSQL refuses a NUL in text.
     redis.add({"DeviceId": 5, "Name": "a\0b", "Value": 1})
     until(lambda: publish_readings(redis) or redis.client.exists("DeviceData:dead:latest"))
+    until(lambda: redis.client.xinfo_groups("DeviceData")[0]["lag"] == 0)
     process.send_signal(signal.SIGINT)
     process.wait(20)
     assert asyncio.run(rows()) == LATEST

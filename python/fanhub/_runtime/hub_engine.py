@@ -55,6 +55,7 @@ class HubEngine(ConnectedEngine):
         """The sockets that each uvicorn has handed over, by the id of its set of connections."""
         self.advised_on_speed = False
         self.sealed = False
+        self.published_at = -FOREVER
         self._opening = self.core.open()
         self._concluded = False
         self._release_discards()
@@ -135,6 +136,10 @@ class HubEngine(ConnectedEngine):
 
     def _drain(self, blocking: bool) -> Steps[None]:
         self.sealed = True
+        # What it has just published may be waiting for the next read.
+        read_at = self.published_at + 2 * self.settings.linger
+        if not self.in_memory and time.monotonic() < read_at:
+            yield self.core.stopped, read_at
         yield self.core.seal(), FOREVER
         for consumer in list(self.consumers):
             yield from consumer.close(blocking=blocking)

@@ -128,6 +128,16 @@ def test_a_long_linger_is_no_gap_when_a_stream_ends(redis, connect):
     assert hub.stats()["gaps"] == 0
 
 
+def test_closing_waits_for_what_the_hub_has_just_published(connect):
+    hub, got = connect(linger=0.5), []
+    hub.subscribe(7, got.append)
+    hub.publish(7, {"Id": 0})
+    until(lambda: got)
+    hub.publish(7, {"Id": 1})
+    hub.close()
+    assert ids(got) == [0, 1]
+
+
 @pytest.mark.parametrize("value", [-1, 5, float("nan"), "5ms"])
 def test_a_bad_linger_is_named(value):
     with pytest.raises((ValueError, TypeError), match="linger"):

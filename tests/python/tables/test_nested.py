@@ -283,6 +283,7 @@ def test_a_chart_draws_readings(connect):
     for record in records:
         hub.publish("7", record | {"at": {"ts": 1_700_000_000}})
     chart = hub.live(fps=50)
-    lines = until(lambda: {trace.name: trace.y[0] for trace in chart.figure().data})
+    until(lambda: len(chart.figure().data) >= 3)
+    lines = {trace.name: trace.y[0] for trace in chart.figure().data}
     assert lines == {"7": 2, "7 e.power": 40, "7 t": 1.5}
     assert chart.figure().data[0].x[0] == pd.Timestamp(1_700_000_000, unit="s")
