@@ -120,7 +120,16 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
  private:
   void on_head(const ErrorCode& error) {
     if (!socket_.is_open()) return;
-    if (error == http::error::header_limit) {
+    // Beast may or may not have taken the first line by the time that it gives up.
+    const std::string_view unparsed(static_cast<const char*>(buffer_.data().data()),
+                                    buffer_.size());
+    const bool is_sse =
+        parser_.get().target().starts_with("/sse?") || unparsed.starts_with("GET /sse?");
+    if (error == http::error::header_limit && is_sse &&
+        server_.hub().streams().all().size() > few_streams) {
+      refuse(http::status::bad_request,
+             "the request's head is over 32 KiB; for a position in so many streams, use /ws");
+    } else if (error == http::error::header_limit) {
       refuse(http::status::request_header_fields_too_large, "the request's head is over 32 KiB");
     } else if (error) {
       refuse(http::status::bad_request, "the request is not valid HTTP: " + error.message());

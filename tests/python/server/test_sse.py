@@ -146,3 +146,13 @@ def test_event_source_comes_back_to_a_full_server_and_keeps_its_place(redis, hub
         until(lambda: re.search(r"refused_total\S* 1", get(server.port, "/metrics")[1]))
         occupant.close()
         assert tab.ids("a", 4) == written
+
+
+def test_a_position_in_thousands_of_streams_gets_400(redis, connect, client):
+    keys = [f"s{number}" for number in range(2400)]
+    for key in keys:
+        redis.add({"DeviceId": 1}, key)
+    hub = connect(stream=keys)
+    headers = {"Last-Event-ID": hub.subscribe(7).position}
+    assert len(headers["Last-Event-ID"]) > 32 << 10
+    assert client(hub.listen(port=0).port, "/sse?topic=7", headers).status == 400
