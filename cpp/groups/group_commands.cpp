@@ -136,6 +136,13 @@ GroupCommands::ClaimReply read_claim(ReplyReader& replies, const std::string& ke
   return claim;
 }
 
+void add_watch(redis::Request& request, std::string_view key, EntryId after,
+               std::chrono::milliseconds block) {
+  request.commands.add({"XREAD", "COUNT", "1", "BLOCK", std::to_string(block.count()), "STREAMS",
+                        key, after.text()});
+  request.note_blocking(block);
+}
+
 }  // namespace
 
 void GroupCommands::read(redis::Connection& connection, EntryId known, Milliseconds block,
@@ -143,14 +150,11 @@ void GroupCommands::read(redis::Connection& connection, EntryId known, Milliseco
                          Failure on_error) const {
   redis::Request request;
   const bool blocks = block > Milliseconds::zero();
-  if (blocks)
-    request.commands.add({"XREAD", "COUNT", "1", "BLOCK", std::to_string(block.count()), "STREAMS",
-                          key, known.text()});
+  if (blocks) add_watch(request, key, known, block);
   request.commands.add({"XINFO", "GROUPS", key});
   request.commands.add({"XINFO", "STREAM", key});
   request.commands.add({"XREADGROUP", "GROUP", group, consumer, "COUNT", std::to_string(count),
                         "STREAMS", key, ">"});
-  request.blocks = block;
   request.on_error = std::move(on_error);
   request.on_replies = [this, count, blocks, on_read = std::move(on_read)](ReplyReader replies) {
     if (blocks) replies.skip();
@@ -171,13 +175,9 @@ void GroupCommands::scan(redis::Connection& connection, const std::string& strea
                          std::function<void(const Page&)> on_page, Failure on_error) {
   const bool blocks = block > Milliseconds::zero();
   redis::Request request;
-  if (blocks) {
-    request.commands.add({"XREAD", "COUNT", "1", "BLOCK", std::to_string(block.count()), "STREAMS",
-                          stream, after.text()});
-  }
+  if (blocks) add_watch(request, stream, after, block);
   request.commands.add({"XREAD", "COUNT", std::to_string(count), "STREAMS", stream, after.text()});
   request.commands.add({"XINFO", "STREAM", stream});
-  request.blocks = block;
   request.on_error = std::move(on_error);
   request.on_replies = [=, on_page = std::move(on_page)](ReplyReader replies) {
     if (blocks) replies.skip();

@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::size_t read_size = std::size_t{128} << 10;
 constexpr std::size_t write_size = std::size_t{256} << 10;
+// A write of so many bytes is one TCP segment on any usual network, also with TLS.
+constexpr std::size_t segment_size = 1200;
 constexpr std::chrono::duration<double> silence_check_period(0.25);
 
 bool refused_as_a_replica(ReplyReader replies, std::size_t count) {
@@ -71,6 +73,7 @@ class Link::State : public std::enable_shared_from_this<State> {
     timer_.cancel();
     transport_.close();
     unwritten_.clear();
+    blocked_ = nullptr;
     return std::exchange(requests_, {});
   }
 
@@ -141,9 +144,26 @@ class Link::State : public std::enable_shared_from_this<State> {
   }
 
   void write() {
-    if (writing_ || unwritten_.empty()) return;
+    if (writing_ || blocked_ || unwritten_.empty()) return;
     writing_ = true;
-    write_from(take_unwritten(), 0);
+    write_from(unwritten_.front()->blocking.commands > 0 ? take_blocking() : take_unwritten(), 0);
+  }
+
+  /// Valkey 9.0 and 9.1 never run a command that arrives in two pieces behind a blocking one. So
+  /// unless a request is one segment, what follows its blocking command waits for that to return.
+  std::shared_ptr<Request> take_blocking() {
+    blocked_ = std::move(unwritten_.front());
+    unwritten_.pop_front();
+    const std::string_view bytes = blocked_->commands.bytes();
+    const std::size_t head = blocked_->blocking.bytes;
+    if (bytes.size() <= segment_size || bytes.size() == head) return blocked_;
+    const auto piece = [](std::string_view some) {
+      auto request = std::make_shared<Request>();
+      request->commands.add_written(some, 0);
+      return request;
+    };
+    unwritten_.push_front(piece(bytes.substr(head)));
+    return piece(bytes.substr(0, head));
   }
 
   /// Small requests that have gathered are joined, to be written with one system call.
@@ -151,7 +171,7 @@ class Link::State : public std::enable_shared_from_this<State> {
     std::shared_ptr<Request> first = std::move(unwritten_.front());
     unwritten_.pop_front();
     const auto next_fits = [this](const Request& taken) {
-      return !unwritten_.empty() &&
+      return !unwritten_.empty() && unwritten_.front()->blocking.commands == 0 &&
              taken.commands.bytes().size() + unwritten_.front()->commands.bytes().size() <=
                  write_size;
     };
@@ -209,7 +229,11 @@ class Link::State : public std::enable_shared_from_this<State> {
         lose("it sent a reply that nobody asked for");
         return;
       }
-      if (++replies_ < requests_.front()->commands.count()) continue;
+      if (++replies_ == requests_.front()->blocking.commands) {
+        blocked_ = nullptr;
+        write();
+      }
+      if (replies_ < requests_.front()->commands.count()) continue;
 
       const std::shared_ptr<Request> request = std::move(requests_.front());
       requests_.pop_front();
@@ -226,7 +250,7 @@ class Link::State : public std::enable_shared_from_this<State> {
     after(timer_, silence_check_period, [this, self = shared_from_this()] {
       if (ended_) return;
       silence_ = requests_.empty() ? decltype(silence_){} : silence_ + silence_check_period;
-      if (!requests_.empty() && silence_ > address_.timeout + requests_.front()->blocks) {
+      if (!requests_.empty() && silence_ > address_.timeout + requests_.front()->blocking.time) {
         if (credential_request_) {
           on_credentials("it did not return within the URL's timeout");
         } else {
@@ -269,6 +293,8 @@ class Link::State : public std::enable_shared_from_this<State> {
   std::shared_ptr<CredentialRequest> credential_request_;
   Requests requests_;
   Requests unwritten_;
+  /// The request whose blocking command has not returned. Nothing more is written until it has.
+  std::shared_ptr<Request> blocked_;
   /// Replies that the first request has had.
   std::size_t replies_ = 0;
   /// Counted in periods of the watch, so a pause of this process is not taken for Redis's.

@@ -25,13 +25,24 @@ struct Request {
   /// Gets the replies to all of the commands. An Error that it throws goes to `on_error`.
   std::function<void(ReplyReader replies)> on_replies;
   std::function<void(const Error& error)> on_error;
-  /// How long Redis is asked to block, which is added to the timeout.
-  std::chrono::duration<double> blocks{};
+  /// The commands up to one that blocks, if any does.
+  struct Blocking {
+    /// How long Redis is asked to block, which is added to the timeout.
+    std::chrono::duration<double> time{};
+    std::size_t commands = 0;
+    std::size_t bytes = 0;
+  };
+  Blocking blocking{};
   /// The commands are writes, each with one key, whose order must hold even while a Cluster moves
   /// that key. None of them may be part of a transaction.
   bool ordered = false;
   /// For commands with no key: on a Cluster, they go to the master of this slot.
   std::optional<Slot> slot{};
+
+  /// Says that the command that was added last may block for so long.
+  void note_blocking(std::chrono::duration<double> time) {
+    blocking = {.time = time, .commands = commands.count(), .bytes = commands.bytes().size()};
+  }
 
   void answer(ReplyReader replies) const {
     try {

@@ -48,7 +48,7 @@ void Watch::ask(redis::Request& request, std::span<Place> places, bool hurried) 
       words.push_back(ids.keep(place->after.text(digits)));
     request.commands.add(head, words);
   }
-  request.blocks = block_time;
+  if (one_read) request.note_blocking(block_time);
 
   due_ = asked_at_ + (std::ssize(places) * pause_per_stream);
   if (!one_read) {

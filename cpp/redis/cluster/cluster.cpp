@@ -128,8 +128,9 @@ void Cluster::dispatch(Slot slot, Part part, const Node& node) {
     const Unit& unit = part.cluster_request->units()[index];
     if (part.redirection && !part.redirection->lasting) request.commands.add({"ASKING"});
     request.commands.add_written(unit.bytes, unit.commands);
+    const Request::Blocking& blocking = part.cluster_request->blocking();
+    if (index == 0 && blocking.commands > 0) request.note_blocking(blocking.time);
   }
-  request.blocks = part.cluster_request->blocks();
   const auto sent = std::make_shared<Part>(std::move(part));
   request.on_replies = [this, slot, sent, node](ReplyReader replies) {
     receive(slot, *sent, node, replies);

@@ -20,7 +20,7 @@ class ClusterRequest {
   ClusterRequest& operator=(const ClusterRequest&) = delete;
 
   [[nodiscard]] std::span<const Unit> units() const { return units_; }
-  [[nodiscard]] std::chrono::duration<double> blocks() const { return request_.blocks; }
+  [[nodiscard]] const Request::Blocking& blocking() const { return request_.blocking; }
   [[nodiscard]] bool ordered() const { return request_.ordered; }
 
   /// Takes the replies to all units, in order. This is the usual way, and copies nothing.
