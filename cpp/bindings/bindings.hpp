@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/error.hpp"
+#include "sync/notifier.hpp"
 
 namespace fanhub::bindings {
 
@@ -29,6 +30,17 @@ void register_bus(py::module_ module);
 
 /// Sets Python's error indicator from the exception in flight. For code that bypasses pybind11.
 void set_python_error() noexcept;
+
+/// `waitable.wait(seconds)`, while other threads run.
+template <class Waitable>
+bool wait_without_gil(Waitable& waitable, double seconds) {
+  const bool ready = waitable.wait(Seconds::zero());
+  if (ready || seconds <= 0) return ready;
+  PyThreadState* const state = PyEval_SaveThread();
+  const bool woken = waitable.wait(Seconds(seconds));
+  PyEval_RestoreThread(state);
+  return woken;
+}
 
 /// Takes over the result of a Python C call, or throws its error.
 inline py::object owned(PyObject* result) {

@@ -22,6 +22,8 @@ struct Reader {
     bool text;
     /// Each item counts as undone until the next is asked for.
     bool works;
+    /// How many seconds it waits at an empty mailbox before it stops.
+    double patience;
   };
 
   PyObject head;
@@ -59,7 +61,14 @@ py::object read(const Reader::State& state) {
 }
 
 PyObject* next(PyObject* self) {
-  return guarded([self] { return read(state_of(self)); });
+  return guarded([&state = state_of(self)] {
+    py::object item = read(state);
+    if (item || state.patience <= 0 || !wait_without_gil(*state.mailbox, state.patience))
+      return item;
+    // An interrupt must be raised before an item is taken, which it would lose.
+    if (PyErr_CheckSignals() < 0) throw py::error_already_set();
+    return read(state);
+  });
 }
 
 void deallocate_reader(PyObject* self) {
@@ -69,11 +78,14 @@ void deallocate_reader(PyObject* self) {
   Py_DECREF(type);
 }
 
-py::object make_reader(std::shared_ptr<Mailbox> mailbox, std::size_t batch, bool text, bool works) {
+py::object make_reader(std::shared_ptr<Mailbox> mailbox, std::size_t batch, bool text, bool works,
+                       double patience) {
   py::object self = owned(reinterpret_cast<PyObject*>(PyObject_New(Reader, reader_type)));
-  std::construct_at(
-      &state_of(self.ptr()),
-      Reader::State{.mailbox = std::move(mailbox), .batch = batch, .text = text, .works = works});
+  std::construct_at(&state_of(self.ptr()), Reader::State{.mailbox = std::move(mailbox),
+                                                         .batch = batch,
+                                                         .text = text,
+                                                         .works = works,
+                                                         .patience = patience});
   return self;
 }
 
@@ -104,7 +116,7 @@ void register_mailbox(py::module_& module) {
                                                         py::multiple_inheritance())
       .def(py::init(&make_fork_safe<Mailbox>))
       .def("reader", &make_reader, py::kw_only(), py::arg("batch") = 0, py::arg("text") = false,
-           py::arg("works") = false)
+           py::arg("works") = false, py::arg("patience") = 0.0)
       .def("take_gap", &Mailbox::take_gap)
       .def("hurry", [](Mailbox& self) { self.edit(&Backlog::hurry); })
       .def("identify", &Mailbox::identify)

@@ -10,16 +10,6 @@
 namespace fanhub::bindings {
 namespace {
 
-template <class Waitable>
-bool wait_without_gil(Waitable& waitable, double seconds) {
-  const bool ready = waitable.wait(Seconds::zero());
-  if (ready || seconds <= 0) return ready;
-  PyThreadState* const state = PyEval_SaveThread();
-  const bool woken = waitable.wait(Seconds(seconds));
-  PyEval_RestoreThread(state);
-  return woken;
-}
-
 // A thread that gives the GIL to a busy one gets it back only after 5 ms. So once that has happened
 // over an answer that came quickly, the thread waits a moment for its next answers with the GIL.
 bool wait_for_answer(Future& future, double seconds) {

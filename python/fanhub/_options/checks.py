@@ -57,9 +57,13 @@ def integer(option: str, value: Any, least: int, most: int = 2**62) -> int:
 def seconds(option: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise wrong_type(option, "a number of seconds", value)
-    if math.isnan(value):
+    try:
+        number = float(value)
+    except OverflowError:
+        raise InvalidValueError(f"{option} is too large") from None
+    if math.isnan(number):
         raise InvalidValueError(f"{option} cannot be NaN")
-    return float(value)
+    return number
 
 
 def duration(option: str, value: object, least: float) -> float:

@@ -26,6 +26,8 @@ class Pool:
         # A list's append and pop are atomic, and no lock can be left held by a finalizer.
         self._idle: list[None] = []
         self._closed = False
+        self.may_wait = threading.Lock()
+        """Held by the one job that keeps its thread while it waits for more work."""
         self._add_thread()
 
     def when_ready(self, signal: _core.Signal, job: Callable[[], None]) -> int:

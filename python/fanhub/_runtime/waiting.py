@@ -24,7 +24,7 @@ type Steps[T] = Generator[tuple[_core.Signal, float], None, T]
 FOREVER = math.inf
 
 # Python runs signal handlers only between bytecodes, so this is how soon Ctrl-C ends a wait.
-_SLICE = 0.05
+SLICE = 0.05
 _TURN_SECONDS = 0.2
 # One batch can have news for thousands of tasks. If all woke in one turn of their loop, its other
 # work, such as HTTP requests, would wait for them all.
@@ -46,7 +46,7 @@ def run[T](steps: Steps[T]) -> T:
     try:
         while True:
             signal, deadline = next(steps)
-            while not signal.wait(min(_SLICE, left := deadline - time.monotonic())) and left > 0:
+            while not signal.wait(min(SLICE, left := deadline - time.monotonic())) and left > 0:
                 pass
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]

@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import contextvars
 import dataclasses
+import functools
 import inspect
 import itertools
 import logging
@@ -19,6 +20,9 @@ from fanhub._runtime.callbacks import error_of, is_for_task
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.kernel import Origin
 from fanhub._runtime.waiting import Turn, ready, running_loop
+
+# In a steady flow, waiting on the handler's own thread costs less than going through the pool.
+_PATIENCE_SECONDS = 0.02
 
 _running: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_handler", default=None)
 
@@ -57,7 +61,10 @@ class Handler:
         self.subscribed = engine.core.subscribe(self.mailbox, declared.spec)
         self._engine = engine
         self._kept = kept
-        self._reader = self.mailbox.reader(batch=declared.batch, works=engine.has_bookmark)
+        reader = functools.partial(
+            self.mailbox.reader, batch=declared.batch, works=engine.has_bookmark
+        )
+        self._reader, self._waiting_reader = reader(), reader(patience=_PATIENCE_SECONDS)
         self._interrupted: list[object] = []
         """The item that was being handled when the user's event loop shut down."""
         self._gap: _core.Gap | None = None
@@ -86,15 +93,19 @@ class Handler:
 
     def _work(self) -> None:
         token = _running.set(self.done)
+        may_wait = self._engine.runner.pool.may_wait
+        waits = may_wait.acquire(blocking=False)
         try:
-            self._drain()
+            self._drain(self._waiting_reader if waits else self._reader)
         finally:
+            if waits:
+                may_wait.release()
             _running.reset(token)
 
-    def _drain(self) -> None:
+    def _drain(self, reader: _core.Reader) -> None:
         function = self.declared.function
         while True:
-            for item in self._reader:
+            for item in reader:
                 try:
                     result = function(item)
                 except BaseException as error:

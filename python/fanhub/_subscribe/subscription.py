@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import datetime
+import functools
 import inspect
 import reprlib
 import time
@@ -17,7 +18,17 @@ from fanhub._notebook import html
 from fanhub._runtime import places, program
 from fanhub._runtime.closing import Closing
 from fanhub._runtime.hub_engine import HubEngine
-from fanhub._runtime.waiting import FOREVER, Steps, Turn, deadline_in, result_of, run, run_async
+from fanhub._runtime.waiting import (
+    FOREVER,
+    SLICE,
+    Steps,
+    Turn,
+    deadline_in,
+    ready,
+    result_of,
+    run,
+    run_async,
+)
 from fanhub._tables.arrow import need_pyarrow, to_arrow
 from fanhub._tables.gathering import gather, position_of
 from fanhub._tables.windowing import Extent, Windowing
@@ -54,6 +65,7 @@ class Subscription[Item](Closing):
         self._engine = engine
         self._mailbox = mailbox
         self._reader: Iterator[Item] = iter(())
+        self._waiting_reader: Iterator[Item] = iter(())
         self._readable = False
         self._on_gap: Callable[[Gap], object] | None = None
         self._turn = Turn()
@@ -63,7 +75,10 @@ class Subscription[Item](Closing):
         self._progress: places.Progress | None = None
 
     def _make_readable(self, batch: int, on_gap: Callable[[Gap], object] | None) -> None:
-        self._reader = self._mailbox.reader(batch=batch, works=self._engine.has_bookmark)
+        reader = functools.partial(
+            self._mailbox.reader, batch=batch, works=self._engine.has_bookmark
+        )
+        self._reader, self._waiting_reader = reader(), reader(patience=SLICE)
         if self._engine.has_bookmark:
             self._progress = places.Progress(self._mailbox, named=self.name is not None)
             self._engine.iterators.add(self._progress)
@@ -197,7 +212,7 @@ class Subscription[Item](Closing):
         return self
 
     def __next__(self) -> Item:
-        item = next(self._reader, None)
+        item = next(self._waiting_reader, None)
         try:
             return self.get() if item is None else item
         except ClosedError:
@@ -210,6 +225,16 @@ class Subscription[Item](Closing):
         return self
 
     async def __anext__(self) -> Item:
+        # This is `get_async` for the usual cases, without the cost of its further coroutines.
+        if self._readable and not self._progress:
+            if self._turn.over():
+                await self._turn.rest()
+            if (item := next(self._reader, None)) is None:
+                await ready(self._mailbox)
+                self._turn.begin()
+                item = next(self._reader, None)
+            if item is not None:
+                return item
         try:
             return await self.get_async()
         except ClosedError:
