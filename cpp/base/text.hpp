@@ -36,6 +36,19 @@ inline bool is_utf8(std::string_view text) {
   return true;
 }
 
+/// The text, with U+FFFD for each byte that is not part of UTF-8.
+inline std::string valid_utf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  std::string valid;
+  for (const auto* at = text.begin(); at != text.end();) {
+    const auto* const start = at;
+    const bool is_valid = utf::is_valid_codepoint(utf::utf_traits<char>::decode(at, text.end()));
+    if (!is_valid) at = start + 1;
+    valid.append(is_valid ? std::string_view(start, at) : "\uFFFD");
+  }
+  return valid;
+}
+
 /// The number that all of `text` spells, if it fits the type.
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {

@@ -15,4 +15,11 @@ struct TextHash : std::hash<std::string_view> {
 template <class Value>
 using TextMap = boost::unordered_flat_map<std::string, Value, TextHash, std::equal_to<>>;
 
+/// `map[key]`, which copies the key only if it is new.
+template <class Value>
+Value& value_for(TextMap<Value>& map, std::string_view key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : map[std::string(key)];
+}
+
 }  // namespace fanhub

@@ -308,6 +308,11 @@ py::object make_event(std::string_view packed, PyObject* context) {
   return self;
 }
 
+const char* packed_in(py::handle event) {
+  if (Py_TYPE(event.ptr()) != event_type) throw Error(Fault::invalid_type, "expected an Event");
+  return bytes_of(event.ptr());
+}
+
 PyTypeObject* add_type(py::module_& module, const char* name, PyType_Spec& spec) {
   spec.flags |= Py_TPFLAGS_IMMUTABLETYPE;
   if ((spec.flags & Py_TPFLAGS_BASETYPE) == 0) spec.flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION;

@@ -10,6 +10,9 @@ namespace fanhub::bindings {
 /// `context` may be null.
 py::object make_event(std::string_view packed, PyObject* context);
 
+/// The packed record of a fanhub.Event, which lasts as long as that does.
+const char* packed_in(py::handle event);
+
 /// Adds a type that is written against the C API, for calls too frequent for pybind11's dispatch.
 PyTypeObject* add_type(py::module_& module, const char* name, PyType_Spec& spec);
 

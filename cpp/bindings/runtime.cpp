@@ -72,6 +72,10 @@ void register_runtime(py::module_& module) {
            [](Runtime& self, std::uint64_t search) {
              return self.ask([search](Engine& engine) { return engine.hub().has_found(search); });
            })
+      .def("count_archivers",
+           [](Runtime& self, int change) {
+             return self.ask([change](Engine& engine) { engine.count_archivers(change); });
+           })
       .def("store_place", &store_place)
       .def("refresh_places", [](Runtime& self) { return with_bookmark(self, &Bookmark::refresh); })
       .def("check_origin",

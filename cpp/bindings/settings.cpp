@@ -2,6 +2,7 @@
 
 #include "bindings/options.hpp"
 #include "bindings/values.hpp"
+#include "history/history.hpp"
 #include "hub/subscription_options.hpp"
 #include "position/since.hpp"
 #include "protocol/messages.hpp"
@@ -77,6 +78,9 @@ void register_settings(py::module_& module) {
       .def_property_readonly("linger",
                              [](const Settings& self) { return Seconds(self.hub.linger).count(); })
       .def_property_readonly("layout", [](const Settings& self) { return self.hub.layout; })
+      .def_property_readonly(
+          "tables_name_streams",
+          [](const Settings& self) { return table_options_of(self.hub).streams; })
       .def_readonly("group", &Settings::group)
       .def_property_readonly("streams",
                              [](const Settings& self) { return self.hub.streams.listed; })
@@ -97,8 +101,8 @@ void register_settings(py::module_& module) {
              return self;
            })
       .def_readonly("snapshot", &SubscriptionSpec::snapshot)
-      .def_property_readonly("topics_key", [](const SubscriptionSpec& self) {
-        return py::bytes(self.feed_key.topics.key());
+      .def_property_readonly("selection_key", [](const SubscriptionSpec& self) {
+        return py::bytes(self.feed_key.topics.key() + std::string(self.feed_key.where.text()));
       });
 }
 

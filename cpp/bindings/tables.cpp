@@ -1,5 +1,6 @@
 #include "bindings/tables.hpp"
 
+#include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
 #include "history/history.hpp"
@@ -13,23 +14,33 @@ namespace {
 using Text = std::optional<std::string>;
 
 Query make_query(const Settings& settings, const SubscriptionSpec& spec, const Text& since,
-                 const Text& until, std::size_t limit) {
+                 const Text& until, std::optional<std::size_t> limit, bool from_newest) {
   const auto parse = [&](const Text& text, const char* option) {
     return text ? parse_since(*text, settings.hub.streams, option) : Start();
   };
   return {.topics = spec.feed_key.topics,
+          .where = spec.feed_key.where,
           .since = parse(since, "since"),
           .until = parse(until, "until"),
-          .limit = limit};
+          .limit = limit.value_or(Query().limit),
+          .from_newest = from_newest};
 }
 
 /// The same topics, with no range and another limit, in a few streams.
 Query sample_of(const Query& query, std::size_t limit) {
-  return {.topics = query.topics, .since = {}, .until = {}, .limit = limit, .is_sample = true};
+  return {.topics = query.topics, .limit = limit, .from_newest = true, .is_sample = true};
 }
 
-HistorySettings history_settings(const Settings& settings) {
-  return {.address = settings.address, .memory = settings.memory, .hub = settings.hub};
+Query cut_to(Query query, std::size_t rows) {
+  query.limit = std::min(query.limit, rows);
+  return query;
+}
+
+HistorySettings make_history_settings(const Settings& settings, std::shared_ptr<ArchiveFeed> feed) {
+  return {.address = settings.address,
+          .memory = settings.memory,
+          .hub = settings.hub,
+          .archive = std::move(feed)};
 }
 
 /// Whether one position is at or past another, in every stream that both have.
@@ -49,8 +60,13 @@ void register_tables(py::module_ module) {
   register_collectors(module);
   register_recording(module);
   register_survey(module);
+  register_archive(module);
 
-  py::class_<Query>(module, "Query").def(py::init(&make_query)).def("sample", &sample_of);
+  py::class_<Query>(module, "Query")
+      .def(py::init(&make_query))
+      .def("sample", &sample_of)
+      .def("cut_to", &cut_to)
+      .def_readonly("from_newest", &Query::from_newest);
   py::class_<TableChannel, Signal, std::shared_ptr<TableChannel>>(module, "TableChannel")
       .def("take", &TableChannel::take)
       .def("cancel", &TableChannel::cancel)
@@ -58,13 +74,32 @@ void register_tables(py::module_ module) {
                              [](const TableChannel& self) { return self.entries_read.load(); })
       .def_property_readonly("share",
                              [](const TableChannel& self) { return self.share_read.load(); });
-  module.def("read_history", [](const Settings& settings, const Query& query,
-                                std::optional<std::size_t> batch_rows) {
-    return read_history(history_settings(settings), query, batch_rows);
+  py::class_<HistorySettings>(module, "HistorySettings").def(py::init(&make_history_settings));
+  py::native_enum<table::Aggregate>(module, "Aggregate", "enum.Enum")
+      .value("mean", table::Aggregate::mean)
+      .value("min", table::Aggregate::min)
+      .value("max", table::Aggregate::max)
+      .value("sum", table::Aggregate::sum)
+      .value("count", table::Aggregate::count)
+      .value("first", table::Aggregate::first)
+      .value("last", table::Aggregate::last)
+      .finalize();
+  using Names = std::vector<std::string>;
+  module.def("read_history", [](const HistorySettings& settings, const Query& query,
+                                std::optional<std::size_t> batch_rows, std::optional<Names> columns,
+                                std::optional<Names> texts) {
+    return read_history(
+        settings, query,
+        {.batch_rows = batch_rows, .columns = std::move(columns), .texts = std::move(texts)});
   });
-  module.def("read_topics", [](const Settings& settings, const Query& query, const Text& by) {
-    return read_topics(history_settings(settings), query, by);
+  module.def("read_series", [](const HistorySettings& settings, const Query& query, Timestamp every,
+                               table::Aggregate aggregate, Names names) {
+    return read_series(settings, query,
+                       {.every = every, .aggregate = aggregate, .names = std::move(names)});
   });
+  module.def("read_current", &read_current);
+  module.def("read_into", &read_into);
+  module.def("read_topics", &read_topics);
   module.def("reaches", &reaches);
 }
 

@@ -4,6 +4,7 @@
 
 #include "bindings/bindings.hpp"
 #include "runtime/settings.hpp"
+#include "table/arrow.hpp"
 
 namespace fanhub::bindings {
 
@@ -15,6 +16,10 @@ void register_arrays(py::module_& module);
 void register_collectors(py::module_& module);
 void register_recording(py::module_& module);
 void register_survey(py::module_& module);
+void register_archive(py::module_& module);
+
+/// Takes over the cells of anything with `__arrow_c_array__`.
+table::OwnedCells import_cells(py::handle array);
 
 /// Does work that touches nothing of Python's, while other threads run.
 template <class Work>

@@ -22,7 +22,20 @@ py::tuple export_capsules(const std::shared_ptr<Array>& array, py::handle /*requ
                         capsule_of(export_array(array), array_name));
 }
 
+template <class Content>
+Content& content_of(py::handle capsule, const char* name) {
+  void* const pointer = PyCapsule_GetPointer(capsule.ptr(), name);
+  if (pointer == nullptr) throw py::error_already_set();
+  return *static_cast<Content*>(pointer);
+}
+
 }  // namespace
+
+OwnedCells import_cells(py::handle array) {
+  const py::tuple capsules = array.attr("__arrow_c_array__")();
+  return {content_of<ArrowSchema>(capsules[0], schema_name),
+          content_of<ArrowArray>(capsules[1], array_name)};
+}
 
 void register_arrays(py::module_& module) {
   py::class_<Array, std::shared_ptr<Array>>(module, "Array")
@@ -41,6 +54,8 @@ void register_arrays(py::module_& module) {
                              [](const Array& self) { return self.provenance.has_integers; })
       .def("__arrow_c_array__", &export_capsules, py::arg("requested_schema") = py::none());
   py::class_<Table>(module, "Table")
+      .def_readonly("rows", &Table::rows)
+      .def_readonly("position", &Table::position)
       .def_readonly("own", &Table::own)
       .def_readonly("from_payloads", &Table::from_payloads)
       .def_readonly("fields", &Table::fields)

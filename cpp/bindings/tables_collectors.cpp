@@ -1,5 +1,6 @@
 #include <pybind11/stl.h>
 
+#include "bindings/event.hpp"
 #include "bindings/tables.hpp"
 #include "history/history.hpp"
 #include "hub/mailbox.hpp"
@@ -44,6 +45,17 @@ std::pair<std::size_t, bool> drain(Collector& collector, Mailbox& mailbox) {
   });
 }
 
+Table table_of(TableBuilder& builder, const py::list& events) {
+  std::vector<const char*> records;
+  records.reserve(events.size());
+  for (const py::handle event : events) records.push_back(packed_in(event));
+  return locked(builder, [&] {
+    std::vector<Field> fields;
+    for (const char* const record : records) builder.add(Packed(record).unpack(fields));
+    return builder.take();
+  });
+}
+
 py::tuple draw(Downsampler& chart, std::optional<std::pair<Timestamp, Timestamp>> range) {
   const View view = range ? View{.from = range->first, .to = range->second} : View{};
   const ChartData data = locked(chart, [&] { return chart.draw(view); });
@@ -83,6 +95,7 @@ void register_collectors(py::module_& module) {
       .def(py::init([](const Settings& settings, std::size_t most_rows) {
         return make_fork_safe<TableBuilder>(table_options_of(settings.hub), most_rows);
       }))
+      .def("table_of", &table_of)
       .def("rows", [](TableBuilder& self) { return locked(self, [&] { return self.rows(); }); })
       .def("table", [](TableBuilder& self) { return locked(self, [&] { return self.take(); }); });
   Derived<TopicSummary>(module, "TopicSummary")

@@ -15,54 +15,37 @@ namespace {
 
 using namespace table;
 
-/// The cells of anything with `__arrow_c_array__`, and the capsules that keep them.
-struct Imported {
-  explicit Imported(py::handle array)
-      : capsules(array.attr("__arrow_c_array__")()),
-        cells(content<ArrowSchema>(0, schema_name), content<ArrowArray>(1, array_name)) {}
-
-  template <class Content>
-  const Content& content(std::size_t index, const char* name) const {
-    const void* const pointer = PyCapsule_GetPointer(capsules[index].ptr(), name);
-    if (pointer == nullptr) throw py::error_already_set();
-    return *static_cast<const Content*>(pointer);
-  }
-
-  py::tuple capsules;
-  Cells cells;
-};
-
 /// Reads the column of this name as a hub would. Null where it has no time that is believed.
 std::shared_ptr<Array> parse_times(const Layout& layout, const std::string& name,
                                    py::handle array) {
-  const Imported texts(array);
+  const OwnedCells texts = import_cells(array);
   const TimeRule& rule = layout.time->for_field(name);
   return without_gil([&] {
     Column times("time", Type::timestamp);
     const Timestamp arrival = fanhub::now();
     Arena arena;
-    for (std::size_t row = 0; row < texts.cells.size(); ++row) {
+    for (std::size_t row = 0; row < texts.size(); ++row) {
       arena.clear();
-      const auto time = rule.read(texts.cells.text(row, arena).value_or(""), arrival).time;
+      const auto time = rule.read(texts.text(row, arena).value_or(""), arrival).time;
       if (time) times.put_word(row, *time);
     }
-    return times.take(texts.cells.size());
+    return times.take(texts.size());
   });
 }
 
 /// Nanoseconds since 1970, given as text, in the layout's format.
 std::shared_ptr<Array> write_times(const Layout& layout, py::handle array) {
-  const Imported times(array);
+  const OwnedCells times = import_cells(array);
   return without_gil([&] {
     Column texts("time");
     texts.keep_as_written();
     const Kind kind = !layout.time->options().format.contains('%') ? Kind::untyped : Kind::text;
     Arena arena;
-    for (std::size_t row = 0; row < times.cells.size(); ++row) {
-      const auto time = parse_number<Timestamp>(times.cells.text(row, arena).value_or(""));
+    for (std::size_t row = 0; row < times.size(); ++row) {
+      const auto time = parse_number<Timestamp>(times.text(row, arena).value_or(""));
       if (time) texts.put(row, layout.time->write(*time), kind);
     }
-    return texts.take(times.cells.size());
+    return texts.take(times.size());
   });
 }
 
@@ -78,9 +61,9 @@ class Recording {
       : encoder_(settings), stream_(std::move(stream)), as_payloads_(as_payloads) {
     for (const auto& [steps, beside, has_json, kind, array] : columns) {
       rows_.add_column({.steps = steps, .beside = beside, .has_json = has_json}, kind,
-                       columns_.emplace_back(array).cells);
+                       columns_.emplace_back(import_cells(array)));
     }
-    if (!topics.is_none()) topics_.emplace(topics);
+    if (!topics.is_none()) topics_ = import_cells(topics);
   }
 
   /// Adds rows from `first` on, and stops early if they are large. Returns the next row.
@@ -105,7 +88,7 @@ class Recording {
     arena_.clear();
     const auto [fields, beside] = rows_.read(row);
     std::optional<Field> topic;
-    if (topics_) topic = Field{.name = {}, .value = topics_->cells.text(row, arena_).value_or("")};
+    if (topics_) topic = Field{.name = {}, .value = topics_->text(row, arena_).value_or("")};
     encoder_.add(batch,
                  {.topic = topic,
                   .fields = fields,
@@ -118,9 +101,9 @@ class Recording {
   PublishEncoder encoder_;
   std::optional<std::string> stream_;
   bool as_payloads_;
-  std::deque<Imported> columns_;
+  std::deque<OwnedCells> columns_;
   RowReader rows_;
-  std::optional<Imported> topics_;
+  std::optional<OwnedCells> topics_;
   Arena arena_;
 };
 

@@ -20,6 +20,7 @@ FuturePtr open_worker(const WorkerHandle& handle, const py::kwargs& given) {
   read(options.max_attempts, "max_attempts");
   read(options.key_fields, "key_fields");
   read(options.bare_key, "bare_key");
+  options.where = Filter::parse(given["where"].cast<std::string>());
   options.claim_after = std::chrono::milliseconds(given["claim_after_ms"].cast<std::int64_t>());
   Start since;
   if (const auto text = given["since"].cast<std::optional<std::string>>()) {

@@ -8,6 +8,7 @@
 
 #include "position/position.hpp"
 #include "queue/queue.hpp"
+#include "record/filter.hpp"
 
 namespace fanhub {
 
@@ -25,6 +26,8 @@ struct ConsumerOptions {
   /// key. An empty name stands for the topic.
   std::vector<std::string> key_fields;
   bool bare_key = false;
+  /// Records that do not match need nothing but to be acknowledged.
+  Filter where{};
 
   [[nodiscard]] bool is_pipe() const { return !key_fields.empty(); }
 };

@@ -71,6 +71,13 @@ bool KeyReader::write_key(const Record& record) {
   return fitted_ = true;
 }
 
+void KeyReader::pass_over(const Record& record) {
+  if (fitted_) return;
+  std::string problem = problem_;
+  write_key(record);
+  problem_ = std::move(problem);
+}
+
 Field KeyReader::topic_field(const Record& record) {
   const std::vector<std::string>& names = decoder_.layout().topic_fields;
   const Field* const field = names.size() == 1 ? resolver_.find(record.fields, names[0]) : nullptr;

@@ -18,14 +18,18 @@ class KeyReader {
  public:
   KeyReader(const ConsumerOptions& options, const HubSettings& hub, std::string stream);
 
-  /// Calls `visit(record, key)` for each of its records that has a key, the last first. Both last
-  /// for that call. Returns whether the entry fits.
+  /// Calls `visit(record, key)` for each of its records that matches and has a key, the last first.
+  /// Both last for that call. Returns whether the entry fits.
   template <class Visit>
   bool read(const Entry& entry, EntryId id, Visit visit) {
     problem_.clear();
     const auto on_record = [&](Record& record) {
       record.id = id;
-      if (write_key(record)) visit(std::as_const(record), key_.view());
+      if (!options_.where.matches(record)) {
+        pass_over(record);
+      } else if (write_key(record)) {
+        visit(std::as_const(record), key_.view());
+      }
     };
     if (!decoder_.decode(entry, stream_, on_record, Decoder::Order::last_to_first)) {
       problem_ = decoder_.problem();
@@ -43,6 +47,8 @@ class KeyReader {
 
  private:
   bool write_key(const Record& record);
+  /// A record that does not match may lack a key. If it has one, it shows that the options fit.
+  void pass_over(const Record& record);
   /// With its type if it is one of the record's own fields, and otherwise as text.
   [[nodiscard]] Field topic_field(const Record& record);
 

@@ -5,15 +5,13 @@
 #include <ranges>
 #include <utility>
 
+#include "record/key.hpp"
 #include "record/quote.hpp"
 #include "stream/key_scan.hpp"
 
 namespace fanhub {
 namespace {
 
-Error cancellation() { return {Fault::closed, "the reading was cancelled"}; }
-
-/// Columns apply the declared types themselves.
 Layout untyped(Layout layout) {
   layout.types.clear();
   return layout;
@@ -21,21 +19,28 @@ Layout untyped(Layout layout) {
 
 }  // namespace
 
-HistorySession::HistorySession(const HistorySettings& hub_settings, const Selector& topics,
-                               TableChannel& result)
+HistorySession::HistorySession(const HistorySettings& hub_settings, const Query& wanted,
+                               Typing typing, TableChannel& result)
     : settings(hub_settings),
+      query(wanted),
       channel(result),
-      topics_(topics),
-      all_topics_(topics.is_everything()),
-      decoder_(untyped(settings.hub.layout)),
-      source_(settings.address ? make_redis_history(*this) : make_memory_history(*this)) {}
+      all_topics_(query.topics.is_everything()),
+      decoder_(typing == Typing::declared ? settings.hub.layout : untyped(settings.hub.layout)),
+      source_(settings.address ? make_redis_history(*this) : make_memory_history(*this)) {
+  for (const std::string& path : query.where.paths()) check_.expect("where", path, topic_key);
+}
+
+bool HistorySession::reads(std::string_view key) const {
+  return settings.hub.streams.contain(key) &&
+         (!settings.hub.keys_are_topics() || query.topics.matches(key));
+}
 
 std::vector<std::string> HistorySession::find_streams() {
   const StreamKeys& streams = settings.hub.streams;
   const bool own_only = settings.hub.keys_are_topics();
   std::vector<std::string> keys = streams.listed;
-  if (streams.prefix && own_only && topics_.is_exact()) {
-    keys = topics_.exact();
+  if (streams.prefix && own_only && query.topics.is_exact()) {
+    keys = query.topics.exact();
     std::erase_if(keys, [&](const std::string& key) {
       if (!streams.contain(key))
         warn(key, "outside", "is not read: it lacks the prefix " + quote(*streams.prefix));
@@ -45,10 +50,11 @@ std::vector<std::string> HistorySession::find_streams() {
     const stream::KeyList list = source_->find(*streams.prefix);
     if (!list.complete || list.keys.size() > max_streams)
       throw Error(Fault::invalid_value, describe_too_many(*streams.prefix));
-    if (list.keys.empty()) warn(describe_no_stream(*streams.prefix, source_->describe()));
+    if (list.keys.empty() && archived_.empty())
+      warn(describe_no_stream(*streams.prefix, source_->describe()));
     keys.assign(list.keys.begin(), list.keys.end());
   }
-  if (own_only) std::erase_if(keys, [this](const auto& key) { return !topics_.matches(key); });
+  if (own_only) std::erase_if(keys, [this](const auto& key) { return !query.topics.matches(key); });
   return keys;
 }
 
@@ -83,11 +89,13 @@ void HistorySession::warn(const std::string& stream, std::string_view kind,
 }
 
 void HistorySession::warn_of_unmet_options(table::Table& table) const {
+  table.warnings.append_range(check_.warnings());
   if (table.rows == 0) return;
   for (std::string& text : decoder_.unmet_options()) table.warnings.push_back(std::move(text));
 }
 
 void HistorySession::warn_of_absent() {
+  std::erase_if(absent_, [this](const std::string& key) { return archived_.contains(key); });
   if (absent_.empty()) return;
   const std::string where = source_->describe();
   for (const std::string& key : absent_)

@@ -2,20 +2,17 @@
 
 #include <cstddef>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <span>
 #include <string>
 
+#include "history/query.hpp"
 #include "record/entry.hpp"
 #include "stream/key_scan.hpp"
 
 namespace fanhub {
 
 class HistorySession;
-
-inline constexpr EntryId last_possible_id{.ms = std::numeric_limits<std::uint64_t>::max(),
-                                          .sequence = std::numeric_limits<std::uint64_t>::max()};
 
 /// Where a HistorySession's entries come from. It rides out what outages it can, and otherwise ends
 /// the session with the error. Only `read` may be called while the session runs.
@@ -34,11 +31,13 @@ class HistorySource {
   /// Calls back later. A stream has one call under way at a time.
   virtual void read(const Want& want, std::function<void(const Page&)> on_page) = 0;
 
-  /// Gets entries, newest first, and an estimate from 0 to 1 of how much has been read. It returns
-  /// whether it wants more.
-  using Visit = std::function<bool(std::span<const Entry> entries, double share)>;
-  /// Reads up to `limit` entries from the stream's end, and returns the stream's state.
-  virtual StreamInfo read_backwards(const std::string& key, std::size_t limit,
+  /// Gets entries, newest first, the stream's state at the first page, and an estimate from 0 to 1
+  /// of how much has been read. It returns whether it wants more.
+  using Visit =
+      std::function<bool(std::span<const Entry> entries, const StreamInfo& info, double share)>;
+  /// Reads up to `limit` entries from the id, with that one if there is such, and returns the
+  /// stream's state.
+  virtual StreamInfo read_backwards(const std::string& key, EntryId from, std::size_t limit,
                                     const Visit& visit) = 0;
 
   /// The streams with the prefix, other than dead letters.

@@ -20,19 +20,17 @@ class MemoryHistory final : public HistorySource {
     });
   }
 
-  StreamInfo read_backwards(const std::string& key, std::size_t limit,
+  StreamInfo read_backwards(const std::string& key, EntryId from, std::size_t limit,
                             const Visit& visit) override {
     std::optional<StreamInfo> first;
     std::size_t read = 0;
-    streams_.scan_backwards(
-        key, last_possible_id, limit, [&](auto entries, const StreamInfo& info) {
-          session_.throw_if_cancelled();
-          first = first.value_or(info);
-          read += entries.size();
-          const auto whole =
-              std::clamp<std::size_t>(first->length, 1, std::max<std::size_t>(limit, 1));
-          return visit(entries, static_cast<double>(read) / static_cast<double>(whole));
-        });
+    streams_.scan_backwards(key, from, limit, [&](auto entries, const StreamInfo& info) {
+      session_.throw_if_cancelled();
+      first = first.value_or(info);
+      read += entries.size();
+      const auto whole = std::clamp<std::size_t>(first->length, 1, std::max<std::size_t>(limit, 1));
+      return visit(entries, *first, static_cast<double>(read) / static_cast<double>(whole));
+    });
     return first.value_or(StreamInfo{});
   }
 

@@ -1,65 +1,45 @@
 #include "history/range_reader.hpp"
 
-#include <array>
-#include <ctime>
 #include <utility>
 
-#include "record/packed.hpp"
-
 namespace fanhub {
-namespace {
 
-std::string describe(EntryId id) {
-  const auto seconds = static_cast<std::time_t>(id.ms / 1000);
-  std::tm parts{};
-  std::array<char, 64> text{};
-  if (::gmtime_r(&seconds, &parts) == nullptr) return id.text();
-  const std::size_t size = std::strftime(text.data(), text.size(), "%F %T UTC", &parts);
-  return std::string(text.data(), size) + " (" + id.text() + ')';
-}
-
-}  // namespace
-
-RangeReader::RangeReader(HistorySession& session, const Query& query,
-                         std::function<void(const Record&)> on_record)
-    : session_(session), on_record_(std::move(on_record)), left_(query.limit) {
-  for (std::string& key : session.find_streams()) {
-    const Mark since = query.since.in(key).value_or(Mark{.id = {}, .basis = Mark::Basis::oldest});
-    const Mark until = query.until.in(key).value_or(Mark{.id = last_possible_id});
-    heads_.push({.id = since.id, .lacks_record = true, .scan = scans_.size()});
-    scans_.push_back({.key = std::move(key),
-                      .cursor = {.mark = since},
-                      .since_mark = since,
-                      .until_mark = until,
-                      .until = until.records > 0 ? until.id.next() : until.id});
-  }
-  const HubSettings& hub = session.settings.hub;
-  if (hub.streams.prefix && (!hub.keys_are_topics() || query.topics.is_everything()))
-    warn_of_ended(query.since);
-}
-
-void RangeReader::warn_of_ended(const Start& since) {
-  const auto found = std::ranges::count_if(
-      scans_, [&](const StreamScan& scan) { return since.marks.contains(tag_of(scan.key)); });
-  if (const auto ended = std::ssize(since.marks) - found; ended > 0) {
-    session_.warn(std::to_string(ended) +
-                  " of the streams in since have gone, so the table may lack their last entries");
+RangeReader::WaitingPage::WaitingPage(std::span<const Entry> given, std::int64_t count_before)
+    : base(count_before) {
+  std::size_t count = 0;
+  for (const Entry& entry : given) count += entry.words.size();
+  words.reserve(count);
+  entries.reserve(given.size());
+  for (const Entry& entry : given) {
+    for (const std::string_view word : entry.words) words.push_back(text.keep(word));
+    entries.push_back({.id_text = text.keep(entry.id_text),
+                       .words = std::span(words).last(entry.words.size()),
+                       .size = entry.size});
   }
 }
 
-void RangeReader::read() {
-  if (left_ == 0 || scans_.empty()) return;
+RangeReader::RangeReader(HistorySession& session, std::span<StreamRange> streams, Client client)
+    : session_(session), client_(std::move(client)), share_before_(session.channel.share_read) {
+  scans_.reserve(streams.size());
+  for (StreamRange& stream : streams) {
+    heads_.push({.id = stream.cursor.mark.id, .lacks_entry = true, .scan = scans_.size()});
+    scans_.push_back({.stream = stream});
+  }
+}
+
+bool RangeReader::read() {
+  if (scans_.empty()) return true;
   for (StreamScan& scan : scans_) ask(scan);
   session_.run();
+  return !stopped_;
 }
 
 void RangeReader::ask(StreamScan& scan) {
   if (session_.ended() || scan.ended || scan.waiting.size() > 1 || std::exchange(scan.asked, true))
     return;
-  const HistorySource::Want want{.key = scan.key,
-                                 .after = scan.cursor.mark.id,
-                                 .passed = scan.cursor.mark.count,
-                                 .streams = scans_.size()};
+  const Mark& mark = scan.stream.cursor.mark;
+  const HistorySource::Want want{
+      .key = scan.stream.key, .after = mark.id, .passed = mark.count, .streams = scans_.size()};
   session_.source().read(want, [this, &scan](const Page& page) {
     scan.asked = false;
     take(scan, page);
@@ -69,104 +49,81 @@ void RangeReader::ask(StreamScan& scan) {
 }
 
 void RangeReader::take(StreamScan& scan, const Page& page) {
-  const std::span<const Entry> entries = advance(scan, page);
+  const auto [entries, base] = advance(scan, page);
   note_progress(scan, entries.size());
-  const bool alone = scans_.size() == 1;
-  // Redis prepares the next page while this one is decoded.
-  if (alone && left_ > entries.size()) ask(scan);
-
-  Bytes packed;
-  for (const Entry& entry : entries) {
-    session_.decode(entry, scan.key, [&](const Record& record) {
-      const RecordId id = record.record_id();
-      if (session_.ended() || scan.since_mark.has_passed(id) || !scan.until_mark.has_passed(id))
-        return;
-      if (alone) {
-        emit(record);
-      } else {
-        pack(packed, record);
-      }
-    });
-    if (session_.ended()) return;
+  if (scans_.size() > 1) {
+    if (!entries.empty()) scan.waiting.emplace_back(entries, base);
+    return;
   }
-  if (packed.size() > 0) scan.waiting.push_back(std::move(packed));
+  // Redis prepares the next page while this one is decoded.
+  if (session_.query.limit > entries.size()) ask(scan);
+  for (std::size_t i = 0; i < entries.size() && !stopped_; ++i) emit(scan, entries[i], base, i);
 }
 
-std::span<const Entry> RangeReader::advance(StreamScan& scan, const Page& page) {
+std::pair<std::span<const Entry>, std::int64_t> RangeReader::advance(StreamScan& scan,
+                                                                     const Page& page) {
+  StreamRange& stream = scan.stream;
+  Cursor& cursor = stream.cursor;
+  stream.info = page.info;
   if (!scan.origin) {
-    if (!page.info.exists) {
-      session_.note_absent(scan.key);
+    if (!page.info.exists && !(stream.follows_resets && cursor.mark.id)) {
       scan.ended = true;
       return {};
     }
     // What is added from now on is not in the range, and what was deleted before never was. But
     // whoever gives a position has had the rest of the stream whole, and is told.
-    scan.until = std::min(scan.until, page.info.last);
-    if (!scan.cursor.mark.counted()) scan.cursor.deletions_reported_through = page.info.deleted;
+    scan.until = std::min(stream.range.last_entry(), page.info.last);
+    if (!cursor.mark.counted()) cursor.deletions_reported_through = page.info.deleted;
   }
-  const Continuity continuity = check_continuity(scan.cursor, page);
-  if (continuity.holes && continuity.gap) {
-    session_.warn(scan.key, "holes",
-                  "has been trimmed between entries that are left, so the table may lack some "
-                  "after " +
-                      describe(continuity.gap->after()));
-  } else if (continuity.gap && (continuity.rewound || scan.cursor.mark.id < scan.until)) {
-    report(scan, *continuity.gap, page.info);
+  Continuity continuity = check_continuity(cursor, page);
+  continuity.late = continuity.late || (!continuity.rewound && page.info.last < scan.until);
+  if (continuity.gap || continuity.late) {
+    if (!continuity.holes && !continuity.rewound && cursor.mark.id >= scan.until)
+      continuity.gap.reset();
+    client_.on_doubt(stream, continuity, !scan.origin);
   }
-  if (continuity.late || (!continuity.rewound && page.info.last < scan.until)) {
-    session_.warn(scan.key, "late",
-                  "ends at " + describe(page.info.last) +
-                      " on this server, which lacks later entries that have been read");
+  // A gap past the range is left to be found by a reading that goes on from here.
+  if (!continuity.rewound && cursor.mark.id >= scan.until) {
+    scan.ended = true;
+    return {};
+  }
+  cursor = continuity.next;
+  if (continuity.rewound) {
+    scan.origin.reset();
+    scan.ended = !stream.follows_resets;
+    return {};
   }
   if (!scan.origin) scan.origin = page.entries.empty() ? scan.until : page.entries.front().id();
-  scan.cursor = continuity.next;
-  scan.ended = continuity.rewound || page.at_end || page.scanned_through() >= scan.until;
-  return page.entries.first(continuity.rewound ? 0 : page.count_through(scan.until));
-}
-
-void RangeReader::report(const StreamScan& scan, const Gap& gap, const StreamInfo& info) {
-  const std::string oldest =
-      info.length == 0 ? "it is empty now" : "its oldest entry is from " + describe(info.first);
-  if (scan.origin) {
-    session_.warn(scan.key, "overtaken",
-                  "changed while it was read, so the table may lack entries after " +
-                      describe(gap.since.id) + ": " + std::string(gap.explanation()) + "; " +
-                      oldest);
-  } else if (gap.cause == Gap::Cause::deleted) {
-    session_.warn(scan.key, "deleted", "lacks entries after since, which have been deleted");
-  } else if (gap.cause == Gap::Cause::reset) {
-    session_.warn(scan.key, "reset",
-                  "has never been where since says, so it may have been deleted, flushed or "
-                  "restored; " +
-                      oldest);
-  } else {
-    session_.warn(scan.key, "trimmed",
-                  "has been trimmed, and does not go back as far as was asked: " + oldest);
+  scan.ended = page.at_end || page.scanned_through() >= scan.until;
+  const std::size_t count = page.count_through(scan.until);
+  if (count < page.entries.size()) {
+    const bool counted = continuity.base != unknown_count;
+    cursor.mark = Mark::before({.entry = page.entries[count].id()},
+                               counted ? continuity.base + std::int64_t(count) + 1 : unknown_count);
   }
+  return {page.entries.first(count), continuity.base};
 }
 
 std::optional<RangeReader::Head> RangeReader::head_of(std::size_t index) const {
   const StreamScan& scan = scans_[index];
   if (!scan.waiting.empty()) {
-    const Packed next(scan.waiting.front().view().data() + scan.taken);
-    return Head{.id = next.id(), .lacks_record = false, .scan = index};
+    const WaitingPage& page = scan.waiting.front();
+    return Head{.id = page.entries[page.taken].id(), .lacks_entry = false, .scan = index};
   }
   if (scan.ended) return std::nullopt;
-  return Head{.id = scan.cursor.mark.id, .lacks_record = true, .scan = index};
+  return Head{.id = scan.stream.cursor.mark.id, .lacks_entry = true, .scan = index};
 }
 
 void RangeReader::merge() {
   while (!session_.ended() && !heads_.empty()) {
     const Head least = heads_.top();
     if (head_of(least.scan) == least) {
-      if (least.lacks_record) return;
+      if (least.lacks_entry) return;
       StreamScan& scan = scans_[least.scan];
-      const Packed packed(scan.waiting.front().data() + scan.taken);
-      emit(packed.unpack(fields_));
-      scan.taken += packed.size();
-      if (scan.taken == scan.waiting.front().size()) {
+      WaitingPage& page = scan.waiting.front();
+      emit(scan, page.entries[page.taken], page.base, page.taken);
+      if (++page.taken == page.entries.size()) {
         scan.waiting.pop_front();
-        scan.taken = 0;
         ask(scan);
       }
     }
@@ -176,19 +133,22 @@ void RangeReader::merge() {
   session_.end();
 }
 
-void RangeReader::emit(const Record& record) {
-  on_record_(record);
-  if (--left_ == 0) session_.end();
+void RangeReader::emit(const StreamScan& scan, const Entry& entry, std::int64_t base,
+                       std::size_t index) {
+  const std::int64_t count = base == unknown_count ? base : base + std::int64_t(index) + 1;
+  stopped_ = !client_.on_entry(scan.stream, entry, count);
+  if (stopped_) session_.end();
 }
 
 void RangeReader::note_progress(StreamScan& scan, std::size_t entries) {
   double share = scan.ended ? 1 : 0;
   if (!scan.ended && scan.origin && scan.until.ms > scan.origin->ms) {
-    share = static_cast<double>(scan.cursor.mark.id.ms - scan.origin->ms) /
+    share = static_cast<double>(scan.stream.cursor.mark.id.ms - scan.origin->ms) /
             static_cast<double>(scan.until.ms - scan.origin->ms);
   }
   shares_ += share - std::exchange(scan.share, share);
-  session_.channel.share_read = shares_ / static_cast<double>(scans_.size());
+  session_.channel.share_read =
+      share_before_ + ((1 - share_before_) * shares_ / static_cast<double>(scans_.size()));
   session_.channel.entries_read += static_cast<std::int64_t>(entries);
 }
 

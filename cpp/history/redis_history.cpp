@@ -61,20 +61,25 @@ class RedisHistory final : public HistorySource {
     connection_.send(std::move(request));
   }
 
-  StreamInfo read_backwards(const std::string& key, std::size_t limit,
+  StreamInfo read_backwards(const std::string& key, EntryId from, std::size_t limit,
                             const Visit& visit) override {
-    stream::BackwardScan scan(key, last_possible_id, limit);
+    stream::BackwardScan scan(key, from, limit);
+    bool wants_more = true;
     std::function<void()> ask;
     const auto on_replies = [&](redis::ReplyReader replies) {
+      // The page that was asked for ahead is waited for, so that the connection can be used again.
+      if (!wants_more) session_.end();
       if (session_.ended()) return;
       const std::span<const Entry> entries = scan.read(replies, /*unhurried=*/false);
       retry_deadline_.reset();
       // Redis prepares the next page while this one is decoded.
       if (!scan.done()) ask();
-      if (!visit(entries, scan.share()) || scan.done()) session_.end();
+      wants_more = visit(entries, scan.info(), scan.share());
+      if (scan.done()) session_.end();
     };
     const auto on_error = [&](const Error& error) {
-      if (passes_over_other_types() && std::string_view(error.what()).contains("WRONGTYPE"))
+      if (!wants_more ||
+          (passes_over_other_types() && std::string_view(error.what()).contains("WRONGTYPE")))
         session_.end();
       scan.fail(error);
       retry(error, ask);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "history/archive_feed.hpp"
 #include "hub/settings.hpp"
 #include "memory/memory_streams.hpp"
 #include "redis/address.hpp"
@@ -15,6 +16,8 @@ struct HistorySettings {
   std::optional<redis::Address> address;
   std::shared_ptr<memory::MemoryStreams> memory;
   HubSettings hub;
+  /// For one reading, if the hub has an archive.
+  std::shared_ptr<ArchiveFeed> archive{};
 };
 
 }  // namespace fanhub

@@ -21,19 +21,21 @@ constexpr std::size_t most_sample_bytes = std::size_t{1} << 20;
 Survey::Stream sample(HistorySession& session, const std::string& key, std::size_t streams) {
   const std::size_t most_bytes = std::min(all_sample_bytes / streams, most_sample_bytes);
   // Redis limits a reply by entries, so the last one's size must be known first.
-  const StreamInfo probed = session.source().read_backwards(key, 1, [](auto...) { return true; });
+  const StreamInfo probed =
+      session.source().read_backwards(key, last_possible_id, 1, [](auto...) { return true; });
   const std::size_t count = std::min(std::clamp(all_samples / streams, least_samples, most_samples),
                                      1 + (most_bytes / (probed.last_bytes + 1)));
   Survey::Stream found{.key = key, .info = {}, .samples = {}};
   std::size_t bytes = 0;
-  found.info = session.source().read_backwards(key, count, [&](auto entries, double /*share*/) {
-    for (auto entry = entries.begin(); entry != entries.end() && bytes <= most_bytes; ++entry) {
-      bytes += entry->size;
-      found.samples.push_back(
-          {.id = std::string(entry->id_text), .words = {entry->words.begin(), entry->words.end()}});
-    }
-    return bytes <= most_bytes;
-  });
+  found.info =
+      session.source().read_backwards(key, last_possible_id, count, [&](auto entries, auto...) {
+        for (auto entry = entries.begin(); entry != entries.end() && bytes <= most_bytes; ++entry) {
+          bytes += entry->size;
+          found.samples.push_back({.id = std::string(entry->id_text),
+                                   .words = {entry->words.begin(), entry->words.end()}});
+        }
+        return bytes <= most_bytes;
+      });
   std::ranges::reverse(found.samples);
   return found;
 }

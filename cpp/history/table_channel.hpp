@@ -6,10 +6,14 @@
 #include <exception>
 #include <optional>
 
+#include "base/error.hpp"
 #include "sync/signal.hpp"
 #include "table/array.hpp"
 
 namespace fanhub {
+
+/// What a reading that is cancelled ends with.
+inline Error cancellation() { return {Fault::closed, "the reading was cancelled"}; }
 
 /// Tables on their way from a thread that reads them. It holds one at a time, so a reader is never
 /// far ahead of its consumer. It is ready when there is one to take, or never will be.

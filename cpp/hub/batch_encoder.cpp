@@ -19,6 +19,8 @@ constexpr std::size_t min_shared_bytes = std::size_t{4} << 10;
 // Nanoseconds for a record, roughly.
 constexpr std::size_t pick_cost = 5;
 constexpr std::size_t select_cost = 100;
+// How many of a record's bytes are searched for a path in a nanosecond, roughly.
+constexpr std::size_t bytes_searched = 4;
 // Nanoseconds for a copied byte, most of which the kernel takes to provide fresh memory.
 constexpr std::size_t copy_cost = 1;
 
@@ -90,6 +92,11 @@ std::uint32_t BatchEncoder::audience_of(std::span<Feed* const> feeds) {
   Audience& audience = audiences_[audience_count_];
   audience.positions = positions_of(*feeds.front());
   audience.feeds.assign(feeds.begin(), feeds.end());
+  const Filter& where = feeds.front()->feed_key->where;
+  const bool one_filter = std::ranges::all_of(
+      feeds, [&where](const Feed* feed) { return feed->feed_key->where == where; });
+  audience.where = one_filter ? &where : nullptr;
+  audience.selective = !one_filter;
   for (Feed* const feed : feeds) {
     if (feed->audiences.empty()) feeds_.push_back(feed);
     feed->audiences.push_back(audience_count_);
@@ -102,6 +109,7 @@ void BatchEncoder::add(const Record& record, const Audiences& audiences, const C
   const std::size_t packed = packed_.size();
   for (const std::uint32_t number : audiences) {
     Audience& audience = audiences_[number];
+    if (audience.where != nullptr && !audience.where->matches(record)) continue;
     if (audience.selective && packed_.size() == packed) pack(packed_, record);
     const FeedKey& key = *audience.feeds.front()->feed_key;
     const std::size_t begin = bytes_.size();
@@ -125,8 +133,8 @@ std::span<Slice> BatchEncoder::slices_for(const Feed& feed) {
   const FeedKey& key = *feed.feed_key;
   Audience& first = audiences_[feed.audiences.front()];
   if (feed.audiences.size() == 1 && first.batched == first.records.size() && !key.latest &&
-      !key.exclusions) {
-    add_slice(batch_of(first), 0, first.batched);
+      !key.exclusions && (key.where.empty() || first.where != nullptr)) {
+    if (first.batched > 0) add_slice(batch_of(first), 0, first.batched);
     return slices_;
   }
   pick(feed);
@@ -154,6 +162,7 @@ void BatchEncoder::pick(const Feed& feed) {
     }
   }
   unshared_work_ += picks_.size() * pick_cost;
+  if (!feed.feed_key->where.empty()) drop_unmatched(feed.feed_key->where);
 
   // A snapshot's records are from any stream, so they are checked before they are added.
   const auto& exclusions = feed.feed_key->exclusions;
@@ -162,6 +171,16 @@ void BatchEncoder::pick(const Feed& feed) {
   std::erase_if(picks_, [&](Index record) {
     const Packed packed(packed_.data() + encoded_[record].packed);
     return exclusions->contain(packed.topic(), stream_, packed.record_id(), false);
+  });
+}
+
+void BatchEncoder::drop_unmatched(const Filter& where) {
+  std::vector<Field> fields;
+  std::erase_if(picks_, [&](Index record) {
+    if (audiences_[encoded_[record].audience].where != nullptr) return false;
+    const Packed packed(packed_.data() + encoded_[record].packed);
+    unshared_work_ += select_cost + (where.size() * packed.size() / bytes_searched);
+    return !where.matches(packed.unpack(fields));
   });
 }
 

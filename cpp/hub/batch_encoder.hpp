@@ -76,8 +76,10 @@ class BatchEncoder {
     std::vector<Index> records;
     /// How many of the records are not large, and so are in the batch.
     std::uint32_t batched = 0;
-    /// Some feed picks among the records, with `latest` or exclusions.
+    /// Some feed picks among the records, with `latest`, exclusions or a filter of its own.
     bool selective = false;
+    /// The filter of all of its feeds, if they have the same. It then has only records that match.
+    const Filter* where = nullptr;
     std::shared_ptr<const EncodedBatch> batch;
   };
   [[nodiscard]] Positions positions_of(const Feed& feed) const;
@@ -85,6 +87,7 @@ class BatchEncoder {
 
   RecordPosition position_of(const Record& record, Positions positions);
   void pick(const Feed& feed);
+  void drop_unmatched(const Filter& where);
   void slice_newest(const std::string& field);
   void slice_in_order();
   void add_slice(std::shared_ptr<const EncodedBatch> batch, std::size_t first, std::size_t count);

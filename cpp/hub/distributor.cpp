@@ -132,7 +132,7 @@ void Distributor::reject(const Entries& page, const Entry& entry) {
 void Distributor::serve(const Feed& feed, const Entries& page) {
   registry_.reclaim();
   const FeedKey& key = *feed.feed_key;
-  const bool always_served = page.live && !key.latest && !key.exclusions;
+  const bool always_served = page.live && !key.latest && !key.exclusions && key.where.empty();
   const bool needs_prefix = encoder_.needs_prefix(feed);
   std::span<Slice> slices;
   bool sliced = false;

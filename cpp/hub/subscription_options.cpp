@@ -31,6 +31,9 @@ bool SubscriptionOptions::set(std::string_view name, const Value& value) {
     require(text != nullptr || on != nullptr, "latest must be true, false or a field's name");
     latest = text != nullptr ? *text : "";
     if (on != nullptr && !*on) latest.reset();
+  } else if (name == "where") {
+    require(text != nullptr, "where must be an object of conditions");
+    where = Filter::parse(*text);
   } else if (name == "throttle") {
     const auto* const seconds = std::get_if<double>(&value);
     require(seconds != nullptr && *seconds >= 0 && *seconds <= 3600,
@@ -43,6 +46,7 @@ bool SubscriptionOptions::set(std::string_view name, const Value& value) {
 }
 
 bool SubscriptionOptions::set_from_query(std::string_view name, const std::string& text) {
+  if (name == "where") return text.empty() || set(name, text);
   if (name == "throttle") {
     const auto seconds = parse_real(text);
     return set(name, seconds ? Value(*seconds) : Value());
@@ -57,6 +61,7 @@ bool SubscriptionOptions::set_from_query(std::string_view name, const std::strin
 SubscriptionSpec SubscriptionOptions::resolve(const HubSettings& hub) const {
   SubscriptionSpec spec;
   spec.feed_key.latest = latest;
+  spec.feed_key.where = where;
   spec.snapshot = snapshot;
   spec.throttle = throttle;
   if (!since.empty()) {

@@ -34,6 +34,7 @@ struct SubscriptionOptions {
   Clock::duration throttle{};
   /// As in FeedKey.
   std::optional<std::string> latest;
+  Filter where;
 };
 
 }  // namespace fanhub

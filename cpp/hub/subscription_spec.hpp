@@ -10,6 +10,7 @@
 #include "os/clock.hpp"
 #include "position/position.hpp"
 #include "position/selector.hpp"
+#include "record/filter.hpp"
 
 namespace fanhub {
 
@@ -22,6 +23,7 @@ struct FeedKey {
   std::optional<std::string> latest;
   /// Null if there are none.
   std::shared_ptr<const Exclusions> exclusions{};
+  Filter where{};
 
   auto operator<=>(const FeedKey&) const = default;
 };

@@ -18,17 +18,6 @@ bool refilled(const StreamInfo& info, const Cursor& cursor) {
          info.fingerprint != cursor.fingerprint;
 }
 
-/// Whether entries after the mark have left the front of the stream.
-std::optional<Cause> front_loss(const StreamInfo& info, const Mark& mark) {
-  if (!starts_after(info, mark.id) || info.last <= mark.id) return std::nullopt;
-  if (info.counted() && mark.counted()) {
-    return info.removed() > mark.count ? std::optional(Cause::trimmed) : std::nullopt;
-  }
-  const bool nothing_gone = info.counted() ? info.removed() == 0 : !mark.id;
-  if (nothing_gone || mark.basis == Basis::oldest) return std::nullopt;
-  return Cause::unsure;
-}
-
 /// Whether entries have left from behind the first since the cursor's last page, and not by XDEL.
 bool has_new_holes(const StreamInfo& info, const Cursor& cursor) {
   return info.counted() && cursor.removed != unknown_count && info.removed() > cursor.removed &&
@@ -136,6 +125,16 @@ Continuity rewind(const Cursor& cursor, const Page& page) {
 }
 
 }  // namespace
+
+std::optional<Cause> front_loss(const StreamInfo& info, const Mark& mark) {
+  if (!starts_after(info, mark.id) || info.last <= mark.id) return std::nullopt;
+  if (info.counted() && mark.counted()) {
+    return info.removed() > mark.count ? std::optional(Cause::trimmed) : std::nullopt;
+  }
+  const bool nothing_gone = info.counted() ? info.removed() == 0 : !mark.id;
+  if (nothing_gone || mark.basis == Basis::oldest) return std::nullopt;
+  return Cause::unsure;
+}
 
 bool contradicts(const StreamInfo& info, const Cursor& cursor) {
   const Mark& mark = cursor.mark;

@@ -49,6 +49,9 @@ struct Continuity {
   std::int64_t base = unknown_count;
 };
 
+/// Whether entries after the mark have left the front of the stream, or may have.
+std::optional<Gap::Cause> front_loss(const StreamInfo& info, const Mark& mark);
+
 /// Whether a stream in this state cannot be the one that the cursor was in.
 bool contradicts(const StreamInfo& info, const Cursor& cursor);
 

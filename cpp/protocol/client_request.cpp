@@ -21,7 +21,7 @@ std::string text_of(const Json& value, const std::string& name) {
            (value.is_number() ? "another number" : value.type_name()));
   }
   const auto& text = value.get_ref<const std::string&>();
-  if (text.size() > Limits::max_topic_bytes && name != "since") {
+  if (text.size() > Limits::max_topic_bytes && name != "since" && name != "where") {
     refuse(name + " is over " + std::to_string(Limits::max_topic_bytes) + " bytes");
   }
   return text;
@@ -38,11 +38,23 @@ void read_keys(const Json& object, std::string_view name, const TopicKey::Names&
   }
 }
 
+std::string text_of_filter(const Json& where) {
+  // Writing JSON takes stack for each level, and a filter has three at most.
+  const auto is_shallow = [](this const auto& self, const Json& json, int levels) -> bool {
+    return json.is_primitive() || (levels > 0 && std::ranges::all_of(json, [&](const Json& inner) {
+                                     return self(inner, levels - 1);
+                                   }));
+  };
+  if (!is_shallow(where, 8)) refuse("where is nested too deeply");
+  return where.dump();
+}
+
 void read_option(const std::string& name, const Json& json, SubscriptionOptions& options) {
   SubscriptionOptions::Value value;
   if (json.is_boolean()) value = json.get<bool>();
   if (json.is_number()) value = json.get<double>();
   if (json.is_string() || (name == "since" && json.is_number())) value = text_of(json, name);
+  if (name == "where" && json.is_object()) value = text_of_filter(json);
   if (!options.set(name, value)) refuse("there is no option " + quote(name));
 }
 

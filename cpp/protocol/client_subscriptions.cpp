@@ -65,7 +65,8 @@ void ClientSubscriptions::keep_only(const Selector& topics) {
       hub_.change_feed(*subscription, {.topics = std::move(kept),
                                        .format = key.format,
                                        .latest = key.latest,
-                                       .exclusions = key.exclusions});
+                                       .exclusions = key.exclusions,
+                                       .where = key.where});
     }
   }
 }
@@ -75,11 +76,12 @@ void ClientSubscriptions::merge() {
     std::size_t count = 0;
     std::map<std::string, std::vector<ClientSubscription*>> drained_at;
   };
-  std::map<std::tuple<std::optional<std::string>, Format, Clock::duration>, Group> by_options;
+  std::map<std::tuple<std::optional<std::string>, Format, Clock::duration, Filter>, Group>
+      by_options;
   for (const auto& subscription : subscriptions_) {
     if (subscription->retired_) continue;
     Group& group = by_options[{subscription->feed_key().latest, subscription->feed_key().format,
-                               subscription->backlog_.period()}];
+                               subscription->backlog_.period(), subscription->feed_key().where}];
     ++group.count;
     if (drained(*subscription))
       group.drained_at[position_text(hub_.own_marks(*subscription))].push_back(subscription.get());

@@ -69,6 +69,7 @@ std::string TopicSet::problem_of(const TopicKey& key, const SubscriptionOptions&
     if (subscription->backlog().period() != options.throttle) differs = "throttle";
     if (other.format != formats_.of(options)) differs = "time";
     if (other.latest != options.latest) differs = "latest";
+    if (other.where != options.where) differs = "where";
     if (!differs.empty() && key.overlaps(other.topics))
       return "it overlaps a subscription with another value of " + std::string(differs);
   }
@@ -135,7 +136,8 @@ bool TopicSet::crowded(std::size_t max_topics) const {
     // Each record is checked against every subscription that matches it.
     if (subscription->depth >= max_depth) return true;
     const FeedKey& key = subscription->feed_key();
-    size += 2 + key.topics.size();
+    // A value in a filter takes up to 40 bytes for the two of its text.
+    size += 2 + key.topics.size() + (key.where.text().size() / 16);
     if (key.exclusions)
       size += 2 * (key.exclusions->exact.size() + key.exclusions->prefixes.size() +
                    key.exclusions->patterns.size());

@@ -62,13 +62,13 @@ struct StreamInfo {
   std::int64_t length = 0;
   /// Entries ever added. Redis 6 does not count them.
   std::int64_t added = 0;
-  EntryId first;
+  EntryId first{};
   /// A hash of the first entry, or 0.
   std::size_t fingerprint = 0;
   /// The last id given out, even if its entry is gone.
-  EntryId last;
+  EntryId last{};
   /// The greatest id that XDEL removed.
-  EntryId deleted;
+  EntryId deleted{};
   /// The sizes of the first and the last entry.
   std::size_t first_bytes = 0;
   std::size_t last_bytes = 0;

@@ -23,6 +23,12 @@ enum class Kind : std::uint8_t {
 inline constexpr std::string_view true_text = "True";
 inline constexpr std::string_view false_text = "False";
 
+/// A value as a column of text has it: as it was written.
+inline std::string_view cell_text(std::string_view value, Kind kind) {
+  if (kind != Kind::boolean) return value;
+  return value == true_text ? "true" : "false";
+}
+
 struct Field {
   std::string_view name;
   std::string_view value;

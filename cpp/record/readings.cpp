@@ -1,8 +1,22 @@
 #include "record/readings.hpp"
 
+#include <cmath>
+
 #include "record/numbers.hpp"
 
 namespace fanhub {
+
+std::optional<double> Reading::quantity() const {
+  if (number) return number;
+  return parse_truth(value.value).transform([](bool truth) { return truth ? 1.0 : 0.0; });
+}
+
+std::optional<std::string_view> Reading::text() const {
+  if (value.value.empty() && value.kind != Kind::text) return std::nullopt;
+  if (!number) return cell_text(value.value, value.kind);
+  const bool rounded = std::abs(*number) >= most_exact && is_canonical_integer(value.value);
+  return rounded ? std::optional(value.value) : std::nullopt;
+}
 
 std::span<const Reading> Readings::of(const Record& record) {
   resolver_.clear();

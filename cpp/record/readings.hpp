@@ -18,6 +18,11 @@ struct Reading {
   /// Empty for words, booleans, null, and strings outside the value field.
   std::optional<double> number;
   bool is_leaf = false;
+
+  /// What is drawn or added up: the number, or for a boolean 1 or 0.
+  [[nodiscard]] std::optional<double> quantity() const;
+  /// The value as it was written, unless it is null or `number` says all.
+  [[nodiscard]] std::optional<std::string_view> text() const;
 };
 
 /// A record with a name and a value is one reading. In any other record each leaf is one, except

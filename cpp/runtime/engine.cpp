@@ -53,10 +53,11 @@ void Engine::open(const Promise& promise) {
 void Engine::start() {
   require_unsealed();
   started_ = true;
-  // Workers fetch the entries themselves, so the live reader need not fetch them a second time.
+  // Workers and archivers fetch the entries themselves, so the live reader need not fetch them a
+  // second time.
   const auto may_skim = [this] {
     return !hub_.has_subscribers() && !settings_.hub.retain &&
-           std::ranges::any_of(workers_, &Worker::running);
+           (archivers_ > 0 || std::ranges::any_of(workers_, &Worker::running));
   };
   source_->start(may_skim);
   if (bookmark_) bookmark_->start();

@@ -45,6 +45,9 @@ class Engine final : StreamListener {
   std::shared_ptr<Worker> open_worker(const ConsumerOptions& options, std::function<void()> wake);
   void close_worker(Worker& worker, const Promise& promise);
 
+  /// Archivers that have started, or with -1, stopped.
+  void count_archivers(int change) { archivers_ += change; }
+
   /// As in Hub.
   void on_demand();
   [[nodiscard]] Stats stats();
@@ -78,6 +81,7 @@ class Engine final : StreamListener {
   std::set<std::shared_ptr<ProxiedSession>> sessions_;
   std::set<std::shared_ptr<Server>> servers_;
   std::vector<std::shared_ptr<Worker>> workers_;
+  int archivers_ = 0;
   int servers_closing_ = 0;
   Timer timer_;
   std::map<std::weak_ptr<Mailbox>, Alarm, std::owner_less<>> wake_alarms_;

@@ -79,6 +79,8 @@ struct Table {
   std::vector<std::shared_ptr<Array>> fields;
   /// Every row is from a payload.
   bool from_payloads = false;
+  /// If it was asked for, where the reading ended.
+  std::string position{};
   /// What its user must be warned of.
   std::vector<std::string> warnings;
 };

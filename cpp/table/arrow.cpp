@@ -54,19 +54,25 @@ ArrowArray export_array(std::shared_ptr<const Array> array) {
 
 Cells::Cells(const ArrowSchema& schema, const ArrowArray& array)
     : array_(&array), doubles_(std::string_view(schema.format) == "g") {
-  if (!doubles_ && std::string_view(schema.format) != "Z") {
-    throw Error(Fault::invalid_type, "an array must hold large binaries or doubles");
+  if (!doubles_ && std::string_view(schema.format) != "Z" &&
+      std::string_view(schema.format) != "U") {
+    throw Error(Fault::invalid_type, "an array must hold large binaries, large strings or doubles");
   }
 }
 
 std::optional<std::string_view> Cells::text(std::size_t row, Arena& arena) const {
-  row += static_cast<std::size_t>(array_->offset);
-  const auto* const valid = static_cast<const std::uint8_t*>(array_->buffers[0]);
-  if (valid != nullptr && (valid[row / 8] & (1U << (row % 8))) == 0) return std::nullopt;
-  if (doubles_) return real_text(static_cast<const double*>(array_->buffers[1])[row], arena);
-  const auto* const offsets = static_cast<const std::int64_t*>(array_->buffers[1]);
-  const auto* const text = static_cast<const char*>(array_->buffers[2]);
-  return std::string_view(text + offsets[row], text + offsets[row + 1]);
+  if (is_null(row)) return std::nullopt;
+  if (!doubles_) return bytes(row);
+  return real_text((static_cast<const double*>(array_->buffers[1]) + array_->offset)[row], arena);
+}
+
+OwnedCells::Owner OwnedCells::take_over(ArrowArray& array) {
+  const ArrowArray moved = array;
+  array.release = nullptr;
+  return {new ArrowArray(moved), [](ArrowArray* held) {
+            const std::unique_ptr<ArrowArray> freed(held);
+            held->release(held);
+          }};
 }
 
 }  // namespace fanhub::table

@@ -111,7 +111,7 @@ void Column::put_inferred(std::string_view value, Kind kind) {
       if (spelled_) push_text(value);
       return;
     }
-    if (!wide_ && !as_written_ && put_real(value)) return;
+    if (!wide_ && !as_written_ && put_decimal(value)) return;
   }
   if (kind <= Kind::text && !as_written_ && is_null_word(value)) {
     put_null_word(value);
@@ -151,7 +151,7 @@ bool Column::put_integer(std::string_view value) {
   return true;
 }
 
-bool Column::put_real(std::string_view value) {
+bool Column::put_decimal(std::string_view value) {
   double number = 0;
   if (!read_decimal(value, number)) {
     const auto unusual = plain_real(value);

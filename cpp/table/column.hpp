@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,12 +16,6 @@ namespace fanhub::table {
 /// Leaves out codes that only look like numbers: "007", "+4930123", digits that would be rounded.
 std::optional<double> plain_real(std::string_view text);
 
-/// A value as a column of text has it: as it was written.
-inline std::string_view cell_text(std::string_view value, Kind kind) {
-  if (kind != Kind::boolean) return value;
-  return value == true_text ? "true" : "false";
-}
-
 /// One column as it grows. Unless its type is declared, that is the narrowest one that holds every
 /// value so far unchanged, and it stays at least so wide from one array to the next.
 class Column {
@@ -32,6 +27,10 @@ class Column {
   bool put(std::size_t row, std::string_view value, Kind kind = Kind::untyped);
   /// For a column that is declared to hold numbers or moments.
   void put_word(std::size_t row, std::int64_t word);
+  /// For a column that is declared to hold reals.
+  void put_real(std::size_t row, double number) {
+    put_word(row, std::bit_cast<std::int64_t>(number));
+  }
   /// Makes the rows before this one null, if they have no value yet.
   void skip_to(std::size_t row);
   /// Hands over the first `rows` rows, which must be all that it has, and starts again.
@@ -55,7 +54,7 @@ class Column {
   void put_inferred(std::string_view value, Kind kind);
   void put_null_word(std::string_view word);
   bool put_integer(std::string_view value);
-  bool put_real(std::string_view value);
+  bool put_decimal(std::string_view value);
   void push_integer(std::int64_t number);
   void push_text(std::string_view value);
   void widen(Type type);

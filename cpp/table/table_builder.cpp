@@ -15,7 +15,14 @@ constexpr std::string_view surplus_name = "more_fields";
 
 TableBuilder::TableBuilder(TableOptions options, std::size_t most_rows, std::size_t most_columns)
     : options_(std::move(options)), most_rows_(most_rows), most_columns_(most_columns) {
-  for (const auto& [path, kind] : options_.layout.types) inner_paths_.push_back(path);
+  for (const auto& [path, kind] : options_.layout.types) {
+    if (wants(path)) inner_paths_.push_back(path);
+  }
+  for (const std::string& path : options_.columns.value_or(std::vector<std::string>())) {
+    check_.expect("columns", path);
+    const auto starts_index = [](char dot, char digit) { return dot == '.' && is_digit(digit); };
+    if (std::ranges::adjacent_find(path, starts_index) != path.end()) inner_paths_.push_back(path);
+  }
   inner_paths_.push_back(options_.key_field);
   std::erase_if(inner_paths_, [](const auto& path) { return !path.contains('.'); });
   const Layout& layout = options_.layout;
@@ -39,7 +46,7 @@ void TableBuilder::add(const Record& record) {
     id_.put(rows_, record.id.text(digits));
     if (options_.streams) stream_.put(rows_, record.stream);
   }
-  time_.put(rows_, record);
+  time_.put(rows_, time_.read(record));
   from_payloads_ &= record.from_payload;
   if (!checked_) check_.observe(record);
   ++rows_ever_;
@@ -53,12 +60,13 @@ void TableBuilder::add_leaves(Fields leaves) {
   bool surplus = false;
   for (std::size_t i = 0; i < leaves.size(); ++i) {
     Slot*& slot = recent_[i];
-    bytes_ += leaves[i].value.size();
     if (slot == nullptr || slot->column.path() != leaves[i].name) {
-      slot = find_slot(leaves[i].name, leaves);
-      surplus |= slot == nullptr;
+      const bool wanted = wants(leaves[i].name);
+      slot = wanted ? find_slot(leaves[i].name, leaves) : nullptr;
+      surplus |= wanted && slot == nullptr;
       if (slot == nullptr) continue;
     }
+    bytes_ += leaves[i].value.size();
     if (std::exchange(slot->row, rows_ever_) != rows_ever_ || leaves_.overrides(i, slot->leaf))
       slot->leaf = i;
   }
@@ -89,6 +97,13 @@ void TableBuilder::add_inner_values(const Record& record) {
   }
 }
 
+bool TableBuilder::wants(std::string_view path) const {
+  return !options_.columns || std::ranges::any_of(*options_.columns, [path](const auto& column) {
+    return same_letters(path.substr(0, column.size()), column) &&
+           (path.size() == column.size() || path[column.size()] == '.');
+  });
+}
+
 TableBuilder::Slot* TableBuilder::find_slot(std::string_view path, Fields leaves) {
   if (const auto found = by_path_.find(path); found != by_path_.end()) return found->second;
   if (columns_.size() >= most_columns_ && !options_.layout.types.contains(path) &&
@@ -103,7 +118,7 @@ TableBuilder::Slot* TableBuilder::find_slot(std::string_view path, Fields leaves
 void TableBuilder::add_surplus(Fields leaves) {
   std::vector<Field> rest;
   for (std::size_t i = 0; i < leaves.size(); ++i) {
-    if (recent_[i] == nullptr) rest.push_back(leaves[i]);
+    if (recent_[i] == nullptr && wants(leaves[i].name)) rest.push_back(leaves[i]);
   }
   Bytes json;
   write_json(json, rest);
@@ -115,7 +130,7 @@ void TableBuilder::add_surplus(Fields leaves) {
 void TableBuilder::add_option_warnings(Table& table) {
   for (std::string& warning : check_.warnings()) table.warnings.push_back(std::move(warning));
   for (const auto& [path, kind] : options_.layout.types) {
-    if (by_path_.at(path)->row != 0) continue;
+    if (!wants(path) || by_path_.at(path)->row != 0) continue;
     for (const Slot& slot : columns_) {
       if (slot.row == 0 || !same_letters(slot.column.path(), path)) continue;
       table.warnings.push_back("types has " + quote(path) + ", but the field is " +
@@ -133,7 +148,9 @@ Table TableBuilder::take() {
   time_.take(table);
   if (options_.streams) table.own.push_back(stream_.take(table.rows));
 
-  for (const auto& [path, kind] : options_.layout.types) find_slot(path);
+  for (const auto& [path, kind] : options_.layout.types) {
+    if (wants(path)) find_slot(path);
+  }
   for (Slot& slot : columns_) slot.column.take(table, options_.in_series);
   if (table.rows > 0 && !std::exchange(checked_, true)) add_option_warnings(table);
   if (surplus_) {

@@ -34,6 +34,8 @@ struct TableOptions {
   std::string key_field{};
   /// Each table has the rows that follow the last one's, so its user may join them.
   bool in_series = true;
+  /// If it is given, only these fields and what is nested in them have columns.
+  std::optional<std::vector<std::string>> columns{};
 };
 
 /// Turns records into tables, a row each and a column for each path of a leaf. A column, once
@@ -61,6 +63,7 @@ class TableBuilder final : public Collector {
     std::size_t leaf = 0;
   };
 
+  [[nodiscard]] bool wants(std::string_view path) const;
   /// Null if there is no room for another.
   Slot* find_slot(std::string_view path, Fields leaves = {});
   void add_leaves(Fields leaves);

@@ -14,17 +14,16 @@ bool a_zone_apart(Timestamp stamp, Timestamp arrival) {
 
 }  // namespace
 
-void TimeColumn::put(std::size_t row, const Record& record) {
+std::optional<Timestamp> TimeColumn::read(const Record& record) {
   using enum RecordTime::Source;
   const RecordTime found = rule_.read(record);
   if (found.source == unreadable) unreadable_.add(found.text);
   if (found.source == unlikely) unlikely_.add(found.text);
-  if (!found.time) return;
-  column_.put_word(row, *found.time);
-  if (found.source != naive_field) return;
+  if (!found.time || found.source != naive_field) return found.time;
   const auto arrival = time_of(record.id);
   ++naive_;
   zoned_ += arrival && a_zone_apart(*found.time, *arrival) ? 1 : 0;
+  return found.time;
 }
 
 void TimeColumn::take(Table& table) {

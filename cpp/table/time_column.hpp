@@ -13,7 +13,11 @@ class TimeColumn {
  public:
   explicit TimeColumn(const TimeRule& rule) : rule_(rule) {}
 
-  void put(std::size_t row, const Record& record);
+  /// The record's time. What is doubtful about it goes into the next table's warnings.
+  std::optional<Timestamp> read(const Record& record);
+  void put(std::size_t row, std::optional<Timestamp> time) {
+    if (time) column_.put_word(row, *time);
+  }
   /// Adds the column to the table's own.
   void take(Table& table);
 

@@ -17,9 +17,7 @@ void TopicSummary::add(const Record& record) {
   check_.observe(record);
   key_.truncate(0);
   write_key(key_, record, by_ ? *by_ : std::string_view());
-  auto found = items_.find(key_.view());
-  if (found == items_.end()) found = items_.try_emplace(std::string(key_.view())).first;
-  Item& item = found->second;
+  Item& item = value_for(items_, key_.view());
   ++item.count;
   if (record.id < item.id) return;
   item.id = record.id;

@@ -24,7 +24,7 @@ void ValueColumn::put(std::size_t row, std::string_view value, Kind kind) {
   const bool is_integer = *number == std::trunc(*number) && is_canonical_integer(value);
   may_be_integers_ &= is_integer;
   has_integers_ |= is_integer;
-  numbers_.put_word(row, std::bit_cast<std::int64_t>(*number));
+  numbers_.put_real(row, *number);
 }
 
 void ValueColumn::take(Table& table) {

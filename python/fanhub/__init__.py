@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping as _Mapping
 
+from fanhub._archive.archiver import Archiver
 from fanhub._bus import AsyncReply, Bus, Reply
 from fanhub._core import Event, __version__
 from fanhub._demo.run import demo, demo_async
 from fanhub._errors import (
     AccessError,
+    ArchiveError,
     BusError,
     ClosedError,
     ConnectError,
@@ -36,6 +38,7 @@ from fanhub._server.access import Grant, Request
 from fanhub._server.server import Server
 from fanhub._server.tokens import Jwt
 from fanhub._subscribe.subscription import Subscription
+from fanhub._tables.batches import Batches
 from fanhub._tables.chart import Chart
 from fanhub._tables.replay import Replay
 
@@ -44,7 +47,10 @@ _Mapping.register(Event)
 __all__ = [
     "ALL",
     "AccessError",
+    "ArchiveError",
+    "Archiver",
     "AsyncReply",
+    "Batches",
     "Bus",
     "BusError",
     "Chart",

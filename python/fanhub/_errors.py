@@ -49,6 +49,10 @@ class ListenError(Error, OSError):
     """A server could not bind its address."""
 
 
+class ArchiveError(Error, OSError):
+    """An archive cannot be read or written, or has a damaged file. The message names it."""
+
+
 class TimedOutError(Error, TimeoutError):
     """Nothing arrived in time."""
 

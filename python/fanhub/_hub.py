@@ -3,10 +3,13 @@
 import asyncio
 import contextlib
 import datetime
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+import os
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from fanhub import _publish
+from fanhub._archive.archiver import Archiver, start_archiver
+from fanhub._archive.folder import locate_archive
 from fanhub._asgi.serve import serve_protocol, serve_topics
 from fanhub._asgi.socket import ServeOptions, WebSocket
 from fanhub._core import Event
@@ -20,6 +23,7 @@ from fanhub._options.location import Credentials, locate
 from fanhub._options.settings import MIB, make_settings
 from fanhub._options.subscription import ALL, Options, Prefix, Topic, Topics, make_spec
 from fanhub._options.times import Expires, Since, deadline_of
+from fanhub._options.where import Where
 from fanhub._publish import Record
 from fanhub._queue.deferred import DeferredQueue
 from fanhub._runtime.lifecycle import Starting
@@ -30,12 +34,17 @@ from fanhub._subscribe.handler import HandlerSpec
 from fanhub._subscribe.lifecycle import HubLifecycle
 from fanhub._subscribe.subscribing import subscribe
 from fanhub._subscribe.subscription import Subscription
-from fanhub._tables import queries, recording
+from fanhub._tables import recording
+from fanhub._tables.batches import Batches
 from fanhub._tables.chart import Chart
+from fanhub._tables.history import Aggregate, History
+from fanhub._tables.live import Live, replay_options
 from fanhub._tables.replay import Replay
 
 if TYPE_CHECKING:
     import pyarrow
+
+type Batch = bool | int | Literal["table"]
 
 
 class Hub(Starting):
@@ -64,6 +73,8 @@ class Hub(Starting):
         value_field: The field with that value.
         types: The types of fields: int, float, bool or str.
         missing: Values that mean null, such as -999.
+        archive: A folder or an s3:// URL of Parquet files, which `archiver` writes. Tables and
+            charts read it as the past of the stream.
         group: A consumer group in which to keep each reader's place across restarts.
         abandon_after: A place in `group` expires when it has had no reader for this many seconds.
         retain: Keeps the last record of each topic (True), or of each value of the named field
@@ -97,6 +108,7 @@ class Hub(Starting):
         value_field: str = "Value",
         types: Mapping[str, type] | None = None,
         missing: float | str | Iterable[float | str] | None = None,
+        archive: str | os.PathLike[str] | None = None,
         group: str | None = None,
         abandon_after: float | datetime.timedelta = datetime.timedelta(days=7),
         retain: str | bool | None = None,
@@ -142,7 +154,8 @@ class Hub(Starting):
             ping_interval=ping_interval,
         )
         self._life: HubLifecycle = HubLifecycle(self._settings, self._location)
-        self._queries = queries.Queries(self._settings, self._life)
+        self._history = History(self._settings, self._life, locate_archive(archive))
+        self._live = Live(self._settings, self._life, self._history)
         reruns.note_hub(self)
 
     def __repr__(self) -> str:
@@ -204,7 +217,7 @@ class Hub(Starting):
     # Subscribing
 
     def on[Function: Callable[[Any], object]](
-        self, topics: Topics, *, batch: bool | int = False, **options: Unpack[Options]
+        self, topics: Topics, *, batch: Batch = False, **options: Unpack[Options]
     ) -> Callable[[Function], Function]:
         """Makes the decorated function, `def` or `async def`, a handler. See `subscribe`.
 
@@ -212,11 +225,11 @@ class Hub(Starting):
         running a notebook's cell again leaves one.
         """
         spec, on_gap = make_spec(self._settings, topics, **options), options.get("on_gap")
-        size = checks.batch_size(batch, throttled=bool(options.get("throttle")))
+        batching = checks.batching(batch, options.get("throttle"))
 
         def declare(function: Function) -> Function:
             checks.function("a handler", function)
-            run(self._life.declare(HandlerSpec(spec, function, size, on_gap)))
+            run(self._life.declare(HandlerSpec(spec, function, batching, on_gap)))
             return function
 
         return declare
@@ -241,12 +254,22 @@ class Hub(Starting):
         **options: Unpack[Options],
     ) -> Subscription[list[Event]]: ...
 
+    @overload
+    def subscribe(
+        self,
+        topics: Topics,
+        handler: "Callable[[pyarrow.Table], object] | None" = None,
+        *,
+        batch: Literal["table"],
+        **options: Unpack[Options],
+    ) -> "Subscription[pyarrow.Table]": ...
+
     def subscribe(
         self,
         topics: Topics,
         handler: Callable[[Any], object] | None = None,
         *,
-        batch: bool | int = False,
+        batch: Batch = False,
         **options: Unpack[Options],
     ) -> Subscription[Any]:
         """Subscribes to topics: each record arrives once and in order, or a gap is reported.
@@ -257,7 +280,11 @@ class Hub(Starting):
                 on the event loop that subscribed. Its exceptions are logged. Without one, iterate
                 over the subscription.
             batch: Deliver lists of whatever has arrived, instead of single events: of at most
-                this many, or with True, 5,000 unless there is a `throttle`.
+                this many, or with True, 5,000 unless there is a `throttle`. With "table", each is
+                a table like `history`'s.
+            where: Only records whose fields meet these conditions, such as
+                {"Name": "speed", "Value": {"lt": 40}}. A value is equality, a list is any of, and
+                a dict has lt, le, gt, ge or ne. A record that lacks a field does not match.
             name: Replaces any earlier subscription with this name. In a hub with a `group`, it
                 also names the place that this resumes from.
             since: Where to start: a position, an entry id, an aware datetime, a timedelta, or
@@ -277,7 +304,7 @@ class Hub(Starting):
         topics: Topics,
         handler: Callable[[Any], object] | None = None,
         *,
-        batch: bool | int = False,
+        batch: Batch = False,
         **options: Unpack[Options],
     ) -> Subscription[Any]:
         """As `subscribe`, without blocking the event loop."""
@@ -447,25 +474,28 @@ class Hub(Starting):
         handler: Callable[[Any], object],
         *,
         group: str,
+        where: Where = None,
         since: Since = None,
         claim_after: float = 60.0,
         max_attempts: int = 10,
         give_up_after: float = 300.0,
-        batch: bool | int = False,
+        batch: Batch = False,
     ) -> Worker:
         """Shares the whole stream among the group's members. Each entry is handled at least once.
 
         An entry is acknowledged after the handler returns, and retried if it raises.
 
         Args:
-            handler: Called with each event, `def` or `async def`; with `batch`, with lists.
+            handler: Called with each event, `def` or `async def`; with `batch`, with lists or
+                tables.
+            where: As for `subscribe`. Other records are acknowledged for the whole group.
             since: Where a new group starts, as for `subscribe`. The default is the end.
             claim_after: Seconds after which others take over what a dead member held.
             max_attempts: An entry that fails this often while others succeed, or ends its process
                 this often, is moved to the stream `<stream>:dead:<group>`.
             give_up_after: Seconds for which it must also have failed while others succeed.
         """
-        options = GroupOptions(group, since, claim_after, max_attempts)
+        options = GroupOptions(group, since, claim_after, where, max_attempts)
         return run(workers.consume(self, self._life, options, handler, give_up_after, batch))
 
     async def consume_async(
@@ -473,14 +503,15 @@ class Hub(Starting):
         handler: Callable[[Any], object],
         *,
         group: str,
+        where: Where = None,
         since: Since = None,
         claim_after: float = 60.0,
         max_attempts: int = 10,
         give_up_after: float = 300.0,
-        batch: bool | int = False,
+        batch: Batch = False,
     ) -> Worker:
         """As `consume`, without blocking the event loop."""
-        options = GroupOptions(group, since, claim_after, max_attempts)
+        options = GroupOptions(group, since, claim_after, where, max_attempts)
         return await run_async(
             workers.consume(self, self._life, options, handler, give_up_after, batch)
         )
@@ -491,6 +522,7 @@ class Hub(Starting):
         key: str | Iterable[str] | None = None,
         *,
         group: str,
+        where: Where = None,
         since: Since = None,
         claim_after: float = 60.0,
     ) -> Worker:
@@ -499,10 +531,13 @@ class Hub(Starting):
         Batches are `{tuple of the key's fields: Event}`; for a single str, the field's value is
         the key. "topic" is the event's topic. The default is the hub's `topic_field` and
         `name_field`. So that an old value never follows a newer one, one of the group's members
-        works at a time. Another takes over `claim_after` seconds after it dies.
+        works at a time. Another takes over `claim_after` seconds after it dies. `where` is as for
+        `consume`.
         """
         return run(
-            workers.pipe(self, self._life, GroupOptions(group, since, claim_after), queue, key)
+            workers.pipe(
+                self, self._life, GroupOptions(group, since, claim_after, where), queue, key
+            )
         )
 
     async def pipe_async(
@@ -511,11 +546,12 @@ class Hub(Starting):
         key: str | Iterable[str] | None = None,
         *,
         group: str,
+        where: Where = None,
         since: Since = None,
         claim_after: float = 60.0,
     ) -> Worker:
         """As `pipe`, without blocking the event loop."""
-        options = GroupOptions(group, since, claim_after)
+        options = GroupOptions(group, since, claim_after, where)
         return await run_async(workers.pipe(self, self._life, options, queue, key))
 
     # Tables
@@ -527,10 +563,13 @@ class Hub(Starting):
         until: Since = None,
         limit: int | None = None,
         *,
+        where: Where = None,
+        last: int | None = None,
+        columns: str | Iterable[str] | None = None,
         progress: bool | None = None,
     ) -> "pyarrow.Table":
-        """The records that the stream holds, oldest first, as a table: `topic`, `id`, `time`, and
-        a column for each field, or in nested records each path. Ctrl-C stops it.
+        """The records of the stream and its archive, oldest first, as a table: `topic`, `id`,
+        `time`, and a column for each field, or in nested records each path. Ctrl-C stops it.
 
         Args:
             topics: As for `subscribe`.
@@ -538,16 +577,18 @@ class Hub(Starting):
             until: The same forms. A time is left out and an id is not, so ranges that meet do not
                 overlap. The default is the stream's end when the reading starts.
             limit: The most rows, counted from the oldest.
+            where: As for `subscribe`.
+            last: The most rows, counted from the newest. They are read from the stream's end.
+            columns: Only these fields, and what is nested in them.
             progress: Whether to show a bar. By default a notebook or a terminal gets one after a
                 second.
 
         Warns:
-            TableWarning: Trimming has cut into the range, entries were rejected, or values do not
-                fit their declared types.
+            TableWarning: Trimming or a gap in the archive has cut into the range, entries were
+                rejected, or values do not fit their declared types.
         """
-        return run(
-            self._queries.history(self._queries.query(topics, since, until, limit), progress)
-        )
+        query = self._history.query(topics, since, until, where, limit, last)
+        return run(self._history.table(self._history.request(query, columns, progress)))
 
     async def history_async(
         self,
@@ -556,12 +597,14 @@ class Hub(Starting):
         until: Since = None,
         limit: int | None = None,
         *,
+        where: Where = None,
+        last: int | None = None,
+        columns: str | Iterable[str] | None = None,
         progress: bool | None = None,
     ) -> "pyarrow.Table":
         """As `history`, without blocking the event loop."""
-        return await run_async(
-            self._queries.history(self._queries.query(topics, since, until, limit), progress)
-        )
+        query = self._history.query(topics, since, until, where, limit, last)
+        return await run_async(self._history.table(self._history.request(query, columns, progress)))
 
     def history_batches(
         self,
@@ -570,15 +613,20 @@ class Hub(Starting):
         until: Since = None,
         limit: int | None = None,
         *,
+        where: Where = None,
+        last: int | None = None,
+        columns: str | Iterable[str] | None = None,
         rows: int = 100_000,
         progress: bool | None = None,
-    ) -> "Generator[pyarrow.Table]":
+    ) -> Batches:
         """As `history`, in tables of at most `rows` rows, for a range that is larger than memory.
 
         From one table to the next, columns may be added or widen, unless `types` declares them.
+        DuckDB and Polars can scan the result as one table.
         """
-        query = self._queries.query(topics, since, until, limit)
-        return self._queries.batches(query, checks.integer("rows", rows, 1), progress)
+        query = self._history.query(topics, since, until, where, limit, last)
+        request = self._history.request(query, columns, progress)
+        return Batches(self._history, request, checks.integer("rows", rows, 1))
 
     def history_batches_async(
         self,
@@ -587,12 +635,114 @@ class Hub(Starting):
         until: Since = None,
         limit: int | None = None,
         *,
+        where: Where = None,
+        last: int | None = None,
+        columns: str | Iterable[str] | None = None,
         rows: int = 100_000,
         progress: bool | None = None,
     ) -> "AsyncGenerator[pyarrow.Table]":
         """As `history_batches`, for `async for`."""
-        query = self._queries.query(topics, since, until, limit)
-        return self._queries.batches_async(query, checks.integer("rows", rows, 1), progress)
+        query = self._history.query(topics, since, until, where, limit, last)
+        request = self._history.request(query, columns, progress)
+        return self._history.batches_async(request, checks.integer("rows", rows, 1))
+
+    def current(
+        self,
+        topics: Topics = ALL,
+        *,
+        where: Where = None,
+        since: Since = None,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """The last value of each reading of each topic, however old: a row each, with `topic`,
+        `name`, `value`, `text`, `time` and `id`.
+
+        It reads all of the stream and its archive, unless `since` is given. The arguments are as
+        for `history`.
+        """
+        return run(self._history.current(self._history.query(topics, since, None, where), progress))
+
+    async def current_async(
+        self,
+        topics: Topics = ALL,
+        *,
+        where: Where = None,
+        since: Since = None,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """As `current`, without blocking the event loop."""
+        query = self._history.query(topics, since, None, where)
+        return await run_async(self._history.current(query, progress))
+
+    def series(
+        self,
+        topics: Topics = ALL,
+        names: str | Iterable[str] | None = None,
+        since: Since = None,
+        until: Since = None,
+        *,
+        every: datetime.timedelta | float | str = "1m",
+        agg: Aggregate = "mean",
+        where: Where = None,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """Readings over time, as a wide table: `topic`, `time`, which is a bucket's start by the
+        records' own times, and a column for each reading. Only the result is held in memory.
+
+        Args:
+            names: The readings. The default is all that have numbers.
+            every: A bucket's length: a timedelta, seconds, or an age such as "1m" or "1h".
+            agg: What a cell holds of its bucket's numbers.
+
+        The other arguments are as for `history`.
+        """
+        query = self._history.query(topics, since, until, where)
+        return run(self._history.series(query, names, every, agg, progress))
+
+    async def series_async(
+        self,
+        topics: Topics = ALL,
+        names: str | Iterable[str] | None = None,
+        since: Since = None,
+        until: Since = None,
+        *,
+        every: datetime.timedelta | float | str = "1m",
+        agg: Aggregate = "mean",
+        where: Where = None,
+        progress: bool | None = None,
+    ) -> "pyarrow.Table":
+        """As `series`, without blocking the event loop."""
+        query = self._history.query(topics, since, until, where)
+        return await run_async(self._history.series(query, names, every, agg, progress))
+
+    def archiver(
+        self,
+        *,
+        keep: datetime.timedelta | float | str | None = None,
+        every: datetime.timedelta | float | str = "1m",
+    ) -> Archiver:
+        """Copies the streams to the hub's `archive` in the background, each entry exactly once.
+
+        It goes on from where the archive ends, and never trims Redis. Of several archivers for one
+        folder, one works and the others stand by.
+
+        Args:
+            keep: How long files stay, such as "90d". The default is for ever.
+            every: How often it writes. It writes sooner if Redis is about to trim what it has read.
+
+        Raises:
+            ArchiveError: The folder cannot be opened, or its newest file is damaged.
+        """
+        return run(start_archiver(self, self._life, self._history.archive, keep, every))
+
+    async def archiver_async(
+        self,
+        *,
+        keep: datetime.timedelta | float | str | None = None,
+        every: datetime.timedelta | float | str = "1m",
+    ) -> Archiver:
+        """As `archiver`, without blocking the event loop."""
+        return await run_async(start_archiver(self, self._life, self._history.archive, keep, every))
 
     def topics(
         self,
@@ -609,13 +759,14 @@ class Hub(Starting):
             topics: As for `subscribe`.
             by: The field that tells a topic's rows apart; by default the hub's `name_field`. With
                 None, each topic has one row.
-            entries: Read only this many of each stream's newest entries. The default is all.
+            entries: Read only this many of each stream's newest entries, and no archive. The
+                default is all.
             progress: As for `history`.
 
         Warns:
             TableWarning: No record has the field `by`, unless that is the default.
         """
-        return run(self._queries.topics(topics, by, entries, progress))
+        return run(self._history.topics(topics, by, entries, progress))
 
     async def topics_async(
         self,
@@ -626,13 +777,14 @@ class Hub(Starting):
         progress: bool | None = None,
     ) -> "pyarrow.Table":
         """As `topics`, without blocking the event loop."""
-        return await run_async(self._queries.topics(topics, by, entries, progress))
+        return await run_async(self._history.topics(topics, by, entries, progress))
 
     def live(
         self,
         topics: Topics = ALL,
         span: datetime.timedelta | float | str = "5m",
         *,
+        where: Where = None,
         by: str | FromHub | None = FROM_HUB,
         values: str | Iterable[str] | None = None,
         time: str | FromHub | None = FROM_HUB,
@@ -644,6 +796,7 @@ class Hub(Starting):
         Args:
             topics: As for `subscribe`.
             span: How much it shows: a timedelta, seconds, or an age such as "30s" or "2h".
+            where: As for `subscribe`.
             by: Each topic has a line for each value of this field, by default `name_field`.
             values: The fields to draw. The default is each reading: the value of a record that has
                 a name, and otherwise every number.
@@ -656,13 +809,14 @@ class Hub(Starting):
             TableWarning: No record has a field that `by`, `values` or `time` names, unless that is
                 the default.
         """
-        return run(self._queries.live(self, topics, span, by, values, time, fps, layout))
+        return run(self._live.live(self, topics, span, where, by, values, time, fps, layout))
 
     async def live_async(
         self,
         topics: Topics = ALL,
         span: datetime.timedelta | float | str = "5m",
         *,
+        where: Where = None,
         by: str | FromHub | None = FROM_HUB,
         values: str | Iterable[str] | None = None,
         time: str | FromHub | None = FROM_HUB,
@@ -671,7 +825,7 @@ class Hub(Starting):
     ) -> Chart:
         """As `live`, without blocking the event loop."""
         return await run_async(
-            self._queries.live(self, topics, span, by, values, time, fps, layout)
+            self._live.live(self, topics, span, where, by, values, time, fps, layout)
         )
 
     def replay(
@@ -697,8 +851,8 @@ class Hub(Starting):
             restamp: Set the time field to when each row is due.
             stream: As for `publish`.
         """
-        options = queries.replay_options(speed, topic, time, restamp, stream)
-        return run(self._queries.replay(self, recording.prepare(self._settings, table, options)))
+        options = replay_options(speed, topic, time, restamp, stream)
+        return run(self._live.replay(self, recording.prepare(self._settings, table, options)))
 
     async def replay_async(
         self,
@@ -711,9 +865,9 @@ class Hub(Starting):
         stream: str | None = None,
     ) -> Replay:
         """As `replay`, without blocking the event loop."""
-        options = queries.replay_options(speed, topic, time, restamp, stream)
+        options = replay_options(speed, topic, time, restamp, stream)
         rows = await asyncio.to_thread(recording.prepare, self._settings, table, options)
-        return await run_async(self._queries.replay(self, rows))
+        return await run_async(self._live.replay(self, rows))
 
     def _run(self) -> Steps[None]:
         engine = yield from self._life.start()

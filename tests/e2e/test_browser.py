@@ -134,6 +134,24 @@ def test_a_throttled_subscription_waits_beside_one_that_does_not(tab, redis, hub
     assert tab.ids("slow", 4) == first + held
 
 
+def test_filters_on_one_topic_and_across_a_restart(tab, redis, serve, port):
+    server = serve()
+    enter(tab, port)
+    tab.run("await watch('odd', 7, {where: {Id: new Set([1, 3n, 5])}}).ready")
+    tab.run("await watch('big', 7, {where: {Id: 9007199254740993n}}).ready")
+    redis.write(3)
+    assert tab.ids("odd", 1) == [1]
+    kill(server)
+    redis.write(3)
+    for number in (2**53, 2**53 + 1):
+        redis.add({"DeviceId": 7, "Id": number})
+    serve()
+    assert (tab.ids("odd", 3), tab.ids("big", 1)) == ([1, 3, 5], [2**53 + 1])
+    assert "undefined" in tab.run(
+        "try { watch('x', 9, {where: {Id: undefined}}) } catch (e) { return `${e}` }"
+    )
+
+
 def test_a_position_resumes_on_another_process(tab, redis, hub, serve, port):
     enter(tab, hub.listen(port=0).port)
     tab.run("await (window.mine = watch('a', 7)).ready")

@@ -55,8 +55,8 @@ void Downsampler::add(const Record& record) {
 
   for (const std::string& wanted : options_.values) {
     if (const Field* const field = resolver_.find(record, wanted)) {
-      add_value(origin, options_.values.size() > 1 ? wanted : std::string_view(), *field,
-                parse_real(field->value));
+      add_value(origin, options_.values.size() > 1 ? wanted : std::string_view(),
+                {.name = wanted, .value = *field, .number = parse_real(field->value)});
     }
   }
   if (options_.values.empty()) add_readings(origin, record);
@@ -72,14 +72,12 @@ void Downsampler::add_readings(const Origin& origin, const Record& record) {
       continue;
     }
     const bool is_value = !reading.is_leaf || is(layout.value_field);
-    add_value(origin, is_value ? std::string_view() : reading.name, reading.value, reading.number);
+    add_value(origin, is_value ? std::string_view() : reading.name, reading);
   }
 }
 
-void Downsampler::add_value(const Origin& origin, std::string_view field, const Field& given,
-                            std::optional<double> number) {
-  double value = number.value_or(std::nan(""));
-  if (const auto truth = number ? std::nullopt : parse_truth(given.value)) value = *truth ? 1 : 0;
+void Downsampler::add_value(const Origin& origin, std::string_view field, const Reading& reading) {
+  const std::optional<double> value = reading.quantity();
   key_.clear();
   for (const std::string_view part : {origin.topic, origin.name, field}) {
     const auto size = static_cast<std::uint32_t>(part.size());
@@ -87,7 +85,7 @@ void Downsampler::add_value(const Origin& origin, std::string_view field, const 
   }
   auto found = lines_.find(key_);
   if (found == lines_.end()) {
-    if (!number && std::isnan(value)) return;
+    if (!value) return;
     if (lines_.size() == max_lines) {
       changed_ |= !std::exchange(crowded_, origin.arrival);
       return;
@@ -98,7 +96,7 @@ void Downsampler::add_value(const Origin& origin, std::string_view field, const 
                 .line = Series(options_.span)};
     found = lines_.emplace(key_, std::move(named)).first;
   }
-  found->second.line.add(origin.time, value, origin.arrival);
+  found->second.line.add(origin.time, value.value_or(std::nan("")), origin.arrival);
   changed_ = true;
 }
 

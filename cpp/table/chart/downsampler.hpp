@@ -79,8 +79,7 @@ class Downsampler final : public Collector {
 
   void add_readings(const Origin& origin, const Record& record);
   /// Without a number, the value breaks its line, unless it is a boolean.
-  void add_value(const Origin& origin, std::string_view field, const Field& given,
-                 std::optional<double> number);
+  void add_value(const Origin& origin, std::string_view field, const Reading& reading);
 
   ChartOptions options_;
   const TimeRule& time_rule_;

@@ -3,6 +3,7 @@
 import click
 
 import fanhub
+from fanhub._cli.archive import archive
 from fanhub._cli.bus import bus
 from fanhub._cli.common import option, running
 from fanhub._cli.inspect import inspect
@@ -20,6 +21,7 @@ def main() -> None:
 main.add_command(serve)
 main.add_command(tail)
 main.add_command(inspect)
+main.add_command(archive)
 main.add_command(bus)
 
 

@@ -17,6 +17,7 @@ from fanhub._errors import ClosedError, DeadlockError, InvalidValueError
 from fanhub._notebook import reruns
 from fanhub._options import checks
 from fanhub._options.times import Since, since_text
+from fanhub._options.where import Where, where_text
 from fanhub._queue.deferred import DeferredQueue
 from fanhub._queue.writer import Hooks, Partial, Writer
 from fanhub._runtime.callbacks import is_for_task
@@ -25,6 +26,7 @@ from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.logs import Logs
 from fanhub._runtime.waiting import Steps, Turn, result_of, run, run_async, running_loop
 from fanhub._subscribe.lifecycle import HubLifecycle
+from fanhub._tables.arrow import table_maker
 
 # Workers and pipes have this long to finish. What they leave stays pending in Redis.
 _CLOSE_SECONDS = 5.0
@@ -39,6 +41,7 @@ class GroupOptions:
     group: str
     since: Since
     claim_after: float
+    where: Where
     max_attempts: int = _PIPE_ATTEMPTS
 
 
@@ -74,6 +77,7 @@ class GroupConsumer:
                 since=since_text(options.since),
                 claim_after_ms=round(claim_after * 1000),
                 max_attempts=options.max_attempts,
+                where=where_text(options.where),
                 key_fields=key_fields,
                 bare_key=bare_key,
             )
@@ -231,19 +235,26 @@ class _HandlerSink:
         raise Partial(errors, len(events) - index - 1)
 
 
+def _with_tables(
+    handler: Callable[[Any], object], settings: _core.Settings
+) -> Callable[[Any], object]:
+    # Each table starts afresh, so that one bad value cannot widen a column of all later ones.
+    return lambda events: handler(table_maker(settings)(events))
+
+
 def consume(
     hub: object,
     life: HubLifecycle,
     options: GroupOptions,
     handler: Callable[[Any], object],
     give_up_after: float,
-    batch: bool | int,
+    batch: object,
 ) -> Steps[Worker]:
     if not callable(handler):
         raise checks.wrong_type("handler", "a function", handler)
     options.max_attempts = checks.integer("max_attempts", options.max_attempts, 1, 1_000_000)
     give_up_after = checks.duration("give_up_after", give_up_after, 0)
-    size = checks.batch_size(batch)
+    size, as_table = checks.batching(batch)
     engine = yield from life.start()
     core = _core.Queue(
         period=0,
@@ -253,7 +264,8 @@ def consume(
         attempts=options.max_attempts,
         give_up_after=give_up_after,
     )
-    sink = _HandlerSink(handler, size > 0, options.group)
+    call = _with_tables(handler, engine.settings) if as_table else handler
+    sink = _HandlerSink(call, size > 0, options.group)
     writer = Writer(sink, keyed=False)
     writer.loop = running_loop() or engine.runner.home_loop
     writer.uses_loop = inspect.iscoroutinefunction(handler)

@@ -6,9 +6,10 @@ import numbers
 import operator
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from fanhub._errors import InvalidTypeError, InvalidValueError
+from fanhub._options.extras import need
 
 DEFAULT_BATCH = 5000
 
@@ -75,13 +76,21 @@ def duration(option: str, value: object, least: float) -> float:
     return number
 
 
-def batch_size(value: object, *, throttled: bool = False) -> int:
-    """Reads `batch`: the most events in a list, or 0 for one event at a time."""
-    if value is True and throttled:
-        return sys.maxsize
-    if value is None or isinstance(value, bool):
-        return DEFAULT_BATCH if value else 0
-    return integer("batch", value, 0)
+class Batching(NamedTuple):
+    size: int
+    """The most events in a batch, or 0 for one event at a time."""
+    as_table: bool = False
+
+
+def batching(value: object, throttle: object = None) -> Batching:
+    """Reads `batch`. A throttled batch has all that waits, or it would not be the only one."""
+    if as_table := isinstance(value, str):
+        if value != "table":
+            raise InvalidValueError(f'batch must be True, a number or "table", not {value!r}')
+        need("pyarrow", "tables")
+    if value is True or as_table:
+        return Batching(sys.maxsize if throttle else DEFAULT_BATCH, as_table)
+    return Batching(0 if value is None or value is False else integer("batch", value, 0))
 
 
 def key_field(option: str, value: object) -> str | None:

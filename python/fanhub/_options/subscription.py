@@ -9,6 +9,7 @@ from fanhub import _core
 from fanhub._errors import Gap, InvalidTypeError, InvalidValueError
 from fanhub._options import checks
 from fanhub._options.times import Since, since_text
+from fanhub._options.where import Where, where_text
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -50,6 +51,7 @@ type OnGap = Callable[[Gap], object] | None
 class Options(TypedDict, total=False):
     """What every way of subscribing takes. `Hub.subscribe` describes them."""
 
+    where: Where
     name: str | None
     since: Since
     snapshot: bool
@@ -80,6 +82,7 @@ def make_spec(
         [item.pattern for item in items if isinstance(item, Match)],
         checks.optional_text("name", options.get("name")),
         {
+            "where": where_text(options.get("where")),
             "since": since_text(options.get("since")) or "",
             "snapshot": bool(options.get("snapshot")),
             "latest": False if latest is None else latest,

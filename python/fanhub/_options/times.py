@@ -16,13 +16,13 @@ _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 _LONGEST_LIFETIME = 1e8
 
 
-def span_of(span: object) -> datetime.timedelta:
+def span_of(span: object, option: str = "span") -> datetime.timedelta:
     if isinstance(span, str):
-        if (age := _core.parse_age(checks.text("span", span))) is None:
-            raise InvalidValueError(f'span={span!r} is not an age such as "30s", "5m" or "2h"')
+        if (age := _core.parse_age(checks.text(option, span))) is None:
+            raise InvalidValueError(f'{option}={span!r} is not an age such as "30s", "5m" or "2h"')
         span = age
     # Fifty years is as good as for ever, and its nanoseconds fit in 64 bits.
-    return datetime.timedelta(seconds=min(checks.duration("span", span, 0.001), 1.6e9))
+    return datetime.timedelta(seconds=min(checks.duration(option, span, 0.001), 1.6e9))
 
 
 def nanoseconds(span: datetime.timedelta) -> int:

@@ -19,7 +19,7 @@ def identity(spec: _core.SubscriptionSpec, function: Callable[..., object] | Non
     """What a reader is known by from one run to the next. It is stored, so it must not change."""
     if spec.name:
         return f"name {spec.name}"
-    topics = hashlib.blake2b(spec.topics_key, digest_size=8).hexdigest()
+    topics = hashlib.blake2b(spec.selection_key, digest_size=8).hexdigest()
     if function is None:
         return f"iterator {topics}"
     while isinstance(function, functools.partial):

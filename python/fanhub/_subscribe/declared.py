@@ -22,14 +22,14 @@ class Declared:
         """Those that it replaces must have been removed."""
         self._specs[declared] = None
         if key := _key(declared):
-            self._rivals.setdefault(key, {})[declared.spec.topics_key] = declared
+            self._rivals.setdefault(key, {})[declared.spec.selection_key] = declared
 
     def remove(self, declared: HandlerSpec) -> None:
         if declared not in self._specs:
             return
         del self._specs[declared]
         if key := _key(declared):
-            del self._rivals[key][declared.spec.topics_key]
+            del self._rivals[key][declared.spec.selection_key]
             if not self._rivals[key]:
                 del self._rivals[key]
 
@@ -45,7 +45,7 @@ class Declared:
         if new.spec.name or _code(old.function) is not _code(new.function):
             return list(rivals.values())
         # Stacked decorators, or a loop over devices, declare the same code again for other topics.
-        same = rivals.get(new.spec.topics_key)
+        same = rivals.get(new.spec.selection_key)
         return [same] if same else []
 
     def answering_to(self, name: str | Callable[..., object]) -> list[HandlerSpec]:

@@ -15,11 +15,13 @@ from typing import Any
 
 from fanhub import _core
 from fanhub._errors import Gap
+from fanhub._options.checks import Batching
 from fanhub._runtime import places
 from fanhub._runtime.callbacks import error_of, is_for_task
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.kernel import Origin
 from fanhub._runtime.waiting import Turn, ready, running_loop
+from fanhub._tables.arrow import table_maker
 
 # In a steady flow, waiting on the handler's own thread costs less than going through the pool.
 _PATIENCE_SECONDS = 0.02
@@ -33,8 +35,7 @@ class HandlerSpec:
 
     spec: _core.SubscriptionSpec
     function: Callable[[Any], object]
-    batch: int
-    """The most events in a list, or 0 for one event at a time."""
+    batching: Batching
     on_gap: Callable[[Gap], object] | None
     loop: asyncio.AbstractEventLoop | None = dataclasses.field(default_factory=running_loop)
     origin: Origin = dataclasses.field(default_factory=Origin)
@@ -62,9 +63,13 @@ class Handler:
         self._engine = engine
         self._kept = kept
         reader = functools.partial(
-            self.mailbox.reader, batch=declared.batch, works=engine.has_bookmark
+            self.mailbox.reader, batch=declared.batching.size, works=engine.has_bookmark
         )
         self._reader, self._waiting_reader = reader(), reader(patience=_PATIENCE_SECONDS)
+        self._function = declared.function
+        if declared.batching.as_table:
+            make_table = table_maker(engine.settings)
+            self._function = lambda events: declared.function(make_table(events))
         self._interrupted: list[object] = []
         """The item that was being handled when the user's event loop shut down."""
         self._gap: _core.Gap | None = None
@@ -103,7 +108,7 @@ class Handler:
             _running.reset(token)
 
     def _drain(self, reader: _core.Reader) -> None:
-        function = self.declared.function
+        function = self._function
         while True:
             for item in reader:
                 try:
@@ -150,7 +155,7 @@ class Handler:
                 self._move_to_loop(first, own=True)
 
     async def _drain_async(self, turn: Turn) -> None:
-        function, task = self.declared.function, asyncio.current_task()
+        function, task = self._function, asyncio.current_task()
         while True:
             if gap := self._gap:
                 if not self._repeats_interrupted():

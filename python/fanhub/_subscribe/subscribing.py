@@ -18,24 +18,24 @@ def subscribe(
     life: HubLifecycle,
     topics: Topics,
     function: Callable[[Any], object] | None,
-    batch: bool | int,
+    batch: object,
     options: Options,
 ) -> Steps[Subscription[Any]]:
     checks.function("handler", function)
-    batch = checks.batch_size(batch, throttled=bool(options.get("throttle")))
+    batching = checks.batching(batch, options.get("throttle"))
     spec, on_gap = make_spec(life.settings, topics, **options), options.get("on_gap")
     engine = yield from life.start()
     if function is not None or spec.name:
         yield from engine.refresh_places()
     if function is not None:
-        declared = HandlerSpec(spec, function, batch, on_gap)
+        declared = HandlerSpec(spec, function, batching, on_gap)
         handler = yield from life.add_handler(engine, declared)
         return Subscription(hub, engine, handler.mailbox, spec.name, topics)
     mailbox = _core.Mailbox()
     subscription: Subscription[Any] = Subscription(hub, engine, mailbox, spec.name, topics)
     if engine.has_bookmark:
         mailbox.identify(places.identity(spec, None))
-    subscription._make_readable(batch, on_gap)
+    subscription._make_readable(batching, on_gap)
     life.withdraw_named(spec.name)
     yield from result_of(engine.core.subscribe(mailbox, spec))
     if spec.snapshot:

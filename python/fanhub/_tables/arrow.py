@@ -4,9 +4,10 @@ import inspect
 import json
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
+from fanhub import _core
 from fanhub._core import tables
 from fanhub._errors import TableWarning
 from fanhub._options.extras import need
@@ -20,7 +21,9 @@ def need_pyarrow() -> Any:
     return need("pyarrow", "tables")
 
 
-def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarrow.Table":
+def to_arrow(
+    table: tables.Table, sample: tables.Table | None = None, *, warns: bool = True
+) -> "pyarrow.Table":
     """Also issues the table's warnings. An empty one may take its columns from a sample."""
     pa = need_pyarrow()
     own = [array.name.decode() for array in table.own]
@@ -34,10 +37,16 @@ def to_arrow(table: tables.Table, sample: tables.Table | None = None) -> "pyarro
         arrays[field_name(name, own)] = array
         if array.wide:
             wide[name] = str(columns[name].type)
-    for warning in table.warnings:
+    for warning in table.warnings if warns else ():
         warn(warning)
     notes = provenance.describe(arrays, from_payloads=table.from_payloads) if size else {}
     return pa.table(columns, metadata=_metadata(exact.columns(wide), notes))
+
+
+def table_maker(settings: _core.Settings) -> "Callable[[list[_core.Event]], pyarrow.Table]":
+    """For `batch="table"`. From one of its tables to the next, columns are only added or widen."""
+    builder = tables.TableBuilder(settings, 0)
+    return lambda events: to_arrow(builder.table_of(events))
 
 
 def field_name(column: str, own: Collection[str]) -> str:

@@ -1,4 +1,4 @@
-"""Waits for the tables that the core reads from Redis, and shows how far it has come."""
+"""Waits for the tables that the core reads, and shows how far it has come."""
 
 import contextlib
 import sys
@@ -6,12 +6,14 @@ import time
 import warnings
 from typing import Any
 
+from fanhub._archive.feeding import Feeder
 from fanhub._core import tables
 from fanhub._errors import ClosedError
 from fanhub._options.extras import need
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.kernel import in_kernel
 from fanhub._runtime.waiting import Steps
+from fanhub._tables.arrow import warn
 
 _LONG_SECONDS = 1.0
 _POLL_SECONDS = 0.1
@@ -19,8 +21,14 @@ _POLL_SECONDS = 0.1
 
 class Scan:
     def __init__(
-        self, engine: HubEngine, channel: tables.TableChannel, progress: bool | None, label: str
+        self,
+        engine: HubEngine,
+        channel: tables.TableChannel,
+        progress: bool | None,
+        label: str,
+        feeder: Feeder | None = None,
     ) -> None:
+        self._feeder = feeder
         self._label = label
         self._engine = engine
         self._channel = channel
@@ -38,8 +46,19 @@ class Scan:
             ready = self._channel.wait(0)
             self._show_progress()
             if ready:
-                return self._channel.take()
+                return self._take()
             yield self._channel, time.monotonic() + _POLL_SECONDS
+
+    def _take(self) -> tables.Table | None:
+        try:
+            table = self._channel.take()
+        except ClosedError:
+            if self._feeder and self._feeder.error:
+                raise self._feeder.error from self._feeder.error.__cause__
+            raise
+        while self._feeder and self._feeder.warnings:
+            warn(self._feeder.warnings.pop())
+        return table
 
     def whole(self) -> Steps[tables.Table]:
         """The table of a reading that has only one."""
@@ -51,6 +70,8 @@ class Scan:
     def close(self) -> None:
         if not self._engine.inherited:
             self._channel.cancel()
+            if self._feeder:
+                self._feeder.feed.close()
         if self._bar is not None:
             self._bar.close()
 

@@ -79,7 +79,18 @@ export interface ConnectOptions {
   onError?: (error: FanhubError) => void;
 }
 
+type Operand = string | number | bigint | boolean | null;
+type Operands = Operand | readonly Operand[] | ReadonlySet<Operand>;
+type Bound = string | number | bigint;
+
+/** A value that a field equals, a list of which it equals any, or comparisons that all hold. */
+export type Condition =
+  | Operands
+  | { lt?: Bound; le?: Bound; gt?: Bound; ge?: Bound; eq?: Operands; ne?: Operands };
+
 export interface SubscribeOptions {
+  /** Only records whose fields meet these, such as { Name: "speed", Value: { lt: 40 } }. */
+  where?: { [path: string]: Condition } | null;
   /** A position, an entry id, a time, an age such as "30s", or "0" for all there is. */
   since?: string | number | Date | null;
   /** Start with the retained records. Not with `since`. */

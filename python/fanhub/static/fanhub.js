@@ -11,6 +11,8 @@ const NAME_BYTES = 1024;
 const MOST_PATTERNS = 100;
 const BURST = 1000;
 const REQUEST_MS = 20;
+const FILTER_BYTES = 16_384;
+const SUBSCRIBE_OPTIONS = "where since snapshot latest time throttle onGap onError".split(" ");
 const TOO_FAST = 1013;
 const FINAL_CODES = new Set([1002, 1007, 1009]);
 const SUBPROTOCOL = /^[\w!#$%&'*+.^`|~-]+$/;
@@ -151,10 +153,10 @@ class Selection {
       throw new TypeError("a topic or prefix has half of a surrogate pair");
     }
     // The server would refuse the whole request, which may hold other subscriptions.
-    if (names.some((name) => new TextEncoder().encode(name).length > NAME_BYTES)) {
+    if (names.some((name) => sizeOf(name) > NAME_BYTES)) {
       throw new RangeError(`a topic or prefix is over ${NAME_BYTES} bytes`);
     }
-    this.bytes = new TextEncoder().encode(JSON.stringify(names)).length;
+    this.bytes = sizeOf(JSON.stringify(names));
     if (this.bytes > LIST_BYTES) {
       throw new RangeError(`the topics' names pass ${LIST_BYTES} bytes; use prefixes`);
     }
@@ -166,8 +168,8 @@ class Member {
   ready = deferred();
 
   constructor(selection, handler, options, onError) {
-    checkOptions(options, ["since", "snapshot", "latest", "time", "throttle", "onGap", "onError"]);
-    const { since, snapshot, latest, time, throttle } = options;
+    checkOptions(options, SUBSCRIBE_OPTIONS);
+    const { where, since, snapshot, latest, time, throttle } = options;
     if (throttle != null && !(typeof throttle === "number" && throttle >= 0 && throttle <= 3600)) {
       throw new RangeError("throttle is in seconds, from 0 to 3600");
     }
@@ -186,12 +188,17 @@ class Member {
       latest: latest || null,
       time: Boolean(time),
       throttle: throttle || null,
+      where: where == null ? null : filterText(where),
       position: null,
       // The marks that events have brought since, by their streams' tags.
       marks: null,
       begun: false,
       live: false,
     };
+    this.filterBytes = where == null ? 0 : sizeOf(JSON.stringify(this.cursor.where));
+    if (selection.bytes + this.filterBytes > LIST_BYTES) {
+      throw new RangeError(`the topics' names and where pass ${LIST_BYTES} bytes`);
+    }
   }
 }
 
@@ -403,8 +410,8 @@ class Link {
     const start = cursor.snapshot ? { snapshot: true } : { since: cursor.position ?? cursor.since };
     const long = start.since?.length > SHORT_POSITION;
     this.#unanswered.push({ members, cursor, long, owed: Object.values(names).flat().length });
-    const { latest, time, throttle } = cursor;
-    return { op: "subscribe", ...names, latest, time, throttle, ...start };
+    const { where, latest, time, throttle } = cursor;
+    return { op: "subscribe", ...names, where, latest, time, throttle, ...start };
   }
 
   #receive(message) {
@@ -519,7 +526,7 @@ function takeSome(members, wanted = () => true) {
   let room = LIST_BYTES;
   for (const member of members) {
     if (!wanted(member)) continue;
-    if ((room -= member.selection.bytes) < 0) break;
+    if ((room -= member.selection.bytes) < member.filterBytes) break;
     members.delete(member);
     taken.push(member);
   }
@@ -572,6 +579,26 @@ function mayOverlap(pattern, other) {
   const fits = (own, level) => level === "+" || own === level;
   return levels.length === 0 || agrees(pattern, levels, fits, open);
 }
+
+// The server checks the conditions. JSON would drop or change the values that are refused here.
+function filterText(where) {
+  if (where.constructor !== Object) throw new TypeError("where must be an object of conditions");
+  const text = JSON.stringify(where, function (name, value) {
+    if (typeof value === "bigint") return JSON.rawJSON(String(value));
+    if (value instanceof Set) return [...value];
+    const isLost = typeof value === "number" ? !Number.isFinite(value) : value === undefined;
+    if (isLost || typeof value === "function" || this[name] instanceof Date) {
+      throw new TypeError(`where has ${this[name]} for ${name}`);
+    }
+    return value;
+  });
+  if (sizeOf(text) > FILTER_BYTES) {
+    throw new RangeError(`where is over ${FILTER_BYTES} bytes`);
+  }
+  return text;
+}
+
+const sizeOf = (text) => new TextEncoder().encode(text).length;
 
 function topicText(topic) {
   if (typeof topic === "bigint" || Number.isSafeInteger(topic)) return String(topic);

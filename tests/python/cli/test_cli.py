@@ -50,6 +50,8 @@ def test_tail(redis):
     tail = ["tail", "--redis", redis.url, "--since", "0"]
     lines = run(*tail, "-n", "5", "b", "--prefix", "a").stdout.splitlines()
     assert ids(map(json.loads, lines)) == [0, 1, 3, 4, 6]
+    lines = run(*tail, "-n", "2", "--where", '{"Id": {"gt": 6}}').stdout.splitlines()
+    assert ids(map(json.loads, lines)) == [7, 8]
     lines = [json.loads(line) for line in run(*tail, "-n", "9", "--meta").stdout.splitlines()]
     assert (ids(line["data"] for line in lines), lines[0]["topic"]) == (written, "a1")
 
