@@ -9,6 +9,7 @@ from benchmarks import (
     calls,
     crowds,
     dashboard,
+    questions,
     queues,
     recovery,
     requests,
@@ -32,6 +33,7 @@ def main() -> None:
             crowds,
             queues,
             tables,
+            questions,
             bus,
         )
         for group in part.benchmarks()

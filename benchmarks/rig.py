@@ -1,6 +1,7 @@
 """Processes, cores and measurements. What is measured has one core; Redis and the load share
 another."""
 
+import atexit
 import contextlib
 import json
 import os
@@ -16,8 +17,12 @@ from typing import Any, NamedTuple
 import hiredis
 
 ROOT = Path(__file__).parent.parent
-_CORES = sorted(os.sched_getaffinity(0))
-MEASURED_CORE, OTHER_CORE = _CORES[0], _CORES[-1]
+CORES = sorted(os.sched_getaffinity(0))
+MEASURED_CORE, OTHER_CORE = CORES[0], CORES[-1]
+
+kept = contextlib.ExitStack()
+"""What several benchmarks share, until one closes this to make room for its own."""
+atexit.register(kept.close)
 
 Figures = dict[str, float]
 Record = dict[str, Any]
@@ -65,7 +70,7 @@ def free_port() -> int:
 
 @contextlib.contextmanager
 def process(
-    command: Sequence[object], core: int, **options: Any
+    command: Sequence[object], core: int | str, **options: Any
 ) -> Iterator[subprocess.Popen[str]]:
     words = ["taskset", "-c", str(core), *map(str, command)]
     with subprocess.Popen(words, text=True, **options) as child:
@@ -178,6 +183,13 @@ def cpu_seconds(pid: int) -> float:
 def resident_kib(pid: int) -> float:
     pages = Path(f"/proc/{pid}/statm").read_text().split()[1]
     return int(pages) * os.sysconf("SC_PAGE_SIZE") / 1024
+
+
+def peak_mib() -> float:
+    [line] = (
+        line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line
+    )
+    return int(line.split()[1]) / 1024
 
 
 def report(name: str, runs: int, contenders: dict[str, Callable[[], Figures]]) -> None:

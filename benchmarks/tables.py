@@ -3,7 +3,6 @@
 Each history is read in a new process, so that its peak memory is its own.
 """
 
-import atexit
 import contextlib
 import functools
 import gc
@@ -15,7 +14,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import fanhub
@@ -38,15 +36,13 @@ _FILL = """for n = tonumber(ARGV[1]), ARGV[2] - 1 do
     'Timestamp', string.format('%d', 1800000000000 + n))
 end"""
 _TYPES = {"Id": "int64", "DeviceId": "int64", "Value": "float64", "Timestamp": "int64"}
-_servers = contextlib.ExitStack()
-atexit.register(_servers.close)
 
 
 @functools.lru_cache(maxsize=1)
 def _filled(entries: int, phases: int) -> int:
     """The port of a Redis with so many records, flat or nested. It lasts until the next."""
-    _servers.close()
-    port = _servers.enter_context(rig.redis_server())
+    rig.kept.close()
+    port = rig.kept.enter_context(rig.redis_server())
     client: Any = redis.Redis(port=port)
     for first in range(0, entries, PAGE):
         numbers = range(first, min(entries, first + PAGE))
@@ -60,14 +56,14 @@ def _filled(entries: int, phases: int) -> int:
     return port
 
 
-def _frame_of(entries: list[tuple[str, dict[str, str]]]) -> Any:
+def frame_of(entries: list[tuple[str, dict[str, str]]]) -> Any:
     frame = pandas.DataFrame([fields for _, fields in entries]).astype(_TYPES)
     frame["id"] = [entry_id for entry_id, _ in entries]
     frame["time"] = pandas.to_datetime(frame["Timestamp"], unit="ms", utc=True)
     return frame
 
 
-def _pages(client: Any) -> Iterator[list[Any]]:
+def pages(client: Any) -> Iterator[list[Any]]:
     start = "-"
     while page := client.xrange("DeviceData", start, count=PAGE):
         yield page
@@ -75,7 +71,7 @@ def _pages(client: Any) -> Iterator[list[Any]]:
 
 
 def _normalized(client: Any) -> Any:
-    entries = list(itertools.chain.from_iterable(_pages(client)))
+    entries = list(itertools.chain.from_iterable(pages(client)))
     frame = pandas.json_normalize([orjson.loads(fields["body"]) for _, fields in entries])
     ids = [entry_id for entry_id, _ in entries]
     return frame.assign(id=ids, time=pandas.to_datetime(frame["Timestamp"], unit="ms", utc=True))
@@ -83,7 +79,7 @@ def _normalized(client: Any) -> Any:
 
 def _by_polars(client: Any) -> Any:
     """`read_ndjson` is over twice as fast as `str.json_decode`. The result stays in Polars."""
-    entries = list(itertools.chain.from_iterable(_pages(client)))
+    entries = list(itertools.chain.from_iterable(pages(client)))
     frame = polars.read_ndjson("\n".join([fields["body"] for _, fields in entries]).encode())
     while structs := [name for name, kind in frame.schema.items() if kind == polars.Struct]:
         frame = frame.unnest(structs, separator=".")
@@ -94,9 +90,9 @@ def _by_polars(client: Any) -> Any:
 def _read(way: str, url: str) -> Callable[[], Any]:
     client: Any = redis.Redis.from_url(url, protocol=2, decode_responses=True)
     if way == "redis-py":
-        return lambda: _frame_of(list(itertools.chain.from_iterable(_pages(client))))
+        return lambda: frame_of(list(itertools.chain.from_iterable(pages(client))))
     if way == "redis-py paged":
-        return lambda: pandas.concat(map(_frame_of, _pages(client)), ignore_index=True)
+        return lambda: pandas.concat(map(frame_of, pages(client)), ignore_index=True)
     if way in ("json_normalize", "polars"):
         return functools.partial(_by_polars if way == "polars" else _normalized, client)
     hub = fanhub.connect(url)
@@ -112,13 +108,6 @@ def _read(way: str, url: str) -> Callable[[], Any]:
     return lambda: hub.history().to_pandas()
 
 
-def _peak_mib() -> float:
-    [line] = (
-        line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line
-    )
-    return int(line.split()[1]) / 1024
-
-
 def _child(way: str, url: str, entries: int) -> None:
     # What the libraries load on first use is no part of reading.
     pyarrow.table({"a": ["b"]}).to_pandas()
@@ -126,12 +115,12 @@ def _child(way: str, url: str, entries: int) -> None:
     read = _read(way, url)
     # The collector would take a third of the peer's time, for nothing.
     gc.disable()
-    before, start, cpu = _peak_mib(), time.perf_counter(), time.process_time()
+    before, start, cpu = rig.peak_mib(), time.perf_counter(), time.process_time()
     frame = read()
     figures = {
         "us_per_entry": (time.perf_counter() - start) * 1e6 / entries,
         "cpu_us_per_entry": (time.process_time() - cpu) * 1e6 / entries,
-        "peak_added_mib": _peak_mib() - before,
+        "peak_added_mib": rig.peak_mib() - before,
     }
     assert frame["Id"].to_list() == list(range(entries))
     last = rig.reading(entries - 1, DEVICES)

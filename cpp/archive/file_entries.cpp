@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/sort/spreadsort/integer_sort.hpp>
+#include <ranges>
 #include <utility>
 
 #include "archive/joined_words.hpp"
@@ -36,6 +37,9 @@ FileEntries::FileEntries(const Manifest& manifest, Columns columns, const Stream
   boost::sort::spreadsort::integer_sort(
       order_.begin(), order_.end(),
       [](const Place& place, unsigned bits) { return place.id.ms >> bits; }, std::less<>());
+  // That sort may leave equal keys in any order.
+  const auto same_ms = [](const Place& a, const Place& b) { return a.id.ms == b.id.ms; };
+  for (const auto run : order_ | std::views::chunk_by(same_ms)) std::ranges::sort(run);
 }
 
 Entry FileEntries::entry(std::size_t index) {

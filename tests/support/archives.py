@@ -14,7 +14,7 @@ def archive(hub, **options):
 
 def sql(folder, query):
     with duckdb.connect() as database:
-        database.read_parquet(f"{folder}/**/*.parquet").create_view("archive")
+        database.sql(f"create view archive as from '{folder}/**/*.parquet'")
         return database.sql(query).fetchall()
 
 

@@ -82,6 +82,7 @@ def test_a_program_that_ends_or_is_terminated_writes_too(redis, spawn, folder):
         print(hub.publish(7, {}), flush=True)
         time.sleep(float(sys.argv[3]))
     """
+    redis.write(1)
     for seconds in (0, 60):
         process = spawn(python(source, redis.url, folder, seconds))
         process.stdout.readline()

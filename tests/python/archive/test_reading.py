@@ -21,6 +21,8 @@ from support.archives import DAY, MONDAY, add_days, archive, entry_ids, files, s
 def with_warnings(call, *arguments, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:
         table = call(*arguments, **options)
+    if call.__name__ == "topics":  # Its columns are in no order.
+        table = table.select(sorted(table.column_names))
     return table.schema, repr(table.to_pylist()), len(caught)
 
 
@@ -176,16 +178,14 @@ def test_what_was_trimmed_before_it_began_is_no_gap(redis, hub):
         hub.history(since=added[0])
 
 
-@pytest.mark.parametrize("first", [0, 5], ids=["the same ids", "later ids"])
-def test_a_stream_that_starts_again(redis, hub, folder, first):
-    add_days(redis, 1)
+@pytest.mark.parametrize("ms", [1, MONDAY + 5], ids=["the same ids", "later ids"])
+def test_a_stream_that_starts_again(redis, hub, folder, ms):
+    for number in range(3):
+        redis.add({"Id": number, "DeviceId": 7}, id=f"{min(ms, MONDAY)}-{number}")
     archive(hub)
     redis.client.flushall()
-    if first:
-        add_days(redis, 1, first)
-    else:
-        redis.add({"Id": 0, "DeviceId": 9}, id=f"{MONDAY}-0")
-    expected = [0, 1, 2, *([15, 16, 17] if first else [0])]
+    redis.add({"Id": 3, "DeviceId": 7}, id=f"{ms}-0")
+    expected = [0, 1, 2, 3]
     for _ in range(2):
         with pytest.warns(fanhub.TableWarning, match="archive"):
             assert numbers(hub.history()) == expected

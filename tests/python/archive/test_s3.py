@@ -68,10 +68,11 @@ def test_a_lease_passes_on_after_a_kill_and_an_exit_writes(redis, hub, spawn, fo
         print(hub.publish(7, {"Id": -1}), flush=True)
         sys.stdin.read()
     """
+    redis.add({"DeviceId": 7, "Id": -2})
     ended = spawn(python(source, redis.url, folder), stdin=subprocess.DEVNULL)
     assert ended.communicate(timeout=PATIENCE)[1] == ""
     offline = fanhub.connect("memory://", archive=folder)
-    assert len(offline.history()) == 1
+    assert len(offline.history()) == 2
 
     killed = spawn(python(source, redis.url, folder), stdin=subprocess.PIPE)
     killed.stdout.readline()
@@ -81,4 +82,4 @@ def test_a_lease_passes_on_after_a_kill_and_an_exit_writes(redis, hub, spawn, fo
         monkeypatch.setattr(locks, "LEASE_SECONDS", 2)
         redis.write(2)
         until(lambda: archiver.stats()["active"])
-    assert ids(offline.history().to_pylist()) == [-1, -1, 0, 1]
+    assert ids(offline.history().to_pylist()) == [-2, -1, -1, 0, 1]

@@ -45,7 +45,7 @@ def test_flat_text(redis, hub):
     until(lambda: hub.stats()["entries"] == len(FLAT) + 1)
     for events, (condition, expected) in zip(live, FLAT_CASES, strict=True):
         due = [FLAT.index(value) for value in expected]
-        assert ids(hub.history(where={"V": condition}).to_pylist()) == due, condition
+        assert ids(hub.history(where={"V": condition}, columns="Id").to_pylist()) == due, condition
         assert ids(take(events, len(due))) == due, condition
         with pytest.raises(TimeoutError):
             events.get(0)
@@ -73,7 +73,7 @@ def test_nested_records(redis, connect, where, expected):
     body = json.dumps([record | {"Id": n} for n, record in enumerate(records)])
     redis.add({"site": "north", "body": body})
     hub = connect(payload_field="body")
-    assert ids(hub.history(where=where).to_pylist()) == expected
+    assert ids(hub.history(where=where, columns="Id").to_pylist()) == expected
     assert (
         ids(hub.subscribe(fanhub.ALL, where=where, since="0", batch=True).get(PATIENCE)) == expected
     )

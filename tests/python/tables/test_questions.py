@@ -54,17 +54,18 @@ def test_last_is_the_end_of_history(connect, streams):
         hub.history(limit=1, last=1)
 
 
-def test_last_may_begin_among_an_entrys_records(redis, hub):
+def test_last_may_begin_among_an_entrys_records(redis, connect):
+    hub = connect(payload_field="body")
     redis.add({"body": json.dumps([{"DeviceId": 7, "Id": n} for n in range(5)])})
     assert ids(hub.history(last=2).to_pylist()) == [3, 4]
 
 
 @pytest.mark.needs_redis
-def test_last_reads_only_the_end_and_warns_only_if_it_reaches_a_trim(redis, hub):
+def test_last_reads_only_the_end_and_warns_only_if_it_reaches_a_trim(redis, connect):
     redis.write(30_000)
     redis.client.xtrim("DeviceData", 29_000, approximate=False)
     sent = lambda: redis.client.info("stats")["total_net_output_bytes"]  # noqa: E731
-    hub = fanhub.connect(redis.url)
+    hub = connect()
     before = sent()
     assert ids(hub.history(since="1h", last=3).to_pylist()) == [29_997, 29_998, 29_999]
     assert sent() - before < 100_000
@@ -133,7 +134,8 @@ def test_current_agrees_with_pandas(hub):
     assert hub.current("nobody").schema == hub.current().schema
 
 
-def test_current_of_mixed_shapes(redis, hub):
+def test_current_of_mixed_shapes(redis, connect):
+    hub = connect(payload_field="body")
     for record in (
         {"alarm": "ok", "fix": {"lat": 1}, "cfg": None, "serial": 2**60 + 1},
         {"alarm": "OVERHEAT"},
