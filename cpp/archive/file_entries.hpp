@@ -7,11 +7,13 @@
 #include <vector>
 
 #include "archive/manifest.hpp"
+#include "base/text_map.hpp"
 #include "table/arrow.hpp"
 
 namespace fanhub::archive {
 
-/// The entries in some rows of a file, put back into stream order.
+/// The entries in some rows of a file, put back into stream order. Making this takes the work of
+/// that, so that another thread can then read them straight through.
 class FileEntries {
  public:
   struct Columns {
@@ -24,7 +26,7 @@ class FileEntries {
 
   /// Entries with one id are in the order of their streams in `keys`. Throws if the rows disagree
   /// with the manifest.
-  FileEntries(const Manifest& manifest, Columns columns, const StreamKeys& keys);
+  FileEntries(const Manifest& manifest, const Columns& columns, const StreamKeys& keys);
 
   /// Those with entries in the file.
   [[nodiscard]] const std::vector<std::string>& streams() const { return streams_; }
@@ -43,15 +45,29 @@ class FileEntries {
     std::uint32_t row;
     auto operator<=>(const Place&) const = default;
   };
+  /// Where an entry's id and then its joined values are in `text_`.
+  struct Extent {
+    std::size_t end;
+    std::uint32_t id_size;
+    /// An index into `names_`.
+    std::uint32_t names;
+  };
 
-  Columns columns_;
+  /// Returns their indices by their names in the column `stream`.
+  TextMap<std::uint32_t> list_streams(const Manifest& manifest, const StreamKeys& keys);
+  void sort();
+  /// Returns each row's index into `names_`.
+  std::vector<std::uint32_t> list_names(const table::Cells& joined);
+  void copy_in_order(const Columns& columns);
+
   std::vector<std::string> streams_;
   std::vector<Place> order_;
-
-  /// The next entry most likely has the same names as the last.
-  std::optional<std::string_view> joined_names_;
-  std::vector<std::string_view> names_;
+  std::vector<Extent> extents_;
+  Bytes text_;
+  /// Each list of names that some entry has.
+  std::vector<std::vector<std::string_view>> names_;
   Arena names_arena_;
+
   std::vector<std::string_view> values_;
   Arena values_arena_;
   std::vector<std::string_view> words_;

@@ -45,14 +45,13 @@ py::object topics_in(const Manifest& manifest, const Query& query, const Layout&
 std::shared_ptr<FileEntries> make_entries(const Settings& settings, const Manifest& manifest,
                                           py::handle id, py::handle stream, py::handle names,
                                           py::handle values) {
-  FileEntries::Columns columns{
+  const FileEntries::Columns columns{
       .id = import_cells(id),
       .stream = stream.is_none() ? std::nullopt : std::optional(import_cells(stream)),
       .field_names = import_cells(names),
       .field_values = import_cells(values)};
-  return without_gil([&] {
-    return std::make_shared<FileEntries>(manifest, std::move(columns), settings.hub.streams);
-  });
+  return without_gil(
+      [&] { return std::make_shared<FileEntries>(manifest, columns, settings.hub.streams); });
 }
 
 }  // namespace

@@ -65,6 +65,7 @@ class RedisHistory final : public HistorySource {
                             const Visit& visit) override {
     stream::BackwardScan scan(key, from, limit);
     bool wants_more = true;
+    std::size_t most = 64;
     std::function<void()> ask;
     const auto on_replies = [&](redis::ReplyReader replies) {
       // The page that was asked for ahead is waited for, so that the connection can be used again.
@@ -86,7 +87,8 @@ class RedisHistory final : public HistorySource {
     };
     ask = [&] {
       redis::Request request{.commands = {}, .on_replies = on_replies, .on_error = on_error};
-      scan.ask(request.commands, limit);
+      // Pages grow by steps, since a reader may need only the last few entries.
+      scan.ask(request.commands, std::exchange(most, std::min(4 * most, std::size_t{1} << 20)));
       connection_.send(std::move(request));
     };
     if (scan.done()) return {};

@@ -60,6 +60,31 @@ print(status(signed, {"Authorization": "Bearer " + token}))
     assert printed.splitlines()[1:] == ["101 403", "101"]
 
 
+def test_archive_examples(redis, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    redis.add({"DeviceId": 7, "Name": "flow", "Value": 1.25})
+    source = "\n".join(blocks("docs/archive.md", "python"))
+    assert run_script(source.replace("redis://localhost:6379", redis.url)).count("1.25") >= 2
+
+
+def test_the_alerts_example(redis, tmp_path, spawn):
+    [source] = blocks("docs/alerts.md", "python")
+    environment = os.environ | {"REDIS_URL": redis.url, "SILENCE": "3600"}
+    hot = {"Name": "temperature", "Value": 99}
+    redis.add({"DeviceId": 1, "Name": "flow", "Value": 1}, id=f"{int(time.time() - 9999)}000-0")
+    first = spawn(python(source), cwd=tmp_path, env=environment)
+    assert first.stdout.readline() == "silent 1\n"
+    redis.add({"DeviceId": 2} | hot)
+    assert first.stdout.readline() == "hot 2\n"
+    until(lambda: redis.client.xinfo_groups("DeviceData")[0]["lag"] == 0)
+    first.kill()
+    redis.add({"DeviceId": 3} | hot)
+    second = spawn(python(source), cwd=tmp_path, env=environment)
+    assert second.stdout.readline() == "hot 3\n"
+    redis.add({"DeviceId": 4} | hot)
+    assert second.stdout.readline() == "hot 4\n"
+
+
 def test_queue_examples():
     printed = run_script("\n".join(blocks("docs/queue.md", "python")))
     assert printed.splitlines() == ["{7: 21.5}", "{'/': 2} ['ann', 'bob']", "2 orders", "{7: 1}"]

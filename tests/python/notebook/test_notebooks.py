@@ -163,6 +163,7 @@ def test_a_half_imported_ipython_is_no_kernel(monkeypatch, connect):
         ("1-quick-start", ["vibration", "fanhub.Chart", "jupyter.widget-view"]),
         ("2-anomalies", [r"\b\d\d+ spikes", r"device \d+: \w+ is "]),
         ("3-write-behind", ["items written", "humidity"]),
+        ("4-a-week", ["topic_field='meter_id'", "'entries': 80640", r"403\d\d rows"]),
     ],
 )
 def test_the_notebooks(tmp_path, name, shown):
@@ -177,7 +178,7 @@ def test_the_notebooks(tmp_path, name, shown):
             assert database.execute("SELECT count(*) FROM latest").fetchone() == (48,)
 
 
-@pytest.mark.parametrize("page", ["tables", "notebooks"])
+@pytest.mark.parametrize("page", ["tables", "questions", "notebooks"])
 def test_the_manuals_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / f"docs/{page}.md").read_text()

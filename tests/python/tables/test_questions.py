@@ -54,8 +54,8 @@ def test_last_is_the_end_of_history(connect, streams):
         hub.history(limit=1, last=1)
 
 
-def test_last_may_begin_among_an_entrys_records(redis, connect):
-    hub = connect(payload_field="body")
+@pytest.mark.needs_redis
+def test_last_may_begin_among_an_entrys_records(redis, hub):
     redis.add({"body": json.dumps([{"DeviceId": 7, "Id": n} for n in range(5)])})
     assert ids(hub.history(last=2).to_pylist()) == [3, 4]
 
@@ -134,8 +134,8 @@ def test_current_agrees_with_pandas(hub):
     assert hub.current("nobody").schema == hub.current().schema
 
 
-def test_current_of_mixed_shapes(redis, connect):
-    hub = connect(payload_field="body")
+@pytest.mark.needs_redis
+def test_current_of_mixed_shapes(redis, hub):
     for record in (
         {"alarm": "ok", "fix": {"lat": 1}, "cfg": None, "serial": 2**60 + 1},
         {"alarm": "OVERHEAT"},
