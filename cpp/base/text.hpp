@@ -49,6 +49,20 @@ inline std::string valid_utf8(std::string_view text) {
   return valid;
 }
 
+/// Bytes that sort as people expect the text to, with device 2 before device 10.
+inline std::string natural_key(std::string_view text) {
+  std::string key;
+  for (const auto* at = text.begin(); at != text.end();) {
+    const auto* const digits = std::find_if(at, text.end(), is_digit);
+    const auto* const end = std::find_if_not(digits, text.end(), is_digit);
+    key.append(at, digits);
+    if (end != digits)
+      key.append({'\1', static_cast<char>(std::min<std::ptrdiff_t>(end - digits, 255))});
+    key.append(digits, at = end);
+  }
+  return key;
+}
+
 /// The number that all of `text` spells, if it fits the type.
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {

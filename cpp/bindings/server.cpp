@@ -23,6 +23,7 @@ FuturePtr listen(const ServerHandle& handle, int descriptor, const py::kwargs& o
   read(config.is_public, "is_public");
   read(config.on_loopback, "on_loopback");
   read(config.auth_requests, "auth_requests");
+  read(config.query_requests, "query_requests");
   read(config.certificate, "certificate");
   read(config.compress, "compress");
   read(config.max_connections, "max_connections");
@@ -51,6 +52,24 @@ void admit(const ServerHandle& handle, std::int64_t auth_request, const Subscrip
   });
 }
 
+py::object take_query_request(QueryRequests& requests) {
+  auto request = requests.take();
+  if (!request) return py::none();
+  py::list parameters;
+  for (const auto& [name, value] : request->parameters)
+    parameters.append(py::make_tuple(lossy_text(name), lossy_text(value)));
+  return py::make_tuple(request->id, request->path, std::move(request->spec), request->is_confined,
+                        parameters, lossy_text(request->accept), request->abandoned);
+}
+
+void answer_query(const ServerHandle& handle, std::int64_t id, unsigned status, Headers headers,
+                  std::string body) {
+  QueryAnswer answer{.status = status, .headers = std::move(headers), .body = std::move(body)};
+  handle.ask([id, held = std::make_shared<QueryAnswer>(std::move(answer))](Server& server) {
+    server.pending_queries()->answer(id, std::move(*held));
+  });
+}
+
 ServerHandle open_server(Runtime& runtime) {
   ServerHandle handle(runtime);
   handle.open([](Engine& engine, const Promise& /*unused*/) { return engine.open_server(); });
@@ -71,10 +90,14 @@ void register_server(py::module_& module) {
   py::class_<AuthRequests, Signal, std::shared_ptr<AuthRequests>>(module, "AuthRequests")
       .def(py::init(&make_fork_safe<AuthRequests>))
       .def("take", &take_auth_request);
+  py::class_<QueryRequests, Signal, std::shared_ptr<QueryRequests>>(module, "QueryRequests")
+      .def(py::init(&make_fork_safe<QueryRequests>))
+      .def("take", &take_query_request);
   py::class_<ServerHandle>(module, "Server")
       .def(py::init(&open_server))
       .def("listen", &listen)
       .def("admit", &admit)
+      .def("answer", &answer_query)
       .def("close",
            [](const ServerHandle& self) { return self.begin(std::mem_fn(&Engine::close_server)); });
 }

@@ -3,6 +3,7 @@
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
+#include "base/text.hpp"
 #include "history/history.hpp"
 #include "hub/subscription_spec.hpp"
 #include "position/since.hpp"
@@ -14,7 +15,8 @@ namespace {
 using Text = std::optional<std::string>;
 
 Query make_query(const Settings& settings, const SubscriptionSpec& spec, const Text& since,
-                 const Text& until, std::optional<std::size_t> limit, bool from_newest) {
+                 const Text& until, std::optional<std::size_t> limit, bool from_newest,
+                 bool is_confined) {
   const auto parse = [&](const Text& text, const char* option) {
     return text ? parse_since(*text, settings.hub.streams, option) : Start();
   };
@@ -23,17 +25,13 @@ Query make_query(const Settings& settings, const SubscriptionSpec& spec, const T
           .since = parse(since, "since"),
           .until = parse(until, "until"),
           .limit = limit.value_or(Query().limit),
-          .from_newest = from_newest};
+          .from_newest = from_newest,
+          .is_confined = is_confined};
 }
 
 /// The same topics, with no range and another limit, in a few streams.
 Query sample_of(const Query& query, std::size_t limit) {
   return {.topics = query.topics, .limit = limit, .from_newest = true, .is_sample = true};
-}
-
-Query cut_to(Query query, std::size_t rows) {
-  query.limit = std::min(query.limit, rows);
-  return query;
 }
 
 HistorySettings make_history_settings(const Settings& settings, std::shared_ptr<ArchiveFeed> feed) {
@@ -65,7 +63,6 @@ void register_tables(py::module_ module) {
   py::class_<Query>(module, "Query")
       .def(py::init(&make_query))
       .def("sample", &sample_of)
-      .def("cut_to", &cut_to)
       .def_readonly("from_newest", &Query::from_newest);
   py::class_<TableChannel, Signal, std::shared_ptr<TableChannel>>(module, "TableChannel")
       .def("take", &TableChannel::take)
@@ -93,11 +90,16 @@ void register_tables(py::module_ module) {
         {.batch_rows = batch_rows, .columns = std::move(columns), .texts = std::move(texts)});
   });
   module.def("read_series", [](const HistorySettings& settings, const Query& query, Timestamp every,
-                               table::Aggregate aggregate, Names names) {
+                               table::Aggregate aggregate, Names names, std::size_t most_cells) {
     return read_series(settings, query,
-                       {.every = every, .aggregate = aggregate, .names = std::move(names)});
+                       {.every = every,
+                        .aggregate = aggregate,
+                        .names = std::move(names),
+                        .most_cells = most_cells});
   });
   module.def("read_current", &read_current);
+  module.def("read_older", &read_older);
+  module.def("natural_key", [](std::string_view text) { return py::bytes(natural_key(text)); });
   module.def("read_into", &read_into);
   module.def("read_topics", &read_topics);
   module.def("reaches", &reaches);

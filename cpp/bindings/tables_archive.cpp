@@ -98,6 +98,7 @@ void register_archive(py::module_& module) {
       .def("cancel", &Copier::cancel)
       .def_property_readonly("entries", &Copier::entries)
       .def_property_readonly("gaps", &Copier::gaps)
+      .def_property_readonly("has_news", &Copier::has_news)
       .def_property_readonly("is_urgent", &Copier::is_urgent)
       .def("take", &Copier::take);
 }

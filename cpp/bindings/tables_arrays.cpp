@@ -2,6 +2,7 @@
 
 #include "bindings/tables.hpp"
 #include "table/arrow.hpp"
+#include "table/table_text.hpp"
 
 namespace fanhub::bindings {
 namespace {
@@ -20,6 +21,12 @@ py::capsule capsule_of(const Exported& exported, const char* name) {
 py::tuple export_capsules(const std::shared_ptr<Array>& array, py::handle /*requested_schema*/) {
   return py::make_tuple(capsule_of(export_type(array->type), schema_name),
                         capsule_of(export_array(array), array_name));
+}
+
+template <auto write>
+py::bytes text_of(const Table& table, const std::vector<std::string>& names,
+                  std::size_t most_bytes) {
+  return {without_gil([&] { return write(table, names, most_bytes); }).view()};
 }
 
 template <class Content>
@@ -54,6 +61,8 @@ void register_arrays(py::module_& module) {
                              [](const Array& self) { return self.provenance.has_integers; })
       .def("__arrow_c_array__", &export_capsules, py::arg("requested_schema") = py::none());
   py::class_<Table>(module, "Table")
+      .def("json", &text_of<json_of_rows>)
+      .def("csv", &text_of<csv_of_rows>)
       .def_readonly("rows", &Table::rows)
       .def_readonly("position", &Table::position)
       .def_readonly("own", &Table::own)

@@ -4,6 +4,7 @@
 #include "bindings/tables.hpp"
 #include "history/history.hpp"
 #include "hub/mailbox.hpp"
+#include "hub/subscription_spec.hpp"
 #include "record/packed.hpp"
 #include "table/chart/downsampler.hpp"
 #include "table/topic_summary.hpp"
@@ -56,6 +57,20 @@ Table table_of(TableBuilder& builder, const py::list& events) {
   });
 }
 
+std::tuple<Table, std::uint64_t, bool> select_readings(CurrentReadings& current,
+                                                       const SubscriptionSpec& spec,
+                                                       std::uint64_t after, std::size_t most_rows,
+                                                       std::size_t most_text) {
+  const auto wants = [&spec](std::string_view topic) {
+    return spec.feed_key.topics.matches(topic);
+  };
+  auto [table, through, has_more] = locked(current, [&] {
+    return current.select(
+        {.wants = wants, .after = after, .most_rows = most_rows, .most_text = most_text});
+  });
+  return {std::move(table), through, has_more};
+}
+
 py::tuple draw(Downsampler& chart, std::optional<std::pair<Timestamp, Timestamp>> range) {
   const View view = range ? View{.from = range->first, .to = range->second} : View{};
   const ChartData data = locked(chart, [&] { return chart.draw(view); });
@@ -103,6 +118,11 @@ void register_collectors(py::module_& module) {
         return make_fork_safe<TopicSummary>(table_options_of(settings.hub), by);
       }))
       .def("table", [](TopicSummary& self) { return locked(self, [&] { return self.table(); }); });
+  Derived<CurrentReadings>(module, "CurrentReadings")
+      .def(py::init([](const Settings& settings, std::size_t most_bytes) {
+        return make_fork_safe<CurrentReadings>(settings.hub.layout, most_bytes);
+      }))
+      .def("select", &select_readings);
   Derived<Window>(module, "Window")
       .def(py::init([](const Settings& settings) {
         return make_fork_safe<Window>(table_options_of(settings.hub));
@@ -116,8 +136,9 @@ void register_collectors(py::module_& module) {
       .def(py::init(&make_downsampler))
       .def("add_gap", [](Downsampler& self) { locked(self, [&] { self.add_gap(); }); })
       .def("age", [](Downsampler& self) { return locked(self, [&] { return self.age(); }); })
-      .def("has_records",
-           [](Downsampler& self) { return locked(self, [&] { return self.has_records(); }); })
+      .def("last_heard",
+           [](Downsampler& self) { return locked(self, [&] { return self.last_heard(); }); })
+      .def("in_gap", [](Downsampler& self) { return locked(self, [&] { return self.in_gap(); }); })
       .def("has_fields",
            [](Downsampler& self) { return locked(self, [&] { return self.check().passed(); }); })
       .def("warnings",

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "history/doubts.hpp"
-#include "history/history_session.hpp"
+#include "history/range_reader.hpp"
 
 namespace fanhub {
 
@@ -18,6 +18,9 @@ class ArchiveReader {
     std::function<bool(const std::string& key, const Range& range, const Entry& entry)> on_entry;
     /// Only for what overlaps the query's range. It comes before its file's entries.
     std::function<void(const Doubt& doubt)> on_doubt;
+    /// Reads what the oldest file that is left says came before it, which Redis may still have.
+    /// It returns whether it wants more.
+    std::function<bool(std::span<StreamRange> streams)> read_earlier;
     /// For reading backwards: whether entries through this id are of any use.
     std::function<bool(EntryId id)> wants_through{};
   };
@@ -33,12 +36,14 @@ class ArchiveReader {
 
   /// The range of one of a file's streams, or nothing if it is not read.
   [[nodiscard]] std::optional<Range> range_of(const std::string& key) const;
-  /// `earlier` is null if the file is the first that is read.
-  void check_follows(const Manifest* earlier, const Manifest& later);
+  void check_follows(const Manifest& earlier, const Manifest& later);
+  /// Returns whether the client wants more.
+  bool read_before(const Manifest& oldest);
   void report_gaps(const Manifest& manifest);
   void report(const std::string& key, EntryId after, EntryId until, std::string_view reason);
-  /// Leaves out the entries that `earlier` had too. Returns whether the client wants more.
-  bool visit(const ArchiveFeed::File& file, const ArchiveFeed::File* earlier, bool backwards);
+  /// Leaves out the entries that the file before it in this direction had too. Returns whether the
+  /// client wants more.
+  bool visit(const ArchiveFeed::File& file, const ArchiveFeed::File* before, bool backwards);
 
   HistorySession& session_;
   ArchiveFeed& feed_;
@@ -48,5 +53,8 @@ class ArchiveReader {
 /// Where Redis takes over from an archive in a stream, unless that is before the range.
 std::optional<Mark> seam_in(const archive::Manifest* newest, const std::string& key,
                             const Range& range);
+
+/// Whether the stream in Redis has all that follows the archive's end.
+bool carries_on(const archive::Manifest* newest, const std::string& key, const StreamInfo& info);
 
 }  // namespace fanhub

@@ -9,7 +9,8 @@
 namespace fanhub {
 namespace {
 
-constexpr std::chrono::seconds longest_watch_pause(15);
+constexpr std::chrono::seconds longest_watch_pause(3);
+constexpr std::chrono::microseconds time_for_a_stream(100);
 constexpr std::size_t most_warnings = 5;
 
 EntryId id_of_now() { return {.ms = static_cast<std::uint64_t>(now() / millisecond)}; }
@@ -27,6 +28,7 @@ Copier::Copier(HistorySettings settings, const archive::Manifest* newest)
 
 bool Copier::read() try {
   if (rows_.full()) return false;
+  const auto began = Clock::now();
   if (!session_)
     session_.emplace(settings_, everything_, HistorySession::Typing::as_written, channel_);
   session_->throw_if_cancelled();
@@ -47,7 +49,11 @@ bool Copier::read() try {
     horizon_ms_ = std::max(horizon_ms_, stream.info.last.ms);
     if (is_level) note_end(stream);
   }
-  if (is_level) level_at_ = Clock::now();
+  if (is_level) {
+    level_at_ = Clock::now();
+    // A read that has waited out an outage must not excuse the next one.
+    read_time_ = std::min<Clock::duration>(*level_at_ - began, keys.size() * time_for_a_stream);
+  }
   return is_level;
 } catch (...) {
   session_.reset();
@@ -76,7 +82,7 @@ void Copier::end_others(const std::vector<std::string>& keys) {
   for (auto& [key, stream] : manifest_.streams) {
     if (stream.ended || !session_->reads(key) || std::ranges::binary_search(keys, key)) continue;
     if (!was_watching() && settings_.address) add_gap(key, stream.mark.id, id_of_now(), "unsure");
-    stream.ended = true;
+    stream.ended = has_endings_ = true;
     stream.mark = Mark::origin();
     states_.erase(key);
   }
@@ -126,7 +132,8 @@ void Copier::on_doubt(const StreamRange& stream, const Continuity& continuity) {
 
 void Copier::add_gap(const std::string& key, EntryId after, EntryId until,
                      std::string_view reason) {
-  if (std::exchange(states_[key].last_gap_after, after) == after) return;
+  if (std::exchange(states_[key].last_gap, std::pair(after, until)) == std::pair(after, until))
+    return;
   manifest_.streams[key].gaps.push_back(
       {.after = after, .until = until, .reason = std::string(reason)});
   if (reason == archive::Manifest::earlier) return;
@@ -141,7 +148,7 @@ void Copier::add_gap(const std::string& key, EntryId after, EntryId until,
 void Copier::note_end(const StreamRange& stream) {
   State& state = states_.at(stream.key);
   state.cursor = stream.cursor;
-  state.last_gap_after.reset();
+  state.last_gap.reset();
   manifest_.streams.at(stream.key).mark = stream.cursor.mark;
   const StreamInfo& info = stream.info;
   const bool is_trimmed = !info.counted() || info.removed() > 0;
@@ -149,7 +156,7 @@ void Copier::note_end(const StreamRange& stream) {
 }
 
 bool Copier::was_watching() const {
-  return level_at_ && Clock::now() - *level_at_ < longest_watch_pause;
+  return level_at_ && Clock::now() - *level_at_ < longest_watch_pause + (6 * read_time_);
 }
 
 std::pair<table::Table, archive::Manifest> Copier::take() {
@@ -157,7 +164,7 @@ std::pair<table::Table, archive::Manifest> Copier::take() {
   table.warnings = std::exchange(warnings_, {});
   for (auto& [key, state] : states_) state.entries = 0;
   entries_ = gaps_ = rejected_ = 0;
-  urgent_ = false;
+  urgent_ = has_endings_ = false;
   return {std::move(table), std::exchange(manifest_, manifest_.successor())};
 }
 

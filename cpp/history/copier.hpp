@@ -30,6 +30,8 @@ class Copier {
   /// How many entries and gaps it has gathered.
   [[nodiscard]] std::int64_t entries() const { return entries_; }
   [[nodiscard]] std::int64_t gaps() const { return gaps_; }
+  /// Whether it has those, or a stream has ended.
+  [[nodiscard]] bool has_news() const { return entries_ > 0 || gaps_ > 0 || has_endings_; }
   /// Whether a stream is trimmed so soon that what has been gathered is about to leave Redis.
   [[nodiscard]] bool is_urgent() const { return urgent_; }
   /// The table's warnings say what was missed or rejected.
@@ -42,7 +44,7 @@ class Copier {
     /// Its entries in the file.
     std::int64_t entries = 0;
     /// A page that is read again shows its gap again.
-    std::optional<EntryId> last_gap_after{};
+    std::optional<std::pair<EntryId, EntryId>> last_gap{};
   };
 
   std::vector<StreamRange> ranges_of(const std::vector<std::string>& keys);
@@ -65,7 +67,10 @@ class Copier {
   /// With several streams, the time of the newest entry that has been seen.
   std::uint64_t horizon_ms_ = 0;
   std::optional<Clock::time_point> level_at_;
+  /// How long the last such read took.
+  Clock::duration read_time_{};
   bool is_new_archive_;
+  bool has_endings_ = false;
   bool urgent_ = false;
   std::int64_t entries_ = 0;
   std::int64_t gaps_ = 0;

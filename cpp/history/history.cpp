@@ -4,7 +4,6 @@
 
 #include "history/query_reader.hpp"
 #include "os/thread.hpp"
-#include "table/current_readings.hpp"
 #include "table/topic_summary.hpp"
 
 namespace fanhub {
@@ -89,12 +88,26 @@ std::shared_ptr<TableChannel> read_history(const HistorySettings& settings, cons
   });
 }
 
-std::shared_ptr<TableChannel> read_current(const HistorySettings& settings, const Query& query) {
-  return start(settings, query, Typing::declared, [](HistorySession& session) {
-    table::CurrentReadings current(session.settings.hub.layout);
+std::shared_ptr<TableChannel> read_current(const HistorySettings& settings, const Query& query,
+                                           std::size_t most_bytes) {
+  return start(settings, query, Typing::declared, [most_bytes](HistorySession& session) {
+    table::CurrentReadings current(session.settings.hub.layout, most_bytes, session.query.where);
+    session.applies_filter = false;
     collect(session, current);
-    return current.take();
+    return current.select({}).table;
   });
+}
+
+std::shared_ptr<TableChannel> read_older(const HistorySettings& settings, const Query& query,
+                                         std::shared_ptr<table::CurrentReadings> current) {
+  return start(settings, query, Typing::declared,
+               [current = std::move(current)](HistorySession& session) {
+                 read_newest_first(session, [&current](const Record& record) {
+                   const std::scoped_lock lock(current->mutex);
+                   current->add_older(record);
+                 });
+                 return table::Table();
+               });
 }
 
 std::shared_ptr<TableChannel> read_series(const HistorySettings& settings, const Query& query,

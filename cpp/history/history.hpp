@@ -11,6 +11,7 @@
 #include "history/survey.hpp"
 #include "history/table_channel.hpp"
 #include "table/aggregator.hpp"
+#include "table/current_readings.hpp"
 #include "table/table_builder.hpp"
 
 namespace fanhub {
@@ -33,8 +34,12 @@ struct HistoryShape {
 /// The range as it is now.
 std::shared_ptr<TableChannel> read_history(const HistorySettings& settings, const Query& query,
                                            const HistoryShape& shape);
-/// The query's CurrentReadings.
-std::shared_ptr<TableChannel> read_current(const HistorySettings& settings, const Query& query);
+/// The query's CurrentReadings, in at most so much memory.
+std::shared_ptr<TableChannel> read_current(const HistorySettings& settings, const Query& query,
+                                           std::size_t most_bytes);
+/// Gives the past to readings that another thread may use meanwhile. The table has only warnings.
+std::shared_ptr<TableChannel> read_older(const HistorySettings& settings, const Query& query,
+                                         std::shared_ptr<table::CurrentReadings> current);
 std::shared_ptr<TableChannel> read_series(const HistorySettings& settings, const Query& query,
                                           table::AggregatorOptions options);
 /// Fills the collector, which may be used once the channel has given its table. That has no rows,

@@ -5,7 +5,6 @@
 #include <ranges>
 #include <utility>
 
-#include "record/key.hpp"
 #include "record/quote.hpp"
 #include "stream/key_scan.hpp"
 
@@ -27,7 +26,7 @@ HistorySession::HistorySession(const HistorySettings& hub_settings, const Query&
       all_topics_(query.topics.is_everything()),
       decoder_(typing == Typing::declared ? settings.hub.layout : untyped(settings.hub.layout)),
       source_(settings.address ? make_redis_history(*this) : make_memory_history(*this)) {
-  for (const std::string& path : query.where.paths()) check_.expect("where", path, topic_key);
+  for (const std::string& path : query.where.paths()) check_.expect("where", path);
 }
 
 bool HistorySession::reads(std::string_view key) const {
@@ -50,7 +49,7 @@ std::vector<std::string> HistorySession::find_streams() {
     const stream::KeyList list = source_->find(*streams.prefix);
     if (!list.complete || list.keys.size() > max_streams)
       throw Error(Fault::invalid_value, describe_too_many(*streams.prefix));
-    if (list.keys.empty() && archived_.empty())
+    if (list.keys.empty() && archived_.empty() && !query.is_confined)
       warn(describe_no_stream(*streams.prefix, source_->describe()));
     keys.assign(list.keys.begin(), list.keys.end());
   }
@@ -80,6 +79,7 @@ void HistorySession::throw_if_cancelled() const {
 }
 
 void HistorySession::reject(const Entry& entry) {
+  if (query.is_confined) return;
   if (rejected_++ == 0) first_rejection_ = std::string(entry.id_text) + ": " + decoder_.problem();
 }
 
@@ -96,7 +96,7 @@ void HistorySession::warn_of_unmet_options(table::Table& table) const {
 
 void HistorySession::warn_of_absent() {
   std::erase_if(absent_, [this](const std::string& key) { return archived_.contains(key); });
-  if (absent_.empty()) return;
+  if (absent_.empty() || query.is_confined) return;
   const std::string where = source_->describe();
   for (const std::string& key : absent_)
     warn(key, "absent", "does not exist " + where + hint_at_prefix(key));

@@ -48,7 +48,7 @@ class HistorySession {
     const auto wanted = [this](auto topic) { return all_topics_ || query.topics.matches(topic); };
     const auto if_matched = [&](const Record& record) {
       check_.observe(record);
-      if (query.where.matches(record)) visit(record);
+      if (!applies_filter || query.where.matches(record)) visit(record);
     };
     if (!decoder_.decode(entry, stream, wanted, if_matched)) reject(entry);
   }
@@ -67,6 +67,8 @@ class HistorySession {
   /// Moves the warnings so far to the table.
   void add_warnings(table::Table& table);
 
+  /// Otherwise that is left to whoever gets the records.
+  bool applies_filter = true;
   const HistorySettings& settings;
   const Query& query;
   TableChannel& channel;

@@ -48,6 +48,8 @@ struct Query {
   bool from_newest = false;
   /// A few of the streams are enough.
   bool is_sample = false;
+  /// Whoever asks may not read other topics, so no warning may tell of them.
+  bool is_confined = false;
 };
 
 }  // namespace fanhub

@@ -7,6 +7,7 @@
 #include "history/archive_reader.hpp"
 #include "history/range_reader.hpp"
 #include "record/packed.hpp"
+#include "record/quote.hpp"
 
 namespace fanhub {
 namespace {
@@ -19,7 +20,20 @@ ArchiveFeed::ManifestPtr newest_manifest(HistorySession& session) {
   for (const auto& [key, stream] : newest->streams) {
     if (stream.mark.id && session.reads(key)) session.note_archived(key);
   }
+  const auto is_read = [&](const auto& each) {
+    return session.settings.hub.streams.contain(each.first);
+  };
+  if (!session.query.is_confined && !newest->streams.empty() &&
+      std::ranges::none_of(newest->streams, is_read)) {
+    session.warn("the archive has none of this hub's streams; it has others, such as " +
+                 quote(newest->streams.begin()->first));
+  }
   return newest;
+}
+
+/// Otherwise it is another life of the stream than the one whose expired files are asked for.
+bool reaches_archive(const StreamRange& stream) {
+  return stream.info.last >= stream.range.last_entry();
 }
 
 /// Each process begins the streams of memory:// anew, with nothing lost.
@@ -51,13 +65,13 @@ class ForwardReading {
 
   Position read() {
     if (left_ == 0 || (session_.settings.archive && !read_archive())) return {};
-    const ArchiveFeed::ManifestPtr newest = newest_manifest(session_);
+    newest_ = newest_manifest(session_);
     const std::vector<std::string> keys = session_.find_streams();
     warn_of_ended(session_, keys);
     std::vector<StreamRange> streams;
     for (const std::string& key : keys) {
       const Range range = session_.query.range_in(key);
-      const std::optional<Mark> seam = seam_in(newest.get(), key, range);
+      const std::optional<Mark> seam = seam_in(newest_.get(), key, range);
       if (seam && seam->id >= range.last_entry()) continue;
       streams.push_back({.key = key,
                          .range = range,
@@ -98,10 +112,27 @@ class ForwardReading {
       defers ? deferred.push_back(doubt) : warn_of(session_, doubt);
     };
     const auto on_entry = std::bind_front(&ForwardReading::take, this);
-    const bool more = ArchiveReader(session_, {.on_entry = on_entry, .on_doubt = on_doubt}).read();
+    const auto read_earlier = std::bind_front(&ForwardReading::read_expired, this);
+    const bool more =
+        ArchiveReader(session_,
+                      {.on_entry = on_entry, .on_doubt = on_doubt, .read_earlier = read_earlier})
+            .read();
     for (const Doubt& doubt : deferred) {
       if (doubt.after < last_) warn_of(session_, doubt);
     }
+    return more;
+  }
+
+  bool read_expired(std::span<StreamRange> streams) {
+    const auto on_entry = [this](const StreamRange& stream, const Entry& entry, std::int64_t) {
+      return !reaches_archive(stream) || take(stream.key, stream.range, entry);
+    };
+    const auto on_doubt = [this](auto& stream, auto& continuity, bool is_first_page) {
+      if (!is_first_page) doubt(stream, continuity, false);
+    };
+    const bool more =
+        RangeReader(session_, streams, {.on_entry = on_entry, .on_doubt = on_doubt}).read();
+    session_.channel.share_read = 0;
     return more;
   }
 
@@ -115,7 +146,8 @@ class ForwardReading {
     } else if (!is_first_page) {
       warn_of(session_, doubt_on_the_way(stream.key, gap, stream.info));
     } else if (!stream.follows_resets) {
-      warn_of(session_, doubt_at_start(stream.key, gap, stream.info));
+      if (!carries_on(newest_.get(), stream.key, stream.info))
+        warn_of(session_, doubt_at_start(stream.key, gap, stream.info));
     } else if (!is_expected(session_, gap)) {
       warn_of(session_, doubt_at_seam(stream.key, gap, stream.info));
     }
@@ -126,6 +158,7 @@ class ForwardReading {
   /// How many more records are wanted, and once that is none, the last one's id.
   std::size_t left_;
   EntryId last_ = last_possible_id;
+  ArchiveFeed::ManifestPtr newest_;
   std::set<std::string> doubted_;
 };
 
@@ -133,9 +166,11 @@ class ForwardReading {
 /// newest.
 class BackwardReading {
  public:
-  explicit BackwardReading(HistorySession& session) : session_(session) {}
+  /// With `sorts` it keeps the newest records until it has them all. Otherwise it keeps none.
+  BackwardReading(HistorySession& session, const OnRecord& on_record, bool sorts)
+      : session_(session), on_record_(on_record), sorts_(sorts) {}
 
-  void read(const OnRecord& on_record) {
+  void read() {
     if (session_.query.limit == 0) return;
     const ArchiveFeed::ManifestPtr newest = newest_manifest(session_);
     const std::vector<std::string> keys = session_.find_streams();
@@ -147,6 +182,7 @@ class BackwardReading {
       ArchiveReader(session_,
                     {.on_entry = std::bind_front(&BackwardReading::take, this),
                      .on_doubt = [this](const Doubt& doubt) { doubts_.push_back(doubt); },
+                     .read_earlier = std::bind_front(&BackwardReading::read_expired, this),
                      .wants_through = std::bind_front(&BackwardReading::wants_through, this)})
           .read_backwards();
     }
@@ -155,7 +191,7 @@ class BackwardReading {
     }
     std::ranges::sort(kept_, std::less<>());
     std::vector<Field> fields;
-    for (const Kept& kept : kept_) on_record(Packed(kept.packed.data()).unpack(fields));
+    for (const Kept& kept : kept_) on_record_(Packed(kept.packed.data()).unpack(fields));
   }
 
  private:
@@ -182,6 +218,10 @@ class BackwardReading {
     if (kept_.size() == session_.query.limit && !wants_through(entry.id())) return false;
     session_.decode(entry, key, [&](const Record& record) {
       if (!range.contains(record.record_id())) return;
+      if (!sorts_) {
+        on_record_(record);
+        return;
+      }
       packed_.clear();
       pack(packed_, record);
       kept_.push_back({.id = record.record_id(),
@@ -195,16 +235,33 @@ class BackwardReading {
     return true;
   }
 
+  bool read_expired(std::span<StreamRange> streams) {
+    for (StreamRange& stream : streams) {
+      const auto visit = [&](std::span<const Entry> entries, const StreamInfo& info, double) {
+        stream.info = info;
+        return reaches_archive(stream) && std::ranges::all_of(entries, [&](const Entry& entry) {
+                 return stream.range.since.id < entry.id() && take(stream.key, stream.range, entry);
+               });
+      };
+      session_.source().read_backwards(stream.key, stream.range.last_entry(), Query().limit, visit);
+    }
+    return true;
+  }
+
   void read_stream(const std::string& key, const archive::Manifest* newest) {
     const Range range = session_.query.range_in(key);
     const std::optional<Mark> seam = seam_in(newest, key, range);
     const Mark start = seam.value_or(range.since);
     if (start.id >= range.last_entry()) return;
     const auto is_new = [&](const StreamInfo& info) { return contradicts(info, {.mark = start}); };
+    const auto is_older_copy = [&](const StreamInfo& info) {
+      return shares_origin(info, {.mark = start}) && from_a_clock(info.first);
+    };
     std::optional<EntryId> oldest;
     bool stopped = false;
     const auto visit = [&](std::span<const Entry> entries, const StreamInfo& info, double) {
-      const EntryId floor = seam && is_new(info) ? range.since.id : start.id;
+      const EntryId floor =
+          seam && is_new(info) && !is_older_copy(info) ? range.since.id : start.id;
       for (const Entry& entry : entries) {
         oldest = entry.id();
         stopped = *oldest <= floor || !take(key, range, entry);
@@ -221,9 +278,12 @@ class BackwardReading {
     }
     const auto doubt_at = seam ? doubt_at_seam : doubt_at_start;
     if (is_new(info)) {
-      const Gap gap{.cause = Gap::Cause::reset, .since = start, .until = info.first.previous()};
+      const Gap gap{.cause = Gap::Cause::reset,
+                    .since = start,
+                    .until = is_older_copy(info) ? EntryId{} : info.first.previous()};
       if (!seam || !is_expected(session_, gap)) doubts_.push_back(doubt_at(key, gap, info));
-    } else if (const auto cause = front_loss(info, start)) {
+    } else if (const auto cause = front_loss(info, start);
+               cause && !carries_on(newest, key, info)) {
       const EntryId until = info.length == 0 ? info.last : info.first.previous();
       doubts_.push_back(doubt_at(key, {.cause = *cause, .since = start, .until = until}, info));
     }
@@ -234,6 +294,8 @@ class BackwardReading {
   }
 
   HistorySession& session_;
+  const OnRecord& on_record_;
+  bool sorts_;
   /// A heap, with the oldest first.
   std::vector<Kept> kept_;
   TextMap<std::size_t> ranks_;
@@ -246,8 +308,12 @@ class BackwardReading {
 
 Position read_query(HistorySession& session, const OnRecord& on_record) {
   if (!session.query.from_newest) return ForwardReading(session, on_record).read();
-  BackwardReading(session).read(on_record);
+  BackwardReading(session, on_record, /*sorts=*/true).read();
   return {};
+}
+
+void read_newest_first(HistorySession& session, const OnRecord& on_record) {
+  BackwardReading(session, on_record, /*sorts=*/false).read();
 }
 
 }  // namespace fanhub

@@ -38,9 +38,11 @@ void read_query(std::string_view query, RequestTarget& target) {
     std::string_view pair = take_until(query, '&');
     const std::string_view name = take_until(pair, '=');
     const std::string value = unescape(pair, ' ');
-    if (target.options.set_from_query(name, value)) continue;
+    const bool is_query = target.route == RequestTarget::Route::query;
+    if (!is_query || name == "where") target.options.set_from_query(name, value);
     const auto* const names = std::ranges::find(TopicKey::names, name, &TopicKey::Names::one);
-    if (target.route != RequestTarget::Route::sse || names == TopicKey::names.end()) continue;
+    if (is_query && names == TopicKey::names.end()) target.parameters.emplace_back(name, value);
+    if (target.route == RequestTarget::Route::data || names == TopicKey::names.end()) continue;
     const bool is_pattern = names->kind == TopicKey::Kind::match;
     target.keys.push_back(
         TopicKey::checked(names->kind, is_pattern ? with_wildcards(value) : value));
@@ -62,16 +64,20 @@ RequestTarget parse_target(std::string_view text) {
     target.route = Route::sse;
     read_query(text, target);
     if (target.keys.empty()) throw Error(Fault::invalid_value, "give a topic, as in /sse?topic=7");
-    if (count_patterns(target.keys) > Limits::max_patterns) {
-      throw Error(Fault::invalid_value,
-                  "more than " + std::to_string(Limits::max_patterns) + " patterns");
-    }
+  } else if (path == "/current" || path == "/history" || path == "/series") {
+    target.route = Route::query;
+    read_query(text, target);
+    if (target.keys.empty()) target.keys.push_back({.kind = TopicKey::Kind::prefix, .text = {}});
   } else if (path == "/ws") {
     target.route = Route::ws;
   } else if (path == "/metrics") {
     target.route = Route::metrics;
   } else if (path == "/healthz") {
     target.route = Route::health;
+  }
+  if (count_patterns(target.keys) > Limits::max_patterns) {
+    throw Error(Fault::invalid_value,
+                "more than " + std::to_string(Limits::max_patterns) + " patterns");
   }
   return target;
 }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "protocol/client_request.hpp"
@@ -10,12 +12,14 @@ namespace fanhub {
 
 /// What the target of an HTTP request asks for.
 struct RequestTarget {
-  enum class Route : std::uint8_t { data, ws, sse, metrics, health, other };
+  enum class Route : std::uint8_t { data, ws, sse, query, metrics, health, other };
 
   Route route = Route::other;
-  /// For `/ws/data/{topic}` and `/sse`.
+  /// For `/ws/data/{topic}`, `/sse` and queries.
   std::vector<TopicKey> keys;
   SubscriptionOptions options;
+  /// A query's other parameters, decoded.
+  std::vector<std::pair<std::string, std::string>> parameters;
 };
 
 /// Throws if a parameter is not valid.

@@ -12,6 +12,7 @@
 #include "record/key.hpp"
 #include "record/numbers.hpp"
 #include "record/quote.hpp"
+#include "record/record_time.hpp"
 #include "record/resolver.hpp"
 #include "record/types.hpp"
 
@@ -20,6 +21,8 @@ namespace {
 
 constexpr std::size_t max_filter_bytes = std::size_t{16} << 10;
 constexpr std::size_t max_filter_fields = 32;
+// In a filter, this stands for the record's time, unless it has such a field.
+constexpr std::string_view time_key = "time";
 
 [[noreturn]] void refuse_filter(const std::string& why) {
   throw Error(Fault::invalid_value, "where " + why);
@@ -106,11 +109,18 @@ class ValueSet {
 
 /// One of `lt`, `le`, `gt` and `ge`.
 struct Bound {
-  [[nodiscard]] bool admits(const Field& field) const {
+  /// `timed` is the record, if the field is the one that has its time.
+  [[nodiscard]] bool admits(const Field& field, const Record* timed) const {
     if (field.is_container() || is_null(field)) return false;
     std::partial_ordering order = std::partial_ordering::unordered;
-    if (!number) {
-      order = field.value <=> std::string_view(text);
+    if (moment) {
+      const auto time =
+          timed != nullptr
+              ? time_of(*timed).time
+              : parse_time(field.value).transform([](auto parsed) { return parsed.timestamp; });
+      if (time) order = *time <=> *moment;
+    } else if (!number) {
+      if (!Quantity::of(field.value)) order = field.value <=> std::string_view(text);
     } else if (const auto own = Quantity::of(field.value)) {
       order = *own <=> *number;
     }
@@ -118,7 +128,8 @@ struct Bound {
   }
 
   std::optional<Quantity> number;
-  /// If there is no number.
+  std::optional<Timestamp> moment;
+  /// If it is neither of those.
   std::string text;
   bool is_upper;
   bool is_inclusive;
@@ -141,7 +152,8 @@ struct Condition {
       (name == "eq" ? among : not_among).emplace(value, path);
     } else if (!std::ranges::contains(orders, name)) {
       refuse_filter("has " + quote(name) + " for " + quote(path) +
-                    ", which is not lt, le, gt, ge, eq or ne; for a nested field, write " +
+                    ", which is not lt, le, gt, ge, eq or ne; any of several is a list, and a "
+                    "nested field is " +
                     quote(path + '.' + name));
     } else if (!value.is_number() && !value.is_string()) {
       refuse_filter("needs a number or a string for " + name + " of " + quote(path));
@@ -149,17 +161,27 @@ struct Condition {
       // A form's input gives a number as a string, which must not be ordered by its letters.
       const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
       const auto number = Quantity::of(text);
-      bounds.push_back({.number = number && std::isfinite(number->real) ? number : std::nullopt,
-                        .text = text,
-                        .is_upper = name[0] == 'l',
-                        .is_inclusive = name[1] == 'e'});
+      const auto time = number ? std::nullopt : parse_time(text);
+      bounds.push_back(
+          {.number = number && std::isfinite(number->real) ? number : std::nullopt,
+           .moment = time && !time->counted ? std::optional(time->timestamp) : std::nullopt,
+           .text = text,
+           .is_upper = name[0] == 'l',
+           .is_inclusive = name[1] == 'e'});
     }
   }
 
-  [[nodiscard]] bool admits(const Field& field) const {
+  [[nodiscard]] bool admits(const Field& field, const Record* timed = nullptr) const {
     if (among && !among->contains(field)) return false;
     if (not_among && (is_null(field) || not_among->contains(field))) return false;
-    return std::ranges::all_of(bounds, [&](const Bound& bound) { return bound.admits(field); });
+    return std::ranges::all_of(bounds,
+                               [&](const Bound& bound) { return bound.admits(field, timed); });
+  }
+
+  /// Whether it only compares with times.
+  [[nodiscard]] bool is_timed() const {
+    return !among && !not_among &&
+           std::ranges::all_of(bounds, [](const Bound& bound) { return bound.moment.has_value(); });
   }
 
   std::string path;
@@ -202,7 +224,11 @@ bool Filter::check(const Record& record) const {
     if (names_topic(record, condition.path))
       return condition.admits({.name = {}, .value = record.topic});
     const Field* const field = resolver.find(record, condition.path);
-    return field != nullptr && condition.admits(*field);
+    const bool is_time = record.time_rule != nullptr &&
+                         same_letters(condition.path, record.time_rule->options().field);
+    if (field != nullptr) return condition.admits(*field, is_time ? &record : nullptr);
+    return condition.path == time_key && condition.is_timed() &&
+           condition.admits({.name = {}, .value = time_key}, &record);
   });
 }
 
@@ -213,7 +239,11 @@ std::size_t Filter::size() const { return empty() ? 0 : conditions_->all.size();
 std::vector<std::string> Filter::paths() const {
   std::vector<std::string> paths;
   paths.reserve(size());
-  for (std::size_t i = 0; i < size(); ++i) paths.push_back(conditions_->all[i].path);
+  for (std::size_t i = 0; i < size(); ++i) {
+    const Condition& condition = conditions_->all[i];
+    if (condition.path != topic_key && !(condition.path == time_key && condition.is_timed()))
+      paths.push_back(condition.path);
+  }
   return paths;
 }
 

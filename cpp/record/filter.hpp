@@ -25,7 +25,7 @@ class Filter {
   [[nodiscard]] bool empty() const { return conditions_ == nullptr; }
   /// JSON that only an equal filter has, or for an empty one nothing. Bookmarks store its checksum.
   [[nodiscard]] std::string_view text() const;
-  /// The paths that it looks at.
+  /// The fields that a record must have.
   [[nodiscard]] std::vector<std::string> paths() const;
   [[nodiscard]] std::size_t size() const;
 

@@ -17,9 +17,17 @@ const Field* Resolver::open(const Field& field) {
   if (field.is_container()) return &field;
   const std::string_view text = trim_json(field.value);
   if (!text.starts_with('{') && !text.starts_with('[')) return nullptr;
-  used_ = true;
-  std::vector<Field>& tree = opened_.emplace_back();
-  return json_.read(field, tree, arena_) ? nullptr : tree.data();
+  // Several paths often lead into one text, which must not be read again for each.
+  const auto is_same = [](std::string_view a, std::string_view b) {
+    return a.data() == b.data() && a.size() == b.size();
+  };
+  if (opened_.empty() || !is_same(field.value, last_opened_.value) ||
+      !is_same(field.name, last_opened_.name)) {
+    used_ = true;
+    last_opened_ = field;
+    if (json_.read(field, opened_.emplace_back(), arena_)) opened_.back().clear();
+  }
+  return opened_.back().empty() ? nullptr : opened_.back().data();
 }
 
 const Field* Resolver::search(Fields fields, std::string_view path, LetterCase letters) {

@@ -56,6 +56,7 @@ class Resolver {
   Arena arena_;
   /// The JSON texts that have been opened. Moving a vector leaves its fields where they are.
   std::vector<std::vector<Field>> opened_;
+  Field last_opened_;
   bool used_ = false;
 };
 

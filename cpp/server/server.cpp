@@ -32,6 +32,7 @@ void Server::listen(Descriptor socket, ServerConfig config) {
   if (peers_.closing()) throw Error(Fault::closed, "the server is closed");
   config_ = std::move(config);
   if (config_.auth_requests) pending_auth_.emplace(config_.auth_requests);
+  pending_queries_.emplace(config_.query_requests);
   acceptor_.assign(any_protocol(), socket.release());
   acceptor_.non_blocking(true);
   await_clients();

@@ -41,6 +41,12 @@ class Server : public std::enable_shared_from_this<Server> {
   [[nodiscard]] Peers& peers() { return peers_; }
   /// Null if everyone may read everything.
   [[nodiscard]] PendingAuth* pending_auth() { return pending_auth_ ? &*pending_auth_ : nullptr; }
+  /// Null if the server does not listen.
+  [[nodiscard]] PendingQueries* pending_queries() {
+    return pending_queries_ ? &*pending_queries_ : nullptr;
+  }
+  /// The bytes of answers that their clients have still to take.
+  [[nodiscard]] const std::shared_ptr<BufferedBytes>& answer_bytes() const { return answer_bytes_; }
   void count_refusal() { ++refused_; }
   [[nodiscard]] std::string metrics();
 
@@ -61,6 +67,8 @@ class Server : public std::enable_shared_from_this<Server> {
   ServerConfig config_;
   Peers peers_;
   std::optional<PendingAuth> pending_auth_;
+  std::optional<PendingQueries> pending_queries_;
+  std::shared_ptr<BufferedBytes> answer_bytes_ = std::make_shared<BufferedBytes>();
   Timer pause_;
   Timer posting_;
   std::int64_t refused_ = 0;

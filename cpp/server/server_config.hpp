@@ -9,7 +9,7 @@
 #include "net/certificate.hpp"
 #include "protocol/client_policy.hpp"
 #include "server/metrics.hpp"
-#include "server/pending_auth.hpp"
+#include "server/pending_requests.hpp"
 
 namespace fanhub {
 
@@ -27,6 +27,7 @@ struct ServerConfig {
   bool on_loopback = true;
   /// Where requests for records and metrics go to be authorized. If null, all are.
   std::shared_ptr<AuthRequests> auth_requests;
+  std::shared_ptr<QueryRequests> query_requests;
   std::optional<Certificate> certificate;
   bool compress = false;
   std::size_t max_connections = 0;

@@ -7,12 +7,12 @@
 
 #include "base/error.hpp"
 #include "record/quote.hpp"
+#include "table/natural_order.hpp"
 #include "table/table_builder.hpp"
 
 namespace fanhub::table {
 namespace {
 
-constexpr std::size_t max_cells = 200'000'000;
 constexpr std::size_t most_other_names = 20;
 constexpr Timestamp no_time = std::numeric_limits<Timestamp>::min();
 
@@ -77,8 +77,9 @@ std::size_t Aggregator::row_of(std::string_view topic, Timestamp time) {
 }
 
 void Aggregator::require_room() const {
-  if (rows_ * (columns_.size() + 2) <= max_cells) return;
-  throw Error(Fault::invalid_value, "the table would have over " + std::to_string(max_cells) +
+  if (rows_ * (columns_.size() + 2) <= options_.most_cells) return;
+  throw Error(Fault::invalid_value, "the table would have over " +
+                                        std::to_string(options_.most_cells) +
                                         " cells; make every longer, or give fewer topics or names");
 }
 
@@ -110,7 +111,8 @@ Table Aggregator::take() {
   Column topics("topic", Type::text);
   std::vector<std::size_t> order;
   order.reserve(rows_);
-  for (auto& [topic, rows] : topics_) {
+  for (auto* const item : in_natural_order(topics_)) {
+    auto& [topic, rows] = *item;
     std::vector<std::pair<Timestamp, std::size_t>> sorted(rows.by_bucket.begin(),
                                                           rows.by_bucket.end());
     rows = {};
@@ -123,6 +125,8 @@ Table Aggregator::take() {
   }
   table.own.push_back(topics.take(rows_));
   time_.take(table);
+  if (options_.names.empty())
+    sort_naturally(columns_, [](const auto& column) -> std::string_view { return column.name; });
   for (ReadingCells& column : columns_) {
     if (column.cells.size() == 0 && (rows_ > 0 || !others_.empty()))
       table.warnings.push_back(describe_empty(column.name));

@@ -23,6 +23,7 @@ struct AggregatorOptions {
   Aggregate aggregate = Aggregate::mean;
   /// The readings to take. If there are none, all that have numbers.
   std::vector<std::string> names;
+  std::size_t most_cells = 0;
 };
 
 /// Makes the table of `series`: a row for each topic and bucket of time, and a column for each
@@ -33,7 +34,7 @@ class Aggregator final : public Collector {
 
   /// Throws if the table would pass its limits.
   void add(const Record& record) override;
-  /// Each topic's rows are together, and in the order of time.
+  /// Sorted by topic and time.
   Table take();
 
  private:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from fanhub import _publish
 from fanhub._archive.archiver import Archiver, start_archiver
-from fanhub._archive.folder import locate_archive
 from fanhub._asgi.serve import serve_protocol, serve_topics
 from fanhub._asgi.socket import ServeOptions, WebSocket
 from fanhub._core import Event
@@ -37,8 +36,9 @@ from fanhub._subscribe.subscription import Subscription
 from fanhub._tables import recording
 from fanhub._tables.batches import Batches
 from fanhub._tables.chart import Chart
-from fanhub._tables.history import Aggregate, History
+from fanhub._tables.history import History
 from fanhub._tables.live import Live, replay_options
+from fanhub._tables.questions import Aggregate
 from fanhub._tables.replay import Replay
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ class Hub(Starting):
             types=types,
             missing=missing,
         )
-        self._location = locate(url, credentials)
+        self._location = locate(url, credentials, archive)
         self._settings = make_settings(
             in_memory=self._location.address is None,
             stream=stream,
@@ -154,8 +154,8 @@ class Hub(Starting):
             ping_interval=ping_interval,
         )
         self._life: HubLifecycle = HubLifecycle(self._settings, self._location)
-        self._history = History(self._settings, self._life, locate_archive(archive))
-        self._live = Live(self._settings, self._life, self._history)
+        self._history = History(self._settings, self._life)
+        self._live = Live(self._settings, self._life)
         reruns.note_hub(self)
 
     def __repr__(self) -> str:
@@ -657,7 +657,8 @@ class Hub(Starting):
         """The last value of each reading of each topic, however old: a row each, with `topic`,
         `name`, `value`, `text`, `time` and `id`.
 
-        It reads all of the stream and its archive, unless `since` is given. The arguments are as
+        With `where`, it has the readings whose last record matches. It reads all of the stream and
+        its archive, unless `since` is given. The other arguments are as
         for `history`.
         """
         return run(self._history.current(self._history.query(topics, since, None, where), progress))
@@ -733,7 +734,7 @@ class Hub(Starting):
         Raises:
             ArchiveError: The folder cannot be opened, or its newest file is damaged.
         """
-        return run(start_archiver(self, self._life, self._history.archive, keep, every))
+        return run(start_archiver(self, self._life, self._location.archive, keep, every))
 
     async def archiver_async(
         self,
@@ -742,7 +743,9 @@ class Hub(Starting):
         every: datetime.timedelta | float | str = "1m",
     ) -> Archiver:
         """As `archiver`, without blocking the event loop."""
-        return await run_async(start_archiver(self, self._life, self._history.archive, keep, every))
+        return await run_async(
+            start_archiver(self, self._life, self._location.archive, keep, every)
+        )
 
     def topics(
         self,

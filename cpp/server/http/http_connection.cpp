@@ -1,5 +1,6 @@
 #include "server/http/http_connection.hpp"
 
+#include <array>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
@@ -25,6 +26,9 @@ using Head = http::request<http::empty_body>;
 using Route = RequestTarget::Route;
 
 constexpr std::uint32_t max_head_bytes = 32 << 10;
+constexpr std::size_t max_answer_bytes = std::size_t{256} << 20;
+// A long answer is written in turns of so many bytes, so that records keep flowing meanwhile.
+constexpr std::size_t bytes_a_turn = std::size_t{256} << 10;
 constexpr const char* event_stream = "text/event-stream";
 
 /// Several lines of a header that holds a list mean the same as one, joined by commas.
@@ -98,7 +102,8 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
   }
 
   void tick(Clock::time_point now) override {
-    if (now - started_ < server_.peers().timeouts().handshake) return;
+    // The application limits a query's time itself.
+    if (query_ != 0 || now - started_ < server_.peers().timeouts().handshake) return;
     if (!withdraw()) {
       abort();
       return;
@@ -114,18 +119,14 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
 
   void abort() override {
     withdraw();
+    abandon_query();
     hang_up(socket_.plain());
   }
 
  private:
   void on_head(const ErrorCode& error) {
     if (!socket_.is_open()) return;
-    // Beast may or may not have taken the first line by the time that it gives up.
-    const std::string_view unparsed(static_cast<const char*>(buffer_.data().data()),
-                                    buffer_.size());
-    const bool is_sse =
-        parser_.get().target().starts_with("/sse?") || unparsed.starts_with("GET /sse?");
-    if (error == http::error::header_limit && is_sse &&
+    if (error == http::error::header_limit && asks_for_events() &&
         server_.hub().streams().all().size() > few_streams) {
       refuse(http::status::bad_request,
              "the request's head is over 32 KiB; for a position in so many streams, use /ws");
@@ -136,6 +137,13 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
     } else {
       unless_invalid([this] { route(parser_.get()); });
     }
+  }
+
+  [[nodiscard]] bool asks_for_events() const {
+    // Beast may or may not have taken the first line by the time that it gives up.
+    const std::string_view unparsed(static_cast<const char*>(buffer_.data().data()),
+                                    buffer_.size());
+    return parser_.get().target().starts_with("/sse?") || unparsed.starts_with("GET /sse?");
   }
 
   template <class Step>
@@ -191,7 +199,8 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
     const auto file = server_.config().files.find(path);
     if (file == server_.config().files.end()) {
       refuse(http::status::not_found,
-             "no such route; records are at /ws/data/{topic}, /ws and /sse");
+             "no such route; records are at /ws/data/{topic}, /ws and /sse, and tables at "
+             "/current, /history and /series");
       return;
     }
     response_.set("Content-Security-Policy", "default-src 'self'; img-src 'self' data:");
@@ -200,15 +209,15 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
 
   /// Throws if the request could not be served whoever made it.
   void check(const Head& head) {
+    if (const std::size_t most = server_.config().limits.max_topics; target_.keys.size() > most) {
+      throw Error(Fault::invalid_value, "more than " + std::to_string(most) + " topics");
+    }
     if (target_.route == Route::sse) {
       if (const std::string_view last = head["Last-Event-ID"]; !last.empty()) {
         target_.options.since = last;
         target_.options.snapshot = false;
       }
-      if (const std::size_t most = server_.config().limits.max_topics; target_.keys.size() > most) {
-        throw Error(Fault::invalid_value, "more than " + std::to_string(most) + " topics");
-      }
-    } else if (target_.route != Route::metrics && !boost::beast::websocket::is_upgrade(head)) {
+    } else if (target_.route <= Route::ws && !boost::beast::websocket::is_upgrade(head)) {
       throw Error(Fault::invalid_value, "this route is for WebSockets");
     } else if (buffer_.size() > 0) {
       throw Error(Fault::invalid_value, "the client sent data before the handshake was answered");
@@ -253,6 +262,8 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
     spec_.feed_key.topics = select(target_.keys) & grant->topics;
     if (target_.route == Route::metrics) {
       respond(http::status::ok, "text/plain; version=0.0.4; charset=utf-8", server_.metrics());
+    } else if (target_.route == Route::query) {
+      ask_query(parser_.get(), *grant);
     } else if (server_.peers().count(Peers::Kind::client) >= server_.config().max_connections) {
       server_.log().write(Level::warning, "full", [] {
         return std::string("refused a request: the server has max_connections");
@@ -263,6 +274,44 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
     } else {
       switch_protocols(parser_.get(), *grant);
     }
+  }
+
+  void ask_query(const Head& head, const Grant& grant) {
+    abandoned_ = std::make_shared<Future>();
+    QueryRequest request{.path = head.target().substr(0, head.target().find('?')),
+                         .spec = std::move(spec_),
+                         .is_confined = !grant.topics.is_everything(),
+                         .parameters = std::move(target_.parameters),
+                         .accept = head[http::field::accept],
+                         .abandoned = abandoned_};
+    const auto self = shared_from_this();
+    query_ = server_.pending_queries()->ask(std::move(request), [self](QueryAnswer answer) {
+      self->query_ = 0;
+      self->contain([&] { self->send_answer(std::move(answer)); });
+    });
+    // A client has nothing more to send, so this wakes only when it has gone.
+    socket_.plain().async_wait(Socket::wait_read, [self](const ErrorCode&) {
+      if (self->query_ != 0) self->abort();
+    });
+  }
+
+  void abandon_query() {
+    if (query_ == 0) return;
+    // The reference that is withdrawn may be the last, and this must outlive the call.
+    asio::post(socket_.get_executor(), [alive = shared_from_this()] {});
+    server_.pending_queries()->withdraw(std::exchange(query_, 0));
+    abandoned_->succeed();
+  }
+
+  void send_answer(QueryAnswer answer) {
+    if (*server_.answer_bytes() > max_answer_bytes) {
+      reject(http::status::service_unavailable, "too many answers wait for their clients");
+      return;
+    }
+    for (const auto& [name, value] : answer.headers) response_.set(name, value);
+    charge_.set(answer.body.size());
+    respond(http::int_to_status(answer.status), response_[http::field::content_type],
+            std::move(answer.body));
   }
 
   void send_events(const Grant& grant) {
@@ -328,26 +377,33 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
     return text.str();
   }
 
-  void respond(http::status status, const std::string& content_type, std::string_view body) {
+  void respond(http::status status, const std::string& content_type, std::string body) {
     response_.content_length(body.size());
-    unsent_ = head_of(status, content_type);
-    if (parser_.get().method() != http::verb::head) unsent_ += body;
+    head_ = head_of(status, content_type);
+    if (parser_.get().method() != http::verb::head) body_ = std::move(body);
     write();
   }
 
   void write() {
-    const std::string_view rest = unsent_;
-    const auto written =
-        socket_.is_open() ? socket_.write({&rest, rest.empty() ? 0U : 1U}) : std::nullopt;
+    const std::size_t in_head = std::min(sent_, head_.size());
+    const std::array rest{std::string_view(head_).substr(in_head),
+                          std::string_view(body_).substr(sent_ - in_head, bytes_a_turn)};
+    const auto written = socket_.is_open() ? socket_.write(rest) : std::nullopt;
     if (!written) {
       abort();
-    } else if (!unsent_.erase(0, *written).empty() || socket_.backed_up()) {
+      return;
+    }
+    sent_ += *written;
+    if (*written > 0) started_ = Clock::now();
+    if (sent_ < head_.size() + body_.size() || socket_.backed_up()) {
       socket_.plain().async_wait(Socket::wait_write, [self = shared_from_this()](const ErrorCode&) {
         self->contain([&] { self->write(); });
       });
     } else {
       // Closing with input unread would reset the connection, and the answer with it.
       socket_.finish();
+      std::string().swap(body_);
+      charge_.set(0);
       discard_input(socket_.plain(),
                     [self = shared_from_this()](const ErrorCode&) { self->abort(); });
     }
@@ -362,8 +418,15 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
   SubscriptionSpec spec_;
   /// Its id in PendingAuth, while it waits for `authorize`.
   std::int64_t auth_request_ = 0;
+  /// The same in PendingQueries.
+  std::int64_t query_ = 0;
+  FuturePtr abandoned_;
   http::response<http::empty_body> response_;
-  std::string unsent_;
+  std::string head_;
+  std::string body_;
+  /// Of those two together.
+  std::size_t sent_ = 0;
+  Charge charge_{server_.answer_bytes()};
 };
 
 }  // namespace

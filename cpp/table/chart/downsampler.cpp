@@ -36,7 +36,6 @@ Downsampler::Downsampler(ChartOptions options)
 }
 
 void Downsampler::add(const Record& record) {
-  has_records_ = true;
   check_.observe(record);
   resolver_.clear();
   const Timestamp arrival = arrival_of(record);
@@ -47,6 +46,10 @@ void Downsampler::add(const Record& record) {
                       .name = name == nullptr ? std::string_view() : name->value,
                       .time = credible_time(time_rule_.read(record), arrival),
                       .arrival = arrival};
+  // A record that has just come shows a live device, whatever its clock says.
+  const bool goes_by_own_time = arrival < started_ && arrival - origin.time < options_.span;
+  const Timestamp heard = goes_by_own_time ? std::min(origin.time, arrival) : arrival;
+  last_heard_ = std::max(last_heard_.value_or(heard), heard);
   if (std::exchange(in_gap_, false)) {
     gaps_.push_back({.time = origin.time, .arrival = arrival});
     if (gaps_.size() > most_gaps) gaps_.pop_front();

@@ -56,7 +56,10 @@ class Downsampler final : public Collector {
   bool age();
   ChartData draw(View view);
   [[nodiscard]] const FieldCheck& check() const { return check_; }
-  [[nodiscard]] bool has_records() const { return has_records_; }
+  /// When the newest record was made, if there is any.
+  [[nodiscard]] std::optional<Timestamp> last_heard() const { return last_heard_; }
+  /// Whether records have been missed since the last one.
+  [[nodiscard]] bool in_gap() const { return in_gap_; }
 
  private:
   struct Named {
@@ -89,7 +92,8 @@ class Downsampler final : public Collector {
   TextMap<Named> lines_;
   std::string key_;
   std::deque<Break> gaps_;
-  bool has_records_ = false;
+  Timestamp started_ = now();
+  std::optional<Timestamp> last_heard_;
   bool in_gap_ = false;
   std::optional<Timestamp> crowded_;
   bool changed_ = false;

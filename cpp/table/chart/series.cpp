@@ -74,7 +74,7 @@ bool Series::pause_before(const std::vector<const Bucket*>& buckets, std::size_t
   return 2 * shorter > to - from;
 }
 
-void Series::draw_run(const std::vector<Bucket>& run, Timestamp column, Points& points) const {
+void Series::draw_run(const std::vector<Bucket>& run, Points& points) {
   if (run.empty()) return;
   if (!points.times.empty()) add_point(points, run.front().first, std::nan(""));
   for (const Bucket& bucket : run) {
@@ -84,10 +84,6 @@ void Series::draw_run(const std::vector<Bucket>& run, Timestamp column, Points& 
     if (late.time != early.time || late.value != early.value) {
       add_point(points, late.time, late.value);
     }
-  }
-  // A value with no neighbour would be a line of no length.
-  if (run.size() == 1 && run[0].low.value == run[0].high.value) {
-    add_point(points, run[0].last + std::max(column, width_), run[0].low.value);
   }
 }
 
@@ -119,7 +115,7 @@ Points Series::draw(View view, std::size_t columns) const {
   for (std::size_t i = 0; i < buckets.size(); ++i) {
     const Bucket& bucket = *buckets[i];
     if (i > 0 && (bucket.cut || pause_before(buckets, i))) {
-      draw_run(run, column, points);
+      draw_run(run, points);
       run.clear();
     }
     if (!run.empty() && run.back().first / column == bucket.first / column) {
@@ -128,7 +124,7 @@ Points Series::draw(View view, std::size_t columns) const {
       run.push_back(bucket);
     }
   }
-  draw_run(run, column, points);
+  draw_run(run, points);
   return points;
 }
 

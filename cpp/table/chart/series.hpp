@@ -58,7 +58,7 @@ class Series {
 
   [[nodiscard]] bool pause_before(const std::vector<const Bucket*>& buckets,
                                   std::size_t index) const;
-  void draw_run(const std::vector<Bucket>& run, Timestamp column, Points& points) const;
+  static void draw_run(const std::vector<Bucket>& run, Points& points);
 
   Timestamp width_;
   /// By time, in widths.

@@ -26,6 +26,7 @@ from fanhub._runtime.waiting import FOREVER, Steps, deadline_in, run, run_async
 
 _LEAST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _RETRY_SECONDS = 1.0
+_FEW_ENTRIES = 10_000
 _EXPIRY_SECONDS = 3600.0
 # A smaller number is most likely meant as days, and would delete them.
 _LEAST_KEEP = 3600.0
@@ -176,6 +177,8 @@ class ArchiverEngine:
                 began = time.monotonic()
                 if copier.read():
                     reads -= 1
+                elif self._goes_back_again(copier) and not completely:
+                    return min(self._write_due - time.monotonic(), _LONGEST_PAUSE)
                 elif not self._write(copier):
                     return 0
         except ClosedError:
@@ -192,6 +195,12 @@ class ArchiverEngine:
                 self._writer.expire(self._options.keep)
         # Asking many streams is work for Redis, of which this takes a fifth at most.
         return min(max(4 * spent, _LEAST_PAUSE), _LONGEST_PAUSE, self._options.every)
+
+    def _goes_back_again(self, copier: tables.Copier) -> bool:
+        """Streams whose ids are days apart would otherwise get new files with each read."""
+        return bool(self._writer.went_back and copier.entries < _FEW_ENTRIES) and (
+            time.monotonic() < self._write_due
+        )
 
     def _hold(self) -> tables.Copier | None:
         """None if another archiver has the folder."""
@@ -210,7 +219,7 @@ class ArchiverEngine:
         """Returns whether the copier is still the one to go on with."""
         began = time.monotonic()
         self._write_due = began + self._options.every
-        if copier.entries or copier.gaps:
+        if copier.has_news:
             self._prepared = {"entries": copier.entries, "gaps": copier.gaps}
             table, manifest = copier.take()
             for warning in table.warnings:

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fanhub._errors import ArchiveError, Error, InvalidValueError
-from fanhub._options import checks
+from fanhub._errors import ArchiveError, Error
 from fanhub._options.extras import need
 
 _FILE = re.compile(r"date=(\d{4}-\d\d-\d\d)/(\d{10})-(\d+)\.parquet")
@@ -34,18 +33,6 @@ class File:
     def name(self) -> str:
         """It has nothing of the streams' keys or topics, so they cannot lead out of the folder."""
         return f"{self.partition}/{self.number:010}-{self.after_ms}.parquet"
-
-
-def locate_archive(archive: object) -> str | None:
-    """A URL, or an absolute path. Nothing is opened."""
-    if archive is None:
-        return None
-    if not isinstance(archive, str | os.PathLike):
-        raise checks.wrong_type("archive", "a path or a URL", archive)
-    text = os.fsdecode(archive)
-    if not text.strip():
-        raise InvalidValueError("archive cannot be empty")
-    return text if "://" in text else str(Path(text).expanduser().absolute())
 
 
 class Folder:

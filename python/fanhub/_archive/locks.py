@@ -35,16 +35,26 @@ class _FileLock:
     def __init__(self, folder: Folder) -> None:
         self.term = 0
         self._path = Path(folder.path_of(".lock"))
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = self._path.open("ab", buffering=0)
+        self._open()
         _file_locks.add(self)
 
+    def _open(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = self._path.open("ab", buffering=0)
+        self.term += 1
+
     def hold(self) -> bool:
+        # A lock on a file that has been deleted or moved excludes nobody.
+        if not self._path.exists() or not os.path.samestat(
+            self._path.stat(), os.fstat(self._file.fileno())
+        ):
+            replaced = self._file
+            self._open()
+            replaced.close()
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
-        self.term = 1
         return True
 
     def release(self) -> None:

@@ -22,7 +22,7 @@ def archive(keep: str | None, every: str, once: bool, **options: Any) -> None:
         if once:
             archiver.flush()
         else:
-            click.echo(f"{archiver!r}; Ctrl-C stops it", err=True)
+            click.echo("Archiving; Ctrl-C stops it.", err=True)
             hub.run()
     if archiver:
         stats = archiver.stats()

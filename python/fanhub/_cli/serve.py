@@ -42,6 +42,7 @@ def _key_field(_: click.Context, __: click.Parameter, value: str | None) -> str 
 @option("--compress", is_flag=True, help="Offer permessage-deflate.")
 @option("--origin", "origins", multiple=True, help="Another site that may connect. Repeatable.")
 @option("--allow-host", "hosts", multiple=True, help="A Host other than loopback. Repeatable.")
+@option("--archive", metavar="PATH", help="An archive for the dashboard and the queries to read.")
 @option("--group", help="A consumer group in which to keep the hub's place.")
 @option("--retain", is_flag=False, flag_value="true", callback=_key_field, metavar="[FIELD]",
         help="Keep the last record per topic, or per topic and FIELD, for snapshots.")  # fmt: skip

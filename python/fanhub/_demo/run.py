@@ -36,18 +36,18 @@ def demo() -> Hub:
     It has a private Redis, which ends when it closes. With no `redis-server` on PATH it is a
     memory:// hub.
     """
-    return run(_open())
+    return run(_open(varied=False))
 
 
 async def demo_async() -> Hub:
     """As `demo`, without blocking the event loop."""
-    return await run_async(_open())
+    return await run_async(_open(varied=False))
 
 
 def run_demo(port: int, say: Callable[[str], None]) -> None:
-    with run(_open()) as hub:
+    with run(_open(varied=True)) as hub:
         server = hub.listen(port=port)
-        say(f"Devices 1 to {DEVICES} are publishing to {hub.url}")
+        say(f"Devices 1 to {DEVICES} and four others are publishing to {hub.url}")
         say(f"Each has a WebSocket, such as {server.url.replace('http', 'ws', 1)}/ws/data/1")
         say(f"Open {server.url}/ in a browser. Ctrl-C stops.")
         hub.run()
@@ -57,13 +57,13 @@ class _Simulator:
     """The devices' thread. It holds the engine and never the hub. Redis is its child, since a
     child's death signal comes when the thread that started it ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, devices: Devices) -> None:
         self.url = f"memory://demo-{next(_numbers)}"
         self.error: Exception | None = None
         self.opened = _core.Future()
         self.stopping = _core.Future()
         self.gone = _core.Future()
-        self.devices = Devices()
+        self.devices = devices
         self.published = 0
         self.engine: HubEngine | None = None
         origin = Origin()
@@ -118,7 +118,12 @@ def _make_stream(port: int) -> None:
 
 class _DemoHub(Hub):
     def __init__(self, simulator: _Simulator) -> None:
-        super().__init__(simulator.url, stream=_STREAM, retain="Name", maxlen=_KEPT_ENTRIES)
+        super().__init__(
+            simulator.url,
+            stream=_STREAM,
+            retain=True if simulator.devices.varied else "Name",
+            maxlen=_KEPT_ENTRIES,
+        )
         self.url = simulator.url
         self._simulator = simulator
         weakref.finalize(self, _stop, simulator).atexit = False
@@ -135,8 +140,8 @@ def _stop(simulator: _Simulator) -> None:
         simulator.stopping.succeed()
 
 
-def _open() -> Steps[_DemoHub]:
-    simulator = _Simulator()
+def _open(*, varied: bool) -> Steps[_DemoHub]:
+    simulator = _Simulator(Devices(varied=varied))
     try:
         yield simulator.opened, FOREVER
         if simulator.error:

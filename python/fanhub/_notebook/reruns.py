@@ -4,7 +4,7 @@ import gc
 import inspect
 import types
 import weakref
-from collections.abc import Hashable, Iterable, Sized
+from collections.abc import Callable, Hashable, Iterable, Sized
 from typing import Any, Protocol
 
 from fanhub._runtime.kernel import kernel_shell
@@ -19,19 +19,20 @@ class _Hub(Protocol):
 
 # By cell and kind: the run of the cell that made some, and what it made.
 _made: dict[tuple[str, Hashable], tuple[str, list[weakref.ref[Any]]]] = {}
+_enders: dict[tuple[str, Hashable], Callable[[Any], object]] = {}
 _superseded: weakref.WeakSet[_Hub] = weakref.WeakSet()
 
 
-def earlier[T](kind: Hashable, thing: T) -> list[T]:
+def earlier[T](kind: Hashable, thing: T, end: Callable[[T], object] | None = None) -> list[T]:
     """Notes that the running cell has made `thing`. Returns those of its kind that the cell made
-    the last time, for the caller to close."""
+    the last time, for the caller to close. `end` closes them after a run that makes none."""
     shell = kernel_shell()
     if shell is None or not _called_by_cell(shell):
         return []
-    request = shell.kernel.get_parent("shell")
-    # A front end that sends no id for a cell leaves only its text to go by.
-    cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code", "")
-    run = request.get("header", {}).get("msg_id", "")
+    cell, run = _running_cell(shell)
+    if end:
+        _enders[cell, kind] = end
+        _after_each_cell(_end_unrepeated)
     last_run, things = _made.get((cell, kind), (run, []))
     if last_run == run:
         things.append(weakref.ref(thing))
@@ -46,9 +47,33 @@ def note_hub(hub: _Hub) -> None:
     count."""
     if old := earlier("hub", hub):
         _superseded.update(old)
-        events = kernel_shell().events
-        if _close_forgotten not in events.callbacks["post_run_cell"]:
-            events.register("post_run_cell", _close_forgotten)
+        _after_each_cell(_close_forgotten)
+
+
+def _after_each_cell(callback: Callable[[Any], None]) -> None:
+    events = kernel_shell().events
+    if callback not in events.callbacks["post_run_cell"]:
+        events.register("post_run_cell", callback)
+
+
+def _running_cell(shell: Any) -> tuple[str, str]:
+    """What stands for the cell, and for this run of it."""
+    request = shell.kernel.get_parent() or {}
+    # A front end that sends no id for a cell leaves only its text to go by.
+    cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code", "")
+    return cell, request.get("header", {}).get("msg_id", "")
+
+
+def _end_unrepeated(result: Any) -> None:
+    # A cell that has failed may not have come as far as making them.
+    if not result.success:
+        return
+    cell, run = _running_cell(kernel_shell())
+    for key in [key for key in _enders if key[0] == cell and _made[key][0] != run]:
+        end = _enders.pop(key)
+        for reference in _made.pop(key)[1]:
+            if (thing := reference()) is not None:
+                end(thing)
 
 
 def _called_by_cell(shell: Any) -> bool:

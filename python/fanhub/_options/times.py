@@ -19,7 +19,9 @@ _LONGEST_LIFETIME = 1e8
 def span_of(span: object, option: str = "span") -> datetime.timedelta:
     if isinstance(span, str):
         if (age := _core.parse_age(checks.text(option, span))) is None:
-            raise InvalidValueError(f'{option}={span!r} is not an age such as "30s", "5m" or "2h"')
+            raise InvalidValueError(
+                f'{option}={span!r} is not an age such as "30s", "5m", "2h" or "90d"'
+            )
         span = age
     # Fifty years is as good as for ever, and its nanoseconds fit in 64 bits.
     return datetime.timedelta(seconds=min(checks.duration(option, span, 0.001), 1.6e9))

@@ -13,19 +13,33 @@ from fanhub._options import checks
 
 type Where = Mapping[str, object] | None
 
+_BOUNDS = ("lt", "le", "gt", "ge")
+
 
 def where_text(where: object) -> str:
     if where is None:
         return "{}"
     if not isinstance(where, Mapping):
         raise checks.wrong_type("where", "a dict such as {'Value': {'lt': 40}}", where)
-    conditions = {checks.text("a field in where", path): each for path, each in where.items()}
+    conditions = {
+        checks.text("a field in where", path): _with_iso(each) for path, each in where.items()
+    }
     try:
         return json.dumps(conditions, default=_plain, allow_nan=False, separators=(",", ":"))
     except InvalidTypeError:
         raise
     except (ValueError, TypeError, RecursionError) as error:
         raise InvalidValueError(f"where is not valid: {error}") from None
+
+
+def _with_iso(condition: object) -> object:
+    """The core takes a bound in ISO text for a time."""
+    if not isinstance(condition, Mapping):
+        return condition
+    return {
+        name: value.isoformat() if name in _BOUNDS and isinstance(value, datetime.date) else value
+        for name, value in condition.items()
+    }
 
 
 def _plain(value: Any) -> object:
@@ -43,7 +57,7 @@ def _plain(value: Any) -> object:
         return sorted(value, key=repr)
     if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray):
         return list(value)
-    hint = "; for a range of time, give since and until" if isinstance(value, datetime.date) else ""
+    hint = "; a time goes with lt, le, gt or ge" if isinstance(value, datetime.date) else ""
     raise InvalidTypeError(
         f"where takes numbers, strs, bools and None, not {type(value).__name__}{hint}"
     )

@@ -47,6 +47,7 @@ class HubEngine(ConnectedEngine):
         self.starting: _core.Future | None = None
         self.handlers: weakref.WeakSet[_Handler] = weakref.WeakSet()
         self.consumers: weakref.WeakSet[_Consumer] = weakref.WeakSet()
+        self.archive = location.archive
         self.in_memory = location.address is None
         self.has_bookmark = settings.group is not None and not self.in_memory
         self.iterators: weakref.WeakSet[places.Progress] = weakref.WeakSet()

@@ -2,6 +2,7 @@
 
 import contextvars
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,12 @@ def kernel_shell() -> Any:
 
 def in_kernel() -> bool:
     return kernel_shell() is not None
+
+
+def thread_type() -> type[threading.Thread]:
+    """For a thread that updates a widget, which in marimo only its own kind can."""
+    marimo = sys.modules.get("marimo")
+    return marimo.Thread if marimo and marimo.running_in_notebook() else threading.Thread
 
 
 class Origin:

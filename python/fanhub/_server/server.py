@@ -12,6 +12,7 @@ from fanhub._runtime.waiting import Steps, result_of
 from fanhub._server.authorizer import Authorizer
 from fanhub._server.binding import bind, is_loopback, url_of
 from fanhub._server.config import ServerConfig, ServerOptions, make_config, static_files
+from fanhub._server.queries import Queries
 from fanhub._subscribe.lifecycle import HubLifecycle
 
 
@@ -42,7 +43,7 @@ class Server(Closing):
         config: ServerConfig,
         worker_socket: WorkerSocket,
     ) -> None:
-        """The hub's `kept` holds the authorizer, which works on if the server is dropped."""
+        """The hub's `kept` holds what answers for it, which works on if the server is dropped."""
         self.host: str = worker_socket.socket.getsockname()[0]
         self.port: int = worker_socket.socket.getsockname()[1]
         self.url = url_of(self.host, self.port, secure=config.certificate is not None)
@@ -54,12 +55,15 @@ class Server(Closing):
         if config.authorize is not None:
             self._authorizer = Authorizer(engine, self._core, config.authorize)
             kept.add(self._authorizer)
+        self._queries = Queries(engine, self._core)
+        kept.add(self._queries)
         self._opening = self._core.listen(
             worker_socket.socket.fileno(),
             files=static_files(),
             is_public=config.guarded,
             on_loopback=is_loopback(self.host),
             auth_requests=self._authorizer.auth_requests if self._authorizer else None,
+            query_requests=self._queries.requests,
             certificate=config.certificate,
             compress=config.compress,
             max_connections=config.max_connections,
@@ -73,7 +77,9 @@ class Server(Closing):
 
     def _close(self, *, blocking: bool) -> Steps[None]:
         self._kept.discard(self._authorizer)
+        self._kept.discard(self._queries)
         if not self._engine.inherited:
+            self._queries.close()
             with contextlib.suppress(ClosedError):
                 yield from result_of(self._core.close())
 

@@ -85,13 +85,17 @@ class HubLifecycle(lifecycle.ConnectedLifecycle[HubEngine]):
     def _replace_earlier(self, declared: HandlerSpec) -> None:
         """Ends the handlers that this function's cell made the last time it ran, on any hub."""
         declared.lifecycle = weakref.ref(self)
-        for old in reruns.earlier(("handler", declared.label), declared):
-            if life := old.lifecycle():
-                with lifecycle.lock:
-                    life._drop([old])
+        for old in reruns.earlier(("handler", declared.label), declared, _end):
+            _end(old)
 
     def _drop(self, specs: list[HandlerSpec]) -> None:
         for declared in specs:
             self._declared.remove(declared)
             if self.engine and (handler := declared.handler()):
                 self.engine.abandon(handler.mailbox)
+
+
+def _end(declared: HandlerSpec) -> None:
+    if life := declared.lifecycle():
+        with lifecycle.lock:
+            life._drop([declared])

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import re
 import warnings
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
@@ -21,23 +20,33 @@ def need_pyarrow() -> Any:
     return need("pyarrow", "tables")
 
 
-def to_arrow(
-    table: tables.Table, sample: tables.Table | None = None, *, warns: bool = True
-) -> "pyarrow.Table":
-    """Also issues the table's warnings. An empty one may take its columns from a sample."""
-    pa = need_pyarrow()
+def column_names(table: tables.Table, sample: tables.Table | None = None) -> list[str]:
     own = [array.name.decode() for array in table.own]
+    names = dict.fromkeys(own)
+    for array in (sample or table).fields:
+        name = column_name(provenance.name_of(array.name), own)
+        while name in names:
+            name += "_"
+        names[name] = None
+    return list(names)
+
+
+def to_arrow(
+    table: tables.Table, sample: tables.Table | None = None, *, doubts: list[str] | None = None
+) -> "pyarrow.Table":
+    """Also warns, of the table's doubts unless others are given. An empty one may take its columns
+    from a sample."""
+    pa = need_pyarrow()
+    names = column_names(table, sample)
+    own = names[: len(table.own)]
     columns = {name: pa.array(array) for name, array in zip(own, table.own, strict=True)}
     size, wide, arrays = len(columns["topic"]), {}, {}
-    for array in (sample or table).fields:
-        name = _column_name(provenance.name_of(array.name), own)
-        while name in columns:
-            name += "_"
+    for name, array in zip(names[len(own) :], (sample or table).fields, strict=True):
         columns[name] = pa.array(array)[:size]
         arrays[field_name(name, own)] = array
         if array.wide:
             wide[name] = str(columns[name].type)
-    for warning in table.warnings if warns else ():
+    for warning in table.warnings if doubts is None else doubts:
         warn(warning)
     notes = provenance.describe(arrays, from_payloads=table.from_payloads) if size else {}
     return pa.table(columns, metadata=_metadata(exact.columns(wide), notes))
@@ -54,10 +63,11 @@ def field_name(column: str, own: Collection[str]) -> str:
     return column.removesuffix("_") if column.rstrip("_") in own else column
 
 
-def natural_order(text: object) -> list[tuple[int, str]]:
+def natural_order(text: object) -> bytes:
     """A key that sorts device 2 before device 10."""
-    parts = re.split(r"([0-9]+)", "" if text is None else str(text))
-    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
+    return tables.natural_key(
+        text if isinstance(text, bytes) else "" if text is None else str(text)
+    )
 
 
 def warn(message: str) -> None:
@@ -76,6 +86,6 @@ def _metadata(columns: list[dict[str, Any]], notes: dict[str, Any]) -> dict[str,
     return {"pandas": json.dumps(pandas | {"attributes": attributes})}
 
 
-def _column_name(field: str, own: Collection[str]) -> str:
+def column_name(field: str, own: Collection[str]) -> str:
     # `id_` must give way in its turn, or it could be either of two fields.
     return f"{field}_" if field.rstrip("_") in own else field

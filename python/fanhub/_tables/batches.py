@@ -1,31 +1,61 @@
 """What `Hub.history_batches` returns."""
 
-import dataclasses
 import functools
-from collections.abc import Generator, Iterator
+import itertools
+import os
+import tempfile
+import weakref
+from collections.abc import Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from fanhub._errors import InvalidValueError
 from fanhub._runtime.waiting import run
-from fanhub._tables.arrow import need_pyarrow
+from fanhub._tables.arrow import need_pyarrow, warn
 from fanhub._tables.history import History, Request
 
 if TYPE_CHECKING:
     import pyarrow
 
 
-@dataclasses.dataclass(frozen=True)
-class _Shape:
-    schema: "pyarrow.Schema"
-    rows: int
-    texts: list[str]
-    """The columns that begin as something else, and end as text."""
+class _Spool:
+    """Tables in a temporary file, to be read with one schema that holds them all."""
+
+    def __init__(self, tables: "Iterable[pyarrow.Table]") -> None:
+        pa = need_pyarrow()
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115  # It is closed with this object.
+        weakref.finalize(self, self._file.close)
+        self._ends = [0]
+        types: dict[str, list[Any]] = {}
+        for table in tables:
+            options = pa.ipc.IpcWriteOptions(compression="lz4")
+            with pa.ipc.new_stream(self._file, table.schema, options=options) as writer:
+                writer.write_table(table)
+            self._ends.append(self._file.tell())
+            for field in table.schema:
+                seen = types.setdefault(field.name, [pa.null()])
+                if field.type not in (pa.null(), seen[-1]):
+                    seen.append(field.type)
+        self._file.flush()
+        self.schema = pa.schema({name: seen[-1] for name, seen in types.items()})
+        self.ends_as_text = {
+            name
+            for name, seen in types.items()
+            if _is_text(seen[-1]) and not all(map(_is_text, seen[1:]))
+        }
+        """A cast of these would not give their first values as they were written."""
+
+    def read(self) -> "Iterator[pyarrow.RecordBatch]":
+        pa = need_pyarrow()
+        for start, end in itertools.pairwise(self._ends):
+            table = pa.ipc.open_stream(os.pread(self._file.fileno(), end - start, start)).read_all()
+            columns = [_column_of(table, field) for field in self.schema]
+            yield from pa.table(columns, schema=self.schema).to_batches()
 
 
 class Batches(Generator["pyarrow.Table"]):
     """A generator of tables, which DuckDB, Polars and pyarrow can also scan as one.
 
-    A scan needs its columns' types before its first row, so the range is read once to find them.
+    A scan needs its columns' types before its first row, so the first one copies the range to a
+    temporary file.
     """
 
     def __init__(self, history: History, request: Request, rows: int) -> None:
@@ -41,37 +71,32 @@ class Batches(Generator["pyarrow.Table"]):
         return self._tables.throw(*error)
 
     def __arrow_c_schema__(self) -> object:
-        return self._shape.schema.__arrow_c_schema__()
+        return self._spool.schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        reader = need_pyarrow().RecordBatchReader.from_batches(self._shape.schema, self._scan())
+        spool = self._spool
+        reader = need_pyarrow().RecordBatchReader.from_batches(spool.schema, spool.read())
         return reader.__arrow_c_stream__(requested_schema)
 
     @functools.cached_property
-    def _shape(self) -> _Shape:
-        pa, rows = need_pyarrow(), 0
-        types: dict[str, list[Any]] = {}
-        for table in self._history.batches(self._request, self._rows, warns=False):
-            rows += len(table)
-            for field in table.schema:
-                seen = types.setdefault(field.name, [pa.null()])
-                if field.type not in (pa.null(), seen[-1]):
-                    seen.append(field.type)
-        if not rows:
-            return _Shape(run(self._history.table(self._request)).schema, 0, [])
-        texts = [name for name, seen in types.items() if len(seen) > 2 and _is_text(seen[-1])]
-        return _Shape(pa.schema({name: seen[-1] for name, seen in types.items()}), rows, texts)
-
-    def _scan(self) -> "Iterator[pyarrow.RecordBatch]":
-        pa, shape = need_pyarrow(), self._shape
-        request = dataclasses.replace(self._request, query=self._request.query.cut_to(shape.rows))
-        for table in self._history.batches(request, self._rows, shape.texts):
-            if new := set(table.column_names) - set(shape.schema.names):
-                raise InvalidValueError(
-                    f"the range has changed, and now has the column {min(new)!r}"
-                )
-            columns = [_column_of(table, field) for field in shape.schema]
-            yield from pa.table(columns, schema=shape.schema).to_batches()
+    def _spool(self) -> _Spool:
+        texts: set[str] = set()
+        doubts: list[str] = []
+        while True:
+            spool = _Spool(
+                self._history.uneven_batches(self._request, self._rows, [*texts], doubts)
+            )
+            if spool.ends_as_text <= texts:
+                break
+            texts |= spool.ends_as_text
+        if not spool.schema:
+            return _Spool([run(self._history.table(self._request))])
+        doubts += [
+            f"the column {name!r} is text, though its first values are not" for name in texts
+        ]
+        for doubt in dict.fromkeys(doubts):
+            warn(doubt)
+        return spool
 
 
 def _column_of(table: "pyarrow.Table", field: "pyarrow.Field") -> Any:

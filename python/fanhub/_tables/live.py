@@ -17,22 +17,20 @@ from fanhub._options.times import nanoseconds, span_of
 from fanhub._options.where import Where
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.lifecycle import ConnectedLifecycle
-from fanhub._runtime.waiting import Steps, result_of
+from fanhub._runtime.waiting import Steps, result_of, run
 from fanhub._tables import recording
 from fanhub._tables.arrow import warn
-from fanhub._tables.chart import Chart, ChartRenderer
-from fanhub._tables.history import History
+from fanhub._tables.chart import Chart, ChartOptions, ChartRenderer
+from fanhub._tables.questions import make_query
 from fanhub._tables.replay import Player, Replay
+from fanhub._tables.scan import Scan
 
 
 class Live:
-    def __init__(
-        self, settings: _core.Settings, life: ConnectedLifecycle[HubEngine], history: History
-    ) -> None:
+    def __init__(self, settings: _core.Settings, life: ConnectedLifecycle[HubEngine]) -> None:
         self._settings = settings
         self._name_field = settings.layout.name_field
         self._life = life
-        self._history = history
 
     def live(
         self,
@@ -55,42 +53,30 @@ class Live:
             self._settings,
             nanoseconds(length),
             field_or("by", by, self._name_field),
-            checks.texts("values", values),
+            fields := checks.texts("values", values),
             field_or("time", time, self._settings.layout.time_field),
         )
         spec = make_spec(self._settings, topics, where=where, since=length)
-        if self._history.archive:
-            query = self._history.query(topics, length, where=where)
-            if position := (yield from self._draw_past(downsampler, query)):
-                spec = make_spec(self._settings, topics, where=where, since=position)
         engine = yield from self._life.start()
+        if engine.archive:
+            query = make_query(self._settings, spec, length)
+            if position := (yield from _draw_past(engine, downsampler, query)):
+                spec = make_spec(self._settings, topics, where=where, since=position)
         mailbox = _core.Mailbox()
-        renderer = ChartRenderer(engine, mailbox, downsampler, fps, dict(layout or {}))
-        for old in reruns.earlier("chart", renderer):
-            yield from old.close()
-            old.widget.close()
+        options = ChartOptions(length.total_seconds(), fields, fps, dict(layout or {}))
+        renderer = ChartRenderer(engine, mailbox, downsampler, options)
+        for old in reruns.earlier("chart", renderer, lambda old: run(old.discard())):
+            yield from old.discard()
         subscribed = engine.core.subscribe(mailbox, spec)
         try:
             yield from result_of(subscribed)
-            yield from renderer.check_fields()
+            yield from renderer.catch_up()
         except BaseException:  # A caller that is interrupted gets no handle to close it with.
             engine.abandon(mailbox)
             raise
         finally:
             renderer.start()
         return Chart(hub, renderer)
-
-    def _draw_past(self, downsampler: tables.Downsampler, query: tables.Query) -> Steps[str]:
-        """Returns the position from which to go on, if there is any stream."""
-
-        def start(settings: tables.HistorySettings, query: tables.Query) -> tables.TableChannel:
-            return tables.read_into(settings, query, downsampler)
-
-        scan = yield from self._history.scan("chart", start, query, None)
-        end = yield from scan.whole()
-        for warning in end.warnings:
-            warn(warning)
-        return end.position
 
     def replay(self, hub: object, rows: recording.Recording) -> Steps[Replay]:
         engine = yield from self._life.start()
@@ -99,6 +85,21 @@ class Live:
             yield from old.close()
         player.start(rows)
         return Replay(hub, player)
+
+
+def _draw_past(
+    engine: HubEngine, downsampler: tables.Downsampler, query: tables.Query
+) -> Steps[str]:
+    """Returns the position from which to go on, if there is any stream."""
+
+    def start(settings: tables.HistorySettings, query: tables.Query) -> tables.TableChannel:
+        return tables.read_into(settings, query, downsampler)
+
+    scan = Scan(engine, start, query, None, "chart")
+    end = yield from scan.whole()
+    for warning in scan.warnings_of(end):
+        warn(warning)
+    return end.position
 
 
 def replay_options(

@@ -1,17 +1,16 @@
 """Puts the rows and columns of a finished table in order."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from fanhub._options.extras import need
-from fanhub._tables.arrow import field_name, natural_order, need_pyarrow
+from fanhub._tables.arrow import column_name, field_name, natural_order, need_pyarrow
 from fanhub._tables.provenance import TEXT_SUFFIX
 
 if TYPE_CHECKING:
     import pyarrow
 
 
-def sort_rows(table: "pyarrow.Table", keys: list[str]) -> "pyarrow.Table":
+def _sort_rows(table: "pyarrow.Table", keys: list[str]) -> "pyarrow.Table":
     """By these columns, with device 2 before device 10. Rows that are equal keep their order."""
     ranks = need_pyarrow().table({key: _ranks(table[key]) for key in keys})
     compute = need("pyarrow.compute", "tables")
@@ -32,13 +31,7 @@ def order_summary(summary: "pyarrow.Table", by: str | None) -> "pyarrow.Table":
     fields = summary.column_names[len(own) :]
     keys = ["topic", *(n for n in fields if by and field_name(n, own).lower() == by.lower())]
     columns = dict.fromkeys([*keys, "count", "time", *summary.column_names])
-    return sort_rows(summary.select([name for name in columns if name != "id"]), keys)
-
-
-def fields_for(columns: Iterable[str], own: list[str], value_field: str) -> list[str]:
-    """The fields that columns of these names are made of."""
-    fields = (field_name(column, own) for column in columns if column not in own)
-    return list(dict.fromkeys(value_field if f == value_field + TEXT_SUFFIX else f for f in fields))
+    return _sort_rows(summary.select([name for name in columns if name != "id"]), keys)
 
 
 def select_fields(table: "pyarrow.Table", own: list[str], fields: list[str]) -> "pyarrow.Table":
@@ -53,7 +46,7 @@ def select_fields(table: "pyarrow.Table", own: list[str], fields: list[str]) -> 
             if path in (start, start + TEXT_SUFFIX) or path.startswith(start + ".")
         ]
         if not found:
-            found = [f"{field}_" if field.rstrip("_") in own else field]
+            found = [column_name(field, own)]
             table = table.append_column(found[0], need_pyarrow().nulls(len(table)))
         names += found
     return table.select(list(dict.fromkeys(names)))

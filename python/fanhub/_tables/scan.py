@@ -4,6 +4,7 @@ import contextlib
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from fanhub._archive.feeding import Feeder
@@ -13,7 +14,8 @@ from fanhub._options.extras import need
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.kernel import in_kernel
 from fanhub._runtime.waiting import Steps
-from fanhub._tables.arrow import warn
+
+type Start = Callable[[tables.HistorySettings, tables.Query], tables.TableChannel]
 
 _LONG_SECONDS = 1.0
 _POLL_SECONDS = 0.1
@@ -23,15 +25,19 @@ class Scan:
     def __init__(
         self,
         engine: HubEngine,
-        channel: tables.TableChannel,
-        progress: bool | None,
-        label: str,
-        feeder: Feeder | None = None,
+        start: Start,
+        query: tables.Query,
+        progress: bool | None = False,
+        label: str = "",
+        *,
+        with_archive: bool = True,
     ) -> None:
-        self._feeder = feeder
+        archive = engine.archive if with_archive else None
+        self._feeder = Feeder(archive, engine.settings, query) if archive else None
+        feed = self._feeder.feed if self._feeder else None
         self._label = label
         self._engine = engine
-        self._channel = channel
+        self._channel = start(tables.HistorySettings(engine.settings, feed), query)
         self._bar: Any = None
         self._bar_due: float | None = None
         if progress:
@@ -51,14 +57,23 @@ class Scan:
 
     def _take(self) -> tables.Table | None:
         try:
-            table = self._channel.take()
+            return self._channel.take()
         except ClosedError:
             if self._feeder and self._feeder.error:
                 raise self._feeder.error from self._feeder.error.__cause__
             raise
-        while self._feeder and self._feeder.warnings:
-            warn(self._feeder.warnings.pop())
-        return table
+
+    def warnings_of(self, table: tables.Table) -> list[str]:
+        """The table's own, and those about the archive that have not been given yet."""
+        found, own = [], self._feeder.warnings if self._feeder else []
+        while own:
+            found.append(own.pop())
+        return found + table.warnings
+
+    @property
+    def entries(self) -> int:
+        """How many it has read."""
+        return self._channel.entries
 
     def whole(self) -> Steps[tables.Table]:
         """The table of a reading that has only one."""

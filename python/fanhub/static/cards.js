@@ -1,17 +1,22 @@
 // Draws devices. Only the cards in view exist, and only those that have changed are touched.
 
-import { POINTS, shorten, toText, wordsOf } from "./fleet.js";
+import { POINTS, wordsOf } from "./fleet.js";
+import { age, brief, clone, distinctEnd, fullValue, setName, setText } from "./format.js";
 
 const MOST_ROWS = 4;
-const LONGEST_RECORD = 20_000;
 const HUES = 6;
-const QUIET_MS = 60_000;
+// Letters that a card has room for.
+const TOPIC_ROOM = 22;
+const LABEL_ROOM = 16;
+// A reading that is so much older than its device's newest shows its own age.
+const APART_MS = 60_000;
 
-const clone = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
 const hues = new Map();
 
-export function setText(element, text) {
-  if (element.textContent !== text) element.textContent = text;
+// A name keeps its colour from card to card.
+export function hueOf(name) {
+  if (!hues.has(name) && hues.size < 1000) hues.set(name, hues.size % HUES);
+  return `hue-${hues.get(name) ?? 0}`;
 }
 
 export class Sparkline {
@@ -38,66 +43,77 @@ export class Sparkline {
   }
 }
 
-class Readings {
-  #element;
-  #rows = [];
+class Row {
+  element = clone("reading");
+  #sparkline = new Sparkline();
 
-  constructor(element) {
-    this.#element = element;
+  constructor() {
+    this.element.querySelector(".label").after(this.#sparkline.element);
   }
 
-  draw(readings) {
-    while (this.#rows.length > readings.length) this.#rows.pop().row.remove();
-    readings.forEach(({ name, text, unit, points }, index) => {
-      const { row, label, value, sparkline } = (this.#rows[index] ??= this.#addRow());
-      // A name keeps its colour from card to card.
-      if (!hues.has(name) && hues.size < 1000) hues.set(name, hues.size % HUES);
-      row.className = `reading hue-${hues.get(name) ?? 0}${points.length ? "" : " plain"}`;
-      setText(label, name);
-      setText(value, brief(text));
-      value.dataset.unit = unit;
-      sparkline.draw(points);
-    });
+  draw(reading, names) {
+    const { name, text, value, points } = reading;
+    this.reading = reading;
+    this.element.className = `reading ${hueOf(name)}${points.length > 1 && text === null ? "" : " plain"}`;
+    setName(this.element.querySelector(".label"), distinctEnd(name, names, LABEL_ROOM), 6, name);
+    const shown = this.element.querySelector(".value");
+    setText(shown, text === null && value !== null ? brief(value) : fullValue(reading));
+    shown.title = fullValue(reading);
+    this.#sparkline.draw(points);
   }
 
-  #addRow() {
-    const row = this.#element.appendChild(clone("reading"));
-    const [label, value] = row.children;
-    const sparkline = new Sparkline();
-    label.after(sparkline.element);
-    return { row, label, value, sparkline };
+  drawAge(now, deviceTime) {
+    const isApart = deviceTime - this.reading.time > APART_MS;
+    this.element.classList.toggle("old", isApart);
+    setText(this.element.querySelector(".own-age"), isApart ? age(now - this.reading.time) : "");
   }
 }
 
 class Card {
   element = clone("card");
-  #readings = new Readings(this.element.querySelector(".readings"));
+  #rows = [];
   #device;
-  #changes;
-  #filter;
+  #drawn;
 
   constructor(device, onOpen) {
     this.#device = device;
-    const name = this.element.querySelector(".name");
-    name.textContent = name.title = device.topic;
-    name.classList.toggle("numbered", /^\d{1,12}$/.test(device.topic));
+    this.element.querySelector(".name").classList.toggle("numbered", /^\d{1,12}$/.test(device.topic));
     this.element.onclick = () => onOpen(device);
   }
 
-  draw(now, filter) {
-    const { changes, readings, seen } = this.#device;
-    setText(this.element.querySelector(".age"), age(now - seen));
-    this.element.classList.toggle("quiet", now - seen > QUIET_MS);
-    if (changes === this.#changes && filter === this.#filter) return;
-    [this.#changes, this.#filter] = [changes, filter];
-    const hidden = readings.size - MOST_ROWS;
+  draw({ now, filter, staleMs, sharedStart }) {
+    const { changes, time } = this.#device;
+    const wanted = `${changes} ${sharedStart.length} ${filter}`;
+    if (wanted !== this.#drawn) this.#drawContent(filter, sharedStart);
+    this.#drawn = wanted;
+    setText(this.element.querySelector(".age"), age(now - time));
+    this.element.classList.toggle("stale", now - time > staleMs);
+    for (const row of this.#rows) row.drawAge(now, time);
+  }
+
+  #drawContent(filter, sharedStart) {
+    const { topic, readings } = this.#device;
+    const isCut = sharedStart && topic.length > TOPIC_ROOM;
+    const title = isCut ? `\u2026${topic.slice(sharedStart.length)}` : topic;
+    setName(this.element.querySelector(".name"), title, 12, topic);
+
     const shown = [...readings.values()];
+    const hidden = shown.length - MOST_ROWS;
     if (hidden > 0) {
       const words = wordsOf(filter);
       const sought = ({ name }) => words.some((word) => name.toLowerCase().includes(word));
       shown.sort((a, b) => sought(b) - sought(a));
+      shown.length = MOST_ROWS;
     }
-    this.#readings.draw(shown.slice(0, MOST_ROWS));
+    while (this.#rows.length > shown.length) this.#rows.pop().element.remove();
+    const names = [...readings.keys()];
+    shown.forEach((reading, index) => {
+      if (!this.#rows[index]) {
+        this.#rows[index] = new Row();
+        this.element.querySelector(".readings").append(this.#rows[index].element);
+      }
+      this.#rows[index].draw(reading, names);
+    });
     setText(this.element.querySelector(".more"), hidden > 0 ? `+${hidden} more` : "");
   }
 }
@@ -115,7 +131,12 @@ export class Grid {
     this.#onOpen = onOpen;
   }
 
-  draw(devices, mostReadings, filter, now) {
+  get topicsInView() {
+    return [...this.#cards.keys()].map(({ topic }) => topic);
+  }
+
+  // `view` is what each card is drawn with.
+  draw(devices, mostReadings, view) {
     this.#element.style.setProperty("--rows", Math.min(mostReadings, MOST_ROWS));
     const style = getComputedStyle(this.#element);
     const columns = style.gridTemplateColumns.split(" ").length;
@@ -140,53 +161,7 @@ export class Grid {
       const card = this.#cards.get(device);
       if (card.element === next) next = next.nextElementSibling;
       else this.#element.insertBefore(card.element, next);
-      card.draw(now, filter);
+      card.draw(view);
     }
   }
-}
-
-// One device, with all of its readings and its last record.
-export class Detail {
-  #dialog;
-  #readings;
-  #device;
-  #changes;
-
-  constructor(dialog) {
-    this.#dialog = dialog;
-    this.#readings = new Readings(dialog.querySelector(".readings"));
-  }
-
-  open(device) {
-    [this.#device, this.#changes] = [device, undefined];
-    this.#dialog.showModal();
-    this.draw();
-  }
-
-  close() {
-    this.#dialog.close();
-  }
-
-  draw() {
-    if (!this.#dialog.open || this.#device.changes === this.#changes) return;
-    const { topic, readings, record, changes } = this.#device;
-    this.#changes = changes;
-    setText(this.#dialog.querySelector("h2"), topic);
-    this.#readings.draw([...readings.values()]);
-    const text = record ? toText(record, 2) : "The page has no room to keep it.";
-    setText(this.#dialog.querySelector("pre"), shorten(text, LONGEST_RECORD));
-  }
-}
-
-// Rounds away the tail of a long fraction. The last record shows it in full.
-function brief(text) {
-  if (!/^-?\d{1,15}\.\d{5,}$/.test(text)) return text;
-  const number = Number(text);
-  return Math.abs(number) < 1 ? number.toPrecision(3) : number.toFixed(3);
-}
-
-function age(ms) {
-  if (ms < 3000) return "now";
-  if (ms < 60_000) return `${Math.floor(ms / 1000)} s`;
-  return ms < 3_600_000 ? `${Math.floor(ms / 60_000)} min` : `${Math.floor(ms / 3_600_000)} h`;
 }

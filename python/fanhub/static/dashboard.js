@@ -1,27 +1,21 @@
-// The dashboard: follows the hub, and keeps the page in step with it.
+// The dashboard: keeps the page in step with the hub, and with the address.
 
-import { Detail, Grid, Sparkline, setText } from "./cards.js";
-import { ALL, connect } from "./fanhub.js";
-import { Fleet, POINTS } from "./fleet.js";
+import { Api } from "./api.js";
+import { Grid, Sparkline } from "./cards.js";
+import { Detail } from "./detail.js";
+import { POINTS } from "./fleet.js";
+import { count, sentence, setText } from "./format.js";
+import { Watch } from "./watch.js";
 
-const DRAW_MS = 200;
-const STATUS_MS = 1000;
-// How many records it takes to see which field, if any, `latest` should go by.
-const SURVEY = 1000;
+const DRAW_MS = 500;
 const TOKEN_KEY = `fanhub token ${location.pathname}`;
-const STATES = {
-  connecting: "Connecting",
-  open: "Live",
-  reconnecting: "Reconnecting",
-  closed: "Disconnected",
-};
+// Servers and proxies may hang up on a header of about this size.
+const LONG_TOKEN = 8000;
 
 const $ = (selector) => document.querySelector(selector);
-const count = new Intl.NumberFormat(undefined, { maximumFractionDigits: 0 }).format;
-const filter = $("#filter");
-const signIn = $("#sign-in");
-const detail = new Detail($("#detail"));
-const grid = new Grid($("#fleet"), (device) => detail.open(device));
+const [filter, order, staleAfter, signIn] = ["#filter", "#order", "#stale-after", "#sign-in"].map($);
+const grid = new Grid($("#fleet"), ({ topic }) => navigate({ device: topic }, "pushState"));
+const detail = new Detail($("#detail"), () => watch?.now() ?? Date.now(), (range) => navigate({ range }));
 
 class Figure {
   #number;
@@ -40,119 +34,75 @@ class Figure {
   }
 
   blank() {
-    setText(this.#number, "–");
+    setText(this.#number, "\u2013");
   }
 }
 
-const figures = {
-  entries: new Figure($("#entries")),
-  received: new Figure($("#received")),
-  lag: new Figure($("#lag")),
-};
-
-// All that was learnt with one token. Another token starts from nothing.
-class Watch {
-  fleet = new Fleet();
-  status;
-  notice = "";
-
-  #token;
-  #subscription;
-  #latest;
-  #received = 0;
-  #sample;
-
-  constructor(token) {
-    this.#token = token;
-    this.hub = connect("ws", {
-      token,
-      onState: (state, cause) => {
-        if (state !== "open") this.#forgetStatus();
-        if (cause) this.#askIfRefused();
-      },
-      onError: (error) => (this.notice = error.message),
-    });
-    this.#poll();
-  }
-
-  async #poll() {
-    while (this.hub.state !== "closed") {
-      await this.hub.status().then(
-        (status) => this.#take(status),
-        () => this.#forgetStatus(),
-      );
-      await new Promise((resolve) => setTimeout(resolve, STATUS_MS));
-    }
-  }
-
-  #take(status) {
-    this.status = status;
-    this.#subscription ??= this.#subscribe(status.retain);
-    const last = this.#sample;
-    this.#sample = { at: performance.now(), entries: status.entries, received: this.#received };
-    figures.lag.add(status.lagMs);
-    // The first sample comes before the snapshot, which is no part of any rate.
-    if (!last?.received && this.#received && status.retain) return;
-    for (const key of last ? ["entries", "received"] : []) {
-      figures[key].add(((this.#sample[key] - last[key]) * 1000) / (this.#sample.at - last.at));
-    }
-  }
-
-  #forgetStatus() {
-    this.status = this.#sample = undefined;
-    for (const figure of Object.values(figures)) figure.blank();
-  }
-
-  #subscribe(retain, since) {
-    if (typeof retain === "string") this.#latest = this.fleet.nameField = retain;
-    const take = ({ topic, data, position }) => {
-      this.fleet.take(topic, data, performance.now());
-      if (++this.#received < SURVEY || this.#latest || !position) return;
-      this.#latest = this.fleet.nameField ?? true;
-      this.#subscription.close();
-      this.#subscription = this.#subscribe(retain, position);
-    };
-    return this.hub.subscribe(ALL, take, {
-      since,
-      snapshot: Boolean(retain) && !since,
-      latest: this.#latest,
-      onGap: ({ reason }) => {
-        const time = new Date().toLocaleTimeString();
-        this.notice = `Records were missed before ${time} (${reason}).`;
-        if (!retain) return;
-        // The next status brings a new snapshot, so that no quiet device stays stale.
-        this.#subscription.close();
-        this.#subscription = undefined;
-      },
-    });
-  }
-
-  // A WebSocket does not tell a refusal from an outage, and a plain request does.
-  async #askIfRefused() {
-    const headers = this.#token ? { Authorization: `Bearer ${encodeURI(this.#token)}` } : {};
-    const response = await fetch("ws", { headers, cache: "no-store" }).catch(() => undefined);
-    if (response?.status !== 403 || this !== watch) return;
-    this.hub.close();
-    this.fleet = new Fleet();
-    this.notice = "";
-    detail.close();
-    sessionStorage.removeItem(TOKEN_KEY);
-    const why = this.#token ? "That token is not valid, or has expired." : "Paste yours here.";
-    setText(signIn.querySelector("p"), why);
-    signIn.hidden = false;
-    signIn.elements.token.focus();
-  }
-}
-
+const figures = { entries: new Figure($("#entries")), lag: new Figure($("#lag")) };
 let watch;
+let sample;
 let shown = {};
+let dismissed;
 
+// The address holds the viewer's place: `filter`, `order`, `stale`, `device` and `range`.
+function navigate(changes, method = "replaceState") {
+  const url = new URL(location);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) url.searchParams.set(name, value);
+    else url.searchParams.delete(name);
+  }
+  history[method](method === "pushState" ? { opened: true } : history.state, "", url);
+  followAddress();
+}
+
+function followAddress() {
+  const query = new URLSearchParams(location.search);
+  const text = query.get("filter") ?? query.get("topic") ?? "";
+  if (filter.value !== text) filter.value = text;
+  for (const [select, name] of [[order, "order"], [staleAfter, "stale"]]) {
+    select.value = query.get(name) ?? "";
+    if (select.selectedIndex < 0) select.value = select.dataset.usual;
+  }
+  detail.show(watch?.api, (watch && query.get("device")) || undefined, query.get("range"));
+  drawSoon();
+}
+
+// All that was learnt with one token is dropped with it.
 function start(token) {
   if (token) sessionStorage.setItem(TOKEN_KEY, token);
   signIn.hidden = true;
-  detail.close();
-  watch?.hub.close();
-  watch = new Watch(token);
+  watch?.close();
+  watch = new Watch(new Api(token), { topicsInView: () => grid.topicsInView, onChange: takeStatus });
+  followAddress();
+}
+
+function askForToken(why) {
+  watch?.close();
+  watch = undefined;
+  sessionStorage.removeItem(TOKEN_KEY);
+  setText(signIn.querySelector("p"), why);
+  signIn.hidden = false;
+  followAddress();
+  signIn.elements.token.focus();
+}
+
+function takeStatus() {
+  const { status, failure, api } = watch;
+  if (failure?.status === 403 && failure.message.includes("not authorized")) {
+    askForToken(api.token ? "That token is not valid, or has expired." : "Paste yours here.");
+  } else if (failure && api.token && (failure.status === 431 || api.token.length > LONG_TOKEN)) {
+    askForToken("That token is too long for the server, or for a proxy before it.");
+  }
+  if (!status) {
+    for (const figure of Object.values(figures)) figure.blank();
+    sample = undefined;
+  } else if (!sample || status.now - sample.now >= 900) {
+    const rate = sample && ((status.entries - sample.entries) * 1000) / (status.now - sample.now);
+    if (rate >= 0) figures.entries.add(rate);
+    figures.lag.add(status.lag_ms);
+    sample = status;
+  }
+  drawSoon();
 }
 
 // Takes it out of the address, where it would be copied and bookmarked.
@@ -162,29 +112,66 @@ function takeTokenFromAddress() {
   return token;
 }
 
-function draw() {
-  const { fleet, hub, status, notice } = watch;
-  const text = filter.value;
-  if (shown.fleet !== fleet || shown.edition !== fleet.edition || shown.text !== text) {
-    shown = { fleet, edition: fleet.edition, text, devices: fleet.matching(text) };
+// The badge's class and words, and what keeps the page from being live.
+function stateOf({ status, failure }) {
+  const old = "The values shown may be out of date.";
+  if (failure?.status === 403) return ["closed", "Refused", sentence(failure.message)];
+  if (failure) return ["reconnecting", "Reconnecting", `${sentence(failure.message)} ${old}`];
+  if (!status) return ["connecting", "Connecting", ""];
+  if (!status.connected) {
+    const cause = sentence(status.error ?? "Redis does not answer");
+    return ["reconnecting", "Redis is unreachable", `${cause} ${old} The server keeps trying.`];
   }
-  const [matching, all] = [shown.devices.length, fleet.devices.length];
-  grid.draw(shown.devices, fleet.mostReadings, text, performance.now());
-  detail.draw();
+  return ["open", "Live", status.error ? sentence(status.error) : ""];
+}
 
-  const cutOff = status?.connected === false;
-  $("#state").className = cutOff ? "reconnecting" : hub.state;
-  setText($("#state"), cutOff ? "Redis is unreachable" : STATES[hub.state]);
-  setText($("#devices b"), count(matching));
-  const note = fleet.evicted ? "most recently heard" : "";
-  setText($("#devices small"), matching < all ? `of ${count(all)} ${note}` : note);
-  setText($("#notice"), notice);
-  $("#notice").hidden = !notice;
+function devicesInOrder(fleet, isStale) {
+  const text = filter.value;
+  if (shown.fleet !== fleet || shown.edition !== fleet?.edition || shown.text !== text) {
+    shown = { fleet, edition: fleet?.edition, text, devices: fleet?.matching(text) ?? [] };
+  }
+  const stale = shown.devices.filter(isStale);
+  if (order.value !== "stale") return [shown.devices, stale];
+  stale.sort((a, b) => a.time - b.time);
+  return [stale.concat(shown.devices.filter((device) => !isStale(device))), stale];
+}
 
-  $("#empty").hidden = matching > 0 || (all === 0 && !status);
-  setText($("#empty h2"), all ? "Nothing matches the filter" : "Waiting for records");
-  const advice = status?.retain ? "" : " With retain, the hub would send their last values at once.";
-  setText($("#empty p"), all ? "" : `Devices appear here as they publish.${advice}`);
+function drawEmpty(matching, all, problem) {
+  const { status, isComplete } = watch ?? {};
+  const doubts = [problem, ...(status?.warnings ?? []).map(sentence)].filter(Boolean);
+  let words = ["Waiting for records", "Devices appear here as they publish."];
+  if (all) words = ["Nothing matches the filter", isComplete ? "" : "The stream is still being read."];
+  else if (status?.connected && doubts.length > 0) {
+    const advice = "`fanhub inspect --flags` lists the streams, and the options that read them.";
+    words = ["No device can be shown", [...doubts, advice].join("\n")];
+  } else if (!isComplete) words = ["Reading the stream", ""];
+  $("#empty").hidden = matching > 0 || (!all && !status?.connected);
+  setText($("#empty h2"), words[0]);
+  setText($("#empty p"), words[1]);
+}
+
+function draw() {
+  const { fleet, status } = watch ?? {};
+  const [now, staleMs] = [watch?.now(), 1000 * staleAfter.value];
+  const [devices, stale] = devicesInOrder(fleet, ({ time }) => now - time > staleMs);
+  const view = { now, staleMs, filter: filter.value, sharedStart: fleet?.sharedStart ?? "" };
+  grid.draw(devices, fleet?.mostReadings ?? 1, view);
+
+  const [kind, words, problem] = watch ? stateOf(watch) : ["closed", "Signed out", ""];
+  $("#state").className = kind;
+  setText($("#state"), words);
+  $("#sign-out").hidden = !watch?.api.token;
+  detail.draw(problem);
+
+  const all = fleet?.devices.length ?? 0;
+  const note = fleet?.evicted ? "most recently heard" : watch?.isComplete === false && all ? "so far" : "";
+  setText($("#devices b"), count(devices.length));
+  setText($("#devices small"), devices.length < all ? `of ${count(all)} ${note}` : note);
+  setText($("#stale b"), count(stale.length));
+  drawEmpty(devices.length, all, problem);
+  const warnings = all ? (status?.warnings ?? []).map(sentence).join(" ") : "";
+  setText($("#problem"), all || kind !== "open" ? problem : "");
+  setText($("#notice"), warnings === dismissed ? "" : warnings);
 }
 
 let frame;
@@ -200,19 +187,26 @@ signIn.onsubmit = (event) => {
   start(signIn.elements.token.value.trim().replace(/^Bearer +/i, ""));
   signIn.reset();
 };
+$("#sign-out").onclick = () => askForToken("You have signed out.");
 filter.oninput = () => {
   scrollTo(0, 0);
-  drawSoon();
+  navigate({ filter: filter.value, topic: "" });
 };
-$("#notice").onclick = () => (watch.notice = "");
+order.onchange = () => navigate({ order: order.value });
+staleAfter.onchange = () => navigate({ stale: staleAfter.value });
+$("#notice").onclick = () => (dismissed = $("#notice").textContent);
+$("#detail").onclose = () => {
+  if (detail.topic === undefined || $("#detail").open) return;
+  if (history.state?.opened) history.back();
+  else navigate({ device: "", range: "" });
+};
 addEventListener("hashchange", () => {
   const token = takeTokenFromAddress();
   if (token) start(token);
 });
+addEventListener("popstate", followAddress);
 addEventListener("scroll", drawSoon);
 addEventListener("resize", drawSoon);
 setInterval(drawSoon, DRAW_MS);
 
-const query = new URLSearchParams(location.search);
-filter.value = query.get("filter") ?? query.get("topic") ?? "";
 start(takeTokenFromAddress() ?? sessionStorage.getItem(TOKEN_KEY));
