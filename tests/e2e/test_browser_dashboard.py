@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import re
+import time
 
 import fanhub
 import pytest
@@ -9,6 +11,7 @@ import trustme
 from playwright.sync_api import expect
 from support import PATIENCE, accepts, free_port, until
 from support.browser import Tab, chromium
+from support.client import get
 from support.redis_server import STREAM
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -38,86 +41,192 @@ def expect_texts(page, selector, texts):
     expect(page.locator(selector)).to_have_text(texts)
 
 
-def test_it_shows_last_values_then_follows_and_filters(tab, page, redis, connect):
+def nested(redis, device, **fields):
+    redis.add({"body": json.dumps({"DeviceId": device} | fields)})
+
+
+def ago(seconds):
+    return f"{int((time.time() - seconds) * 1000)}-*"
+
+
+def expect_card(page, readings):
+    expect_texts(page, ".card .label", list(readings))
+    expect_texts(page, ".card .value", list(readings.values()))
+
+
+def test_it_shows_last_values_with_no_option_and_then_follows(page, redis, connect):
     for device, name, value in [(10, "humidity", 40), (2, "volts", 1), (2, "volts", 230)]:
         reading(redis, device, value, name)
-    url = connect(retain="Name").listen(port=0).url
+    url = connect().listen(port=0).url
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.goto(url)
     expect_texts(page, ".card .name", ["2", "10"])
     expect_texts(page, ".card .value", ["230", "40"])
     expect_texts(page, "#state", "Live")
-    until(
-        lambda: reading(redis, 2, 231, "volts") or "L" in page.get_attribute(".line >> nth=3", "d")
-    )
+    reading(redis, 2, 231, "volts")
     expect_texts(page, ".card .value", ["231", "40"])
-    until(
-        lambda: (
-            reading(redis, 2, 231, "volts") or page.inner_text("#entries b").strip("\N{EN DASH}0")
-        )
-    )
-
-    page.fill("#filter", "HUMID")
-    expect_texts(page, ".card .name", ["10"])
-    expect_texts(page, "#devices p", "1 of 2")
-    page.fill("#filter", "nothing")
-    expect_texts(page, "#empty h2", "Nothing matches the filter")
+    expect(page.locator(".card .line").first).to_have_attribute("d", re.compile("L"))
     assert all(each.startswith(url) for each in requests)
 
 
-def test_html_in_records_shows_as_text(tab, page, redis, connect):
-    html = '<img src="x" onerror="document.title=1"><b>&amp;'
-    redis.add({"DeviceId": html, "Name": html, "Value": html, "Unit": html})
-    page.goto(connect(retain=True).listen(port=0).url)
-    expect_texts(page, ".card :is(.name, .label, .value)", [html] * 3)
-    page.click(".card")
-    expect_texts(page, "dialog :is(h2, .label, .value)", [html] * 3)
-    assert page.locator(":is(.card, dialog) :is(img, b)").count() == 0
+def test_ages_are_true_and_stale_devices_can_come_first(page, redis, connect):
+    redis.add({"DeviceId": "b", "x": 1}, id=ago(20.5 * 3600))
+    redis.add({"DeviceId": "a", "old": 1}, id=ago(3.5 * 3600))
+    redis.add({"DeviceId": "a", "x": 1}, id=ago(150))
+    redis.add({"DeviceId": "c", "x": 1, "Timestamp": int(time.time() - 5.5 * 86_400)})
+    page.goto(connect().listen(port=0).url)
+    page.select_option("#order", "stale")
+    page.reload()
+    expect_texts(page, ".card .name", ["c", "b", "a"])
+    expect_texts(page, ".card.stale .age", ["5 d", "20 h"])
+    expect_texts(page, ".reading.old .own-age", ["3 h"])
+    redis.client.flushall()
+    expect(page.locator("#notice")).to_contain_text("missed")
+    expect_texts(page, ".card.stale .age", ["5 d", "20 h"])
 
 
-def test_records_of_any_shape_without_retain(page, hub, redis):
+def test_every_reading_ends_on_its_newest_value(page, redis, connect):
+    hub, port = connect(), free_port()
+    nested(redis, 45, alarm="ok", humidity=1, idle=1, valid=1)
+    server = hub.listen(port=port)
+    page.goto(server.url)
+    expect_card(page, {"alarm": "ok", "humidity": "1", "idle": "1", "valid": "1"})
+    with redis.client.pipeline() as pipe:
+        for fields in [{"idle": n} for n in range(3000)] + [{"alarm": "OVERHEAT"}]:
+            pipe.xadd(STREAM, {"DeviceId": 45} | fields)
+        pipe.xadd(STREAM, {"DeviceId": 45, "humidity": 45, "idle": 45, "valid": 45}).execute()
+    expect_card(page, {"alarm": "OVERHEAT", "humidity": "45", "idle": "45", "valid": "45"})
+    server.close()
+    expect_texts(page, "#state", "Reconnecting")
+    nested(redis, 45, alarm="FIRE")
+    nested(redis, 45, idle=0)
+    hub.listen(port=port)
+    expect_card(page, {"alarm": "FIRE", "humidity": "45", "idle": "0", "valid": "45"})
+
+
+def test_a_name_makes_no_twin_and_null_takes_children_away(page, redis, hub):
+    nested(redis, 1, Name="Boiler A", temp=80, fix={"lat": 1.23456789})
     page.goto(hub.listen(port=0).url)
-    expect(page.locator("#empty")).to_contain_text("retain")
-    until(lambda: hub.stats()["topics"])
-    record = {"deviceId": "a", "ts": 5, "rpm": 2**64 + 1, "gps": {"lat": 1.23456789}, "on": True}
-    record |= {"tags": ["x", 1], "fault": None, "__proto__": 1, "id": {"toString": 1}}
-    redis.add({"body": json.dumps(record)})
-    expect_texts(page, ".card .label", ["rpm", "gps.lat", "on", "tags"])
-    expect_texts(page, ".card .value", [str(2**64 + 1), "1.235", "true", '["x",1]'])
-    expect_texts(page, ".card .more", "+2 more")
+    expect_card(page, {"Name": "Boiler A", "fix.lat": "1.235", "temp": "80"})
+    nested(redis, 1, temp=95, fix=None)
+    expect_card(page, {"Name": "Boiler A", "fix": "\N{EN DASH}", "temp": "95"})
+
+
+def test_an_open_device_has_its_past(page, redis, connect):
+    with redis.client.pipeline() as pipe:
+        for seconds in range(40_000, 0, -10):
+            if not 1000 < seconds < 2000:
+                value = {30_000: 900, 500: 99}.get(seconds, 20)
+                pipe.xadd(STREAM, {"DeviceId": "a/b", "temp": value}, ago(seconds))
+        pipe.execute()
+    page.goto(connect().listen(port=0).url)
     page.click(".card")
-    assert json.loads(page.inner_text("dialog pre")) == record
+    expect(page.locator(".plot .y").last).to_have_text("80")
+    assert page.get_attribute(".plot .line", "d").count("M") == 2
+    assert page.locator(".plot .x").count() >= 3
+    page.hover(".plot svg")
+    expect(page.locator(".hover")).to_contain_text(": 20")
+    page.click("[value=all]")
+    expect(page.locator(".plot .y").last).to_have_text(re.compile("[5-9]00"))
+    with page.expect_download() as download:
+        page.click(".download")
+    assert download.value.suggested_filename == "a_b.csv"
+    assert len(download.value.path().read_text().splitlines()) == redis.client.xlen(STREAM) + 1
+    page.click("[value='5m']")
+    expect(page.locator(".plot .y").last).to_have_text("22")
+    redis.add({"DeviceId": "a/b", "temp": 60})
+    expect(page.locator(".plot .y").last).to_have_text("60")
+    redis.stop()
+    expect(page.locator("dialog .problem")).to_contain_text("Redis")
+    expect_texts(page, "#state", "Redis is unreachable")
 
 
-@pytest.mark.parametrize("named", [True, False])
-def test_it_merges_a_flood_by_a_field_that_the_records_have(page, hub, redis, caplog, named):
-    def flood(last):
-        with redis.client.pipeline() as pipe:
-            for value in range(last - 1499, last + 1):
-                fields = {"name": "ab"[value % 2], "value": value}
-                pipe.xadd(
-                    STREAM, {"DeviceId": 1} | (fields if named else {"a": value - 1, "b": value})
-                )
-            pipe.execute()
-        expect_texts(page, ".card .label", ["a", "b"])
-        expect_texts(page, ".card .value", [str(last - 1), str(last)])
+def test_the_address_holds_the_place_and_the_named_device_comes_first(page, redis, connect):
+    redis.write(200, lambda number: [f"0{number}7", number][number % 2])
+    page.goto(connect().listen(port=0).url)
+    for text in ("7", "Device 7"):
+        page.fill("#filter", text)
+        expect(page.locator(".card .name").first).to_have_text("7")
+    page.click(".card")
+    page.click("[value='6h']")
+    shared = page.url
+    page.reload()
+    expect_texts(page, "dialog h2", "7")
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    expect(page.locator("#filter")).to_have_value("Device 7")
+    page.goto(shared)
+    expect_texts(page, "[aria-pressed=true]", "6 h")
+    page.keyboard.press("Escape")
+    until(lambda: "device=" not in page.evaluate("location.search"))
+    page.fill("#filter", "nothing")
+    expect_texts(page, "#empty h2", "Nothing matches the filter")
 
-    sent = []
-    page.on("websocket", lambda socket: socket.on("framesent", lambda frame: sent.append(frame)))
-    page.goto(hub.listen(port=0).url)
-    until(lambda: hub.stats()["topics"])
-    flood(2001)
-    flood(4001)
-    requests = [each for each in map(json.loads, sent) if each["op"] == "subscribe"]
-    assert [each["latest"] for each in requests] == [None, "name" if named else True]
-    assert "lacks the field" not in caplog.text
+
+def test_long_names_can_be_told_apart_on_a_phone(tab, page, redis, connect):
+    sensors = {"environment": {"humidity": 2, "temperature": 1}, "motor": {"temperature": 3}}
+    many = {f"z{number}": number for number in range(99)} | {"zz": "long " * 400 + "end"}
+    for line in (1, 2):
+        nested(
+            redis, f"factory/hamburg/building-12/hall-3/line-{line}/pump", sensors=sensors, **many
+        )
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(connect().listen(port=0).url)
+    expect_texts(page, ".card .name", ["…1/pump", "…2/pump"])
+    labels = ["…humidity", "…environment.temperature", "…motor.temperature", "z0"]
+    expect_texts(page, ".card:first-child .label", labels)
+    expect_texts(page, ".card .more", ["+99 more"] * 2)
+    page.click(".card")
+    expect(page.locator("dialog .value")).to_have_count(103)
+    expect(page.locator("dialog .value").last).to_have_text(many["zz"])
+    assert tab.get(
+        "[document.documentElement, detail].map((e) => e.scrollWidth - e.clientWidth)"
+    ) == [0, 0]
+
+
+def test_html_in_records_shows_as_text(page, redis, connect):
+    html = "<img src=x onerror=alert(1)>"
+    redis.add({"DeviceId": html, "Name": html, "Value": html})
+    redis.add({"DeviceId": html, "__proto__": 5})
+    page.goto(connect().listen(port=0).url)
+    expect_texts(page, ".card :is(.name, .label, .value)", [html] * 3 + ["__proto__", "5"])
+    page.click(".card")
+    expect_texts(page, "dialog :is(h2, .label, .value)", [html] * 3 + ["__proto__", "5"])
+    expect(page.locator(".plot")).to_have_count(1)
+    assert page.locator(":is(.card, dialog) img").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"topic_field": "dev"}, 'topic_field="dev"'),
+        ({"stream": "Data"}, "does not exist.*DeviceData"),
+    ],
+)
+def test_a_wrong_option_is_named(page, redis, connect, options, cause):
+    reading(redis, 1, 20)
+    page.goto(connect(**options).listen(port=0).url)
+    expect(page.locator("#empty")).to_contain_text(re.compile(cause + ".*fanhub inspect", re.S))
+
+
+def test_a_refused_host_is_named(page, redis, hub):
+    port = hub.listen(port=0).port
+
+    def by_another_name(route):
+        status, text = get(port, "/current", {"Host": "hub.example"})
+        route.fulfill(status=status, body=text, content_type="text/plain")
+
+    page.route("**/current*", by_another_name)
+    page.goto(f"http://127.0.0.1:{port}")
+    expect_texts(page, "#state", "Refused")
+    expect(page.locator("#problem")).to_contain_text("hub.example")
 
 
 def test_only_the_cards_in_view_exist_and_all_can_be_reached(tab, page, redis, connect):
     redis.write(10_000, lambda number: number)
     page.set_viewport_size({"width": 360, "height": 640})
-    page.goto(connect(retain=True).listen(port=0).url)
+    page.goto(connect().listen(port=0).url)
     expect_texts(page, "#devices b", "10,000")
     tab.run("scrollTo(0, document.documentElement.scrollHeight)")
     expect(page.get_by_role("button", name="9999")).to_be_in_viewport()
@@ -128,32 +237,11 @@ def test_only_the_cards_in_view_exist_and_all_can_be_reached(tab, page, redis, c
 def test_what_it_keeps_is_bounded(tab, hub):
     kept = tab.script(f"{hub.listen(port=0).url}/healthz", "/fleet.js").run("""
         const fleet = new Fleet();
-        for (let n = 0; n <= 50_000; n++) fleet.take(`${n}`, {Value: n}, n);
-        for (let n = 0; n < 1000; n++) {
-            fleet.take("z", {Name: n % 100, Value: n}, 1e6 + n * 1000);
-            fleet.take("z", {Name: 0, Value: n}, 1e6 + n * 1000);
-        }
-        const {readings} = fleet.devices.at(-1);
-        return [fleet.devices[0].topic, readings.size, readings.get("0").points.length]""")
-    assert kept == ["5000", 64, 60]
-
-
-def test_it_shows_outages_and_gaps(page, redis, connect):
-    reading(redis, 1, 20)
-    hub, port = connect(retain="Name"), free_port()
-    server = hub.listen(port=port)
-    page.goto(server.url)
-    expect_texts(page, ".card .value", ["20"])
-    server.close()
-    expect_texts(page, "#state", "Reconnecting")
-    reading(redis, 1, 21)
-    reading(redis, 1, 22)
-    redis.client.xtrim(STREAM, 1, approximate=False)
-    hub.listen(port=port)
-    expect_texts(page, ".card .value", ["22"])
-    expect(page.locator("#notice")).to_contain_text("missed")
-    redis.stop()
-    expect_texts(page, "#state", "Redis is unreachable")
+        const row = (topic, n) => ({topic, name: "x", value: n, time: new Date(n).toISOString(), id: null});
+        fleet.take(Array.from({length: 50_001}, (_, n) => row(`${n}`, n + 1)));
+        for (let n = 0; n < 100; n++) fleet.take([row("z", 1e6 + n)]);
+        return [fleet.devices[0].topic, fleet.devices.at(-1).readings.get("x").points.length]""")
+    assert kept == ["5001", 60]
 
 
 def test_it_shows_only_what_its_token_may_read(page, redis, connect, tmp_path):
@@ -162,12 +250,10 @@ def test_it_shows_only_what_its_token_may_read(page, redis, connect, tmp_path):
     for device in ("a/1", "b/1", "secret"):
         reading(redis, device, 1)
     grants = {"ann": fanhub.Prefix("a/"), "bob": ["b/1"]}
-    hub = connect(retain="Name")
+    hub = connect()
     url = hub.listen(
         port=0, authorize=lambda request: grants.get(request.token), tls=(pem, pem)
     ).url
-    frames = []
-    page.on("websocket", lambda socket: socket.on("framereceived", lambda f: frames.append(f)))
 
     page.goto(f"{url}/#token=ann")
     expect_texts(page, ".card .name", ["a/1"])
@@ -177,7 +263,12 @@ def test_it_shows_only_what_its_token_may_read(page, redis, connect, tmp_path):
     for device in ("secret", "b/1", "a/2"):
         reading(redis, device, 2)
     expect_texts(page, ".card .name", ["a/1", "a/2"])
-    assert [frame for frame in frames if "secret" in frame or "b/1" in frame] == []
+    page.click("#sign-out")
+    expect_texts(page, ".card .name", [])
+    page.reload()
+    page.fill("[name=token]", "x" * 40_000)
+    page.keyboard.press("Enter")
+    expect(page.locator("#sign-in")).to_contain_text("too long")
 
     page.goto(f"{url}/#token=wrong")
     expect(page.locator("#sign-in")).to_contain_text("not valid")
@@ -189,7 +280,7 @@ def test_it_shows_only_what_its_token_may_read(page, redis, connect, tmp_path):
 
 def test_it_works_under_a_proxys_path(page, redis, connect, spawn, tmp_path):
     reading(redis, 1, 20)
-    url = connect(retain=True).listen(port=0, authorize=lambda request: request.token and 1).url
+    url = connect().listen(port=0, authorize=lambda request: request.token and 1).url
     port = free_port()
     folders = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     (tmp_path / "nginx.conf").write_text(f"""

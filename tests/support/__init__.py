@@ -1,10 +1,12 @@
 """Real servers and small clients for the tests, all on loopback."""
 
+import contextlib
 import socket
 import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 PATIENCE = 20.0
 
@@ -46,6 +48,14 @@ def run_script(source, *arguments):
     done = subprocess.run(python(source, *arguments), capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
+
+
+def history_threads():
+    count = 0
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # It has just ended.
+            count += (task / "comm").read_text() == "fanhub-history\n"
+    return count
 
 
 def resident_mib(pid="self"):

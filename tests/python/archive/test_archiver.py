@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import random
 import resource
+import shutil
 import signal
 import sys
 import threading
@@ -143,6 +144,38 @@ def test_it_writes_before_a_short_stream_loses_what_it_has_read(redis, hub):
     until(lambda: archiver.stats()["entries"] == 20)
 
 
+def test_a_file_that_something_else_has_changed_is_noticed(redis, hub, folder):
+    archiver = hub.archiver(every=0.05)
+    redis.write(1)
+    archiver.flush()
+    early = files(folder)[0].read_bytes()
+    redis.write(2)
+    archiver.flush()
+    files(folder)[0].write_bytes(early)
+    redis.write(1)
+    until(lambda: entry_ids(folder) == all_ids(redis))
+
+    shutil.move(folder, folder.with_name("moved"))
+    second = hub.archiver(every=0.05)
+    redis.write(1)
+    until(lambda: files(folder) and entry_ids(folder) == all_ids(redis))
+    until(lambda: archiver.stats()["active"] != second.stats()["active"])
+
+
+def test_streams_whose_ids_are_years_apart_get_no_file_for_each_read(redis, connect, folder):
+    archiver, numbers = connect(stream=["a", "b"], archive=folder).archiver(), iter(range(1, 9999))
+
+    def write():
+        redis.add({"DeviceId": 7}, "a")
+        redis.add({"DeviceId": 7}, "b", id=f"{next(numbers)}-0")
+
+    with flowing(write):
+        until(lambda: redis.client.xlen("b") > 200)
+    archiver.flush()
+    assert len(entry_ids(folder)) == 2 * redis.client.xlen("b")
+    assert len(files(folder)) < 8
+
+
 def test_it_goes_on_after_an_outage(redis, hub, folder):
     archiver = hub.archiver(every=0.05)
     redis.write(3)
@@ -165,6 +198,7 @@ def test_streams_that_come_and_go_are_archived_in_order(redis, connect, folder):
         redis.client.flushall()
         archiver.flush()
         assert hub.history() == expected
+    with hub.archiver() as archiver:
         redis.write(1, stream="s:1")
     assert (archiver.stats()["gaps"], len(hub.history())) == (0, len(expected) + 1)
     redis.client.flushall()

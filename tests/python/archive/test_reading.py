@@ -217,6 +217,62 @@ def test_a_damaged_file_is_named(redis, hub, folder, damage):
             assert numbers(hub.history(**options))[-4:] == [2, 6, 7, 8]
 
 
+def test_what_has_expired_is_still_read_from_redis(redis, hub):
+    added = add_days(redis, 2)
+    redis.add({"Id": 6, "DeviceId": 0})
+    archive(hub, keep="90d")
+    for options in ({}, {"last": 9}, {"since": "9999d"}):
+        assert numbers(hub.history(**options)) == list(range(7))
+    redis.client.xtrim("DeviceData", minid=added[4], approximate=False)
+    for options in ({}, {"last": 9}):
+        assert numbers(hub.history(**options)) == [4, 5, 6]
+        with pytest.warns(fanhub.TableWarning, match="does not go back"):
+            hub.history(since=added[0], **options)
+
+
+def test_an_older_copy_of_redis_repeats_nothing(redis, hub):
+    add_days(redis, 1)
+    copy = redis.client.dump("DeviceData")
+    add_days(redis, 1, first=1)
+    archive(hub)
+    redis.client.restore("DeviceData", 0, copy, replace=True)
+    for options in ({}, {"last": 9}):
+        with pytest.warns(fanhub.TableWarning, match="where the archive ends"):
+            assert numbers(hub.history(**options)) == list(range(6))
+
+
+def test_files_that_overlap_repeat_nothing(redis, hub, folder):
+    add_days(redis, 2)
+    archive(hub)
+    newest = files(folder)[-1]
+    shutil.copy(newest, newest.with_name(f"0000000003-{MONDAY + DAY + 5}.parquet"))
+    assert numbers(hub.history()) == numbers(hub.history(last=9)) == list(range(6))
+
+
+def test_a_trim_of_what_is_archived_is_no_doubt(redis, hub):
+    add_days(redis, 1)
+    archive(hub)
+    redis.write(1, then=("XTRIM", "DeviceData", "MAXLEN", 1))
+    assert len(hub.history(since="1h")) == len(hub.history(since="1h", last=5)) == 1
+
+
+def test_a_scan_warns_of_a_gap_after_its_last_row(redis, hub):
+    add_days(redis, 1)
+    archive(hub)
+    redis.write(3, then=("XTRIM", "DeviceData", "MAXLEN", 1))
+    with pytest.warns(fanhub.TableWarning, match="where the archive ends"):
+        assert len(pa.table(hub.history_batches(0))) == 1
+
+
+def test_another_streams_archive_is_told(redis, hub, connect, folder):
+    add_days(redis, 1)
+    archive(hub)
+    other = connect("memory://", stream="other", archive=folder)
+    other.publish(7, {})
+    with pytest.warns(fanhub.TableWarning, match="it has others, such as .DeviceData"):
+        other.history()
+
+
 def test_a_missing_folder_is_told(hub, folder):
     hub.publish(7, {"Id": 1})
     with pytest.warns(fanhub.TableWarning, match="no archive at"):

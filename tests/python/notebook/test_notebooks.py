@@ -1,5 +1,6 @@
 """In a real kernel."""
 
+import base64
 import contextlib
 import json
 import re
@@ -9,6 +10,7 @@ import types
 from pathlib import Path
 
 import nbclient
+import nbconvert
 import nbformat
 import pytest
 from support import run_script, until
@@ -94,6 +96,27 @@ hub.replay(pyarrow.table({"DeviceId": [7, 7], "Timestamp": [10**9, 10**9 + 1000]
     until(lambda: kernel.value("pipe.stats()['active']") == "1")
 
 
+def test_what_a_cell_no_longer_makes_ends(kernel):
+    subscribers = lambda: kernel.value("hub.stats()['subscribers']")  # noqa: E731
+    kernel.run("@hub.on(7)\ndef one(event): pass\nchart = hub.live(7)", cell="c")
+    kernel.run("hub.subscribe(8, id)", cell="other")
+    assert subscribers() == "3"
+    kernel.run("@hub.on(7)\ndef renamed(event): pass", cell="c")
+    assert (subscribers(), kernel.value("chart.closed")) == ("2", "True")
+    kernel.run("pass", cell="c")
+    assert subscribers() == "1"
+
+
+def test_an_export_has_a_small_picture_with_its_time(tmp_path):
+    source = "import fanhub\nhub = fanhub.demo()\nhub.live([1, 2], '1h')"
+    book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
+    nbclient.execute(book, cwd=tmp_path, timeout=100, store_widget_state=False)
+    assert len(json.dumps(book)) < 100_000
+    page, _ = nbconvert.HTMLExporter().from_notebook_node(book)
+    svg = base64.b64decode(re.search(r'fanhub-picture[^>]*base64,([^"]*)', page)[1]).decode()
+    assert re.search(r"As of \d{4}-.*2 vibration", svg)
+
+
 def test_what_is_still_wanted_stays(kernel, redis):
     kernel.run("import types\nkept = []")
     for _ in range(3):
@@ -160,7 +183,7 @@ def test_a_half_imported_ipython_is_no_kernel(monkeypatch, connect):
 @pytest.mark.parametrize(
     ("name", "shown"),
     [
-        ("1-quick-start", ["vibration", "fanhub.Chart", "jupyter.widget-view"]),
+        ("1-quick-start", ["vibration", "fanhub-picture", "jupyter.widget-view"]),
         ("2-anomalies", [r"\b\d\d+ spikes", r"device \d+: \w+ is "]),
         ("3-write-behind", ["items written", "humidity"]),
         ("4-a-week", ["topic_field='meter_id'", "'entries': 80640", r"403\d\d rows"]),

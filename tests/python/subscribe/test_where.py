@@ -79,6 +79,17 @@ def test_nested_records(redis, connect, where, expected):
     )
 
 
+def test_bounds_that_are_times(redis, hub):
+    for number, time in enumerate(
+        [1_441_886_399_000, "2015-09-10 12:00:00", "2015-09-10T15:00+02:00"]
+    ):
+        redis.add({"DeviceId": 7, "Id": number, "Timestamp": time, "due": time})
+    noon = datetime.datetime(2015, 9, 10, 12, tzinfo=datetime.UTC)
+    for path in ("Timestamp", "time", "due"):
+        for bound, expected in (({"ge": noon}, [1, 2]), ({"le": "2015-09-10T12:00:00Z"}, [0, 1])):
+            assert ids(hub.history(where={path: bound}, columns="Id").to_pylist()) == expected
+
+
 def test_declared_types_and_missing_values_count(redis, connect):
     for number, value in enumerate(["21,5", "-999", "30"]):
         redis.add({"DeviceId": 7, "Id": number, "V": value})
@@ -157,7 +168,7 @@ def test_groups_acknowledge_what_does_not_match(redis, hub):
         ({"Value": {"lt": None}}, "needs a number"),
         ({"Value": [[1]]}, "with an array"),
         ({"Value": float("nan")}, "not valid"),
-        ({"Value": datetime.date.today()}, "since and until"),
+        ({"Value": datetime.date.today()}, "a time goes with"),
         ({1: 2}, "must be a str"),
         ({"Value": list(range(9999))}, "16 KiB"),
         (dict.fromkeys(map(str, range(33)), 1), "32 fields"),

@@ -64,9 +64,11 @@ def test_dense_data_is_thinned_and_keeps_its_spikes(hub):
     drawn = until(lambda: 5 in (line := lines(chart).get("7", [])) and line)
     assert (max(drawn), min(drawn), None in drawn) == (99, -77, False)
     assert 500 < len(drawn) <= 2100
-    chart.widget.zoom = [START + 12_000.0, START + 13_000.0]
-    until(lambda: len(lines(chart)["7"]) < 200)
-    assert {99, -77} <= set(lines(chart)["7"])
+    chart.widget.zooms = {"view": [START + 12_000.0, START + 13_000.0]}
+    points = memoryview(until(lambda: chart.widget.frame["zoomed"])["view"]["points"]).cast("d")
+    assert len(points) < 2 * 200
+    assert {99, -77} <= set(points)
+    assert len(lines(chart)["7"]) > 500
 
 
 def test_pauses_and_values_that_are_no_numbers_break_a_line(memory):
@@ -101,11 +103,24 @@ def test_it_keeps_only_its_span(memory):
     until(lambda: not lines(brief))
 
 
+@pytest.mark.needs_redis
+def test_silence_a_trim_and_an_outage_are_each_said(redis, connect):
+    redis.add({"DeviceId": 7, "Value": 1}, id=f"{int(time.time() - 250)}000-0")
+    chart = connect().live(7, fps=50)
+    assert chart.widget.note == "No record for 4 minutes."
+    assert (lines(chart), chart.figure().data[0].marker.size) == ({"7": [1]}, (5,))
+    redis.write(5, device=8, then=("XTRIM", "DeviceData", "MAXLEN", 1))
+    until(lambda: "may be missing since the last one" in chart.widget.note)
+    redis.stop()
+    until(lambda: "Redis cannot be read" in chart.widget.note)
+
+
 def test_it_says_why_it_shows_nothing_or_not_all(memory):
     chart = memory.live(fps=50)
-    until(lambda: chart.widget.note == "Waiting for records.")
+    named = memory.live(values="Value", fps=50)
+    assert chart.widget.note == "No record in the last 5 minutes."
     memory.publish(7, {"Value": "off"})
-    until(lambda: "no numbers" in chart.widget.note)
+    until(lambda: "no numbers" in chart.widget.note and "draw in 'Value'" in named.widget.note)
     memory.publish_many(reading(0, 1, device) for device in range(150))
     until(lambda: "Only 100 lines" in chart.widget.note)
     assert len(chart.widget.frame["lines"]) == 100

@@ -1,19 +1,17 @@
 import asyncio
-import contextlib
 import datetime
 import os
 import signal
 import socket
 import threading
 import time
-from pathlib import Path
 
 import fanhub
 import pandas as pd
 import pyarrow as pa
 import pytest
 from redis import RedisError
-from support import python, run_script, until
+from support import history_threads, python, run_script, until
 
 NOON = datetime.datetime(2024, 5, 1, 12, tzinfo=datetime.UTC)
 NOON_MS = int(NOON.timestamp() * 1000)
@@ -28,14 +26,6 @@ def fill(redis, count):
     script = """for n = 0, ARGV[1] - 1 do
         redis.call('XADD', KEYS[1], '*', 'Id', n, 'DeviceId', n % 3) end"""
     redis.client.eval(script, 1, "DeviceData", count)
-
-
-def history_threads():
-    count = 0
-    for task in Path("/proc/self/task").iterdir():
-        with contextlib.suppress(OSError):  # It has just ended.
-            count += (task / "comm").read_text() == "fanhub-history\n"
-    return count
 
 
 @pytest.fixture

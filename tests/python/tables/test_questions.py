@@ -131,6 +131,8 @@ def test_current_agrees_with_pandas(hub):
         list(expected.time),
     )
     np.testing.assert_array_equal(got.value, expected.Value)
+    slow = hub.current(where={"Value": {"lt": 40}})
+    assert slow["value"].to_pylist() == list(expected.Value[expected.Value < 40])
     assert hub.current("nobody").schema == hub.current().schema
 
 
@@ -164,7 +166,8 @@ def test_batches_scan_as_the_table_that_history_gives(hub):
     hub.publish_many(record | {"DeviceId": 7} for record in records)
     hub.publish(7, {"late": 1})
     expected, batches = hub.history(), hub.history_batches(rows=2)
-    assert pa.table(batches).to_pylist() == expected.to_pylist()
+    with pytest.warns(fanhub.TableWarning, match="ends_as_text"):
+        assert pa.table(batches).to_pylist() == expected.to_pylist()
     hub.publish(7, {"later": 1})
     assert polars.DataFrame(batches).equals(polars.from_arrow(expected))
     assert duckdb.sql("select sum(widens), count(late) from batches").fetchall() == [(15.5, 1)]
