@@ -237,7 +237,8 @@ def test_only_the_cards_in_view_exist_and_all_can_be_reached(tab, page, redis, c
 def test_what_it_keeps_is_bounded(tab, hub):
     kept = tab.script(f"{hub.listen(port=0).url}/healthz", "/fleet.js").run("""
         const fleet = new Fleet();
-        const row = (topic, n) => ({topic, name: "x", value: n, time: new Date(n).toISOString(), id: null});
+        const row = (topic, n) =>
+            ({topic, name: "x", value: n, time: new Date(n).toISOString(), id: null});
         fleet.take(Array.from({length: 50_001}, (_, n) => row(`${n}`, n + 1)));
         for (let n = 0; n < 100; n++) fleet.take([row("z", 1e6 + n)]);
         return [fleet.devices[0].topic, fleet.devices.at(-1).readings.get("x").points.length]""")

@@ -68,6 +68,7 @@ class ArchiverEngine:
         self._woken = threading.Event()
         self._stopping = False
         self._copier: tables.Copier | None = None
+        self._writer: Writer
         self._term = 0
         self._prepared: dict[str, int] = {}
         self._write_due = self._urgent_due = self._expiry_due = 0.0

@@ -82,8 +82,8 @@ class Subscription[Item](Closing):
         self._reader, self._waiting_reader = reader(), reader(patience=SLICE)
         if batching.as_table:
             make_table = table_maker(self._engine.settings)
-            self._reader = map(make_table, self._reader)  # type: ignore[arg-type]
-            self._waiting_reader = map(make_table, self._waiting_reader)  # type: ignore[arg-type]
+            self._reader = map(make_table, self._reader)
+            self._waiting_reader = map(make_table, self._waiting_reader)
         if self._engine.has_bookmark:
             self._progress = places.Progress(self._mailbox, named=self.name is not None)
             self._engine.iterators.add(self._progress)

@@ -139,7 +139,7 @@ function render({ model, el }) {
     const traces = tracesOf(frame.zoomed[view] ?? frame, model.get("colours"));
     await plotly.react(graph, traces, layout, OPTIONS);
     if (!isFirst) return;
-    style.textContent = `.${CSS.escape(model.get("picture"))} { display: none }`;
+    style.textContent = `.${CSS.escape(model.get("picture"))} { display: none !important }`;
     graph.on("plotly_relayout", noteZoom);
     graph.on("plotly_doubleclick", reset);
   }

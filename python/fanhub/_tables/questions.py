@@ -63,7 +63,7 @@ def current(most_bytes: int = 2**62) -> Start:
 def series(
     names: str | Iterable[str] | None, every: object, agg: str, most_cells: int = 200_000_000
 ) -> Start:
-    wanted = checks.texts("names", names.to_pylist() if hasattr(names, "to_pylist") else names)
+    wanted = checks.texts("names", getattr(names, "to_pylist", lambda: names)())
     if names is not None and not wanted:
         raise InvalidValueError("names has no reading; for all of them, give None")
     length, aggregates = nanoseconds(span_of(every, "every")), tables.Aggregate.__members__

@@ -144,7 +144,8 @@ def test_it_writes_before_a_short_stream_loses_what_it_has_read(redis, hub):
     until(lambda: archiver.stats()["entries"] == 20)
 
 
-def test_a_file_that_something_else_has_changed_is_noticed(redis, hub, folder):
+def test_a_file_that_something_else_has_changed_is_noticed(redis, hub, connect, folder):
+    reader = connect("memory://", archive=folder)
     archiver = hub.archiver(every=0.05)
     redis.write(1)
     archiver.flush()
@@ -153,13 +154,16 @@ def test_a_file_that_something_else_has_changed_is_noticed(redis, hub, folder):
     archiver.flush()
     files(folder)[0].write_bytes(early)
     redis.write(1)
-    until(lambda: entry_ids(folder) == all_ids(redis))
+    until(lambda: ids(reader.history().to_pylist()) == [0, 1, 2, 3])
 
     shutil.move(folder, folder.with_name("moved"))
     second = hub.archiver(every=0.05)
     redis.write(1)
-    until(lambda: files(folder) and entry_ids(folder) == all_ids(redis))
+    until(lambda: files(folder) and len(reader.history()) == 5)
     until(lambda: archiver.stats()["active"] != second.stats()["active"])
+    archiver.close()
+    second.close()
+    assert entry_ids(folder) == all_ids(redis)
 
 
 def test_streams_whose_ids_are_years_apart_get_no_file_for_each_read(redis, connect, folder):

@@ -179,7 +179,8 @@ def test_a_large_answer_needs_no_extra(redis):
         url = server.url
         print(len(json.load(urllib.request.urlopen(url + "/history"))["rows"]))
         try:
-            urllib.request.urlopen(urllib.request.Request(url + "/current", None, {"Accept": sys.argv[2]}))
+            asked = urllib.request.Request(url + "/current", None, {"Accept": sys.argv[2]})
+            urllib.request.urlopen(asked)
         except urllib.error.HTTPError as error:
             print(error.status)
     """

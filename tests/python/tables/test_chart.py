@@ -75,8 +75,8 @@ def test_pauses_and_values_that_are_no_numbers_break_a_line(memory):
     chart = memory.live(7, fps=50)
     seconds = [*range(6), 60, *range(120, 128)]
     memory.publish_many(reading(1000 * s, "nan" if s == 124 else s) for s in seconds)
-    # A value that stands alone is drawn as a dash.
-    expected = [*range(6), None, 60, 60, None, 120, 121, 122, 123, None, 125, 126, 127]
+    # A value that stands alone is drawn as a dot.
+    expected = [*range(6), None, 60, None, 120, 121, 122, 123, None, 125, 126, 127]
     until(lambda: lines(chart) == {"7 t": expected})
 
 
