@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import http.client
+import itertools
 import json
 import os
 import shutil
@@ -21,6 +22,7 @@ from benchmarks.rig import Figures
 DEVICES = 10_000
 NAMES = ("temperature", "humidity", "pressure")
 SECONDS = 5
+LONG_STREAM = 1_000_000
 FLAGS = (
     *("--headless", "--disable-gpu", "--window-size=1280,800", "--no-first-run", "--disable-sync"),
     *("--disable-quic", "--disable-background-networking", "--disable-component-update"),
@@ -43,8 +45,8 @@ def _reading(number: int) -> bytes:
 
 
 class _Page:
-    """Driven over the DevTools protocol. Playwright would be told of each WebSocket message, which
-    costs the browser more than the page does."""
+    """Driven over the DevTools protocol. Playwright would be told of each request, which would
+    add to the browser's work."""
 
     def __init__(self, stack: contextlib.ExitStack) -> None:
         port = rig.free_port()
@@ -68,25 +70,41 @@ class _Page:
         return self.call("Runtime.evaluate", **options)["result"].get("value")
 
     def seconds_until(self, devices: int) -> float:
+        """Until the page has at least that many."""
         start = time.perf_counter()
-        while self.evaluate(DEVICES_SHOWN) != str(devices):
+        while int(self.evaluate(DEVICES_SHOWN) or 0) < devices:
             if time.perf_counter() - start > 30:
                 raise RuntimeError("the page does not show every device")
             time.sleep(0.05)
         return time.perf_counter() - start
 
 
-def _measure(rate: int, pixels: int) -> Figures:
-    retained = DEVICES * len(NAMES)
+def _serve(stack: contextlib.ExitStack, entries: int) -> tuple[int, int]:
+    """The ports of a Redis that has so many entries, and of a server on it."""
+    redis, port = stack.enter_context(rig.redis_server()), rig.free_port()
+    for numbers in itertools.batched(range(entries), 50_000, strict=False):
+        rig.send_commands(redis, b"".join(map(_reading, numbers)))
+    serve = [sys.executable, "-m", "fanhub", "serve", "--port", port, "--redis", rig.url_of(redis)]
+    stack.enter_context(rig.server(serve, port, rig.OTHER_CORE))
+    return redis, port
+
+
+def _open() -> Figures:
     with contextlib.ExitStack() as stack:
-        page = _Page(stack)
-        redis, port = stack.enter_context(rig.redis_server()), rig.free_port()
-        rig.send_commands(redis, b"".join(map(_reading, range(retained))))
-        serve = [sys.executable, "-m", "fanhub", "serve", "--retain", "Name", "--port", port]
-        serve += ["--redis", rig.url_of(redis)]
-        stack.enter_context(rig.server(serve, port, rig.OTHER_CORE))
+        page, (_, port) = _Page(stack), _serve(stack, LONG_STREAM)
+        start = time.perf_counter()
+        page.call("Page.navigate", url=f"http://127.0.0.1:{port}/")
+        page.seconds_until(1)
+        first = time.perf_counter() - start
+        return {"first_values_s": first, "all_devices_s": first + page.seconds_until(DEVICES)}
+
+
+def _measure(rate: int, pixels: int) -> Figures:
+    past = DEVICES * len(NAMES)
+    with contextlib.ExitStack() as stack:
+        page, (redis, port) = _Page(stack), _serve(stack, past)
         last = rig.xadd({"DeviceId": "last", "Name": NAMES[0], "Value": 1})
-        entries = [*map(_reading, range(retained, retained + rate * SECONDS)), last]
+        entries = [*map(_reading, range(past, past + rate * SECONDS)), last]
         feed = rig.Load(stack, (redis, port), [], stride=1, end=0, rate=rate, entries=entries)
 
         page.call("Page.navigate", url=f"http://127.0.0.1:{port}/")
@@ -111,6 +129,7 @@ def benchmarks() -> Iterator[tuple[str, dict[str, Callable[[], Figures]]]]:
     if not shutil.which("chromium"):
         print("chromium is not on PATH, so the dashboard's rows are missing", file=sys.stderr)
         return
+    yield "dashboard/open", {"fanhub": _open}
     for rate in (10_000, 50_000):
         speeds = {"still": 0, "scrolling": 20}
         yield (
