@@ -31,18 +31,19 @@ bool Copier::read() try {
   const auto began = Clock::now();
   if (!session_)
     session_.emplace(settings_, everything_, HistorySession::Typing::as_written, channel_);
-  session_->throw_if_cancelled();
-  const std::vector<std::string> keys = session_->find_streams();
+  HistorySession& session = *session_;
+  session.throw_if_cancelled();
+  const std::vector<std::string> keys = session.find_streams();
   table::Table unread;
-  session_->add_warnings(unread);
-  if (settings_.hub.streams.prefix) end_others(keys);
+  session.add_warnings(unread);
+  if (settings_.hub.streams.prefix) end_others(session, keys);
 
   std::vector<StreamRange> streams = ranges_of(keys);
   const auto doubts = [this](auto& stream, auto& continuity, bool) {
     on_doubt(stream, continuity);
   };
   const bool is_level =
-      RangeReader(*session_, streams,
+      RangeReader(session, streams,
                   {.on_entry = std::bind_front(&Copier::add, this), .on_doubt = doubts})
           .read();
   for (const StreamRange& stream : streams) {
@@ -78,9 +79,9 @@ std::vector<StreamRange> Copier::ranges_of(const std::vector<std::string>& keys)
   return streams;
 }
 
-void Copier::end_others(const std::vector<std::string>& keys) {
+void Copier::end_others(const HistorySession& session, const std::vector<std::string>& keys) {
   for (auto& [key, stream] : manifest_.streams) {
-    if (stream.ended || !session_->reads(key) || std::ranges::binary_search(keys, key)) continue;
+    if (stream.ended || !session.reads(key) || std::ranges::binary_search(keys, key)) continue;
     if (!was_watching() && settings_.address) add_gap(key, stream.mark.id, id_of_now(), "unsure");
     stream.ended = has_endings_ = true;
     stream.mark = Mark::origin();

@@ -49,7 +49,7 @@ class Copier {
 
   std::vector<StreamRange> ranges_of(const std::vector<std::string>& keys);
   /// With a prefix, streams come and go.
-  void end_others(const std::vector<std::string>& keys);
+  void end_others(const HistorySession& session, const std::vector<std::string>& keys);
   bool add(const StreamRange& stream, const Entry& entry, std::int64_t count);
   void on_doubt(const StreamRange& stream, const Continuity& continuity);
   void add_gap(const std::string& key, EntryId after, EntryId until, std::string_view reason);

@@ -61,7 +61,7 @@ void RangeReader::take(StreamScan& scan, const Page& page) {
 }
 
 std::pair<std::span<const Entry>, std::int64_t> RangeReader::advance(StreamScan& scan,
-                                                                     const Page& page) {
+                                                                     const Page& page) const {
   StreamRange& stream = scan.stream;
   Cursor& cursor = stream.cursor;
   stream.info = page.info;

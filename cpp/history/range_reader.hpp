@@ -85,7 +85,7 @@ class RangeReader {
   void ask(StreamScan& scan);
   void take(StreamScan& scan, const Page& page);
   /// Moves the scan past the page. Returns the entries of it that are in the range, and their base.
-  std::pair<std::span<const Entry>, std::int64_t> advance(StreamScan& scan, const Page& page);
+  std::pair<std::span<const Entry>, std::int64_t> advance(StreamScan& scan, const Page& page) const;
   void merge();
   void emit(const StreamScan& scan, const Entry& entry, std::int64_t base, std::size_t index);
   void note_progress(StreamScan& scan, std::size_t entries);

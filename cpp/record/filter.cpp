@@ -43,9 +43,9 @@ struct Quantity {
 
   std::partial_ordering operator<=>(const Quantity& other) const {
     if (real != other.real || digits.empty() || other.digits.empty()) return real <=> other.real;
-    const auto size = std::pair(digits.size(), std::string_view(digits)) <=>
-                      std::pair(other.digits.size(), std::string_view(other.digits));
-    return real < 0 ? 0 <=> size : size;
+    const std::pair own(digits.size(), std::string_view(digits));
+    const std::pair theirs(other.digits.size(), std::string_view(other.digits));
+    return real < 0 ? theirs <=> own : own <=> theirs;
   }
 
   double real;
@@ -124,7 +124,8 @@ struct Bound {
     } else if (const auto own = Quantity::of(field.value)) {
       order = *own <=> *number;
     }
-    return (is_upper ? order < 0 : order > 0) || (is_inclusive && order == 0);
+    return (is_upper ? std::is_lt(order) : std::is_gt(order)) ||
+           (is_inclusive && std::is_eq(order));
   }
 
   std::optional<Quantity> number;

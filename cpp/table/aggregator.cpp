@@ -33,7 +33,8 @@ void Aggregator::add(const Record& record) {
   std::size_t row = 0;
   for (const Reading& reading : readings_.of(record)) {
     const std::optional<double> value = reading.quantity();
-    ReadingCells* const column = value && !std::isnan(*value) ? column_of(reading) : nullptr;
+    if (!value || std::isnan(*value)) continue;
+    ReadingCells* const column = column_of(reading);
     if (column == nullptr) continue;
     if (!time) {
       time = time_.read(record);

@@ -142,6 +142,32 @@ def test_an_open_device_has_its_past(page, redis, connect):
     expect_texts(page, "#state", "Redis is unreachable")
 
 
+@pytest.mark.parametrize("span", ["1h", "all"])
+def test_wild_times_and_large_counters_leave_a_chart_readable(page, redis, connect, span):
+    wild = {50: "1970-01-01T00:00:05Z", 10: "2099-01-01T00:00:00Z"}
+    for minutes in range(50, 0, -1):
+        own = {"Timestamp": wild[minutes]} if minutes in wild else {}
+        rare = {"rare": minutes} if minutes in (49, 2) else {}
+        record = {"DeviceId": 7, "kwh": 123_456_850 - minutes} | own | rare
+        redis.add(record, id=ago(60 * minutes))
+    page.goto(f"{connect().listen(port=0).url}/?device=7&range={span}")
+    expect(page.locator("dialog .status")).to_contain_text("times are far off")
+    counter, rare = page.locator(".plot").all()
+    expect(counter.locator(".y")).to_have_text(["123456820", "123456840"])
+    xs = set(re.findall(r"[ML](\d+)", counter.locator(".line").get_attribute("d")))
+    assert len(xs) == 48
+    assert "L" not in rare.locator(".line").get_attribute("d")
+
+
+def test_long_topics_keep_the_words_that_differ(page, redis, connect):
+    sites = [f"factory/building-{side}/floor-{n}" for side in ("north", "south") for n in (1, 2)]
+    for topic in [7, *(f"{site}/machine/status" for site in sites)]:
+        reading(redis, topic, 1)
+    page.goto(connect().listen(port=0).url)
+    titles = [f"…{side}/…{n}/…status" for side in ("north", "south") for n in (1, 2)]
+    expect_texts(page, ".card .name", ["7", *titles])
+
+
 def test_the_address_holds_the_place_and_the_named_device_comes_first(page, redis, connect):
     redis.write(200, lambda number: [f"0{number}7", number][number % 2])
     page.goto(connect().listen(port=0).url)

@@ -21,11 +21,13 @@ from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.waiting import Steps, result_of, run
 from fanhub._server import current
 from fanhub._server.answers import JSON, Answer, answer_with, media_type
+from fanhub._server.query_request import QueryRequest
 from fanhub._tables import questions
 from fanhub._tables.scan import Scan, Start
 
 MOST_ROWS = 100_000
 _MOST_CELLS = 2_000_000
+_MOST_CUT = 16 << 20
 MOST_SCANS = 4
 # Each request in hand has a thread.
 _MOST_IN_HAND = 64
@@ -33,36 +35,11 @@ _LONGEST_SECONDS = 120.0
 _POLL_SECONDS = 0.05
 
 
-@dataclasses.dataclass(frozen=True)
-class _Request:
-    number: int
-    path: str
-    spec: _core.SubscriptionSpec
-    is_confined: bool
-    parameters: list[tuple[str, str]]
-    accept: str
-    abandoned: _core.Future
-
-    def text(self, name: str) -> str | None:
-        return dict(self.parameters).get(name) or None
-
-    def texts(self, name: str) -> list[str] | None:
-        given = [value for each, value in self.parameters if each == name]
-        return [part for value in given for part in value.split(",") if part] if given else None
-
-    def count(self, name: str) -> int | None:
-        if (text := self.text(name)) is None:
-            return None
-        if not (text.isascii() and text.isdecimal() and len(text) < 9 and int(text) <= MOST_ROWS):
-            raise InvalidValueError(f"{name} must be a whole number, of at most {MOST_ROWS:,}")
-        return int(text)
-
-
 @dataclasses.dataclass
 class _Work:
     """One scan, and all who wait for it."""
 
-    requests: list[_Request]
+    requests: list[QueryRequest]
     deadline: float = dataclasses.field(default_factory=lambda: time.monotonic() + _LONGEST_SECONDS)
     answer: concurrent.futures.Future[Answer] = dataclasses.field(
         default_factory=concurrent.futures.Future
@@ -102,7 +79,7 @@ class Queries:
 
     def _take(self) -> None:
         while taken := self.requests.take():
-            request = _Request(*taken)
+            request = QueryRequest(*taken)
             if self._places.acquire(blocking=False):
                 break
             self._send(request, Answer.refusal(503, "too many queries are under way"))
@@ -113,10 +90,10 @@ class Queries:
             finally:
                 self._places.release()
 
-    def _send(self, request: _Request, answer: Answer) -> None:
+    def _send(self, request: QueryRequest, answer: Answer) -> None:
         self._server.answer(request.number, answer.status, answer.headers, answer.body)
 
-    def _share(self, request: _Request) -> Answer:
+    def _share(self, request: QueryRequest) -> Answer:
         """Requests that are the same, and overlap in time, get one answer."""
         asked = (request.path, request.spec.selection_key, request.is_confined)
         key = (*asked, media_type(request.accept), *request.parameters)
@@ -134,13 +111,14 @@ class Queries:
                 own.answer.cancel()
         return work.answer.result()
 
-    def _answer(self, request: _Request, work: _Work) -> Answer:
+    def _answer(self, request: QueryRequest, work: _Work) -> Answer:
         try:
-            if request.path != "/current":
-                return self._read(request, work)
-            if request.text("since") or request.text("where"):
-                return self._read(request, work)
-            return self._look_up(request, work)
+            request.require_known_parameters()
+            if request.path == "/current" and not (request.text("since") or request.text("where")):
+                return self._look_up(request, work)
+            if request.texts("after") is not None or request.text("cut"):
+                raise InvalidValueError("after and cut cannot go with since or where")
+            return self._read(request, work)
         except InvalidValueError as error:
             return Answer.refusal(400, error)
         except MissingExtraError as error:
@@ -152,11 +130,11 @@ class Queries:
             is_told = isinstance(error, Error) and not request.is_confined
             return Answer.refusal(500, error if is_told else "the server's log has the cause")
 
-    def _read(self, request: _Request, work: _Work) -> Answer:
+    def _read(self, request: QueryRequest, work: _Work) -> Answer:
         settings, limit, last = self._engine.settings, None, None
         start: Start = questions.current(current.MOST_BYTES // MOST_SCANS)
         if request.path == "/history":
-            limit, last = request.count("limit"), request.count("last")
+            limit, last = (request.count(name, MOST_ROWS) for name in ("limit", "last"))
             fields = questions.fields_for(settings, request.texts("columns"))
             start = questions.history(MOST_ROWS, fields)
         elif request.path == "/series":
@@ -177,7 +155,7 @@ class Queries:
         finally:
             self._scans.release()
 
-    def _look_up(self, request: _Request, work: _Work) -> Answer:
+    def _look_up(self, request: QueryRequest, work: _Work) -> Answer:
         with self._lock:
             if not (self._current and self._current.keep()):
                 self._current = current.SharedCurrent(self._engine)
@@ -189,14 +167,16 @@ class Queries:
                 raise shared.error or ClosedError("the server is closing")
         is_complete = shared.filled.wait(0)
         changes = shared.changes(
-            request.spec, after or [], MOST_ROWS, request.count("cut") or 2**62
+            request.spec, after or [], MOST_ROWS, request.count("cut", _MOST_CUT) or 2**62
         )
         warnings = _warnings_of(shared, changes.table, is_confined=request.is_confined)
+        stats = run(result_of(self._engine.core.stats()))
         if after is None:
+            if not stats["connected"]:
+                return Answer.refusal(503, f"Redis cannot be read: {stats['error']}")
             if changes.has_more or changes.table.rows > MOST_ROWS:
                 raise _too_many()
             return answer_with(changes.table, warnings, media_type(request.accept))
-        stats = run(result_of(self._engine.core.stats()))
         return answer_with(
             changes.table,
             warnings,
@@ -214,10 +194,10 @@ class Queries:
 def _warnings_of(
     shared: current.SharedCurrent, table: tables.Table, *, is_confined: bool
 ) -> list[str]:
-    found = shared.past_warnings + table.warnings
+    found = shared.past_warnings + table.warnings + ([shared.last_gap] if shared.last_gap else [])
     if is_confined and found:
         found = ["some of the stream's records are missing or in doubt, and may be of your topics"]
-    return found + ([shared.last_gap] if shared.last_gap else [])
+    return found
 
 
 def _too_many() -> InvalidValueError:

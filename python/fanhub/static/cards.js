@@ -6,7 +6,6 @@ import { age, brief, clone, distinctEnd, fullValue, setName, setText } from "./f
 const MOST_ROWS = 4;
 const HUES = 6;
 // Letters that a card has room for.
-const TOPIC_ROOM = 22;
 const LABEL_ROOM = 16;
 // A reading that is so much older than its device's newest shows its own age.
 const APART_MS = 60_000;
@@ -81,20 +80,18 @@ class Card {
     this.element.onclick = () => onOpen(device);
   }
 
-  draw({ now, filter, staleMs, sharedStart }) {
-    const { changes, time } = this.#device;
-    const wanted = `${changes} ${sharedStart.length} ${filter}`;
-    if (wanted !== this.#drawn) this.#drawContent(filter, sharedStart);
+  draw({ now, filter, staleMs, fleet }) {
+    const { changes, time, topic } = this.#device;
+    const wanted = `${changes} ${fleet.edition} ${filter}`;
+    if (wanted !== this.#drawn) this.#drawContent(filter, fleet.titles.of(topic));
     this.#drawn = wanted;
     setText(this.element.querySelector(".age"), age(now - time));
     this.element.classList.toggle("stale", now - time > staleMs);
     for (const row of this.#rows) row.drawAge(now, time);
   }
 
-  #drawContent(filter, sharedStart) {
+  #drawContent(filter, title) {
     const { topic, readings } = this.#device;
-    const isCut = sharedStart && topic.length > TOPIC_ROOM;
-    const title = isCut ? `\u2026${topic.slice(sharedStart.length)}` : topic;
     setName(this.element.querySelector(".name"), title, 12, topic);
 
     const shown = [...readings.values()];

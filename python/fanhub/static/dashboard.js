@@ -154,7 +154,7 @@ function draw() {
   const { fleet, status } = watch ?? {};
   const [now, staleMs] = [watch?.now(), 1000 * staleAfter.value];
   const [devices, stale] = devicesInOrder(fleet, ({ time }) => now - time > staleMs);
-  const view = { now, staleMs, filter: filter.value, sharedStart: fleet?.sharedStart ?? "" };
+  const view = { now, staleMs, filter: filter.value, fleet };
   grid.draw(devices, fleet?.mostReadings ?? 1, view);
 
   const [kind, words, problem] = watch ? stateOf(watch) : ["closed", "Signed out", ""];

@@ -2,7 +2,7 @@
 
 import { pause } from "./api.js";
 import { hueOf } from "./cards.js";
-import { timeOf } from "./fleet.js";
+import { FIRST_CLOCK_MS, timeOf } from "./fleet.js";
 import { age, clone, fullValue, sentence, setText } from "./format.js";
 import { Plot, moment } from "./plot.js";
 
@@ -21,6 +21,7 @@ class Past {
   #api;
   #topic;
   #span;
+  #length;
   #askedAt;
 
   constructor(api, topic, span) {
@@ -32,9 +33,14 @@ class Past {
     const get = (route, more) => this.#api.get(route, { topic: this.#topic, ...more }, { signal });
     const began = performance.now();
     if (!this.every) {
-      const first = this.#span < Infinity ? undefined : (await get("history", { limit: 1 })).rows[0];
-      const length = this.#span < Infinity ? this.#span : now - Date.parse(first?.time) || 0;
-      this.every = Math.max(Math.ceil(length / BUCKETS / 100) * 100, 100);
+      this.#length = this.#span;
+      if (this.#span === Infinity) {
+        const { rows } = await get("history", { limit: 100 });
+        const starts = rows.map((row) => (timeOf(row) >= FIRST_CLOCK_MS ? timeOf(row) : parseInt(row.id)));
+        const byClock = starts.filter((time) => time >= FIRST_CLOCK_MS);
+        this.#length = now - Math.min(now, ...(byClock.length > 0 ? byClock : starts));
+      }
+      this.every = Math.max(Math.ceil(this.#length / BUCKETS / 100) * 100, 100);
     }
     const back = this.#askedAt ? began - this.#askedAt + 10_000 : this.#span;
     const since = back < Infinity ? `${Math.ceil(back)}ms` : undefined;
@@ -55,8 +61,17 @@ class Past {
   pointsOf(name, now) {
     const column = /^(topic|time)_*$/.test(name) ? `${name}_` : name;
     const all = [...(this.buckets.get(column)?.values() ?? [])].sort((a, b) => a.time - b.time);
-    const recent = all.filter(({ time }) => time + this.every > now - this.#span);
+    const recent = all.filter(({ time }) => time + this.every > now - this.#span && !this.#isWild(time, now));
     return recent.length > 0 ? recent : all;
+  }
+
+  hasWildTimes(now) {
+    return this.buckets.values().some((own) => own.keys().some((time) => this.#isWild(time, now)));
+  }
+
+  // From a clock that was never set, or is further ahead than the range is long.
+  #isWild(time, now) {
+    return time < FIRST_CLOCK_MS || time > now + Math.max(this.#length, RANGES["5m"]);
   }
 
   #note(column, time, value) {
@@ -153,8 +168,9 @@ export class Detail {
         if (failure.status === 400) return;
         continue;
       }
-      const none = past.buckets.size === 0 ? ["there are no numbers in this range"] : [];
-      this.#status = [...none, ...past.warnings].map(sentence).join(" ");
+      const notes = past.buckets.size === 0 ? ["there are no numbers in this range"] : [];
+      if (past.hasWildTimes(this.#now())) notes.push("some records' times are far off; the CSV has them all");
+      this.#status = [...notes, ...past.warnings].map(sentence).join(" ");
       this.#past = past;
       this.#drawPlots();
     }

@@ -1,10 +1,12 @@
 // What the dashboard knows of each device, in bounded memory. The server says what a reading is.
 
+import { Titles } from "./titles.js";
+
 export const POINTS = 60;
 const MOST_DEVICES = 50_000;
 const MOST_READINGS = 300_000;
 // An earlier entry id was not given by a clock.
-const FIRST_CLOCK_MS = 1e12;
+export const FIRST_CLOCK_MS = 1e12;
 const { compare } = new Intl.Collator(undefined, { numeric: true });
 
 // When a row of /current was measured, which cannot be after it arrived. NaN if nothing says.
@@ -21,8 +23,7 @@ export class Fleet {
   edition = 0;
   mostReadings = 1;
   evicted = false;
-  // What all topics start with, up to a separator.
-  sharedStart = "";
+  titles = new Titles();
 
   #byTopic = new Map();
   #readings = 0;
@@ -33,7 +34,7 @@ export class Fleet {
     for (const [topic, own] of Map.groupBy(rows, (row) => row.topic)) {
       this.#update(this.#byTopic.get(topic) ?? this.#add(topic), own);
     }
-    if (this.devices.length > before) this.#order();
+    if (this.devices.length > before) this.devices.sort((a, b) => compare(a.topic, b.topic));
     while (this.#byTopic.size > MOST_DEVICES || this.#readings > MOST_READINGS) this.#evict();
   }
 
@@ -56,6 +57,7 @@ export class Fleet {
     const device = { topic, terms: "", readings: new Map(), changes: 0, time: NaN };
     this.devices.push(device);
     this.#byTopic.set(topic, device);
+    this.titles.add(topic);
     return device;
   }
 
@@ -84,15 +86,6 @@ export class Fleet {
     device.changes++;
   }
 
-  #order() {
-    this.devices.sort((a, b) => compare(a.topic, b.topic));
-    let start = this.devices.length > 1 ? this.devices[0].topic : "";
-    for (const { topic } of this.devices) {
-      while (!topic.startsWith(start)) start = start.slice(0, -1);
-    }
-    this.sharedStart = start.replace(/[\p{L}\p{N}]*$/u, "");
-  }
-
   // The tenth that have been quiet for longest leave.
   #evict() {
     const byAge = this.devices.toSorted((a, b) => (a.time || 0) - (b.time || 0));
@@ -101,6 +94,8 @@ export class Fleet {
       this.#readings -= device.readings.size;
     }
     this.devices = this.devices.filter(({ topic }) => this.#byTopic.has(topic));
+    this.titles = new Titles();
+    for (const { topic } of this.devices) this.titles.add(topic);
     this.evicted = true;
     this.edition++;
   }

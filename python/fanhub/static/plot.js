@@ -1,9 +1,10 @@
 // A reading's past as a line with axes. Each bucket of time shows its lowest and highest value.
 
-import { brief, clone, setText } from "./format.js";
+import { clone, setText } from "./format.js";
 
 const HEIGHT = 130;
 const MARGIN = { left: 58, right: 14, top: 8, bottom: 22 };
+const LETTER_WIDTH = 7;
 // A wait of so many usual ones breaks the line.
 const LONG_WAIT = 8;
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
@@ -37,6 +38,11 @@ function valueTicks(low, high) {
   return [...new Set(ticks.filter((tick) => tick >= low && tick <= high))];
 }
 
+function labelOf(tick) {
+  const [plain, exponential] = [String(tick), tick.toExponential()];
+  return plain.length > 7 && exponential.length < plain.length ? exponential : plain;
+}
+
 function timeTicks(from, to, most) {
   const step = TIME_STEPS.find((each) => (to - from) / each <= most) ?? to - from;
   const offset = (time) => new Date(time).getTimezoneOffset() * MINUTE;
@@ -51,7 +57,9 @@ function timeTicks(from, to, most) {
 
 function pathOf(points, every, x, y) {
   const waits = points.slice(1).map(({ time }, index) => time - points[index].time);
-  const usual = Math.max(every, waits.toSorted((a, b) => a - b)[(waits.length - 1) >> 1] ?? 0);
+  // One wait alone does not say what is usual.
+  const median = waits.length > 1 ? waits.toSorted((a, b) => a - b)[(waits.length - 1) >> 1] : 0;
+  const usual = Math.max(every, median);
   const pieces = points.map(({ time, low, high }, index) => {
     const at = (value) => `${x(time).toFixed(1)} ${y(value).toFixed(1)}`;
     const start = index === 0 || waits[index - 1] > LONG_WAIT * usual ? `M${at(low)}h0` : `L${at(low)}`;
@@ -77,17 +85,18 @@ export class Plot {
   // Points are { time, low, high }, in order and `every` ms wide.
   draw(points, { from, to, every, width }) {
     this.#points = points;
-    const [left, right] = [MARGIN.left, width - MARGIN.right];
     const [top, bottom] = [MARGIN.top, HEIGHT - MARGIN.bottom];
     let low = points.reduce((least, point) => Math.min(least, point.low), Infinity);
     let high = points.reduce((most, point) => Math.max(most, point.high), -Infinity);
     if (low === high) [low, high] = [low - (Math.abs(low) / 10 || 1), high + (Math.abs(high) / 10 || 1)];
+    const ticks = valueTicks(low, high).map((tick) => [tick, labelOf(tick)]);
+    const left = Math.max(MARGIN.left, ...ticks.map(([, label]) => 8 + LETTER_WIDTH * label.length));
+    const right = width - MARGIN.right;
     const x = (this.#x = (time) => left + ((time - from) / (to - from)) * (right - left));
     const y = (value) => bottom - ((value - low) / (high - low)) * (bottom - top);
 
     const parts = [];
-    for (const tick of valueTicks(low, high)) {
-      const label = String(tick).length > 8 ? tick.toExponential(2) : String(tick);
+    for (const [tick, label] of ticks) {
       parts.push(make("path", { class: "grid", d: `M${left} ${y(tick)}H${right}` }));
       parts.push(make("text", { class: "y", x: left - 6, y: y(tick) + 4 }, label));
     }
@@ -107,7 +116,7 @@ export class Plot {
     const distance = ({ time }) => Math.abs(this.#x(time) - position);
     const near = position && this.#points.reduce((a, b) => (distance(b) < distance(a) ? b : a));
     this.#cursor.setAttribute("d", near ? `M${this.#x(near.time)} 0V${HEIGHT - MARGIN.bottom}` : "");
-    const values = near && [...new Set([near.low, near.high])].map(brief).join(" to ");
+    const values = near && [...new Set([near.low, near.high])].join(" to ");
     setText(this.#tip, near ? `${moment(near.time)}: ${values}` : "");
   }
 }

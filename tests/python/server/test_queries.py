@@ -135,11 +135,31 @@ def test_the_past_of_several_streams_never_replaces_what_is_newer(redis, connect
         ("/history?limit=1&last=1", "give limit"),
         ("/series?agg=avg", "one of"),
         ("/current?where=1", "JSON object"),
+        ("/current?until=2h", "not until"),
+        ("/current?topics=7", "not topics"),
+        ("/history?limt=1", "not limt"),
+        ("/current?since=1h&after=", "cannot go with"),
+        ("/series?agg=min&agg=max", "only once"),
+        ("/series?names=a%0Ab", "line break"),
     ],
 )
 def test_a_bad_parameter_gets_400(hub, path, cause):
     status, text = get(hub.listen(port=0).port, path)
     assert (status, cause in text) == (400, True)
+
+
+def test_a_name_with_a_comma_is_quoted(redis, hub):
+    redis.add({"DeviceId": 7, "a, b": 1, "c": 2, "d": 3})
+    (row,) = ask(hub.listen(port=0).port, "/series?names=" + quote('"a, b",c'))["rows"]
+    assert list(row.items())[2:] == [("a, b", 1), ("c", 2)]
+
+
+def test_old_values_do_not_pass_for_current_in_an_outage(fleet, redis, hub):
+    port = hub.listen(port=0).port
+    assert len(ask(port, "/current")["rows"]) == 3
+    redis.stop()
+    until(lambda: not hub.stats()["connected"])
+    assert get(port, "/current")[0] == 503
 
 
 def test_too_many_rows_are_refused_and_never_cut(redis, hub, monkeypatch):
