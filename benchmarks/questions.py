@@ -58,10 +58,14 @@ def _by_pandas(url: str) -> Any:
 
 def _archive(url: str, stack: contextlib.ExitStack) -> Callable[[], Figures]:
     folder = stack.enter_context(tempfile.TemporaryDirectory())
-    hub, client = fanhub.connect(url, archive=folder), redis.Redis.from_url(url)
+    hub = stack.enter_context(fanhub.connect(url, archive=folder))
+    client = redis.Redis.from_url(url)
 
     def copy() -> Figures:
-        hub.archiver().flush()
+        archiver = hub.archiver()
+        archiver.flush()
+        if archiver.stats()["entries"] != client.xlen("DeviceData"):
+            raise RuntimeError("the archive does not have every entry")
         size = sum(path.stat().st_size for path in Path(folder).rglob("*.parquet"))
         in_redis: Any = client.memory_usage("DeviceData", samples=0)
         return {"percent_of_redis": 100 * size / in_redis}
