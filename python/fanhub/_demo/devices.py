@@ -27,10 +27,8 @@ class Devices:
 
     def read(self, now: float) -> list[dict[str, object]]:
         stamp = {"Timestamp": int(now * 1000)}
-        others = [
-            record | stamp for record in _read_others(now, self._started - now) if self.varied
-        ]
-        return others + [
+        others = _read_others(now, self._started - now) if self.varied else []
+        return [record | stamp for record in others] + [
             {
                 "Id": next(self._ids),
                 "DeviceId": device,

@@ -6,12 +6,13 @@ An operation that may wait is written once, as a generator of the signals that i
 
 import asyncio
 import collections
+import contextlib
 import itertools
 import math
 import os
 import time
 import weakref
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 from fanhub import _core
@@ -52,6 +53,17 @@ def run[T](steps: Steps[T]) -> T:
         return stop.value  # type: ignore[no-any-return]
     finally:
         steps.close()
+
+
+def run_checking[T](steps: Steps[T], check: Callable[[], object]) -> T:
+    """As `run`, for steps with no deadline. `check` is called between waits, and raises to end."""
+    with contextlib.closing(steps):
+        try:
+            while True:
+                check()
+                next(steps)[0].wait(SLICE)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
 
 
 async def run_async[T](steps: Steps[T]) -> T:

@@ -12,8 +12,8 @@ from fanhub._core import tables
 from fanhub._errors import ClosedError, ConnectError, Error
 from fanhub._options.subscription import ALL, make_spec
 from fanhub._runtime.hub_engine import HubEngine
-from fanhub._runtime.waiting import result_of, run
-from fanhub._tables.questions import make_query
+from fanhub._runtime.waiting import result_of, run, run_checking
+from fanhub._tables.questions import NO_LIMIT, make_query
 from fanhub._tables.scan import Scan
 
 IDLE_SECONDS = 60.0
@@ -85,15 +85,12 @@ class SharedCurrent:
         def start(settings: tables.HistorySettings, query: tables.Query) -> tables.TableChannel:
             return tables.read_older(settings, query, self._readings)
 
-        query = make_query(self._engine.settings, self._spec, last=2**62)
+        query = make_query(self._engine.settings, self._spec, last=NO_LIMIT)
         while self._step():
             scan = Scan(self._engine, start, query)
             try:
-                with contextlib.closing(steps := scan.whole()):
-                    while self._step():
-                        next(steps)[0].wait(_STEP_SECONDS)
-            except StopIteration as done:
-                self.error, self.past_warnings = None, scan.warnings_of(done.value)
+                end = run_checking(scan.whole(), self._require_wanted)
+                self.error, self.past_warnings = None, scan.warnings_of(end)
                 self._past_was_empty = not scan.entries
                 self.filled.succeed()
                 return
@@ -107,6 +104,10 @@ class SharedCurrent:
                     return
             finally:
                 scan.close()
+
+    def _require_wanted(self) -> None:
+        if not self._step():
+            raise ClosedError("nobody waits for the readings")
 
     def _step(self) -> bool:
         """Returns whether it is still wanted."""

@@ -18,7 +18,7 @@ from fanhub._errors import (
     TimedOutError,
 )
 from fanhub._runtime.hub_engine import HubEngine
-from fanhub._runtime.waiting import Steps, result_of, run
+from fanhub._runtime.waiting import result_of, run, run_checking
 from fanhub._server import current
 from fanhub._server.answers import JSON, Answer, answer_with, media_type
 from fanhub._server.query_request import QueryRequest
@@ -50,15 +50,6 @@ class _Work:
             raise ClosedError("nobody waits for the answer")
         if time.monotonic() > self.deadline:
             raise TimedOutError(f"the query has taken {_LONGEST_SECONDS:g} s; ask for less")
-
-    def run[T](self, steps: Steps[T]) -> T:
-        with contextlib.closing(steps):
-            try:
-                while True:
-                    self.require_wanted()
-                    next(steps)[0].wait(_POLL_SECONDS)
-            except StopIteration as done:
-                return done.value  # type: ignore[no-any-return]
 
 
 class Queries:
@@ -148,8 +139,12 @@ class Queries:
             work.require_wanted()
         try:
             with contextlib.closing(Scan(self._engine, start, query)) as scan:
-                table = work.run(scan.next())
-                if table is None or table.rows > MOST_ROWS or work.run(scan.next()) is not None:
+
+                def next_table() -> tables.Table | None:
+                    return run_checking(scan.next(), work.require_wanted)
+
+                table = next_table()
+                if table is None or table.rows > MOST_ROWS or next_table() is not None:
                     raise _too_many()
             return answer_with(table, scan.warnings_of(table), media_type(request.accept))
         finally:
@@ -167,7 +162,10 @@ class Queries:
                 raise shared.error or ClosedError("the server is closing")
         is_complete = shared.filled.wait(0)
         changes = shared.changes(
-            request.spec, after or [], MOST_ROWS, request.count("cut", _MOST_CUT) or 2**62
+            request.spec,
+            after or [],
+            MOST_ROWS,
+            request.count("cut", _MOST_CUT) or questions.NO_LIMIT,
         )
         warnings = _warnings_of(shared, changes.table, is_confined=request.is_confined)
         stats = run(result_of(self._engine.core.stats()))

@@ -14,6 +14,8 @@ from fanhub._tables.scan import Start
 
 type Aggregate = Literal["mean", "min", "max", "sum", "count", "first", "last"]
 
+NO_LIMIT = 2**62
+
 
 def make_query(
     settings: _core.Settings,
@@ -56,7 +58,7 @@ def history(rows: int | None, fields: list[str] | None, texts: list[str] | None 
     return lambda settings, query: tables.read_history(settings, query, rows, fields, texts)
 
 
-def current(most_bytes: int = 2**62) -> Start:
+def current(most_bytes: int = NO_LIMIT) -> Start:
     return lambda settings, query: tables.read_current(settings, query, most_bytes)
 
 
