@@ -23,6 +23,17 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # Setting this at all keeps pybind11 from adding link-time optimisation to every rebuild.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
+if(APPLE)
+  include(CheckCXXSourceCompiles)
+  check_cxx_source_compiles("#include <charconv>
+    int main(int, char** words) { double number; std::from_chars(*words, *words + 1, number); }"
+    FANHUB_READS_REALS)
+  if(NOT FANHUB_READS_REALS)
+    message(FATAL_ERROR "fanhub needs the C++ library of macOS 26 or later, and its Xcode tools. "
+      "If you have them, set MACOSX_DEPLOYMENT_TARGET=26.0.")
+  endif()
+endif()
+
 include(cmake/Dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${FANHUB_DEVELOP}>:-Werror>)
 if(FANHUB_SANITIZE)
@@ -65,7 +76,7 @@ file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${bindings})
 target_link_libraries(_core PRIVATE fanhub_runtime fanhub_history fanhub_bus)
 target_compile_definitions(_core PRIVATE FANHUB_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
-if(NOT FANHUB_SANITIZE)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT FANHUB_SANITIZE)
   # Python may have loaded an older libstdc++ than this compiler's, and manylinux allows only such.
   target_link_options(_core PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 endif()

@@ -16,7 +16,7 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_N
 # Under a sanitizer, the Pythons that tests start need its runtime, and servers must not have it.
 if "FANHUB_TEST_PYTHON" in os.environ:
     sys.executable = os.environ["FANHUB_TEST_PYTHON"]
-    del os.environ["LD_PRELOAD"]
+    os.environ.pop("LD_PRELOAD", None)
 
 
 @pytest.fixture

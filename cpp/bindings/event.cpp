@@ -217,6 +217,30 @@ py::object restore(py::handle topic, const std::string& id, const std::string& s
   return make_event(packed.view(), context.is_none() ? nullptr : context.ptr());
 }
 
+/// `Event(topic, data, *, ...)`. The options that a hub has by default apply.
+PyObject* construct(PyTypeObject* /*type*/, PyObject* arguments, PyObject* keywords) {
+  static constexpr std::array<const char*, 7> names{"topic",  "data",    "id",   "stream",
+                                                    "sender", "context", nullptr};
+  PyObject* topic = nullptr;
+  PyObject* data = nullptr;
+  PyObject* context = Py_None;
+  const char* id = nullptr;
+  const char* stream = nullptr;
+  const char* sender = nullptr;
+  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|$zzzO:Event", names.data(), &topic,
+                                  &data, &id, &stream, &sender, &context) == 0) {
+    return nullptr;
+  }
+  return guarded([&] {
+    if (id != nullptr && !EntryId::parse(id)) {
+      throw Error(Fault::invalid_value, "id must be such as \"1700000000000-0\", not " + quote(id));
+    }
+    const auto or_empty = [](const char* text) { return text != nullptr ? text : ""; };
+    return restore(topic, or_empty(id), or_empty(stream), or_empty(sender), data, context,
+                   py::dict(), {TimeRule::Options().field, "", ""});
+  });
+}
+
 int traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(event_of(self).context);
@@ -315,7 +339,6 @@ const char* packed_in(py::handle event) {
 
 PyTypeObject* add_type(py::module_& module, const char* name, PyType_Spec& spec) {
   spec.flags |= Py_TPFLAGS_IMMUTABLETYPE;
-  if ((spec.flags & Py_TPFLAGS_BASETYPE) == 0) spec.flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION;
   py::object type = owned(PyType_FromSpec(&spec));
   module.attr(name) = type;
   return reinterpret_cast<PyTypeObject*>(type.release().ptr());
@@ -347,9 +370,13 @@ void register_event(py::module_& module) {
       method<reduce>("__reduce__"),
       PyMethodDef{},
   };
-  static std::string doc = "One record of a topic. It reads like a dict: event['Value'].";
+  static std::string doc =
+      "Event(topic, data, *, id=None, stream=None, sender=None, context=None)\n--\n\n"
+      "One record of a topic. It reads like a dict: event['Value'].\n\n"
+      "A hub makes these. To test a handler, make one yourself.";
   std::array slots{
       slot(Py_tp_doc, doc.data()),
+      slot(Py_tp_new, construct),
       slot(Py_tp_getset, properties.data()),
       slot(Py_tp_methods, methods.data()),
       slot(Py_tp_dealloc, deallocate_event),

@@ -62,9 +62,10 @@ py::object read(const Reader::State& state) {
 
 PyObject* next(PyObject* self) {
   return guarded([&state = state_of(self)] {
-    py::object item = read(state);
-    if (item || state.patience <= 0 || !wait_without_gil(*state.mailbox, state.patience))
-      return item;
+    if (py::object item = read(state)) return item;
+    state.mailbox->rest();
+    if (state.patience <= 0 || !wait_without_gil(*state.mailbox, state.patience))
+      return py::object();
     // An interrupt must be raised before an item is taken, which it would lose.
     if (PyErr_CheckSignals() < 0) throw py::error_already_set();
     return read(state);
@@ -98,7 +99,8 @@ std::optional<std::string> id_text(EntryId id) {
 void register_mailbox(py::module_& module) {
   std::array slots{slot(Py_tp_iter, PyObject_SelfIter), slot(Py_tp_iternext, next),
                    slot(Py_tp_dealloc, deallocate_reader), PyType_Slot{}};
-  PyType_Spec spec{"fanhub._core.Reader", sizeof(Reader), 0, Py_TPFLAGS_DEFAULT, slots.data()};
+  PyType_Spec spec{"fanhub._core.Reader", sizeof(Reader), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots.data()};
   reader_type = add_type(module, "Reader", spec);
 
   py::class_<Gap>(module, "Gap")

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.hpp"
+#include "runtime/drain.hpp"
 
 namespace fanhub::bindings {
 
@@ -41,15 +42,48 @@ FuturePtr unsubscribe_name(Runtime& runtime, const std::string& name) {
   return runtime.ask([name](Engine& engine) { return engine.hub().unsubscribe(name); });
 }
 
+void register_drain(py::module_& module) {
+  using DrainPtr = std::shared_ptr<Drain>;
+  const auto begin = [](const DrainPtr& self, Runtime& runtime) {
+    return runtime.begin([self](Engine& engine, const Promise& promise) {
+      self->begin(engine.hub(), engine.writer(), promise);
+    });
+  };
+  const auto check_handler = [](const DrainPtr& self, Runtime& runtime, const MailboxPtr& mailbox) {
+    return runtime.ask(
+        [self, mailbox](Engine& engine) { return self->is_finished_by(engine.hub(), *mailbox); });
+  };
+  const auto check_group = [](const DrainPtr& self, Runtime& runtime, const std::string& group) {
+    return runtime.begin([self, group](Engine& engine, const Promise& promise) {
+      self->check_group(engine.hub(), *engine.writer(), group, promise);
+    });
+  };
+  py::class_<Drain, DrainPtr>(module, "Drain")
+      .def(py::init())
+      .def("begin", begin)
+      .def("check_handler", check_handler)
+      .def("check_group", check_group);
+}
+
 }  // namespace
 
 void register_runtime(py::module_& module) {
+  register_drain(module);
   py::class_<Runtime, std::shared_ptr<Runtime>>(module, "Runtime")
       .def(py::init(&Runtime::launch))
       .def("open", [](Runtime& self) { return self.begin(&Engine::open); })
       .def("start", [](Runtime& self) { return self.ask(&Engine::start); })
       .def("seal", [](Runtime& self) { return self.ask(&Engine::seal); })
       .def("stats", [](Runtime& self) { return self.ask(&Engine::stats); })
+      .def("metrics", [](Runtime& self) { return self.ask(&Engine::metrics); })
+      .def("count",
+           [](Runtime& self, const std::string& stat) {
+             self.post([stat](Engine& engine) { engine.count(stat); });
+           })
+      .def("count_app_sockets",
+           [](Runtime& self, int change) {
+             self.post([change](Engine& engine) { engine.count_app_sockets(change); });
+           })
       .def("sync", [](Runtime& self) { return self.ask([](Engine& /*engine*/) {}); })
       .def("close", &Runtime::close)
       .def("subscribe", &Runtime::subscribe)

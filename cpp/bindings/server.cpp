@@ -14,10 +14,10 @@ py::object take_auth_request(AuthRequests& auth_requests) {
     headers.append(py::make_tuple(lossy_text(name), lossy_text(value)));
   }
   return py::make_tuple(auth_request->id, lossy_text(auth_request->target), headers,
-                        auth_request->client);
+                        auth_request->client, auth_request->relayed);
 }
 
-FuturePtr listen(const ServerHandle& handle, int descriptor, const py::kwargs& options) {
+void configure(const ServerHandle& handle, const py::kwargs& options) {
   ServerConfig config;
   const auto read = reader_of(options);
   read(config.is_public, "is_public");
@@ -34,10 +34,36 @@ FuturePtr listen(const ServerHandle& handle, int descriptor, const py::kwargs& o
   for (auto& [path, type, body] : options["files"].cast<Files>()) {
     config.files[path] = {.content_type = std::move(type), .body = std::move(body)};
   }
-  return handle.ask(
-      [socket = Descriptor(descriptor), config = std::move(config)](Server& server) mutable {
-        server.listen(std::move(socket), std::move(config));
-      });
+  handle.ask([config = std::move(config)](Server& server) mutable {
+    server.configure(std::move(config));
+  });
+}
+
+FuturePtr listen(const ServerHandle& handle, int descriptor) {
+  return handle.ask([socket = Descriptor(descriptor)](Server& server) mutable {
+    server.listen(std::move(socket));
+  });
+}
+
+void relay(const ServerHandle& handle, int descriptor, std::shared_ptr<RelayedRequest> request) {
+  handle.ask([socket = Descriptor(descriptor), request = std::move(request)](
+                 Server& server) mutable { server.relay(std::move(socket), request); });
+}
+
+std::shared_ptr<RelayedRequest> make_relayed(std::int64_t number,
+                                             std::optional<SubscriptionSpec> events,
+                                             std::optional<double> lifetime) {
+  return std::make_shared<RelayedRequest>(
+      number, std::move(events), lifetime.transform([](double left) { return Seconds(left); }));
+}
+
+/// What the socket is for, its subprotocol, and the seconds that it may live.
+py::object take_upgrade(RelayedRequest& request) {
+  Upgrade upgrade = request.take_upgrade();
+  const py::object subprotocol =
+      upgrade.headers.empty() ? py::none() : lossy_text(upgrade.headers.front().second);
+  return py::make_tuple(std::move(upgrade.purpose), subprotocol,
+                        upgrade.lifetime.transform([](Seconds left) { return left.count(); }));
 }
 
 void admit(const ServerHandle& handle, std::int64_t auth_request, const SubscriptionSpec* allowed,
@@ -66,7 +92,7 @@ void answer_query(const ServerHandle& handle, std::int64_t id, unsigned status, 
                   std::string body) {
   QueryAnswer answer{.status = status, .headers = std::move(headers), .body = std::move(body)};
   handle.ask([id, held = std::make_shared<QueryAnswer>(std::move(answer))](Server& server) {
-    server.pending_queries()->answer(id, std::move(*held));
+    server.pending_queries().answer(id, std::move(*held));
   });
 }
 
@@ -93,8 +119,14 @@ void register_server(py::module_& module) {
   py::class_<QueryRequests, Signal, std::shared_ptr<QueryRequests>>(module, "QueryRequests")
       .def(py::init(&make_fork_safe<QueryRequests>))
       .def("take", &take_query_request);
+  py::class_<RelayedRequest, std::shared_ptr<RelayedRequest>>(module, "RelayedRequest")
+      .def(py::init(&make_relayed))
+      .def("take_upgrade", &take_upgrade);
+  module.def("limit_unsent", &limit_unsent);
   py::class_<ServerHandle>(module, "Server")
       .def(py::init(&open_server))
+      .def("configure", &configure)
+      .def("relay", &relay)
       .def("listen", &listen)
       .def("admit", &admit)
       .def("answer", &answer_query)

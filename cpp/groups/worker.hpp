@@ -33,6 +33,7 @@ class Worker final : public StreamListener {
   /// last acknowledgements, or cannot. With `hands_on`, others may then take over at once.
   void close(bool hands_on, const Promise& promise);
 
+  [[nodiscard]] const ConsumerOptions& options() const { return options_; }
   [[nodiscard]] Stats stats() const;
   /// What keeps it from working, if anything.
   [[nodiscard]] std::optional<std::string> problem() const;

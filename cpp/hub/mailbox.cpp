@@ -39,6 +39,7 @@ std::optional<Slice> Mailbox::take(std::size_t most) {
   if (releases) backlog_.release(Clock::now());
   const Clock::time_point next_release = backlog_.release_at();
   std::optional<Slice> slice = backlog_.take(most);
+  if (slice) resting_ = false;
   if (slice && worker_) {
     note_taken(slice->batch->stream, {.mark = slice->start(), .in_order = !slice->key});
   }
@@ -52,6 +53,7 @@ std::optional<Slice> Mailbox::take(std::size_t most) {
 std::optional<Gap> Mailbox::take_gap() {
   const Lock held = lock();
   const std::optional<Gap> gap = stopped_ ? std::nullopt : backlog_.take_gap();
+  if (gap) resting_ = false;
   if (gap && worker_) note_taken(gap->stream, {.mark = gap->since, .in_order = true});
   return gap;
 }
@@ -65,6 +67,16 @@ void Mailbox::note_taken(StreamTag stream, const InProgress& work) {
 bool Mailbox::gap_is_next() const {
   const Lock held = lock();
   return !stopped_ && backlog_.next_gap() != nullptr;
+}
+
+void Mailbox::rest() {
+  const Lock held = lock();
+  resting_ = true;
+}
+
+bool Mailbox::is_idle() const {
+  const Lock held = lock();
+  return resting_ && (stopped_ || backlog_.empty());
 }
 
 void Mailbox::begin_work() {

@@ -39,6 +39,10 @@ class Mailbox final : public Sink, public Signal {
   std::optional<Slice> take(std::size_t most);
   std::optional<Gap> take_gap();
   [[nodiscard]] bool gap_is_next() const;
+  /// The consumer has finished with all that it has taken.
+  void rest();
+  /// Whether it has, and nothing waits.
+  [[nodiscard]] bool is_idle() const;
   /// From now on, the records and gaps that are taken are in hand, until the next call.
   void begin_work();
   /// While this is on, `begin_work` leaves in hand what is.
@@ -88,6 +92,7 @@ class Mailbox final : public Sink, public Signal {
   /// Empty until `begin_work` is called.
   std::optional<std::thread::id> worker_;
   Position last_position_;
+  bool resting_ = true;
   bool keeps_work_ = false;
   bool place_released_ = false;
   bool stopped_ = false;

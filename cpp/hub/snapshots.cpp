@@ -9,8 +9,7 @@ namespace fanhub {
 
 Snapshots::Snapshots(const HubSettings& settings, SubscriberRegistry& registry,
                      BatchEncoder& encoder, Log& log)
-    : settings_(settings),
-      registry_(registry),
+    : registry_(registry),
       encoder_(encoder),
       log_(log),
       decoder_(settings.layout),

@@ -45,7 +45,6 @@ class Snapshots {
   bool give_some(Subscriber& subscriber);
   void warn_of_full_cache();
 
-  const HubSettings& settings_;
   SubscriberRegistry& registry_;
   BatchEncoder& encoder_;
   Log& log_;

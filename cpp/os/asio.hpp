@@ -9,6 +9,7 @@
 #include <chrono>
 
 #include "os/clock.hpp"
+#include "os/system_calls.hpp"
 
 namespace fanhub {
 
@@ -33,7 +34,7 @@ void after(Timer& timer, std::chrono::duration<double> delay, Action action) {
 /// Opens a socket or an acceptor that programs started by this process do not inherit.
 template <class Handle>
 ErrorCode open_private(Handle& handle, const SocketProtocol& protocol) {
-  const int descriptor = ::socket(protocol.family(), SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int descriptor = open_stream_socket(protocol.family());
   ErrorCode error(descriptor < 0 ? errno : 0, boost::system::system_category());
   if (!error) handle.assign(protocol, descriptor);
   return error;

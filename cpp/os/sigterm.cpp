@@ -5,7 +5,10 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <ctime>
+#include <system_error>
+
+#include "os/clock.hpp"
+#include "os/thread.hpp"
 
 namespace fanhub::sigterm {
 namespace {
@@ -16,30 +19,29 @@ using Handler = void (*)(int);
 constexpr int retry_deadline_seconds = 10;
 
 // These hold process ids, so that a forked child inherits none of the states.
-std::atomic<pid_t> timer_in = 0;
-std::atomic<pid_t> limited_in = 0;
 std::atomic<pid_t> catching_in = 0;
 std::atomic<pid_t> received_in = 0;
 std::atomic<Handler> replaced = nullptr;
-/// It sends the signal again when the limit is reached.
-timer_t timer{};
+/// After the signal, when the process ends.
+std::atomic<Clock::time_point> deadline = Clock::time_point::max();
+/// Changes when catching starts or stops, which ends the last watchdog.
+std::atomic<unsigned> generation = 0;
 
-bool overdue() {
-  itimerspec left{};
-  return limited_in == ::getpid() && ::timer_gettime(timer, &left) == 0 &&
-         left.it_value.tv_sec == 0 && left.it_value.tv_nsec == 0;
-}
-
-void make_timer() {
-  sigevent event{};
-  event.sigev_notify = SIGEV_SIGNAL;
-  event.sigev_signo = SIGTERM;
-  if (::timer_create(CLOCK_MONOTONIC, &event, &timer) == 0) timer_in = ::getpid();
+/// macOS has no POSIX timers, and SIGALRM is the program's. So a thread keeps the deadline.
+void start_watchdog() try {
+  deadline = Clock::time_point::max();
+  start_thread("fanhub-limit", [own = ++generation] {
+    while (generation == own || received()) {
+      if (received() && Clock::now() >= deadline.load()) die();
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    }
+  });
+} catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): there is then no deadline.
 }
 
 void on_signal(int number) {
   const int interrupted_errno = errno;
-  if (catching_in != ::getpid() || overdue()) die();
+  if (catching_in != ::getpid()) die();
   if (!received()) limit(retry_deadline_seconds);
   note();
   errno = interrupted_errno;
@@ -60,7 +62,7 @@ bool is_free() {
 }
 
 void start_catching() {
-  if (timer_in != ::getpid()) make_timer();
+  if (catching_in != ::getpid()) start_watchdog();
   catching_in = ::getpid();
   struct sigaction action = current();
   if (action.sa_handler == on_signal) return;
@@ -71,16 +73,16 @@ void start_catching() {
   ::sigaction(SIGTERM, &action, nullptr);
 }
 
-void stop_catching() { catching_in = 0; }
+void stop_catching() {
+  catching_in = 0;
+  ++generation;
+}
+
 void note() { received_in = ::getpid(); }
 bool received() { return received_in == ::getpid(); }
 
 void limit(int seconds) {
-  if (timer_in != ::getpid()) return;
-  limited_in = 0;
-  itimerspec when{};
-  when.it_value.tv_sec = seconds;
-  if (::timer_settime(timer, 0, &when, nullptr) == 0 && seconds > 0) limited_in = ::getpid();
+  deadline = seconds > 0 ? Clock::now() + std::chrono::seconds(seconds) : Clock::time_point::max();
 }
 
 void die() {

@@ -7,6 +7,8 @@
 #include <thread>
 #include <utility>
 
+#include "os/system_calls.hpp"
+
 namespace fanhub {
 
 /// Signals are left to the program's own threads, where they interrupt what it is waiting for.
@@ -19,7 +21,7 @@ void start_thread(const char* name, Body body) {
   const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
       &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
   std::thread([name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
+    name_this_thread(name);
     body();
   }).detach();
 }

@@ -37,8 +37,7 @@ struct Quantity {
   static std::optional<Quantity> of(std::string_view text) {
     const auto real = parse_measurement(text);
     if (!real) return std::nullopt;
-    const bool rounded = std::abs(*real) >= most_exact && is_canonical_integer(text);
-    return Quantity{.real = *real, .digits = std::string(rounded ? text : "")};
+    return Quantity{.real = *real, .digits = std::string(is_rounded(*real, text) ? text : "")};
   }
 
   std::partial_ordering operator<=>(const Quantity& other) const {

@@ -1,6 +1,7 @@
 #include "record/json_reader.hpp"
 
 #include <boost/json/basic_parser_impl.hpp>
+#include <boost/system/errc.hpp>
 #include <functional>
 #include <limits>
 

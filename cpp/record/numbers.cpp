@@ -23,6 +23,10 @@ bool is_canonical_integer(std::string_view text) {
   return all_digits(text) && text.front() != '0';
 }
 
+bool is_rounded(double number, std::string_view text) {
+  return std::abs(number) >= most_exact && is_canonical_integer(text);
+}
+
 std::optional<std::string_view> canonical_integer(std::string_view text, Arena& arena) {
   if (is_canonical_integer(text)) return text;
   text = without_blanks(text);

@@ -15,7 +15,9 @@ inline constexpr double most_exact = 9'007'199'254'740'992.0;
 
 /// Whether this is an integer as a program prints one: no plus sign, no padding.
 bool is_canonical_integer(std::string_view text);
-/// That form of an integer that may have a sign, leading zeros and surrounding blanks.
+/// Whether the text is an integer that `number`, which was read from it, may have rounded.
+bool is_rounded(double number, std::string_view text);
+/// The canonical form of an integer that may have a sign, leading zeros and surrounding blanks.
 std::optional<std::string_view> canonical_integer(std::string_view text, Arena& arena);
 /// Reads decimals, exponents, "nan" and "inf", with an optional sign and surrounding blanks.
 std::optional<double> parse_real(std::string_view text);

@@ -14,8 +14,7 @@ std::optional<double> Reading::quantity() const {
 std::optional<std::string_view> Reading::text() const {
   if (value.value.empty() && value.kind != Kind::text) return std::nullopt;
   if (!number) return cell_text(value.value, value.kind);
-  const bool rounded = std::abs(*number) >= most_exact && is_canonical_integer(value.value);
-  return rounded ? std::optional(value.value) : std::nullopt;
+  return is_rounded(*number, value.value) ? std::optional(value.value) : std::nullopt;
 }
 
 std::span<const Reading> Readings::of(const Record& record) {

@@ -215,7 +215,26 @@ Stats Engine::stats() {
   if (!why) why = hub_.misfit();
   stats["error"] = why ? Stats::mapped_type(*why) : std::monostate();
   stats["outages"] = source_->outages();
+  stats["connections"] = static_cast<std::int64_t>(connections());
+  stats.insert(counts_.begin(), counts_.end());
   return stats;
+}
+
+std::size_t Engine::connections() const {
+  auto total = static_cast<std::size_t>(app_sockets_);
+  for (const auto& server : servers_) total += server->peers().count(Peers::Kind::client);
+  return total;
+}
+
+std::string Engine::metrics() {
+  std::vector<GroupStats> groups;
+  for (const auto& worker : workers_) {
+    if (!worker->running()) continue;
+    groups.push_back({.group = worker->options().group,
+                      .is_pipe = worker->options().is_pipe(),
+                      .stats = worker->stats()});
+  }
+  return metrics_text(stats(), groups);
 }
 
 }  // namespace fanhub

@@ -48,9 +48,17 @@ class Engine final : StreamListener {
   /// Archivers that have started, or with -1, stopped.
   void count_archivers(int change) { archivers_ += change; }
 
+  /// For what only Python sees: `handler_errors` and `invalid`.
+  void count(const std::string& stat) { add_count(counts_, stat.c_str(), 1); }
+  /// Sockets that an ASGI server has begun to feed, or with -1, has finished with.
+  void count_app_sockets(int change) { app_sockets_ += change; }
+
   /// As in Hub.
   void on_demand();
   [[nodiscard]] Stats stats();
+  [[nodiscard]] std::string metrics();
+  /// The connection that publishes. Null for `memory://`.
+  [[nodiscard]] redis::Connection* writer() { return writer_ ? &*writer_ : nullptr; }
   [[nodiscard]] Hub& hub() { return hub_; }
   /// Null if the hub has no group.
   [[nodiscard]] Bookmark* bookmark() { return bookmark_ ? &*bookmark_ : nullptr; }
@@ -63,6 +71,7 @@ class Engine final : StreamListener {
   void require_unsealed() const;
   void await_end(Clock::time_point write_deadline);
   [[nodiscard]] std::optional<std::string> problem();
+  [[nodiscard]] std::size_t connections() const;
 
   asio::io_context& io_;
   const Settings& settings_;
@@ -76,7 +85,14 @@ class Engine final : StreamListener {
   std::optional<Bookmark> bookmark_;
 
   const Health health_{.problem = [this] { return problem(); },
-                       .stats = [this] { return stats(); }};
+                       .stats = [this] { return stats(); },
+                       .metrics = [this] { return metrics(); },
+                       .connections = [this] { return connections(); },
+                       .count_refusal = [this] { count("refused"); }};
+  Stats counts_{{"refused", std::int64_t{0}},
+                {"handler_errors", std::int64_t{0}},
+                {"invalid", std::int64_t{0}}};
+  int app_sockets_ = 0;
   Peers session_peers_;
   std::set<std::shared_ptr<ProxiedSession>> sessions_;
   std::set<std::shared_ptr<Server>> servers_;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "sync/future.hpp"
@@ -27,5 +28,15 @@ class SharedMetrics {
   std::size_t workers_;
   std::shared_ptr<std::int64_t> cells_;
 };
+
+/// The statistics of one `consume` or `pipe`.
+struct GroupStats {
+  std::string group;
+  bool is_pipe = false;
+  Stats stats;
+};
+
+/// Prometheus text for one process. The figures of workers that share a group are added up.
+std::string metrics_text(const Stats& hub, std::span<const GroupStats> workers);
 
 }  // namespace fanhub

@@ -1,8 +1,5 @@
 #include "server/outbox.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
 #include <array>
 #include <limits>
 #include <utility>
@@ -22,17 +19,12 @@ constexpr int max_unsent_bytes = 32 << 10;
 // Beyond this, the bytes cost more than the system call.
 constexpr std::size_t max_deferred_bytes = std::size_t{64} << 10;
 
-// It fails on a Unix socket, which has no such options and needs none.
-void set_tcp_option(Socket& socket, int name, int value) {
-  ::setsockopt(socket.native_handle(), IPPROTO_TCP, name, &value, sizeof value);
-}
-
 }  // namespace
 
 Outbox::Outbox(ClientSocket socket, Hub& hub, Owner& owner, bool paced)
     : socket_(std::move(socket)), owner_(owner), subscriptions_(hub, *this), paced_(paced) {
-  set_tcp_option(socket_.plain(), TCP_NODELAY, 1);
-  set_tcp_option(socket_.plain(), TCP_NOTSENT_LOWAT, max_unsent_bytes);
+  disable_nagle(socket_.plain().native_handle());
+  limit_unsent(socket_.plain().native_handle(), max_unsent_bytes);
 }
 
 bool Outbox::offer(ClientSubscription& subscription, std::span<const Slice> slices) {
@@ -141,7 +133,7 @@ void Outbox::stop_pacing() {
 
 void Outbox::remove_unsent_limit() {
   if (!blocked_since_) return;
-  set_tcp_option(socket_.plain(), TCP_NOTSENT_LOWAT, std::numeric_limits<int>::max());
+  limit_unsent(socket_.plain().native_handle(), std::numeric_limits<int>::max());
   flush();
 }
 

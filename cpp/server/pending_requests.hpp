@@ -79,6 +79,8 @@ struct AuthRequest {
   Headers headers;
   /// The address that it came from.
   std::string client;
+  /// In place of that, the number of a RelayedRequest.
+  std::optional<std::int64_t> relayed;
 };
 using AuthRequests = Requests<AuthRequest>;
 /// With no grant, the request is refused.

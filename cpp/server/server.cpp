@@ -28,19 +28,31 @@ Server::Server(const Executor& executor, Hub& hub, const OriginPolicy& origin_po
       pause_(executor),
       posting_(executor) {}
 
-void Server::listen(Descriptor socket, ServerConfig config) {
-  if (peers_.closing()) throw Error(Fault::closed, "the server is closed");
+void Server::configure(ServerConfig config) {
   config_ = std::move(config);
   if (config_.auth_requests) pending_auth_.emplace(config_.auth_requests);
-  pending_queries_.emplace(config_.query_requests);
+  pending_queries_ = PendingQueries(config_.query_requests);
+}
+
+void Server::require_open() const {
+  if (peers_.closing()) throw Error(Fault::closed, "the server is closed");
+}
+
+void Server::listen(Descriptor socket) {
+  require_open();
   acceptor_.assign(any_protocol(), socket.release());
   acceptor_.non_blocking(true);
   await_clients();
-  if (config_.shared_metrics) keep_posting();
+  keep_posting();
+}
+
+void Server::relay(Descriptor socket, std::shared_ptr<RelayedRequest> request) {
+  require_open();
+  start_http_connection({wrap(socket.release()), nullptr}, *this, std::move(request));
 }
 
 void Server::adopt(Descriptor socket, Upgrade upgrade) {
-  if (peers_.closing()) throw Error(Fault::closed, "the server is closed");
+  require_open();
   start_websocket({wrap(socket.release()), nullptr}, std::move(upgrade), hub_, health_, peers_);
 }
 
@@ -64,21 +76,22 @@ void Server::close(std::function<void()> on_closed) {
   peers_.close([self = shared_from_this(), on_closed = std::move(on_closed)] { on_closed(); });
 }
 
-std::string Server::metrics() { return post_stats().text(); }
+bool Server::is_full() const {
+  // An app's WebSockets are served by others, so its limit is on all that the hub feeds.
+  const std::size_t clients =
+      acceptor_.is_open() ? peers_.count(Peers::Kind::client) : health_.connections();
+  return clients >= config_.max_connections;
+}
 
-SharedMetrics& Server::post_stats() {
-  Stats stats = health_.stats();
-  stats["connections"] = static_cast<std::int64_t>(peers_.count(Peers::Kind::client));
-  stats["refused"] = refused_;
-  SharedMetrics& shared_metrics =
-      config_.shared_metrics ? *config_.shared_metrics : config_.shared_metrics.emplace(1);
-  shared_metrics.post(config_.worker, stats);
-  return shared_metrics;
+std::string Server::metrics() {
+  if (!config_.shared_metrics) return health_.metrics();
+  config_.shared_metrics->post(config_.worker, health_.stats());
+  return config_.shared_metrics->text();
 }
 
 void Server::keep_posting() {
-  if (!acceptor_.is_open()) return;
-  post_stats();
+  if (!acceptor_.is_open() || !config_.shared_metrics) return;
+  config_.shared_metrics->post(config_.worker, health_.stats());
   after(posting_, std::chrono::seconds(1), [self = shared_from_this()] { self->keep_posting(); });
 }
 
@@ -92,8 +105,7 @@ void Server::accept_clients() {
   // A crowd is let in by turns, so that records keep flowing meanwhile.
   constexpr int per_turn = 64;
   for (int i = 0; i < per_turn && acceptor_.is_open(); ++i) {
-    const int descriptor =
-        ::accept4(acceptor_.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    const int descriptor = accept_socket(acceptor_.native_handle());
     if (descriptor >= 0) {
       serve(descriptor);
     } else if (errno == EAGAIN) {
@@ -116,11 +128,11 @@ void Server::serve(int descriptor) {
     Socket socket = wrap(descriptor);
     if (peers_.count(Peers::Kind::request) + peers_.count(Peers::Kind::client) >=
         config_.max_connections + spare_connections) {
-      count_refusal();
+      health_.count_refusal();
       return;
     }
     start_http_connection(
-        {std::move(socket), config_.certificate ? &*config_.certificate : nullptr}, *this);
+        {std::move(socket), config_.certificate ? &*config_.certificate : nullptr}, *this, nullptr);
   } catch (const std::exception& error) {
     log_.write(Level::error, "accept",
                [&] { return std::string("dropped a new connection: ") + error.what(); });

@@ -10,6 +10,7 @@
 #include "net/peers.hpp"
 #include "os/descriptor.hpp"
 #include "protocol/health.hpp"
+#include "server/http/relayed_request.hpp"
 #include "server/origin_policy.hpp"
 #include "server/server_config.hpp"
 #include "server/ws/upgrade.hpp"
@@ -17,7 +18,7 @@
 
 namespace fanhub {
 
-/// Connections that close together: those of a listening socket, or adopted ones.
+/// Connections that close together: those of a listening socket, of an ASGI app, or adopted ones.
 class Server : public std::enable_shared_from_this<Server> {
  public:
   static constexpr const char* noun = "server";
@@ -25,8 +26,12 @@ class Server : public std::enable_shared_from_this<Server> {
   Server(const Executor& executor, Hub& hub, const OriginPolicy& origin_policy,
          const Health& health, Timeouts timeouts, Log& log);
 
+  /// This comes before `listen` and `relay`.
+  void configure(ServerConfig config);
   /// The socket must be listening already.
-  void listen(Descriptor socket, ServerConfig config);
+  void listen(Descriptor socket);
+  /// Answers the request that an ASGI app writes to the socket.
+  void relay(Descriptor socket, std::shared_ptr<RelayedRequest> request);
   /// Takes over a socket whose handshake someone else has read.
   void adopt(Descriptor socket, Upgrade upgrade);
   /// The server keeps itself alive until it has called `on_closed`.
@@ -41,22 +46,20 @@ class Server : public std::enable_shared_from_this<Server> {
   [[nodiscard]] Peers& peers() { return peers_; }
   /// Null if everyone may read everything.
   [[nodiscard]] PendingAuth* pending_auth() { return pending_auth_ ? &*pending_auth_ : nullptr; }
-  /// Null if the server does not listen.
-  [[nodiscard]] PendingQueries* pending_queries() {
-    return pending_queries_ ? &*pending_queries_ : nullptr;
-  }
+  [[nodiscard]] PendingQueries& pending_queries() { return pending_queries_; }
   /// The bytes of answers that their clients have still to take.
   [[nodiscard]] const std::shared_ptr<BufferedBytes>& answer_bytes() const { return answer_bytes_; }
-  void count_refusal() { ++refused_; }
+  /// Whether it has `max_connections`.
+  [[nodiscard]] bool is_full() const;
   [[nodiscard]] std::string metrics();
 
  private:
+  void require_open() const;
   void await_clients();
   void accept_clients();
   /// These two take the descriptor over.
   void serve(int descriptor);
   Socket wrap(int descriptor);
-  SharedMetrics& post_stats();
   void keep_posting();
 
   Hub& hub_;
@@ -67,11 +70,10 @@ class Server : public std::enable_shared_from_this<Server> {
   ServerConfig config_;
   Peers peers_;
   std::optional<PendingAuth> pending_auth_;
-  std::optional<PendingQueries> pending_queries_;
+  PendingQueries pending_queries_{nullptr};
   std::shared_ptr<BufferedBytes> answer_bytes_ = std::make_shared<BufferedBytes>();
   Timer pause_;
   Timer posting_;
-  std::int64_t refused_ = 0;
 };
 
 }  // namespace fanhub

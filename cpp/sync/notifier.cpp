@@ -1,11 +1,10 @@
 #include "sync/notifier.hpp"
 
-#include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <system_error>
 #include <utility>
+
+#include "os/system_calls.hpp"
 
 namespace fanhub {
 
@@ -37,25 +36,25 @@ void PoolNotifier::close() {
   changed_.notify_all();
 }
 
-LoopNotifier::LoopNotifier() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
-}
+LoopNotifier::LoopNotifier() : pipe_(open_pipe()) {}
 
-LoopNotifier::~LoopNotifier() { ::close(descriptor_); }
+LoopNotifier::~LoopNotifier() {
+  for (const int end : pipe_) ::close(end);
+}
 
 void LoopNotifier::notify(Token token) {
   std::unique_lock lock(mutex_);
   tokens_.push_back(token);
   const bool first = tokens_.size() == 1;
   lock.unlock();
-  if (first) eventfd_write(descriptor_, 1);
+  if (first) std::ignore = ::write(pipe_[1], "", 1);
 }
 
 std::vector<Token> LoopNotifier::take() {
   // Reset first: a notification that follows is then either taken below or leaves the descriptor
   // readable.
-  eventfd_t rings = 0;
-  eventfd_read(descriptor_, &rings);
+  std::array<char, 64> bytes{};
+  std::ignore = ::read(pipe_[0], bytes.data(), bytes.size());
   const std::scoped_lock lock(mutex_);
   return std::exchange(tokens_, {});
 }

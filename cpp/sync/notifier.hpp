@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -45,10 +46,10 @@ class LoopNotifier final : public Notifier {
 
   void notify(Token token) override;
   std::vector<Token> take();
-  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] int descriptor() const { return pipe_[0]; }
 
  private:
-  int descriptor_;
+  std::array<int, 2> pipe_;
   std::mutex mutex_;
   std::vector<Token> tokens_;
 };

@@ -5,30 +5,52 @@ import contextlib
 import datetime
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, Unpack, overload
 
 from fanhub import _publish
 from fanhub._archive.archiver import Archiver, start_archiver
+from fanhub._asgi.gateway import Gateway
+from fanhub._asgi.mount import AsgiApp
 from fanhub._asgi.serve import serve_protocol, serve_topics
 from fanhub._asgi.socket import ServeOptions, WebSocket
 from fanhub._core import Event
 from fanhub._errors import Error
 from fanhub._groups import workers
-from fanhub._groups.workers import GroupOptions, Worker
+from fanhub._groups.workers import ConsumeOptions, GroupOptions, Worker
 from fanhub._notebook import html, reruns
 from fanhub._options import checks
+from fanhub._options.extras import need
+from fanhub._options.hub import HubOptions, PayloadFormat
+from fanhub._options.item_form import Batch, item_form
 from fanhub._options.layout import FROM_HUB, FromHub, make_layout
 from fanhub._options.location import Credentials, locate
 from fanhub._options.settings import MIB, make_settings
-from fanhub._options.subscription import ALL, Options, Prefix, Topic, Topics, make_spec
+from fanhub._options.subscription import (
+    ALL,
+    EventStreamOptions,
+    Prefix,
+    SubscribeOptions,
+    Topic,
+    Topics,
+    make_spec,
+)
 from fanhub._options.times import Expires, Since, deadline_of
 from fanhub._options.where import Where
 from fanhub._publish import Record
 from fanhub._queue.deferred import DeferredQueue
 from fanhub._runtime.lifecycle import Starting
 from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, run_async
-from fanhub._server.config import MAX_REQUEST_RATE, MAX_TOPICS, ServerOptions, make_limits
+from fanhub._server.config import (
+    MAX_REQUEST_RATE,
+    MAX_TOPICS,
+    AsgiOptions,
+    ServerOptions,
+    make_config,
+    make_limits,
+)
 from fanhub._server.server import Server, listen
+from fanhub._stats import HubStats
+from fanhub._subscribe.draining import drain
 from fanhub._subscribe.handler import HandlerSpec
 from fanhub._subscribe.lifecycle import HubLifecycle
 from fanhub._subscribe.subscribing import subscribe
@@ -43,8 +65,16 @@ from fanhub._tables.replay import Replay
 
 if TYPE_CHECKING:
     import pyarrow
+    import starlette.requests
+    import starlette.responses
 
-type Batch = bool | int | Literal["table"]
+
+class Decorator[Item](Protocol):
+    """What `Hub.on` returns. It gives the handler back."""
+
+    def __call__[Result](
+        self, handler: Callable[[Item], Result], /
+    ) -> Callable[[Item], Result]: ...
 
 
 class Hub(Starting):
@@ -99,7 +129,7 @@ class Hub(Starting):
         credentials: Credentials | None = None,
         topic_field: str | Sequence[str] | None = "DeviceId",
         payload_field: str | None = None,
-        payload_format: Literal["json", "msgpack", "cbor", "json-fields"] = "json",
+        payload_format: PayloadFormat = "json",
         records_field: str | None = None,
         time_field: str | None = "Timestamp",
         time_format: str | None = None,
@@ -156,7 +186,21 @@ class Hub(Starting):
         self._life: HubLifecycle = HubLifecycle(self._settings, self._location)
         self._history = History(self._settings, self._life)
         self._live = Live(self._settings, self._life)
+        self._event_streams = Gateway(self._life, make_config(public=True))
         reruns.note_hub(self)
+
+    @classmethod
+    def from_env(cls, **options: Unpack[HubOptions]) -> Self:
+        """A hub with the options that `fanhub serve` takes from the environment: `FANHUB_REDIS`,
+        `FANHUB_STREAM`, `FANHUB_TOPIC_FIELD` and the others that its `--help` lists.
+
+        Those given here count in place of their variables. The hub has not started.
+        """
+        from fanhub._options.flags import read_environment
+
+        checks.known_options(options, HubOptions)
+        found: dict[str, Any] = {**read_environment(), **options}
+        return cls(**found)
 
     def __repr__(self) -> str:
         return f"<fanhub.Hub {self._location.name} {self._streams_text()} ({self._life.state})>"
@@ -169,7 +213,8 @@ class Hub(Starting):
         return ", ".join(map(repr, keys[:most])) + more
 
     def _repr_html_(self) -> str:
-        address, stats = self._location.address, {}
+        address = self._location.address
+        stats: Mapping[str, object] = {}
         if self._life.running:
             with contextlib.suppress(Error):
                 stats = self.stats()
@@ -206,44 +251,123 @@ class Hub(Starting):
         """As `run`, without blocking the event loop."""
         await run_async(self._run())
 
-    def stats(self) -> dict[str, Any]:
-        """The hub's state and counters. docs/reference.md lists them."""
+    def stats(self) -> HubStats:
+        """The hub's state and counters."""
         return run(self._stats())
 
-    async def stats_async(self) -> dict[str, Any]:
+    async def stats_async(self) -> HubStats:
         """As `stats`, without blocking the event loop."""
         return await run_async(self._stats())
 
+    def metrics(self) -> str:
+        """The figures of the hub and of its workers and pipes, as Prometheus text."""
+        return run(self._metrics())
+
+    async def metrics_async(self) -> str:
+        """As `metrics`, without blocking the event loop."""
+        return await run_async(self._metrics())
+
+    def drain(self, timeout: float | None = 10) -> None:
+        """Waits until handlers have finished all that was published or dispatched before this
+        call, and what they publish through this hub in turn. It is meant for tests.
+
+        Workers and pipes count too: their groups must have acknowledged every entry. A throttle or
+        a queue's period is not waited out. A handler that has raised has finished; `stats` counts
+        that.
+
+        Raises:
+            TimeoutError: The message says what was not finished in `timeout` seconds.
+            DeadlockError: It is called from a handler, or blocks the event loop of one.
+        """
+        run(drain(self._life, timeout, blocking=True))
+
+    async def drain_async(self, timeout: float | None = 10) -> None:
+        """As `drain`, without blocking the event loop."""
+        await run_async(drain(self._life, timeout, blocking=False))
+
     # Subscribing
 
-    def on[Function: Callable[[Any], object]](
-        self, topics: Topics, *, batch: Batch = False, **options: Unpack[Options]
-    ) -> Callable[[Function], Function]:
+    # The overloads differ only in what `batch` and `model` make of an item. Those that are marked
+    # overlap with the next, since False is an int.
+
+    @overload
+    def on(  # type: ignore[overload-overlap]
+        self,
+        topics: Topics,
+        *,
+        batch: Literal[False] = False,
+        model: None = None,
+        **options: Unpack[SubscribeOptions],
+    ) -> Decorator[Event]: ...
+    @overload
+    def on(
+        self,
+        topics: Topics,
+        *,
+        batch: Literal[True] | int,
+        model: None = None,
+        **options: Unpack[SubscribeOptions],
+    ) -> Decorator[list[Event]]: ...
+    @overload
+    def on(
+        self,
+        topics: Topics,
+        *,
+        batch: Literal["table"],
+        model: None = None,
+        **options: Unpack[SubscribeOptions],
+    ) -> "Decorator[pyarrow.Table]": ...
+    @overload
+    def on[Model](  # type: ignore[overload-overlap]
+        self,
+        topics: Topics,
+        *,
+        batch: Literal[False] = False,
+        model: type[Model],
+        **options: Unpack[SubscribeOptions],
+    ) -> Decorator[Model]: ...
+    @overload
+    def on[Model](
+        self,
+        topics: Topics,
+        *,
+        batch: Literal[True] | int,
+        model: type[Model],
+        **options: Unpack[SubscribeOptions],
+    ) -> Decorator[list[Model]]: ...
+    def on(
+        self,
+        topics: Topics,
+        *,
+        batch: Batch = False,
+        model: type | None = None,
+        **options: Unpack[SubscribeOptions],
+    ) -> Decorator[Any]:
         """Makes the decorated function, `def` or `async def`, a handler. See `subscribe`.
 
         This does not start the hub. Redefining a top-level function replaces its handler, so
         running a notebook's cell again leaves one.
         """
         spec, on_gap = make_spec(self._settings, topics, **options), options.get("on_gap")
-        batching = checks.batching(batch, options.get("throttle"))
+        form = item_form(batch, model, options.get("throttle"))
 
-        def declare(function: Function) -> Function:
+        def declare[Function: Callable[[Any], object]](function: Function) -> Function:
             checks.function("a handler", function)
-            run(self._life.declare(HandlerSpec(spec, function, batching, on_gap)))
+            run(self._life.declare(HandlerSpec(spec, function, form, on_gap)))
             return function
 
         return declare
 
     @overload
-    def subscribe(  # type: ignore[overload-overlap]  # False is an int too.
+    def subscribe(  # type: ignore[overload-overlap]
         self,
         topics: Topics,
         handler: Callable[[Event], object] | None = None,
         *,
         batch: Literal[False] = False,
-        **options: Unpack[Options],
+        model: None = None,
+        **options: Unpack[SubscribeOptions],
     ) -> Subscription[Event]: ...
-
     @overload
     def subscribe(
         self,
@@ -251,9 +375,9 @@ class Hub(Starting):
         handler: Callable[[list[Event]], object] | None = None,
         *,
         batch: Literal[True] | int,
-        **options: Unpack[Options],
+        model: None = None,
+        **options: Unpack[SubscribeOptions],
     ) -> Subscription[list[Event]]: ...
-
     @overload
     def subscribe(
         self,
@@ -261,16 +385,37 @@ class Hub(Starting):
         handler: "Callable[[pyarrow.Table], object] | None" = None,
         *,
         batch: Literal["table"],
-        **options: Unpack[Options],
+        model: None = None,
+        **options: Unpack[SubscribeOptions],
     ) -> "Subscription[pyarrow.Table]": ...
-
+    @overload
+    def subscribe[Model](  # type: ignore[overload-overlap]
+        self,
+        topics: Topics,
+        handler: Callable[[Model], object] | None = None,
+        *,
+        batch: Literal[False] = False,
+        model: type[Model],
+        **options: Unpack[SubscribeOptions],
+    ) -> Subscription[Model]: ...
+    @overload
+    def subscribe[Model](
+        self,
+        topics: Topics,
+        handler: Callable[[list[Model]], object] | None = None,
+        *,
+        batch: Literal[True] | int,
+        model: type[Model],
+        **options: Unpack[SubscribeOptions],
+    ) -> Subscription[list[Model]]: ...
     def subscribe(
         self,
         topics: Topics,
         handler: Callable[[Any], object] | None = None,
         *,
         batch: Batch = False,
-        **options: Unpack[Options],
+        model: type | None = None,
+        **options: Unpack[SubscribeOptions],
     ) -> Subscription[Any]:
         """Subscribes to topics: each record arrives once and in order, or a gap is reported.
 
@@ -282,6 +427,8 @@ class Hub(Starting):
             batch: Deliver lists of whatever has arrived, instead of single events: of at most
                 this many, or with True, 5,000 unless there is a `throttle`. With "table", each is
                 a table like `history`'s.
+            model: Deliver instances of this pydantic model or dataclass, instead of events. A
+                record that does not validate is logged as an error, and counted in `invalid`.
             where: Only records whose fields meet these conditions, such as
                 {"Name": "speed", "Value": {"lt": 40}}. A value is equality, a list is any of, and
                 a dict has lt, le, gt, ge or ne. A record that lacks a field does not match.
@@ -297,18 +444,69 @@ class Hub(Starting):
             on_gap: Called with a Gap when records are missing. Without it, iteration raises the
                 Gap, and a handler's is logged as an error.
         """
-        return run(subscribe(self, self._life, topics, handler, batch, options))
+        return run(subscribe(self, self._life, topics, handler, batch, model, options))
 
+    @overload
+    async def subscribe_async(  # type: ignore[overload-overlap]
+        self,
+        topics: Topics,
+        handler: Callable[[Event], object] | None = None,
+        *,
+        batch: Literal[False] = False,
+        model: None = None,
+        **options: Unpack[SubscribeOptions],
+    ) -> Subscription[Event]: ...
+    @overload
+    async def subscribe_async(
+        self,
+        topics: Topics,
+        handler: Callable[[list[Event]], object] | None = None,
+        *,
+        batch: Literal[True] | int,
+        model: None = None,
+        **options: Unpack[SubscribeOptions],
+    ) -> Subscription[list[Event]]: ...
+    @overload
+    async def subscribe_async(
+        self,
+        topics: Topics,
+        handler: "Callable[[pyarrow.Table], object] | None" = None,
+        *,
+        batch: Literal["table"],
+        model: None = None,
+        **options: Unpack[SubscribeOptions],
+    ) -> "Subscription[pyarrow.Table]": ...
+    @overload
+    async def subscribe_async[Model](  # type: ignore[overload-overlap]
+        self,
+        topics: Topics,
+        handler: Callable[[Model], object] | None = None,
+        *,
+        batch: Literal[False] = False,
+        model: type[Model],
+        **options: Unpack[SubscribeOptions],
+    ) -> Subscription[Model]: ...
+    @overload
+    async def subscribe_async[Model](
+        self,
+        topics: Topics,
+        handler: Callable[[list[Model]], object] | None = None,
+        *,
+        batch: Literal[True] | int,
+        model: type[Model],
+        **options: Unpack[SubscribeOptions],
+    ) -> Subscription[list[Model]]: ...
     async def subscribe_async(
         self,
         topics: Topics,
         handler: Callable[[Any], object] | None = None,
         *,
         batch: Batch = False,
-        **options: Unpack[Options],
+        model: type | None = None,
+        **options: Unpack[SubscribeOptions],
     ) -> Subscription[Any]:
         """As `subscribe`, without blocking the event loop."""
-        return await run_async(subscribe(self, self._life, topics, handler, batch, options))
+        return await run_async(subscribe(self, self._life, topics, handler, batch, model, options))
 
     def unsubscribe(self, name: str | Callable[..., object]) -> bool:
         """Ends the subscription with this name, or the `on` handlers with this function or
@@ -329,8 +527,9 @@ class Hub(Starting):
     def publish(self, topic: Topic, data: Record, stream: str | None = None) -> str:
         """Adds a record to the stream, for every process that reads it, and returns its id.
 
-        The topic becomes the record's topic field; if it has one, the two must agree. `stream`
-        defaults to the hub's first, or with `topic_field=None` to the topic.
+        `data` is a dict, a dataclass or a pydantic model. The topic becomes the record's topic
+        field; if it has one, the two must agree. `stream` defaults to the hub's first, or with
+        `topic_field=None` to the topic.
 
         Raises:
             ConnectError: Redis could not be reached. The message says whether the record may have
@@ -367,6 +566,7 @@ class Hub(Starting):
         if engine := self._life.running:
             reached = engine.publisher.dispatch(topic, data, sender, context)
             if reached is not None:
+                engine.note_sent()
                 return reached
         return run(_publish.dispatch(self._life, topic, data, sender, context))
 
@@ -409,6 +609,41 @@ class Hub(Starting):
         """As `listen`, without blocking the event loop."""
         return await run_async(listen(self, self._life, host, port, options))
 
+    def asgi(self, **options: Unpack[AsgiOptions]) -> AsgiApp:
+        """The native server's routes, for `app.mount("/live", hub.asgi(authorize=...))`: the
+        sockets, `/sse`, the dashboard, the queries, `/metrics` and `/healthz`.
+
+        It needs `authorize` or `public=True`, and takes the limits that `listen` does. Sockets are
+        handed to the native core where those of `serve` would be. This does not start the hub.
+        """
+        return AsgiApp(self, self._life, options)
+
+    def sse(
+        self,
+        request: "starlette.requests.Request[Any]",
+        topics: Topics,
+        *,
+        expires: Expires = None,
+        **options: Unpack[EventStreamOptions],
+    ) -> "starlette.responses.Response":
+        """The topics' records as server-sent events, for a Starlette or FastAPI route to return.
+
+        The events are those of `/sse`, and a client that comes back resumes from its
+        `Last-Event-ID`. A page from another origin is refused. The stream ends when uvicorn or
+        Hypercorn begins to shut down.
+
+        Args:
+            expires: When to end the stream, as for `serve`.
+            **options: As for `subscribe`. A gap is sent as an event.
+        """
+        if not isinstance(request, need("starlette.requests", "fastapi").Request):
+            raise checks.wrong_type("the first argument", "the route's Request", request)
+        from fanhub._asgi.event_response import EventResponse
+
+        checks.known_options(options, EventStreamOptions)
+        spec = make_spec(self._settings, topics, **options)
+        return EventResponse(self._event_streams, request.scope, spec, deadline_of(expires))
+
     async def serve(
         self,
         websocket: WebSocket,
@@ -418,7 +653,7 @@ class Hub(Starting):
         expires: Expires = None,
         on_message: Callable[[Any], object] | None = None,
         detach: bool = False,
-        **options: Unpack[Options],
+        **options: Unpack[SubscribeOptions],
     ) -> None:
         """Accepts a Starlette or FastAPI WebSocket, and sends it the topics' records, one JSON
         text message each, until either side closes.
@@ -469,6 +704,51 @@ class Hub(Starting):
 
     # Consumer groups
 
+    @overload
+    def consume(
+        self,
+        handler: Callable[[Event], object],
+        *,
+        batch: Literal[False] = False,
+        model: None = None,
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
+    @overload
+    def consume(
+        self,
+        handler: Callable[[list[Event]], object],
+        *,
+        batch: Literal[True] | int,
+        model: None = None,
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
+    @overload
+    def consume(
+        self,
+        handler: "Callable[[pyarrow.Table], object]",
+        *,
+        batch: Literal["table"],
+        model: None = None,
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
+    @overload
+    def consume[Model](
+        self,
+        handler: Callable[[Model], object],
+        *,
+        batch: Literal[False] = False,
+        model: type[Model],
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
+    @overload
+    def consume[Model](
+        self,
+        handler: Callable[[list[Model]], object],
+        *,
+        batch: Literal[True] | int,
+        model: type[Model],
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
     def consume(
         self,
         handler: Callable[[Any], object],
@@ -480,6 +760,7 @@ class Hub(Starting):
         max_attempts: int = 10,
         give_up_after: float = 300.0,
         batch: Batch = False,
+        model: type | None = None,
     ) -> Worker:
         """Shares the whole stream among the group's members. Each entry is handled at least once.
 
@@ -488,6 +769,8 @@ class Hub(Starting):
         Args:
             handler: Called with each event, `def` or `async def`; with `batch`, with lists or
                 tables.
+            model: As for `subscribe`. A record that does not validate fails as if the handler had
+                raised, so it is never acknowledged as done.
             where: As for `subscribe`. Other records are acknowledged for the whole group.
             since: Where a new group starts, as for `subscribe`. The default is the end.
             claim_after: Seconds after which others take over what a dead member held.
@@ -496,8 +779,53 @@ class Hub(Starting):
             give_up_after: Seconds for which it must also have failed while others succeed.
         """
         options = GroupOptions(group, since, claim_after, where, max_attempts)
-        return run(workers.consume(self, self._life, options, handler, give_up_after, batch))
+        return run(workers.consume(self, self._life, options, handler, give_up_after, batch, model))
 
+    @overload
+    async def consume_async(
+        self,
+        handler: Callable[[Event], object],
+        *,
+        batch: Literal[False] = False,
+        model: None = None,
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
+    @overload
+    async def consume_async(
+        self,
+        handler: Callable[[list[Event]], object],
+        *,
+        batch: Literal[True] | int,
+        model: None = None,
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
+    @overload
+    async def consume_async(
+        self,
+        handler: "Callable[[pyarrow.Table], object]",
+        *,
+        batch: Literal["table"],
+        model: None = None,
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
+    @overload
+    async def consume_async[Model](
+        self,
+        handler: Callable[[Model], object],
+        *,
+        batch: Literal[False] = False,
+        model: type[Model],
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
+    @overload
+    async def consume_async[Model](
+        self,
+        handler: Callable[[list[Model]], object],
+        *,
+        batch: Literal[True] | int,
+        model: type[Model],
+        **options: Unpack[ConsumeOptions],
+    ) -> Worker: ...
     async def consume_async(
         self,
         handler: Callable[[Any], object],
@@ -509,16 +837,17 @@ class Hub(Starting):
         max_attempts: int = 10,
         give_up_after: float = 300.0,
         batch: Batch = False,
+        model: type | None = None,
     ) -> Worker:
         """As `consume`, without blocking the event loop."""
         options = GroupOptions(group, since, claim_after, where, max_attempts)
         return await run_async(
-            workers.consume(self, self._life, options, handler, give_up_after, batch)
+            workers.consume(self, self._life, options, handler, give_up_after, batch, model)
         )
 
     def pipe(
         self,
-        queue: DeferredQueue,
+        queue: DeferredQueue[Any, Event],
         key: str | Iterable[str] | None = None,
         *,
         group: str,
@@ -542,7 +871,7 @@ class Hub(Starting):
 
     async def pipe_async(
         self,
-        queue: DeferredQueue,
+        queue: DeferredQueue[Any, Event],
         key: str | Iterable[str] | None = None,
         *,
         group: str,
@@ -881,20 +1210,25 @@ class Hub(Starting):
         if engine := self._life.engine:
             engine.conclude(clean=clean)
 
-    def _stats(self) -> Steps[dict[str, Any]]:
+    def _stats(self) -> Steps[HubStats]:
         engine = yield from self._life.start()
-        stats: dict[str, Any] = yield from result_of(engine.core.stats())
-        return stats | {"handler_errors": engine.runner.errors}
+        stats: HubStats = yield from result_of(engine.core.stats())
+        return stats
+
+    def _metrics(self) -> Steps[str]:
+        engine = yield from self._life.start()
+        text: str = yield from result_of(engine.core.metrics())
+        return text
 
     def _unsubscribe(self, name: str | Callable[..., object]) -> Steps[bool]:
         return self._life.unsubscribe(name if callable(name) else checks.text("name", name))
 
 
-def connect(url: str, **options: Any) -> Hub:
-    """Makes a Hub with these options, and starts it."""
+def connect(url: str, **options: Unpack[HubOptions]) -> Hub:
+    """Makes a `Hub` with these options, which that describes, and starts it."""
     return Hub(url, **options).start()
 
 
-async def connect_async(url: str, **options: Any) -> Hub:
+async def connect_async(url: str, **options: Unpack[HubOptions]) -> Hub:
     """As `connect`, without blocking the event loop."""
     return await Hub(url, **options).start_async()

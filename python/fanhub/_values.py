@@ -16,12 +16,29 @@ from fanhub._errors import InvalidTypeError, InvalidValueError
 from_json = json.loads
 
 
+def is_model(value: object) -> bool:
+    """Whether it is an instance of a pydantic model or a pydantic dataclass."""
+    return hasattr(type(value), "__pydantic_serializer__")
+
+
+def _dump_model(model: Any) -> Any:
+    try:
+        return type(model).__pydantic_serializer__.to_python(model, mode="json", by_alias=True)
+    except ValueError as error:
+        raise InvalidValueError(f"cannot send a {type(model).__name__}: {error}") from None
+
+
 def to_dict(record: object) -> dict[Any, Any]:
+    if is_model(record):
+        record = _dump_model(record)
+    elif dataclasses.is_dataclass(record) and not isinstance(record, type):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(record, pandas.Series):  # A DataFrame's row.
         return dict(record.items())
     if not isinstance(record, Mapping):
-        raise InvalidTypeError(f"a record is a dict of fields, not {type(record).__name__}")
+        kinds = "a dict of fields, a dataclass or a pydantic model"
+        raise InvalidTypeError(f"a record is {kinds}, not {type(record).__name__}")
     return dict(record)
 
 
@@ -56,6 +73,8 @@ def _simpler(value: Any) -> object:
         return bytes(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if is_model(value):
+        return _dump_model(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
     if type(value).__module__ == "numpy" and type(plain := _from_numpy(value)) is not type(value):

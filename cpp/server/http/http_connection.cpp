@@ -12,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "net/discard.hpp"
+#include "position/since.hpp"
 #include "protocol/messages.hpp"
 #include "protocol/request_target.hpp"
 #include "record/quote.hpp"
@@ -74,14 +75,16 @@ std::optional<std::string> refusal(const Head& head, const ServerConfig& config,
   return config.on_loopback && !host.empty() ? origin_policy.check_host(host) : std::nullopt;
 }
 
-AuthRequest auth_request_of(const Head& head, Socket& socket) {
+AuthRequest auth_request_of(const Head& head, Socket& socket, const RelayedRequest* relayed) {
   AuthRequest auth_request;
   auth_request.target = head.target();
   for (const auto& header : head)
     auth_request.headers.emplace_back(header.name_string(), header.value());
   asio::ip::tcp::endpoint peer;
   auto size = static_cast<socklen_t>(peer.capacity());
-  if (::getpeername(socket.native_handle(), peer.data(), &size) == 0) {
+  if (relayed != nullptr) {
+    auth_request.relayed = relayed->number();
+  } else if (::getpeername(socket.native_handle(), peer.data(), &size) == 0) {
     auth_request.client = peer.address().to_string();
   }
   return auth_request;
@@ -89,8 +92,8 @@ AuthRequest auth_request_of(const Head& head, Socket& socket) {
 
 class HttpConnection final : public Peer, public std::enable_shared_from_this<HttpConnection> {
  public:
-  HttpConnection(ClientSocket socket, Server& server)
-      : socket_(std::move(socket)), server_(server) {
+  HttpConnection(ClientSocket socket, Server& server, std::shared_ptr<RelayedRequest> relayed)
+      : socket_(std::move(socket)), server_(server), relayed_(std::move(relayed)) {
     parser_.header_limit(max_head_bytes);
     server.peers().add(*this, Peers::Kind::request);
   }
@@ -212,27 +215,40 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
     if (const std::size_t most = server_.config().limits.max_topics; target_.keys.size() > most) {
       throw Error(Fault::invalid_value, "more than " + std::to_string(most) + " topics");
     }
-    if (target_.route == Route::sse) {
-      if (const std::string_view last = head["Last-Event-ID"]; !last.empty()) {
-        target_.options.since = last;
-        target_.options.snapshot = false;
-      }
-    } else if (target_.route <= Route::ws && !boost::beast::websocket::is_upgrade(head)) {
+    if (target_.route <= Route::ws && !boost::beast::websocket::is_upgrade(head)) {
       throw Error(Fault::invalid_value, "this route is for WebSockets");
-    } else if (buffer_.size() > 0) {
+    }
+    if (target_.route != Route::sse && buffer_.size() > 0) {
       throw Error(Fault::invalid_value, "the client sent data before the handshake was answered");
     }
-    spec_ = target_.options.resolve(server_.hub().settings());
+    const HubSettings& settings = server_.hub().settings();
+    const SubscriptionSpec* const events = events_of_app();
+    spec_ = events != nullptr ? *events : target_.options.resolve(settings);
+    if (const std::string_view last = head["Last-Event-ID"];
+        target_.route == Route::sse && !last.empty()) {
+      spec_.since = parse_since(last, settings.streams);
+      spec_.since_text = last;
+      spec_.snapshot = false;
+    }
+  }
+
+  /// Null unless an app has decided itself what this client gets.
+  [[nodiscard]] const SubscriptionSpec* events_of_app() const {
+    return relayed_ && relayed_->events() ? &*relayed_->events() : nullptr;
   }
 
   void authorize(const Head& head) {
+    if (const SubscriptionSpec* const events = events_of_app()) {
+      admit(Grant{.topics = events->feed_key.topics, .lifetime = relayed_->lifetime()});
+      return;
+    }
     PendingAuth* const pending_auth = server_.pending_auth();
     if (pending_auth == nullptr) {
       admit(Grant());
       return;
     }
     auth_request_ =
-        pending_auth->ask(auth_request_of(head, socket_.plain()),
+        pending_auth->ask(auth_request_of(head, socket_.plain(), relayed_.get()),
                           [self = shared_from_this()](const std::optional<Grant>& grant) {
                             self->auth_request_ = 0;
                             self->unless_invalid([&] { self->admit(grant); });
@@ -264,7 +280,7 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
       respond(http::status::ok, "text/plain; version=0.0.4; charset=utf-8", server_.metrics());
     } else if (target_.route == Route::query) {
       ask_query(parser_.get(), *grant);
-    } else if (server_.peers().count(Peers::Kind::client) >= server_.config().max_connections) {
+    } else if (server_.is_full()) {
       server_.log().write(Level::warning, "full", [] {
         return std::string("refused a request: the server has max_connections");
       });
@@ -285,7 +301,7 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
                          .accept = head[http::field::accept],
                          .abandoned = abandoned_};
     const auto self = shared_from_this();
-    query_ = server_.pending_queries()->ask(std::move(request), [self](QueryAnswer answer) {
+    query_ = server_.pending_queries().ask(std::move(request), [self](QueryAnswer answer) {
       self->query_ = 0;
       self->contain([&] { self->send_answer(std::move(answer)); });
     });
@@ -299,7 +315,7 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
     if (query_ == 0) return;
     // The reference that is withdrawn may be the last, and this must outlive the call.
     asio::post(socket_.get_executor(), [alive = shared_from_this()] {});
-    server_.pending_queries()->withdraw(std::exchange(query_, 0));
+    server_.pending_queries().withdraw(std::exchange(query_, 0));
     abandoned_->succeed();
   }
 
@@ -342,12 +358,17 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
     } else {
       upgrade.purpose = ClientPolicy{.allowed = grant.topics, .limits = server_.config().limits};
     }
+    if (relayed_) {
+      relayed_->admit(std::move(upgrade));
+      respond(http::status::switching_protocols, "text/plain", "");
+      return;
+    }
     start_websocket(std::move(socket_), std::move(upgrade), server_.hub(), server_.health(),
                     server_.peers());
   }
 
   void reject(http::status status, const std::string& why) {
-    server_.count_refusal();
+    server_.health().count_refusal();
     if (status == http::status::service_unavailable) {
       response_.set(http::field::retry_after, "5");
       // EventSource gives up for good on any status but 200, and obeys only its own `retry`. A
@@ -411,6 +432,8 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
 
   ClientSocket socket_;
   Server& server_;
+  /// Null for a client of the server's own.
+  std::shared_ptr<RelayedRequest> relayed_;
   Clock::time_point started_ = Clock::now();
   boost::beast::flat_buffer buffer_;
   http::request_parser<http::empty_body> parser_;
@@ -431,8 +454,9 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
 
 }  // namespace
 
-void start_http_connection(ClientSocket socket, Server& server) {
-  std::make_shared<HttpConnection>(std::move(socket), server)->read();
+void start_http_connection(ClientSocket socket, Server& server,
+                           std::shared_ptr<RelayedRequest> relayed) {
+  std::make_shared<HttpConnection>(std::move(socket), server, std::move(relayed))->read();
 }
 
 }  // namespace fanhub

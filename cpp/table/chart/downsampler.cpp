@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t most_gaps = 50;
 // All lines share these, though each gets enough to show its shape.
 constexpr std::size_t all_columns = 16'000;
-constexpr std::size_t most_columns = 1024;
+constexpr std::size_t most_drawn_columns = 1024;
 
 /// The hub's layout, with the fields that the chart names in place of its own.
 Layout layout_of(const ChartOptions& options, const TimeRule& time_rule) {
@@ -126,7 +126,7 @@ ChartData Downsampler::draw(View view) {
   ChartData data;
   data.crowded = crowded_.has_value();
   for (const auto& [key, named] : lines_) {
-    const std::size_t columns = std::min(most_columns, all_columns / lines_.size());
+    const std::size_t columns = std::min(most_drawn_columns, all_columns / lines_.size());
     data.traces.push_back({.topic = named.topic,
                            .name = named.name,
                            .field = named.field,

@@ -7,7 +7,7 @@ import dataclasses
 import logging
 import threading
 import time
-from typing import Any
+from typing import cast
 
 from fanhub import _core
 from fanhub._archive.folder import Folder
@@ -23,6 +23,7 @@ from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.kernel import Origin
 from fanhub._runtime.lifecycle import ConnectedLifecycle
 from fanhub._runtime.waiting import FOREVER, Steps, deadline_in, run, run_async
+from fanhub._stats import ArchiverStats
 
 _LEAST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _RETRY_SECONDS = 1.0
@@ -301,15 +302,11 @@ class Archiver(Closing):
         """As `flush`, without blocking the event loop."""
         await run_async(self._engine.flush(timeout))
 
-    def stats(self) -> dict[str, Any]:
-        """`active`: False while it stands by, or is closed. `entries`, `gaps`: totals that it has
-        written. `unwritten`: entries that it has only read. `error`: why it is stuck, or None."""
+    def stats(self) -> ArchiverStats:
+        """The archiver's state and counters."""
         engine = self._engine
-        return {
-            "active": engine.active,
-            **engine.counts,
-            "error": engine.error and str(engine.error),
-        }
+        error = str(engine.error) if engine.error else None
+        return cast("ArchiverStats", {"active": engine.active, **engine.counts, "error": error})
 
     def __repr__(self) -> str:
         return f"<fanhub.Archiver to {self._engine.name} ({self._state()})>"

@@ -10,6 +10,7 @@ from fanhub._options.extras import need
 
 if TYPE_CHECKING:
     import pyarrow
+    import pyarrow.parquet
 
 _MANIFEST_KEY = b"fanhub"
 # One device's rows are read in groups of so many.
@@ -21,7 +22,8 @@ def rows_of(table: tables.Table) -> "pyarrow.Table":
     columns = {array.name.decode(): pa.array(array) for array in table.own}
     # Spark reads no nanoseconds.
     columns["time"] = columns["time"].cast(pa.timestamp("us", "UTC"), safe=False)
-    return pa.table(columns)
+    rows: pyarrow.Table = pa.table(columns)
+    return rows
 
 
 def encode(parts: "list[pyarrow.Table]", manifest: tables.Manifest) -> "pyarrow.Buffer":
@@ -33,7 +35,7 @@ def encode(parts: "list[pyarrow.Table]", manifest: tables.Manifest) -> "pyarrow.
     order = need("pyarrow.compute", "tables").array_sort_indices(
         rows["topic"].combine_chunks().dictionary_encode()
     )
-    out = pa.BufferOutputStream()
+    out: pyarrow.BufferOutputStream = pa.BufferOutputStream()
     with parquet.ParquetWriter(
         out,
         schema,
@@ -94,7 +96,8 @@ class OpenFile:
 
     def rows(self, groups: list[int] | None = None) -> "pyarrow.Table":
         with self._folder.naming("read", self.file):
-            return self._parquet.read() if groups is None else self._parquet.read_row_groups(groups)
+            file: pyarrow.parquet.ParquetFile = self._parquet
+            return file.read() if groups is None else file.read_row_groups(groups)
 
     def entries(self, settings: _core.Settings, query: tables.Query) -> tables.FileEntries | None:
         """At least those that the query wants."""
@@ -129,7 +132,9 @@ class OpenFile:
             for index in range(metadata.num_row_groups)
             if _may_have(metadata.row_group(index).column(0).statistics, exact, prefixes)
         ]
-        rows = self._parquet.read_row_groups(groups, columns if prefixes else ["topic", *columns])
+        rows: pyarrow.Table = self._parquet.read_row_groups(
+            groups, columns if prefixes else ["topic", *columns]
+        )
         if prefixes:
             return rows
         wanted = pa.array([*exact, None], pa.large_binary())

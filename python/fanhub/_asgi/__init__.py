@@ -1,1 +1,1 @@
-"""`Hub.serve`: an ASGI app's WebSockets, fed by the core or through the app's server."""
+"""A hub inside an ASGI app: `serve`, `sse` and `asgi`."""

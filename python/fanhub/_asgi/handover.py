@@ -5,11 +5,11 @@ import contextlib
 import dataclasses
 import logging
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from fanhub import _core
-from fanhub._asgi.socket import Message, ServeOptions, call
+from fanhub._asgi.socket import Message, Receive, Send, ServeOptions, call
 from fanhub._asgi.target import shorten_target
 from fanhub._errors import ClosedError, InvalidValueError
 from fanhub._runtime.hub_engine import HubEngine
@@ -54,8 +54,8 @@ class Handover:
         connections: set[Any],
         max_message_bytes: int,
         scope: Message,
-        receive: Callable[[], Awaitable[Message]],
-        send: Callable[[Message], Awaitable[None]],
+        receive: Receive,
+        send: Send,
     ) -> None:
         shorten_target(scope)
         self._transport = transport

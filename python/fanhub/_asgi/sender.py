@@ -28,11 +28,14 @@ class Sender:
         self._websocket = websocket
         self._serving = serving
         self._source = source_for(engine, serving)
-        self._transport = Transport(websocket)
+        self._transport = Transport(
+            getattr(websocket, "_receive", None), getattr(websocket, "_send", None)
+        )
         # Records sent so far, or None while there are none to send.
         self._progress: int | None = None
 
     async def run(self) -> None:
+        self._engine.core.count_app_sockets(1)
         try:
             await self._source.open()
             if not is_accepted(self._websocket):
@@ -44,6 +47,7 @@ class Sender:
                 await self._end((1011, ""))
             raise
         finally:
+            self._engine.core.count_app_sockets(-1)
             self._source.close()
         await self._end(close_frame)
 

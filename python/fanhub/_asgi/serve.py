@@ -27,7 +27,7 @@ async def serve_topics(
     _check_socket(websocket)
     engine = life.running or await run_async(life.start())
     life.withdraw_named(name)
-    await _serve(engine, websocket, serving)
+    await serve(engine, websocket, serving)
 
 
 async def serve_protocol(
@@ -49,7 +49,7 @@ async def serve_protocol(
         subprotocol = first
     purpose = _core.ClientPolicy(allowed, limits)
     serving = ServeOptions(purpose, subprotocol, deadline_of(expires), None, None, detach)
-    await _serve(life.running or await run_async(life.start()), websocket, serving)
+    await serve(life.running or await run_async(life.start()), websocket, serving)
 
 
 def _check_socket(websocket: WebSocket) -> None:
@@ -57,7 +57,7 @@ def _check_socket(websocket: WebSocket) -> None:
         raise checks.wrong_type("the first argument", "a WebSocket", websocket)
 
 
-async def _serve(engine: HubEngine, websocket: WebSocket, serving: ServeOptions) -> None:
+async def serve(engine: HubEngine, websocket: WebSocket, serving: ServeOptions) -> None:
     if refusal := _refusal(engine, websocket, serving):
         await _refuse(websocket, refusal)
         return

@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 import re
 import time
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from typing import Any, Protocol
 
 from fanhub import _core
@@ -15,6 +15,8 @@ from fanhub._runtime.callbacks import describe, error_of
 from fanhub._runtime.waiting import FOREVER
 
 type Message = MutableMapping[str, Any]
+type Receive = Callable[[], Awaitable[Message]]
+type Send = Callable[[Message], Awaitable[None]]
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 

@@ -1,4 +1,4 @@
-"""The connection under an ASGI socket. ASGI cannot say how much is unsent, or drop a peer."""
+"""The connection under an ASGI request. ASGI cannot say how much is unsent, or drop a peer."""
 
 import asyncio
 import contextlib
@@ -6,25 +6,24 @@ import os
 import socket
 from typing import Any
 
+from fanhub import _core
+
 # As for the core's own sockets: a stalled peer pins little, and a slow one shows its progress.
 _MAX_UNSENT_IN_KERNEL = 32 << 10
 _MAX_WRAPPERS = 200
-# Linux's number. Portable builds of Python, such as uv's, lack the name.
-_TCP_NOTSENT_LOWAT = 25
 
 
 class Transport:
     """Found only under uvicorn. Elsewhere this does nothing."""
 
-    def __init__(self, websocket: object) -> None:
-        self._transport = _find_transport(websocket)
+    def __init__(self, receive: object, send: object) -> None:
+        self.request = _find_owner(receive, send)
+        """The server's own object for the request, under uvicorn and Hypercorn."""
+        self._transport: Any = getattr(self.request, "transport", None)
         self._socket: Any = None
         if self._transport and not self._transport.is_closing():
             self._socket = self._transport.get_extra_info("socket")
-            with contextlib.suppress(OSError):  # A Unix socket has no such option.
-                self._socket.setsockopt(
-                    socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _MAX_UNSENT_IN_KERNEL
-                )
+            _core.limit_unsent(self._socket.fileno(), _MAX_UNSENT_IN_KERNEL)
 
     def unsent(self) -> int:
         # asyncio's TLS transport forgets its state when it is closed twice.
@@ -48,14 +47,14 @@ class Transport:
             copy.shutdown(socket.SHUT_RDWR)
 
 
-def _find_transport(websocket: object) -> Any:
-    """The socket's `receive` and `send` are methods of uvicorn's protocol, inside whatever
-    closures and objects middleware has wrapped them in."""
-    wrappers = [getattr(websocket, name, None) for name in ("_receive", "_send")]
+def _find_owner(receive: object, send: object) -> object:
+    """`receive` and `send` are methods of an object of the server's, inside whatever closures and
+    objects middleware has wrapped them in."""
+    wrappers = [receive, send]
     for _, wrapper in zip(range(_MAX_WRAPPERS), wrappers, strict=False):
         owner = getattr(wrapper, "__self__", None)
-        if type(owner).__module__.startswith("uvicorn.protocols."):
-            return getattr(owner, "transport", None)
+        if type(owner).__module__.startswith(("uvicorn.protocols.", "hypercorn.protocol.")):
+            return owner
         inside = list(getattr(owner, "__dict__", {}).values())
         for cell in getattr(wrapper, "__closure__", None) or ():
             with contextlib.suppress(ValueError):  # An empty cell.

@@ -3,7 +3,7 @@
 import datetime
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from fanhub._bus import settings
 from fanhub._bus.engine import BusEngine
@@ -14,6 +14,7 @@ from fanhub._options import checks
 from fanhub._options.location import Credentials
 from fanhub._runtime.lifecycle import ConnectedLifecycle, Starting
 from fanhub._runtime.waiting import Steps, result_of, run, run_async
+from fanhub._stats import BusStats
 
 __all__ = ["AsyncReply", "Bus", "Reply"]
 
@@ -157,11 +158,11 @@ class Bus(Starting):
         """As `publish`, without blocking the event loop."""
         return await run_async(self._publish(request_id, response))
 
-    def stats(self) -> dict[str, Any]:
-        """The bus's state and counters. docs/bus.md lists them."""
+    def stats(self) -> BusStats:
+        """The bus's state and counters."""
         return run(self._stats())
 
-    async def stats_async(self) -> dict[str, Any]:
+    async def stats_async(self) -> BusStats:
         """As `stats`, without blocking the event loop."""
         return await run_async(self._stats())
 
@@ -199,7 +200,7 @@ class Bus(Starting):
         taken: bool = yield from result_of(engine.core.publish(name, data))
         return taken
 
-    def _stats(self) -> Steps[dict[str, Any]]:
+    def _stats(self) -> Steps[BusStats]:
         engine = yield from self._life.start()
-        mine = {"discarded": engine.discarded, "handler_errors": engine.runner.errors}
-        return engine.core.stats() | mine
+        mine = {"discarded": engine.discarded, "handler_errors": engine.handler_errors}
+        return cast("BusStats", engine.core.stats() | mine)

@@ -33,7 +33,8 @@ class BusEngine(ConnectedEngine):
         super().__init__()
         self._access = Access(redis)
         self.core = _core.bus.Bus(settings, self._access.address, self.logs.core)
-        self.runner = Runner(self.logs)
+        self.handler_errors = 0
+        self.runner = Runner(self.logs, self._count_error)
         self.discarded = 0
         self.work: dict[object, object] = {}
         """Keeps replies and calls until their callbacks return. A reply has the id of the thread
@@ -54,6 +55,9 @@ class BusEngine(ConnectedEngine):
         if not self.work and self._closing:
             self._work_done.succeed()
 
+    def _count_error(self) -> None:
+        self.handler_errors += 1
+
     def call(
         self,
         loop: asyncio.AbstractEventLoop | None,
@@ -67,7 +71,7 @@ class BusEngine(ConnectedEngine):
 
         def end(done: Future[Outcome]) -> None:
             if done.cancelled():
-                self.runner.errors += 1
+                self.runner.count_error()
                 self.logs.write(logging.WARNING, "cancelled", "a listener's callback was cancelled")
             elif (error := done.result().error) is not None:
                 self.runner.report("a listener's callback", error)

@@ -5,11 +5,12 @@ import click
 import fanhub
 from fanhub._cli.archive import archive
 from fanhub._cli.bus import bus
-from fanhub._cli.common import option, running
+from fanhub._cli.common import running
 from fanhub._cli.inspect import inspect
 from fanhub._cli.serve import serve
 from fanhub._cli.tail import tail
 from fanhub._demo.run import run_demo
+from fanhub._options.flags import option
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 import fanhub
-from fanhub._cli.common import hub_options, option, running
+from fanhub._cli.common import running
+from fanhub._options.flags import hub_options, option
 
 
 @click.command()

@@ -10,7 +10,8 @@ import click
 
 from fanhub._bus import Bus
 from fanhub._bus.settings import MAX_REPLY
-from fanhub._cli.common import Command, option, running
+from fanhub._cli.common import running
+from fanhub._options.flags import Command, option
 
 _INTERRUPTED = 130
 

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 import fanhub
-from fanhub._cli.common import redis_option, running
+from fanhub._cli.common import running
+from fanhub._options.flags import redis_option
 
 
 @click.command()

@@ -1,7 +1,6 @@
 """`fanhub serve`."""
 
 import inspect
-import resource
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,10 @@ import click
 
 import fanhub
 from fanhub import _core
-from fanhub._cli.common import hub_options, option, running
+from fanhub._cli.common import running
 from fanhub._cli.workers import supervise
+from fanhub._options.flags import hub_options, option, serving_options
+from fanhub._runtime import system
 from fanhub._runtime.waiting import run
 from fanhub._server.binding import bind, url_of
 from fanhub._server.config import make_config
@@ -19,10 +20,6 @@ from fanhub._server.server import WorkerSocket, listen_at
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _CONFIG = inspect.signature(make_config).parameters
-
-
-def _key_field(_: click.Context, __: click.Parameter, value: str | None) -> str | bool | None:
-    return {"true": True, "1": True, "false": None, "0": None}.get((value or "").lower(), value)
 
 
 @click.command()
@@ -40,22 +37,13 @@ def _key_field(_: click.Context, __: click.Parameter, value: str | None) -> str 
 @option("--tls-key", type=_FILE, help="Its key, if that is not in the same file.")
 @option("--tls-password", default="", help="The key's password.")
 @option("--compress", is_flag=True, help="Offer permessage-deflate.")
-@option("--origin", "origins", multiple=True, help="Another site that may connect. Repeatable.")
-@option("--allow-host", "hosts", multiple=True, help="A Host other than loopback. Repeatable.")
-@option("--archive", metavar="PATH", help="An archive for the dashboard and the queries to read.")
-@option("--group", help="A consumer group in which to keep the hub's place.")
-@option("--retain", is_flag=False, flag_value="true", callback=_key_field, metavar="[FIELD]",
-        help="Keep the last record per topic, or per topic and FIELD, for snapshots.")  # fmt: skip
-@option("--linger", default=0.005, help="The least seconds between reads of Redis.")
-@option("--max-replay", default=1_000_000, help="How many entries a client may be behind.")
 @option("--max-connections", default=_CONFIG["max_connections"].default, help="For each worker.")
 @option("--max-topics", default=_CONFIG["max_topics"].default, help="For each connection.")
 @option("--max-request-rate", default=_CONFIG["max_request_rate"].default, help="A second.")
-@option("--ping-interval", default=30.0, help="Seconds.")
+@serving_options
 def serve(host: str, port: int, workers: int, **options: Any) -> None:
     """Serves topics at /ws/data/TOPIC, /ws and /sse, and a dashboard at /."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    system.raise_descriptor_limit()
     with running():
         config = make_config(
             authorize=_authorize(**_take(options, "jwt_")),

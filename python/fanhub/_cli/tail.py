@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 import fanhub
-from fanhub._cli.common import hub_options, running
+from fanhub._cli.common import running
+from fanhub._options.flags import hub_options
 
 
 def _parse_json(_: click.Context, __: click.Parameter, text: str | None) -> Any:

@@ -1,11 +1,9 @@
 """Simulated devices with a Redis of their own, for `fanhub.demo()` and `fanhub demo`."""
 
 import contextlib
-import ctypes
 import itertools
 import logging
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -26,7 +24,6 @@ _STREAM = "DeviceData"
 _STEP_SECONDS = 0.5
 _PAST_SECONDS, _PAST_STEP_SECONDS = 3600, 4
 _KEPT_ENTRIES = 500_000
-_PR_SET_PDEATHSIG = 1
 _numbers = itertools.count(1)
 
 
@@ -54,8 +51,7 @@ def run_demo(port: int, say: Callable[[str], None]) -> None:
 
 
 class _Simulator:
-    """The devices' thread. It holds the engine and never the hub. Redis is its child, since a
-    child's death signal comes when the thread that started it ends."""
+    """The devices' thread. It holds the engine and never the hub."""
 
     def __init__(self, devices: Devices) -> None:
         self.url = f"memory://demo-{next(_numbers)}"
@@ -170,7 +166,6 @@ def _private_redis() -> Iterator[int | None]:
         return
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    prctl = ctypes.CDLL(None).prctl
     # Redis saves nothing, and needs the folder only to start with no other's dump in it.
     folder = tempfile.TemporaryDirectory(prefix="fanhub-demo-")
     options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder.name]
@@ -180,10 +175,14 @@ def _private_redis() -> Iterator[int | None]:
             [program, *options],
             stdout=subprocess.PIPE,
             text=True,
-            # Out of Ctrl-C's reach, so the hub stops first; and it dies even if we are killed.
-            start_new_session=True,
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            start_new_session=True,  # Out of Ctrl-C's reach, so the hub stops first.
         ) as redis,
+        # This ends Redis when its input closes, which it does even if this process is killed.
+        subprocess.Popen(
+            ["/bin/sh", "-c", f"read line; kill -9 {redis.pid}"],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        ) as guard,
     ):
         try:
             log = ""
@@ -196,4 +195,5 @@ def _private_redis() -> Iterator[int | None]:
             folder.cleanup()  # At exit or on a kill, nobody would do this later.
             yield port
         finally:
+            guard.kill()
             redis.kill()

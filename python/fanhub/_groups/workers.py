@@ -4,18 +4,21 @@ what leaves it; a worker has a private queue in which every entry is its own key
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import inspect
+import itertools
 import os
 import socket
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from typing import Any, Required, TypedDict
 
 from fanhub import _core
 from fanhub._errors import ClosedError, DeadlockError, InvalidValueError
 from fanhub._notebook import reruns
 from fanhub._options import checks
+from fanhub._options.item_form import DEFAULT_BATCH, ItemForm, item_form
 from fanhub._options.times import Since, since_text
 from fanhub._options.where import Where, where_text
 from fanhub._queue.deferred import DeferredQueue
@@ -25,6 +28,8 @@ from fanhub._runtime.closing import Closing
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.logs import Logs
 from fanhub._runtime.waiting import Steps, Turn, result_of, run, run_async, running_loop
+from fanhub._stats import WorkerStats
+from fanhub._subscribe.items import report_invalid
 from fanhub._subscribe.lifecycle import HubLifecycle
 from fanhub._tables.arrow import table_maker
 
@@ -34,6 +39,18 @@ _CLOSE_SECONDS = 5.0
 _TURN_SECONDS = 0.1
 # The deliveries that an entry may end a pipe's process on. Each costs the wait for a lease.
 _PIPE_ATTEMPTS = 5
+_REMEMBERED_INVALID = 50_000
+
+
+class ConsumeOptions(TypedDict, total=False):
+    """The options of `Hub.consume`, which describes them."""
+
+    group: Required[str]
+    where: Where
+    since: Since
+    claim_after: float
+    max_attempts: int
+    give_up_after: float
 
 
 @dataclasses.dataclass
@@ -57,14 +74,16 @@ class GroupConsumer:
         self._core = core
         self._writer = writer
         self._sink = sink  # The writer holds it only weakly.
+        self._group = ""
         self._closing = False
         self._last_stats: _core.Future | None = None
 
     def start(self, options: GroupOptions, key_fields: list[str], bare_key: bool) -> Steps[None]:
         self._kept.add(self)
         self.engine.consumers.add(self)
+        self.engine.workers.add(self)
         try:
-            group = checks.text("group", options.group)
+            group = self._group = checks.text("group", options.group)
             if group == self.engine.settings.group:
                 raise InvalidValueError(f"the group {group!r} is this hub's bookmark; use another")
             for old in reruns.earlier(("member", group), self):
@@ -86,15 +105,30 @@ class GroupConsumer:
             next(self.stop(), None)
             raise
 
-    def stats(self) -> Steps[dict[str, Any]]:
+    def __str__(self) -> str:
+        return f"the group {self._group!r}"
+
+    def is_caller(self) -> bool:
+        return self._writer.is_caller()
+
+    def stuck_on(self, stalled: asyncio.AbstractEventLoop | None) -> bool:
+        return stalled is not None and self._writer.needs_this_loop()
+
+    def check(self, drain: _core.Drain) -> _core.Future:
+        """Has what waits written now. The answer is whether the group is done."""
+        self._core.trigger()
+        return drain.check_group(self.engine.core, self._group)
+
+    def stats(self) -> Steps[WorkerStats]:
         try:
-            stats: dict[str, Any] = yield from result_of(self._last_stats or self._worker.stats())
+            stats: WorkerStats = yield from result_of(self._last_stats or self._worker.stats())
         except ClosedError:
             # If it was stopped meanwhile, the core may have forgotten it.
             if self._last_stats is None:
                 raise
         if self._last_stats is not None:
             stats = yield from result_of(self._last_stats)
+        stats.setdefault("leases_lost", 0)
         return stats
 
     def redrive(self, force: bool, *, blocking: bool) -> Steps[int]:
@@ -127,6 +161,7 @@ class GroupConsumer:
         self._closing = True
         self._kept.discard(self)
         self.engine.consumers.discard(self)
+        self.engine.workers.discard(self)
         if isinstance(self._sink, _HandlerSink):
             self._writer.stop()
             self._sink.stop()
@@ -150,13 +185,11 @@ class Worker(Closing):
     def __repr__(self) -> str:
         return f"<fanhub.Worker of group {self.group!r}>"
 
-    def stats(self) -> dict[str, Any]:
-        """`active`: streams that it reads, 0 while a pipe stands by. `pending`: entries in hand.
-        `acknowledged`, `claimed`, `dead`, `gaps`, and a pipe's `leases_lost`: totals. `error`: why
-        it is stuck, or None."""
+    def stats(self) -> WorkerStats:
+        """The worker's state and counters."""
         return run(self._consumer.stats())
 
-    async def stats_async(self) -> dict[str, Any]:
+    async def stats_async(self) -> WorkerStats:
         """As `stats`, without blocking the event loop."""
         return await run_async(self._consumer.stats())
 
@@ -235,11 +268,28 @@ class _HandlerSink:
         raise Partial(errors, len(events) - index - 1)
 
 
-def _with_tables(
-    handler: Callable[[Any], object], settings: _core.Settings
+def _with_items(
+    handler: Callable[[Any], object], engine: HubEngine, form: ItemForm
 ) -> Callable[[Any], object]:
-    # Each table starts afresh, so that one bad value cannot widen a column of all later ones.
-    return lambda events: handler(table_maker(settings)(events))
+    if form.as_table:
+        # Each table starts afresh, so that one bad value cannot widen a column of all later ones.
+        return lambda events: handler(table_maker(engine.settings)(events))
+    if (validate := form.validate) is None:
+        return handler
+    # A record that does not validate fails like any other, and so is tried many times.
+    attempts = functools.lru_cache(_REMEMBERED_INVALID)(lambda *record: itertools.count())
+
+    def convert(event: _core.Event) -> object:
+        try:
+            return validate(event)
+        except Exception as error:
+            if next(attempts(event.stream, event.id, hash(event.json))) == 0:
+                report_invalid(engine, form, event, error)
+            raise
+
+    if form.batch_size:
+        return lambda events: handler(list(map(convert, events)))
+    return lambda event: handler(convert(event))
 
 
 def consume(
@@ -249,23 +299,23 @@ def consume(
     handler: Callable[[Any], object],
     give_up_after: float,
     batch: object,
+    model: object,
 ) -> Steps[Worker]:
     if not callable(handler):
         raise checks.wrong_type("handler", "a function", handler)
     options.max_attempts = checks.integer("max_attempts", options.max_attempts, 1, 1_000_000)
     give_up_after = checks.duration("give_up_after", give_up_after, 0)
-    size, as_table = checks.batching(batch)
+    form = item_form(batch, model)
     engine = yield from life.start()
     core = _core.Queue(
         period=0,
-        batch_size=size or checks.DEFAULT_BATCH,
+        batch_size=form.batch_size or DEFAULT_BATCH,
         max_keys=2**62,
         wait_for_busy=0,
         attempts=options.max_attempts,
         give_up_after=give_up_after,
     )
-    call = _with_tables(handler, engine.settings) if as_table else handler
-    sink = _HandlerSink(call, size > 0, options.group)
+    sink = _HandlerSink(_with_items(handler, engine, form), form.batch_size > 0, options.group)
     writer = Writer(sink, keyed=False)
     writer.loop = running_loop() or engine.runner.home_loop
     writer.uses_loop = inspect.iscoroutinefunction(handler)

@@ -1,17 +1,14 @@
 """Checks of arguments, with messages that name the option."""
 
 import datetime
+import difflib
 import math
 import numbers
 import operator
-import sys
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from fanhub._errors import InvalidTypeError, InvalidValueError
-from fanhub._options.extras import need
-
-DEFAULT_BATCH = 5000
 
 
 def wrong_type(option: str, expected: str, value: object) -> InvalidTypeError:
@@ -76,21 +73,12 @@ def duration(option: str, value: object, least: float) -> float:
     return number
 
 
-class Batching(NamedTuple):
-    size: int
-    """The most events in a batch, or 0 for one event at a time."""
-    as_table: bool = False
-
-
-def batching(value: object, throttle: object = None) -> Batching:
-    """Reads `batch`. A throttled batch has all that waits, or it would not be the only one."""
-    if as_table := isinstance(value, str):
-        if value != "table":
-            raise InvalidValueError(f'batch must be True, a number or "table", not {value!r}')
-        need("pyarrow", "tables")
-    if value is True or as_table:
-        return Batching(sys.maxsize if throttle else DEFAULT_BATCH, as_table)
-    return Batching(0 if value is None or value is False else integer("batch", value, 0))
+def known_options(options: Mapping[str, object], kind: type) -> None:
+    """Refuses those that the TypedDict `kind` does not have."""
+    if unknown := options.keys() - kind.__annotations__.keys():
+        meant = difflib.get_close_matches(min(unknown), kind.__annotations__, 1)
+        hint = f"; did you mean {meant[0]!r}?" if meant else ""
+        raise InvalidTypeError(f"there is no option {min(unknown)!r}{hint}")
 
 
 def key_field(option: str, value: object) -> str | None:

@@ -12,6 +12,7 @@ from fanhub._options import checks
 from fanhub._options.address import parse_address
 
 type Credentials = Callable[[], tuple[str | bytes | None, str | bytes]]
+"""A function that gives the user and the password."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -44,12 +44,14 @@ class All:
 ALL: Final = All()
 
 type Topic = str | bytes | SupportsIndex
+"""One topic. An integer stands for its digits."""
 type Topics = Topic | Prefix | Match | All | Iterable[Topic | Prefix | Match | All]
+"""A topic, a set of them, or several of either."""
 type OnGap = Callable[[Gap], object] | None
 
 
-class Options(TypedDict, total=False):
-    """What every way of subscribing takes. `Hub.subscribe` describes them."""
+class EventStreamOptions(TypedDict, total=False):
+    """The options of `Hub.sse`. `Hub.subscribe` describes them."""
 
     where: Where
     name: str | None
@@ -57,15 +59,19 @@ class Options(TypedDict, total=False):
     snapshot: bool
     latest: str | bool | None
     throttle: float | datetime.timedelta | None
+
+
+class SubscribeOptions(EventStreamOptions, total=False):
+    """The options of `Hub.subscribe`, which describes them, and of `on` and `serve`."""
+
     on_gap: OnGap
 
 
 def make_spec(
-    settings: _core.Settings, topics: Topics, **options: Unpack[Options]
+    settings: _core.Settings, topics: Topics, **options: Unpack[SubscribeOptions]
 ) -> _core.SubscriptionSpec:
     """Also checks `on_gap`, which is the caller's to keep."""
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise InvalidTypeError(f"there is no option {min(unknown)!r}")
+    checks.known_options(options, SubscribeOptions)
     checks.function("on_gap", options.get("on_gap"))
     if hasattr(topics, "to_pylist"):  # An Arrow column, such as one of `Hub.topics`.
         topics = topics.to_pylist()

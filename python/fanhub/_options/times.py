@@ -9,7 +9,9 @@ from fanhub._errors import InvalidValueError
 from fanhub._options import checks
 
 type Since = str | datetime.datetime | datetime.timedelta | None
+"""A position, an entry id, a time, or an age such as "5m"."""
 type Expires = datetime.datetime | datetime.timedelta | float | None
+"""An aware datetime, a timedelta, a Unix time, or a number of seconds from now."""
 
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 # About three years. A smaller number is no plausible Unix time, nor a larger one a lifetime.

@@ -12,6 +12,7 @@ from fanhub._errors import InvalidTypeError, InvalidValueError
 from fanhub._options import checks
 
 type Where = Mapping[str, object] | None
+"""Conditions on fields, such as `{"Name": "speed", "Value": {"lt": 40}}`."""
 
 _BOUNDS = ("lt", "le", "gt", "ge")
 

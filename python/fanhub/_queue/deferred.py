@@ -7,8 +7,8 @@ import inspect
 import logging
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, Self
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 from fanhub import _core
 from fanhub._errors import ClosedError, FlushError, InvalidTypeError, QueueFull
@@ -22,8 +22,7 @@ from fanhub._runtime.callbacks import describe
 from fanhub._runtime.lifecycle import Lifecycle
 from fanhub._runtime.logs import log
 from fanhub._runtime.waiting import Steps, run, run_async
-
-type Key = str | int | bytes | tuple[Any, ...]
+from fanhub._stats import QueueStats
 
 _FULL_SECONDS = 15.0
 _CLOSE_SECONDS = 30.0
@@ -36,7 +35,7 @@ class _WouldWait(Exception):
     """Takes an `_async` call out of the core, to wait for room on its event loop."""
 
 
-class DeferredQueue(_core.QueueBase):
+class DeferredQueue[K = Any, V = Any](_core.QueueBase):
     """Merges writes by key, and hands them to `finish` in batches.
 
     Making one starts nothing; its first use does. It closes, and writes what is left, at exit and
@@ -62,14 +61,14 @@ class DeferredQueue(_core.QueueBase):
 
     def __init__(
         self,
-        finish: Callable[[dict[Any, Any]], object] | None = None,
+        finish: Callable[[dict[K, V]], object] | None = None,
         *,
         period: float = 10.0,
         batch_size: int = 5000,
         max_entities: int = 10_000_000,
         wait_for_busy: float = 3.0,
         give_up_after: float = 300.0,
-        error: Callable[[dict[Any, Any], BaseException], object] | None = None,
+        error: Callable[[dict[K, V], BaseException], object] | None = None,
         on_retry: Callable[[BaseException], object] | None = None,
         overflow: Callable[[int], object] | None = None,
         name: str | None = None,
@@ -101,7 +100,7 @@ class DeferredQueue(_core.QueueBase):
         self._writer = Writer(self, keyed=True)
         self._writer.uses_loop |= any(map(inspect.iscoroutinefunction, (finish, error, on_retry)))
 
-    def process(self, batch: dict[Any, Any]) -> object:
+    def process(self, batch: dict[K, V]) -> object:
         """Writes one batch. Subclasses may define it, `def` or `async def`."""
         assert self._finish is not None
         return self._finish(batch)
@@ -110,7 +109,9 @@ class DeferredQueue(_core.QueueBase):
         return f"<fanhub.DeferredQueue {self.name!r}{' (closed)' if self._life.closed else ''}>"
 
     def _repr_html_(self) -> str:
-        stats = {} if self._life.engine and self._life.engine.inherited else self.stats()
+        stats: Mapping[str, object] = (
+            {} if self._life.engine and self._life.engine.inherited else self.stats()
+        )
         facts = {
             "name": self.name,
             "period": f"{self._limits['period']:g} s",
@@ -130,27 +131,37 @@ class DeferredQueue(_core.QueueBase):
     def __bool__(self) -> bool:
         return True
 
-    def stats(self) -> dict[str, int]:
-        """`count`: keys queued. `speed`: items a second, in the last batch. `times`: batches
-        written. `written`, `failures`, `poisoned`: items, failed calls, and poison that left."""
+    def stats(self) -> QueueStats:
+        """The queue's counters."""
         return (self._life.running.core if self._life.running else self._new_core()).stats()
 
-    # Queueing. `put`, `try_add` and `increment` are inherited from the core.
+    # Queueing
 
-    async def put_async(self, key: Key, value: object) -> None:
+    if TYPE_CHECKING:  # These are inherited from the core.
+
+        def put(self, key: K, value: V) -> None:
+            """Queues a value. The key's newest wins."""
+
+        def try_add(self, key: K, value: V) -> bool:
+            """Queues a value unless the key has one that is still to be tried."""
+
+        def increment(self, key: K, by: V | int = 1) -> None:
+            """Adds to the key's sum."""
+
+    async def put_async(self, key: K, value: V) -> None:
         """As `put`, but a full queue does not block the event loop."""
         await self._unblocked(self.put, key, value)
 
-    async def try_add_async(self, key: Key, value: object) -> bool:
+    async def try_add_async(self, key: K, value: V) -> bool:
         """As `try_add`, but a full queue does not block the event loop."""
         return await self._unblocked(self.try_add, key, value)
 
-    async def increment_async(self, key: Key, by: Any = 1) -> None:
+    async def increment_async(self, key: K, by: V | int = 1) -> None:
         """As `increment`, but a full queue does not block the event loop."""
         await self._unblocked(self.increment, key, by)
 
     @contextlib.contextmanager
-    def borrow[T](self, key: Key, factory: Callable[[Any], T]) -> Iterator[T]:
+    def borrow(self, key: K, factory: Callable[[K], V]) -> Iterator[V]:
         """Lends the key's queued object, or `factory(key)`, to be changed in place.
 
         It is not written while it is out. Borrowers of one key share the object, so threads that
@@ -163,7 +174,7 @@ class DeferredQueue(_core.QueueBase):
             self._give_back(loan)
 
     @contextlib.asynccontextmanager
-    async def borrow_async[T](self, key: Key, factory: Callable[[Any], T]) -> AsyncIterator[T]:
+    async def borrow_async(self, key: K, factory: Callable[[K], V]) -> AsyncIterator[V]:
         """As `borrow`, but a full queue does not block the event loop."""
         value, loan = await self._unblocked(self._take, key, factory)
         try:
@@ -171,7 +182,7 @@ class DeferredQueue(_core.QueueBase):
         finally:
             self._give_back(loan)
 
-    def get_or_add[T](self, key: Key, factory: Callable[[Any], T]) -> T:
+    def get_or_add(self, key: K, factory: Callable[[K], V]) -> V:
         """As `borrow`, until `commit(key)`."""
         _core.check_key(key)
         self._started()
@@ -182,17 +193,17 @@ class DeferredQueue(_core.QueueBase):
             self._borrowers.add(key, value, loan)
         return value  # type: ignore[no-any-return]
 
-    async def get_or_add_async[T](self, key: Key, factory: Callable[[Any], T]) -> T:
+    async def get_or_add_async(self, key: K, factory: Callable[[K], V]) -> V:
         """As `get_or_add`, but a full queue does not block the event loop."""
         return await self._unblocked(self.get_or_add, key, factory)
 
-    def commit(self, key: Key) -> None:
+    def commit(self, key: K) -> None:
         """Returns what `get_or_add` lent."""
         _core.check_key(key)
         for loan in self._borrowers.commit(key):
             self._give_back(loan)
 
-    def try_remove(self, key: Key) -> bool:
+    def try_remove(self, key: K) -> bool:
         """Drops what is queued for the key and not being written. Returns whether there was any."""
         removed = self._started().core.try_remove(key)
         self._borrowers.forget_values(key)
@@ -202,7 +213,7 @@ class DeferredQueue(_core.QueueBase):
         assert self._life.running is not None
         self._life.running.core.give_back(loan)
 
-    def _take(self, key: Key, factory: Callable[[Any], object]) -> tuple[Any, _core.Loan]:
+    def _take(self, key: Any, factory: Callable[[Any], object]) -> tuple[Any, _core.Loan]:
         lent = self._lend(key) or self._lend(key, factory(key))
         assert lent is not None
         return lent

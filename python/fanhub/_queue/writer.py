@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 from fanhub import _core
 from fanhub._runtime import shutdown
-from fanhub._runtime.callbacks import describe, run_callback
+from fanhub._runtime.callbacks import describe, run_callback, running_call
 from fanhub._runtime.kernel import Origin
 from fanhub._runtime.logs import Logs, log
 from fanhub._runtime.threads import new_loop
@@ -24,8 +24,6 @@ from fanhub._runtime.waiting import running_loop
 
 _LONGEST_WAIT = 3600.0
 _COLLECTION_WAIT = 0.01
-
-_writing: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_writer", default=None)
 
 
 class Partial(Exception):
@@ -86,7 +84,9 @@ class Writer:
 
     def is_caller(self) -> bool:
         """Whether this is called from the writing of a batch, which must not wait for the queue."""
-        return _writing.get() is self._current_call or threading.current_thread() is self._thread
+        return (
+            running_call.get() is self._current_call or threading.current_thread() is self._thread
+        )
 
     def needs_this_loop(self) -> bool:
         """Whether a blocking wait here would keep batches from being written."""
@@ -166,14 +166,14 @@ class Writer:
 
     def _call(self, function: Callable[..., object], *arguments: object) -> None:
         # Tasks that the call leaves behind inherit the mark, so it is good for this call only.
-        token = _writing.set(self._current_call)
+        token = running_call.set(self._current_call)
         try:
             done = run_callback(self._schedule, function, *arguments)
             while not done.done() and not concurrent.futures.wait([done], timeout=0.1).done:
                 if self.loop and self.loop.is_closed():
                     done.cancel()
         finally:
-            _writing.reset(token)
+            running_call.reset(token)
             self._current_call = object()
         if done.cancelled():
             raise RuntimeError("the event loop ended during the write")

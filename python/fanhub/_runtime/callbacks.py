@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import dataclasses
 import inspect
 import threading
@@ -10,6 +11,9 @@ from concurrent.futures import Future
 from typing import Any
 
 from fanhub._runtime.waiting import running_loop
+
+running_call: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_call", default=None)
+"""Within a handler, or a queue's writing of a batch, what stands for that."""
 
 
 class Terminated(SystemExit):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import time
 import weakref
@@ -13,6 +14,7 @@ from fanhub._errors import ClosedError, Gap
 from fanhub._options.location import Location
 from fanhub._runtime import places, program, shutdown, sigterm
 from fanhub._runtime.access import Access
+from fanhub._runtime.callbacks import running_call
 from fanhub._runtime.lifecycle import ConnectedEngine
 from fanhub._runtime.runner import Runner
 from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, running_loop
@@ -23,12 +25,20 @@ _GRACE_SECONDS = 1.0
 _STOP_SECONDS = 3.0
 
 
-class _Handler(Protocol):
-    mailbox: _core.Mailbox
-    done: _core.Future
+class _Caller(Protocol):
+    """It calls a user's function."""
 
     def is_caller(self) -> bool: ...
     def stuck_on(self, stalled: asyncio.AbstractEventLoop | None) -> bool: ...
+
+
+class _Handler(_Caller, Protocol):
+    mailbox: _core.Mailbox
+    done: _core.Future
+
+
+class _Worker(_Caller, Protocol):
+    def check(self, drain: _core.Drain) -> _core.Future: ...
 
 
 class _Consumer(Protocol):
@@ -43,10 +53,13 @@ class HubEngine(ConnectedEngine):
         self.core = _core.Runtime(self.settings, self.logs.core)
         self.inbox = self.core.inbox
         self.publisher = _core.Publisher(self.core)
-        self.runner = Runner(self.logs, running_loop())
+        count_error = functools.partial(self.core.count, "handler_errors")
+        self.runner = Runner(self.logs, count_error, running_loop())
         self.starting: _core.Future | None = None
         self.handlers: weakref.WeakSet[_Handler] = weakref.WeakSet()
         self.consumers: weakref.WeakSet[_Consumer] = weakref.WeakSet()
+        """Workers and archivers."""
+        self.workers: weakref.WeakSet[_Worker] = weakref.WeakSet()
         self.archive = location.archive
         self.in_memory = location.address is None
         self.has_bookmark = settings.group is not None and not self.in_memory
@@ -57,6 +70,8 @@ class HubEngine(ConnectedEngine):
         self.advised_on_speed = False
         self.sealed = False
         self.published_at = -FOREVER
+        self.follow_ups = 0
+        """How often handlers have published or dispatched."""
         self._opening = self.core.open()
         self._concluded = False
         self._release_discards()
@@ -67,6 +82,11 @@ class HubEngine(ConnectedEngine):
 
     def raise_if_failed(self) -> None:
         self.core.raise_if_failed()
+
+    def note_sent(self) -> None:
+        """After a publish or a dispatch."""
+        if running_call.get() is not None:
+            self.follow_ups += 1
 
     def gap(self, gap: _core.Gap) -> Gap:
         key = None if gap.stream is None else self.core.stream_key(gap.stream)

@@ -19,10 +19,12 @@ class Runner:
     """A pool of threads for plain functions, and for coroutines that have no event loop, one of its
     own. It also forwards the core's log lines."""
 
-    def __init__(self, logs: Logs, home_loop: Loop | None = None) -> None:
+    def __init__(
+        self, logs: Logs, count_error: Callable[[], None], home_loop: Loop | None = None
+    ) -> None:
         self.pool = Pool(logs)
         self.home_loop = home_loop
-        self.errors = 0
+        self.count_error = count_error
         self._logs = logs
         self._own_loop: OwnLoop | None = None
         self._lock = threading.RLock()
@@ -61,7 +63,7 @@ class Runner:
         return self._own_loop is not None and loop is self._own_loop.loop
 
     def report(self, culprit: str, error: BaseException) -> None:
-        self.errors += 1
+        self.count_error()
         self._logs.write(logging.ERROR, culprit, f"{culprit} raised an exception", error)
 
     def close(self, *, cancel: bool) -> None:

@@ -3,7 +3,8 @@
 import dataclasses
 import email.message
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from fanhub._options.subscription import Topics
@@ -14,14 +15,23 @@ class Request:
     """A client's request, for `authorize`. Its repr shows no secret.
 
     Attributes:
-        path: Such as "/ws", "/ws/data/7", "/sse" or "/metrics".
+        path: Such as "/ws", "/ws/data/7", "/sse" or "/metrics". A mount's own path is left out.
         client: The IP address that it came from, which may be a proxy's.
+        scope: Under `Hub.asgi`, the ASGI scope, with what middleware has put there, such as
+            "session" or "user". On the native server it is empty.
     """
 
-    def __init__(self, target: str, headers: list[tuple[str, str]], client: str) -> None:
+    def __init__(
+        self,
+        target: str,
+        headers: list[tuple[str, str]],
+        client: str,
+        scope: Mapping[str, Any] | None = None,
+    ) -> None:
         path, _, self._query = target.partition("?")
         self.path = unquote(path)
         self.client = client
+        self.scope: Mapping[str, Any] = scope or {}
         self._headers = headers
 
     @functools.cached_property
@@ -71,4 +81,6 @@ class Grant:
 
 
 type Decision = Topics | Grant | None
+"""What a client may read. None refuses it."""
 type Authorize = Callable[[Request], Decision | Awaitable[Decision]]
+"""A `def` or an `async def` that decides what a client may read."""

@@ -1,19 +1,22 @@
 """Runs `authorize` for a server's requests, off the I/O thread."""
 
 import asyncio
+import contextlib
 import inspect
 import logging
 import threading
 import time
 import traceback
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator, Mapping
 from concurrent.futures import Future
+from typing import Any
 
 from fanhub import _core
 from fanhub._options.subscription import allowed_by
 from fanhub._options.times import deadline_of
 from fanhub._runtime.callbacks import Outcome, describe, is_interrupt
 from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.runner import Loop
 from fanhub._runtime.waiting import FOREVER, running_loop
 from fanhub._server.access import Authorize, Decision, Grant, Request
 
@@ -34,7 +37,17 @@ class Authorizer:
         self._lock = threading.Lock()
         self._calls = 0
         self._watching = False
+        self._relayed: dict[int, tuple[Mapping[str, Any], Loop]] = {}
         self._change_calls(0)
+
+    @contextlib.contextmanager
+    def knowing(self, relayed: int, scope: Mapping[str, Any]) -> Iterator[None]:
+        """For an ASGI app's request, whose `async def` runs on that request's event loop."""
+        self._relayed[relayed] = scope, asyncio.get_running_loop()
+        try:
+            yield
+        finally:
+            del self._relayed[relayed]
 
     def _change_calls(self, by: int) -> None:
         """Also has the next auth request taken up, unless that is arranged or there is no room."""
@@ -51,11 +64,19 @@ class Authorizer:
         self._change_calls(1)
         try:
             if auth_request:
-                self._decide(auth_request[0], Request(*auth_request[1:]))
+                number, target, headers, client, relayed = auth_request
+                if relayed is None:
+                    self._decide(number, Request(target, headers, client), self._loop)
+                elif known := self._relayed.get(relayed):
+                    scope, loop = known
+                    client = (scope.get("client") or [""])[0]
+                    self._decide(number, Request(target, headers, client, scope), loop)
+                else:  # Its client has gone.
+                    self._server.admit(number, None, None)
         finally:
             self._change_calls(-1)
 
-    def _decide(self, number: int, request: Request) -> None:
+    def _decide(self, number: int, request: Request, loop: Loop | None) -> None:
         def answer(decided: Future[Outcome]) -> None:
             allowed, lifetime = None, None
             try:
@@ -68,7 +89,7 @@ class Authorizer:
             finally:
                 self._server.admit(number, allowed, lifetime)
 
-        self._engine.runner.call(self._loop, self._ask, request).add_done_callback(answer)
+        self._engine.runner.call(loop, self._ask, request).add_done_callback(answer)
 
     def _ask(self, request: Request) -> object:
         async def in_time(decision: Awaitable[Decision]) -> Decision:

@@ -6,6 +6,7 @@ import socket
 
 from fanhub._errors import InvalidValueError, ListenError
 from fanhub._options import checks
+from fanhub._runtime import system
 
 # The kernel lowers this to net.core.somaxconn.
 _BACKLOG = 65535
@@ -16,8 +17,8 @@ def is_loopback(ip: str) -> bool:
 
 
 def bind(host: str, port: int, *, guarded: bool, count: int = 1) -> list[socket.socket]:
-    """Sockets on one port, among which the kernel shares clients. `guarded` says that the server
-    may be reached from other machines."""
+    """A socket on one port for each of so many workers. `guarded` says that the server may be
+    reached from other machines."""
     port = checks.integer("port", port, 0, 65535)
     ip = _resolve(checks.text("host", host or "0.0.0.0"))
     if not guarded and not is_loopback(ip):
@@ -27,8 +28,8 @@ def bind(host: str, port: int, *, guarded: bool, count: int = 1) -> list[socket.
         )
     # The first shares with nobody, so that a port that another server holds is an error.
     first = _open(ip, port, shared=False)
-    if count == 1:
-        return [first]
+    if count == 1 or not system.SPREADS_CLIENTS:
+        return [first] * count
     with first:
         port = first.getsockname()[1]
     return [_open(ip, port, shared=True) for _ in range(count)]

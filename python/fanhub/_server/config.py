@@ -7,7 +7,6 @@ import os
 from typing import TypedDict
 
 from fanhub import _core
-from fanhub._errors import InvalidTypeError
 from fanhub._options import checks
 from fanhub._server.access import Authorize
 
@@ -18,16 +17,21 @@ MAX_TOPICS = 1000
 MAX_REQUEST_RATE = 100
 
 
-class ServerOptions(TypedDict, total=False):
-    """`Hub.listen` describes them."""
+class AsgiOptions(TypedDict, total=False):
+    """The options of `Hub.asgi`. `Hub.listen` describes them."""
 
     authorize: Authorize | None
     public: bool
-    tls: Tls | None
-    compress: bool
     max_connections: int
     max_topics: int
     max_request_rate: int
+
+
+class ServerOptions(AsgiOptions, total=False):
+    """The options of `Hub.listen`, which describes them."""
+
+    tls: Tls | None
+    compress: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,10 +54,7 @@ def make_config(
     max_connections: int = 1_000_000,
     max_topics: int = MAX_TOPICS,
     max_request_rate: int = MAX_REQUEST_RATE,
-    **unknown: object,
 ) -> ServerConfig:
-    if unknown:
-        raise InvalidTypeError(f"there is no option {min(unknown)!r}")
     checks.function("authorize", authorize)
     for option, value in (("public", public), ("compress", compress)):
         if not isinstance(value, bool):

@@ -1,18 +1,16 @@
 """A listening server."""
 
-import contextlib
 import dataclasses
 import socket
 
 from fanhub import _core
-from fanhub._errors import ClosedError
+from fanhub._options import checks
 from fanhub._runtime.closing import Closing
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.waiting import Steps, result_of
-from fanhub._server.authorizer import Authorizer
 from fanhub._server.binding import bind, is_loopback, url_of
-from fanhub._server.config import ServerConfig, ServerOptions, make_config, static_files
-from fanhub._server.queries import Queries
+from fanhub._server.config import ServerConfig, ServerOptions, make_config
+from fanhub._server.routes import Routes
 from fanhub._subscribe.lifecycle import HubLifecycle
 
 
@@ -43,50 +41,31 @@ class Server(Closing):
         config: ServerConfig,
         worker_socket: WorkerSocket,
     ) -> None:
-        """The hub's `kept` holds what answers for it, which works on if the server is dropped."""
         self.host: str = worker_socket.socket.getsockname()[0]
         self.port: int = worker_socket.socket.getsockname()[1]
         self.url = url_of(self.host, self.port, secure=config.certificate is not None)
         self._hub = hub  # Holding a server keeps its hub open.
-        self._engine = engine
-        self._core = _core.Server(engine.core)
-        self._kept = kept
-        self._authorizer: Authorizer | None = None
-        if config.authorize is not None:
-            self._authorizer = Authorizer(engine, self._core, config.authorize)
-            kept.add(self._authorizer)
-        self._queries = Queries(engine, self._core)
-        kept.add(self._queries)
-        self._opening = self._core.listen(
-            worker_socket.socket.fileno(),
-            files=static_files(),
-            is_public=config.guarded,
+        self._routes = Routes(
+            engine,
+            kept,
+            config,
             on_loopback=is_loopback(self.host),
-            auth_requests=self._authorizer.auth_requests if self._authorizer else None,
-            query_requests=self._queries.requests,
-            certificate=config.certificate,
-            compress=config.compress,
-            max_connections=config.max_connections,
-            limits=config.limits,
             shared_metrics=worker_socket.shared_metrics,
             worker=worker_socket.worker,
         )
+        self._opening = self._routes.core.listen(worker_socket.socket.fileno())
 
     def __repr__(self) -> str:
         return f"<fanhub.Server {self.url}>"
 
     def _close(self, *, blocking: bool) -> Steps[None]:
-        self._kept.discard(self._authorizer)
-        self._kept.discard(self._queries)
-        if not self._engine.inherited:
-            self._queries.close()
-            with contextlib.suppress(ClosedError):
-                yield from result_of(self._core.close())
+        return self._routes.close()
 
 
 def listen(
     hub: object, life: HubLifecycle, host: str, port: int, options: ServerOptions
 ) -> Steps[Server]:
+    checks.known_options(options, ServerOptions)
     config = make_config(**options)
     yield from life.start()
     with bind(host, port, guarded=config.guarded)[0] as listening:

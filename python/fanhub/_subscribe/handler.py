@@ -3,9 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
-import contextvars
 import dataclasses
-import functools
 import inspect
 import itertools
 import logging
@@ -15,18 +13,16 @@ from typing import Any
 
 from fanhub import _core
 from fanhub._errors import Gap
-from fanhub._options.checks import Batching
+from fanhub._options.item_form import ItemForm
 from fanhub._runtime import places
-from fanhub._runtime.callbacks import error_of, is_for_task
+from fanhub._runtime.callbacks import error_of, is_for_task, running_call
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.kernel import Origin
 from fanhub._runtime.waiting import Turn, ready, running_loop
-from fanhub._tables.arrow import table_maker
+from fanhub._subscribe import items
 
 # In a steady flow, waiting on the handler's own thread costs less than going through the pool.
 _PATIENCE_SECONDS = 0.02
-
-_running: contextvars.ContextVar[object] = contextvars.ContextVar("fanhub_handler", default=None)
 
 
 @dataclasses.dataclass(eq=False)
@@ -35,7 +31,7 @@ class HandlerSpec:
 
     spec: _core.SubscriptionSpec
     function: Callable[[Any], object]
-    batching: Batching
+    form: ItemForm
     on_gap: Callable[[Gap], object] | None
     loop: asyncio.AbstractEventLoop | None = dataclasses.field(default_factory=running_loop)
     origin: Origin = dataclasses.field(default_factory=Origin)
@@ -62,14 +58,15 @@ class Handler:
         self.subscribed = engine.core.subscribe(self.mailbox, declared.spec)
         self._engine = engine
         self._kept = kept
-        reader = functools.partial(
-            self.mailbox.reader, batch=declared.batching.size, works=engine.has_bookmark
+        self._reader, self._waiting_reader = items.readers(
+            engine, self.mailbox, declared.form, _PATIENCE_SECONDS
         )
-        self._reader, self._waiting_reader = reader(), reader(patience=_PATIENCE_SECONDS)
         self._function = declared.function
-        if declared.batching.as_table:
-            make_table = table_maker(engine.settings)
-            self._function = lambda events: declared.function(make_table(events))
+        if convert := items.converter(engine, declared.form):
+            function = declared.function
+            self._function = lambda read: (
+                None if (item := convert(read)) is None else function(item)
+            )
         self._interrupted: list[object] = []
         """The item that was being handled when the user's event loop shut down."""
         self._gap: _core.Gap | None = None
@@ -87,7 +84,7 @@ class Handler:
         return f"the handler {self.declared.label}"
 
     def is_caller(self) -> bool:
-        return _running.get() is self.done
+        return running_call.get() is self.done
 
     def stuck_on(self, stalled: asyncio.AbstractEventLoop | None) -> bool:
         """Whether this cannot run, given that the loop `stalled` does not."""
@@ -97,7 +94,7 @@ class Handler:
         self.declared.origin.run(self._work)
 
     def _work(self) -> None:
-        token = _running.set(self.done)
+        token = running_call.set(self.done)
         may_wait = self._engine.runner.pool.may_wait
         waits = may_wait.acquire(blocking=False)
         try:
@@ -105,7 +102,7 @@ class Handler:
         finally:
             if waits:
                 may_wait.release()
-            _running.reset(token)
+            running_call.reset(token)
 
     def _drain(self, reader: _core.Reader) -> None:
         function = self._function
@@ -187,7 +184,7 @@ class Handler:
         if self._repeats_interrupted():
             self._interrupted = [item]
         elif isinstance(error, asyncio.CancelledError):
-            self._engine.runner.errors += 1
+            self._engine.runner.count_error()
             line = f"{self} was cancelled in the middle of an event"
             self._engine.logs.write(logging.WARNING, "cancelled", line)
 
@@ -234,7 +231,7 @@ def _start_task(weak: weakref.ref[Handler], first: Coroutine[Any, Any, object] |
 async def _drive(weak: weakref.ref[Handler], first: Coroutine[Any, Any, object] | None) -> None:
     turn = Turn()
     while handler := weak():
-        _running.set(handler.done)
+        running_call.set(handler.done)
         if first:
             await handler._await(first)
             first, handler._interrupted = None, []

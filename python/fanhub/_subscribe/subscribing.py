@@ -5,7 +5,8 @@ from typing import Any
 
 from fanhub import _core
 from fanhub._options import checks
-from fanhub._options.subscription import Options, Topics, make_spec
+from fanhub._options.item_form import item_form
+from fanhub._options.subscription import SubscribeOptions, Topics, make_spec
 from fanhub._runtime import places
 from fanhub._runtime.waiting import Steps, result_of
 from fanhub._subscribe.handler import HandlerSpec
@@ -19,23 +20,24 @@ def subscribe(
     topics: Topics,
     function: Callable[[Any], object] | None,
     batch: object,
-    options: Options,
+    model: object,
+    options: SubscribeOptions,
 ) -> Steps[Subscription[Any]]:
     checks.function("handler", function)
-    batching = checks.batching(batch, options.get("throttle"))
+    form = item_form(batch, model, options.get("throttle"))
     spec, on_gap = make_spec(life.settings, topics, **options), options.get("on_gap")
     engine = yield from life.start()
     if function is not None or spec.name:
         yield from engine.refresh_places()
     if function is not None:
-        declared = HandlerSpec(spec, function, batching, on_gap)
+        declared = HandlerSpec(spec, function, form, on_gap)
         handler = yield from life.add_handler(engine, declared)
         return Subscription(hub, engine, handler.mailbox, spec.name, topics)
     mailbox = _core.Mailbox()
     subscription: Subscription[Any] = Subscription(hub, engine, mailbox, spec.name, topics)
     if engine.has_bookmark:
         mailbox.identify(places.identity(spec, None))
-    subscription._make_readable(batching, on_gap)
+    subscription._make_readable(form, on_gap)
     life.withdraw_named(spec.name)
     yield from result_of(engine.core.subscribe(mailbox, spec))
     if spec.snapshot:

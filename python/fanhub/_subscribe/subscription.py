@@ -3,19 +3,19 @@
 import asyncio
 import contextlib
 import datetime
-import functools
 import inspect
+import operator
 import reprlib
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 from fanhub import _core
 from fanhub._core import tables
 from fanhub._errors import ClosedError, Error, Gap, InvalidTypeError, TimedOutError
 from fanhub._notebook import html
-from fanhub._options.checks import Batching
+from fanhub._options.item_form import ItemForm
 from fanhub._runtime import places, program
 from fanhub._runtime.closing import Closing
 from fanhub._runtime.hub_engine import HubEngine
@@ -30,7 +30,8 @@ from fanhub._runtime.waiting import (
     run,
     run_async,
 )
-from fanhub._tables.arrow import need_pyarrow, table_maker, to_arrow
+from fanhub._subscribe import items
+from fanhub._tables.arrow import need_pyarrow, to_arrow
 from fanhub._tables.gathering import gather, position_of
 from fanhub._tables.windowing import Extent, Windowing
 
@@ -41,12 +42,12 @@ if TYPE_CHECKING:
 _MAX_ROWS = 1_000_000
 
 
-class Subscription[Item](Closing):
+class Subscription[Item = _core.Event](Closing):
     """The events of some topics, in stream order, from `Hub.subscribe`.
 
-    Without a handler, read it with `for`, `async for` or `get`. Each item is an Event, or with
-    `batch` a list or a table of them. Or read it as columns, with `table` or `window`. It closes
-    when it is no longer referenced.
+    Without a handler, read it with `for`, `async for` or `get`. Each item is an Event or an
+    instance of `model`, or with `batch` a list or a table. Or read it as columns, with `table` or
+    `window`. It closes when it is no longer referenced.
 
     With a handler, this only gives the position and closes the subscription, which lasts as long
     as the hub even if this is dropped.
@@ -75,15 +76,11 @@ class Subscription[Item](Closing):
         self._windowing: Windowing | None = None
         self._progress: places.Progress | None = None
 
-    def _make_readable(self, batching: Batching, on_gap: Callable[[Gap], object] | None) -> None:
-        reader = functools.partial(
-            self._mailbox.reader, batch=batching.size, works=self._engine.has_bookmark
-        )
-        self._reader, self._waiting_reader = reader(), reader(patience=SLICE)
-        if batching.as_table:
-            make_table = table_maker(self._engine.settings)
-            self._reader = map(make_table, self._reader)
-            self._waiting_reader = map(make_table, self._waiting_reader)
+    def _make_readable(self, form: ItemForm, on_gap: Callable[[Gap], object] | None) -> None:
+        readers: Iterable[Iterator[Any]] = items.readers(self._engine, self._mailbox, form, SLICE)
+        if convert := items.converter(self._engine, form):
+            readers = [filter(operator.is_not_none, map(convert, reader)) for reader in readers]
+        self._reader, self._waiting_reader = readers
         if self._engine.has_bookmark:
             self._progress = places.Progress(self._mailbox, named=self.name is not None)
             self._engine.iterators.add(self._progress)

@@ -49,7 +49,8 @@ def to_arrow(
     for warning in table.warnings if doubts is None else doubts:
         warn(warning)
     notes = provenance.describe(arrays, from_payloads=table.from_payloads) if size else {}
-    return pa.table(columns, metadata=_metadata(exact.columns(wide), notes))
+    whole: pyarrow.Table = pa.table(columns, metadata=_metadata(exact.columns(wide), notes))
+    return whole
 
 
 def table_maker(settings: _core.Settings) -> "Callable[[list[_core.Event]], pyarrow.Table]":
