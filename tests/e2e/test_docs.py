@@ -8,7 +8,6 @@ import signal
 import sqlite3
 import subprocess
 import time
-from pathlib import Path
 
 import asyncpg
 import fanhub
@@ -16,16 +15,11 @@ import jwt
 import pytest
 from support import accepts, free_port, ids, python, run_script, until
 from support.asgi_sites import HANDOVER, Site
+from support.manual import ROOT, blocks
 from support.postgresql import postgresql
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SECRET = "s" * 32
 LATEST = [(str(device), "temperature", str(27 + device)) for device in range(3)]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +62,7 @@ def test_archive_examples(redis, tmp_path, monkeypatch):
 
 
 def test_the_alerts_example(redis, tmp_path, spawn):
-    [source] = blocks("docs/alerts.md", "python")
+    [source] = blocks("docs/guides/alerts.md", "python")
     environment = os.environ | {"REDIS_URL": redis.url, "SILENCE": "3600"}
     hot = {"Name": "temperature", "Value": 99}
     redis.add({"DeviceId": 1, "Name": "flow", "Value": 1}, id=f"{int(time.time() - 9999)}000-0")
@@ -203,20 +197,8 @@ def test_the_fastapi_app_behind_nginx(cleanup, tmp_path, redis, client):
     assert "eyJ" not in site.log()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / target if target else page).read_text(errors="replace")
-        headings = [
-            re.sub(r"[^\w]+", "-", line.lower()) for line in re.findall("^#+ (.*)", text, re.M)
-        ]
-        assert not anchor or anchor in headings
-
-
-def test_the_api_pages_have_every_public_name():
-    text = (ROOT / "docs/api.md").read_text() + (ROOT / "docs/reference.md").read_text()
-    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]*)`", text))))
-    names = set(fanhub.__all__) - {"__version__"}
-    for owner in ("Hub", "Event", "Subscription", "Server", "Worker", "DeferredQueue", "Bus"):
-        names |= {name for name in dir(getattr(fanhub, owner)) if not name.startswith("_")}
-    assert {name.removesuffix("_async") for name in names} - words == set()
+def test_the_links_of_the_readme_lead_somewhere():
+    """Building the site checks those of the other pages."""
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", (ROOT / "README.md").read_text()):
+        headings = re.findall("^#+ (.*)", (ROOT / target).read_text(errors="replace"), re.M)
+        assert not anchor or anchor in [re.sub(r"\W+", "-", line.lower()) for line in headings]
