@@ -28,6 +28,7 @@ plugins:
             docstring_section_style: list
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             filters: ["!^_"]
+            heading_level: 3
             inherited_members: true
             line_length: 88
             members_order: source
@@ -35,13 +36,14 @@ plugins:
             separate_signature: true
             show_bases: false
             show_overloads: false
-            show_root_toc_entry: false
+            show_root_full_path: false
+            show_root_heading: true
             show_signature_annotations: true
             show_source: false
             signature_crossrefs: true
 
 nav:
-  - index.md
+  - Start: index.md
   - installing.md
   - tutorial.md
   - Guides:
@@ -75,7 +77,7 @@ nav:
       - browser.md
   - Operating:
       - deployment.md
-      - redis.md
+      - Redis: redis.md
       - guarantees.md
       - sizing.md
       - performance.md

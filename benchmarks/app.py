@@ -4,10 +4,11 @@ import os
 from typing import Annotated
 
 import fanhub
-from fastapi import Depends, FastAPI, WebSocket
+from fastapi import Depends, FastAPI, Request, Response, WebSocket
 
 hub = fanhub.Hub(os.environ["REDIS_URL"])
 app = FastAPI(lifespan=hub.lifespan)
+app.mount("/live", hub.asgi(public=True))
 DETACH = os.environ.get("DETACH") == "1"
 
 
@@ -18,6 +19,11 @@ async def current_user(token: str = "guest") -> str:
 @app.websocket("/ws/data/{device}")
 async def watch(ws: WebSocket, device: str, user: Annotated[str, Depends(current_user)]) -> None:
     await hub.serve(ws, device, detach=DETACH)
+
+
+@app.get("/sse")
+async def events(request: Request, topic: str) -> Response:
+    return hub.sse(request, topic)
 
 
 @app.get("/ping")

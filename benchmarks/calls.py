@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import statistics
 import threading
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import fanhub
+import pydantic
 import redis
 
 from benchmarks import rig
@@ -67,6 +69,32 @@ def _handler(kind: str, topics: Any, url: str, fill: Callable[[], None]) -> list
         while len(seen) < EVENTS:
             time.sleep(0.02)
     return seen
+
+
+class _Reading(pydantic.BaseModel):
+    Id: int
+    DeviceId: int
+    Name: str
+    Value: float
+    Timestamp: int
+
+
+def _redis_py_models(url: str, fill: Callable[[], None]) -> list[Any]:
+    seen: list[Any] = []
+    client: Any = redis.Redis.from_url(url, protocol=2, decode_responses=True)
+    fill()
+    last = "0"
+    while len(seen) < EVENTS:
+        for _, entries in client.xread({"DeviceData": last}, count=100, block=1000):
+            last = entries[-1][0]
+            seen += [_Reading.model_validate(fields).Id for _, fields in entries]
+    return seen
+
+
+def _models(url: str, fill: Callable[[], None]) -> list[Any]:
+    with fanhub.Hub(url) as hub, hub.subscribe(fanhub.ALL, model=_Reading) as readings:
+        fill()
+        return [reading.Id for reading in itertools.islice(readings, EVENTS)]
 
 
 def _iterate(url: str, fill: Callable[[], None]) -> list[Any]:
@@ -166,6 +194,8 @@ def benchmarks() -> Iterator[tuple[str, dict[str, Callable[[], Figures]]]]:
         "async handler": functools.partial(_handler, "async", fanhub.ALL),
         "for": _iterate,
         "async for": _iterate_async,
+        "model": _models,
+        "redis-py, pydantic": _redis_py_models,
     }
     yield "python/events", {n: functools.partial(measure, each) for n, each in consumers.items()}
     for total, at_once in ((10_000, 1), (50_000, 100), (200_000, 10_000), (200_000, 200_000)):

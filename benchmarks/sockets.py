@@ -100,6 +100,10 @@ def _sse(first: int, topics: list[str]) -> Watcher:
     return Watcher("/sse?" + urlencode({"topic": topics}, doseq=True), first, len(topics))
 
 
+def _mounted(first: int, topics: list[str]) -> Watcher:
+    return Watcher(f"/live/ws/data/{topics[0]}", first)
+
+
 def _throttled(plain: Callable[[int, list[str]], Watcher]) -> Callable[[int, list[str]], Watcher]:
     def watcher(first: int, topics: list[str]) -> Watcher:
         each: Any = plain(first, topics)
@@ -274,7 +278,14 @@ def benchmarks() -> Iterator[tuple[str, Group]]:
     for name in ("hot", "fleet"):
         yield f"tls/{name}", group(secure | centrifuge(tls=True), WORKLOADS[name])
 
+    mounted = {"mounted": dataclasses.replace(APPS["handover"], watcher=_mounted)}
     for name in APP_WORKLOADS:
-        yield f"app/{name}", group(native | APPS, WORKLOADS[name])
+        yield f"app/{name}", group(native | APPS | mounted, WORKLOADS[name])
+    streams = {"/sse": _fanhub(_sse)} | {
+        name: dataclasses.replace(APPS[app], watcher=_sse)
+        for name, app in (("hub.sse", "handover"), ("plain-fastapi", "plain-fastapi"))
+    }
+    for name in ("hot", "fleet", "calm"):
+        yield f"app/sse-{name}", group(streams, WORKLOADS[name])
     steady = Workload(1000, 100, 100, 15_000, rate=5000)
     yield "app/http", {n: functools.partial(_http_latency, app, steady) for n, app in APPS.items()}

@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 from fastapi import FastAPI, WebSocket, WebSocketDisconnect
+from fastapi.responses import StreamingResponse
 from redis.asyncio import Redis
 
 watchers: dict[str, list[asyncio.Queue[str]]] = collections.defaultdict(list)
@@ -51,6 +52,22 @@ async def watch(ws: WebSocket, device: str) -> None:
         while True:
             await ws.send_text(await inbox.get())
     watchers[device].remove(inbox)
+
+
+@app.get("/sse")
+async def events(topic: str) -> StreamingResponse:
+    inbox: asyncio.Queue[str] = asyncio.Queue()
+    watchers[topic].append(inbox)
+
+    async def batches() -> AsyncIterator[str]:
+        try:
+            while True:
+                batch = [await inbox.get(), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
+                yield "".join([f"data: {message}\n\n" for message in batch])
+        finally:
+            watchers[topic].remove(inbox)
+
+    return StreamingResponse(batches(), media_type="text/event-stream")
 
 
 @app.get("/ping")

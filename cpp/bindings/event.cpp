@@ -217,7 +217,7 @@ py::object restore(py::handle topic, const std::string& id, const std::string& s
   return make_event(packed.view(), context.is_none() ? nullptr : context.ptr());
 }
 
-/// `Event(topic, data, *, ...)`. The options that a hub has by default apply.
+/// `Event(topic, data, *, ...)`. Its time is read as a hub reads one by default.
 PyObject* construct(PyTypeObject* /*type*/, PyObject* arguments, PyObject* keywords) {
   static constexpr std::array<const char*, 7> names{"topic",  "data",    "id",   "stream",
                                                     "sender", "context", nullptr};
@@ -395,6 +395,10 @@ void register_event(py::module_& module) {
                    slots.data()};
   event_type = add_type(module, "Event", spec);
   module.def("restore_event", &restore);
+  module.def("is_flat", [](py::handle event) {
+    const bool is_stored = static_cast<bool>(Packed(packed_in(event)).id());
+    return is_stored && !Unpacked(event.ptr()).record().from_payload;
+  });
 }
 
 }  // namespace fanhub::bindings

@@ -5,7 +5,7 @@ import contextlib
 import datetime
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, Protocol, Self, Unpack, overload
 
 from fanhub import _publish
 from fanhub._archive.archiver import Archiver, start_archiver
@@ -67,14 +67,15 @@ if TYPE_CHECKING:
     import pyarrow
     import starlette.requests
     import starlette.responses
+    from typing_extensions import TypeForm
 
 
 class Decorator[Item](Protocol):
-    """What `Hub.on` returns. It gives the handler back."""
+    """What `Hub.on` returns for a model. It gives the handler back."""
 
-    def __call__[Result](
-        self, handler: Callable[[Item], Result], /
-    ) -> Callable[[Item], Result]: ...
+    def __call__[**Others, Result](
+        self, handler: Callable[Concatenate[Item, Others], Result], /
+    ) -> Callable[Concatenate[Item, Others], Result]: ...
 
 
 class Hub(Starting):
@@ -199,7 +200,7 @@ class Hub(Starting):
         from fanhub._options.flags import read_environment
 
         checks.known_options(options, HubOptions)
-        found: dict[str, Any] = {**read_environment(), **options}
+        found: dict[str, Any] = {**read_environment(options), **options}
         return cls(**found)
 
     def __repr__(self) -> str:
@@ -271,9 +272,9 @@ class Hub(Starting):
         """Waits until handlers have finished all that was published or dispatched before this
         call, and what they publish through this hub in turn. It is meant for tests.
 
-        Workers and pipes count too: their groups must have acknowledged every entry. A throttle or
-        a queue's period is not waited out. A handler that has raised has finished; `stats` counts
-        that.
+        A subscription's handler that has raised has finished, and `stats` counts that. The groups
+        of workers and pipes must have acknowledged every entry, so one that keeps failing is waited
+        for until it is a dead letter. A throttle or a queue's period is not waited out.
 
         Raises:
             TimeoutError: The message says what was not finished in `timeout` seconds.
@@ -291,39 +292,39 @@ class Hub(Starting):
     # overlap with the next, since False is an int.
 
     @overload
-    def on(  # type: ignore[overload-overlap]
+    def on[Function: Callable[[Event], object]](  # type: ignore[overload-overlap]
         self,
         topics: Topics,
         *,
         batch: Literal[False] = False,
         model: None = None,
         **options: Unpack[SubscribeOptions],
-    ) -> Decorator[Event]: ...
+    ) -> Callable[[Function], Function]: ...
     @overload
-    def on(
+    def on[Function: Callable[[list[Event]], object]](
         self,
         topics: Topics,
         *,
         batch: Literal[True] | int,
         model: None = None,
         **options: Unpack[SubscribeOptions],
-    ) -> Decorator[list[Event]]: ...
+    ) -> Callable[[Function], Function]: ...
     @overload
-    def on(
+    def on[Function: "Callable[[pyarrow.Table], object]"](
         self,
         topics: Topics,
         *,
         batch: Literal["table"],
         model: None = None,
         **options: Unpack[SubscribeOptions],
-    ) -> "Decorator[pyarrow.Table]": ...
+    ) -> Callable[[Function], Function]: ...
     @overload
     def on[Model](  # type: ignore[overload-overlap]
         self,
         topics: Topics,
         *,
         batch: Literal[False] = False,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[SubscribeOptions],
     ) -> Decorator[Model]: ...
     @overload
@@ -332,7 +333,7 @@ class Hub(Starting):
         topics: Topics,
         *,
         batch: Literal[True] | int,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[SubscribeOptions],
     ) -> Decorator[list[Model]]: ...
     def on(
@@ -340,16 +341,16 @@ class Hub(Starting):
         topics: Topics,
         *,
         batch: Batch = False,
-        model: type | None = None,
+        model: object = None,
         **options: Unpack[SubscribeOptions],
-    ) -> Decorator[Any]:
+    ) -> Any:
         """Makes the decorated function, `def` or `async def`, a handler. See `subscribe`.
 
         This does not start the hub. Redefining a top-level function replaces its handler, so
         running a notebook's cell again leaves one.
         """
         spec, on_gap = make_spec(self._settings, topics, **options), options.get("on_gap")
-        form = item_form(batch, model, options.get("throttle"))
+        form = item_form(self._settings, batch, model, options.get("throttle"))
 
         def declare[Function: Callable[[Any], object]](function: Function) -> Function:
             checks.function("a handler", function)
@@ -395,7 +396,7 @@ class Hub(Starting):
         handler: Callable[[Model], object] | None = None,
         *,
         batch: Literal[False] = False,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[SubscribeOptions],
     ) -> Subscription[Model]: ...
     @overload
@@ -405,7 +406,7 @@ class Hub(Starting):
         handler: Callable[[list[Model]], object] | None = None,
         *,
         batch: Literal[True] | int,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[SubscribeOptions],
     ) -> Subscription[list[Model]]: ...
     def subscribe(
@@ -414,7 +415,7 @@ class Hub(Starting):
         handler: Callable[[Any], object] | None = None,
         *,
         batch: Batch = False,
-        model: type | None = None,
+        model: object = None,
         **options: Unpack[SubscribeOptions],
     ) -> Subscription[Any]:
         """Subscribes to topics: each record arrives once and in order, or a gap is reported.
@@ -483,7 +484,7 @@ class Hub(Starting):
         handler: Callable[[Model], object] | None = None,
         *,
         batch: Literal[False] = False,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[SubscribeOptions],
     ) -> Subscription[Model]: ...
     @overload
@@ -493,7 +494,7 @@ class Hub(Starting):
         handler: Callable[[list[Model]], object] | None = None,
         *,
         batch: Literal[True] | int,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[SubscribeOptions],
     ) -> Subscription[list[Model]]: ...
     async def subscribe_async(
@@ -502,7 +503,7 @@ class Hub(Starting):
         handler: Callable[[Any], object] | None = None,
         *,
         batch: Batch = False,
-        model: type | None = None,
+        model: object = None,
         **options: Unpack[SubscribeOptions],
     ) -> Subscription[Any]:
         """As `subscribe`, without blocking the event loop."""
@@ -566,7 +567,7 @@ class Hub(Starting):
         if engine := self._life.running:
             reached = engine.publisher.dispatch(topic, data, sender, context)
             if reached is not None:
-                engine.note_sent()
+                engine.sends += 1
                 return reached
         return run(_publish.dispatch(self._life, topic, data, sender, context))
 
@@ -737,7 +738,7 @@ class Hub(Starting):
         handler: Callable[[Model], object],
         *,
         batch: Literal[False] = False,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[ConsumeOptions],
     ) -> Worker: ...
     @overload
@@ -746,7 +747,7 @@ class Hub(Starting):
         handler: Callable[[list[Model]], object],
         *,
         batch: Literal[True] | int,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[ConsumeOptions],
     ) -> Worker: ...
     def consume(
@@ -760,7 +761,7 @@ class Hub(Starting):
         max_attempts: int = 10,
         give_up_after: float = 300.0,
         batch: Batch = False,
-        model: type | None = None,
+        model: object = None,
     ) -> Worker:
         """Shares the whole stream among the group's members. Each entry is handled at least once.
 
@@ -814,7 +815,7 @@ class Hub(Starting):
         handler: Callable[[Model], object],
         *,
         batch: Literal[False] = False,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[ConsumeOptions],
     ) -> Worker: ...
     @overload
@@ -823,7 +824,7 @@ class Hub(Starting):
         handler: Callable[[list[Model]], object],
         *,
         batch: Literal[True] | int,
-        model: type[Model],
+        model: "TypeForm[Model]",
         **options: Unpack[ConsumeOptions],
     ) -> Worker: ...
     async def consume_async(
@@ -837,7 +838,7 @@ class Hub(Starting):
         max_attempts: int = 10,
         give_up_after: float = 300.0,
         batch: Batch = False,
-        model: type | None = None,
+        model: object = None,
     ) -> Worker:
         """As `consume`, without blocking the event loop."""
         options = GroupOptions(group, since, claim_after, where, max_attempts)

@@ -31,7 +31,7 @@ def publish(life: HubLifecycle, topic: Topic, data: Record, stream: str | None) 
     sent = engine.publisher.publish(topic, data, checks.optional_text("stream", stream))
     ids: list[str] = yield from result_of(sent)
     engine.published_at = time.monotonic()
-    engine.note_sent()
+    engine.sends += 1
     return ids[0]
 
 
@@ -54,7 +54,7 @@ def publish_many(
         raise
     ids: list[str] = yield from result_of(engine.publisher.send(batch))
     engine.published_at = time.monotonic()
-    engine.note_sent()
+    engine.sends += 1
     return ids
 
 
@@ -65,6 +65,6 @@ def dispatch(
         engine = yield from life.start()
         reached = engine.publisher.dispatch(topic, data, sender, context)
         if reached is not None:
-            engine.note_sent()
+            engine.sends += 1
             return reached
         yield engine.inbox, FOREVER

@@ -21,7 +21,13 @@ def is_model(value: object) -> bool:
     return hasattr(type(value), "__pydantic_serializer__")
 
 
-def _dump_model(model: Any) -> Any:
+def _is_dataclass(value: object) -> bool:
+    return dataclasses.is_dataclass(type(value))
+
+
+def _fields_of(model: Any) -> Any:
+    if not is_model(model):
+        return {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
     try:
         return type(model).__pydantic_serializer__.to_python(model, mode="json", by_alias=True)
     except ValueError as error:
@@ -29,10 +35,8 @@ def _dump_model(model: Any) -> Any:
 
 
 def to_dict(record: object) -> dict[Any, Any]:
-    if is_model(record):
-        record = _dump_model(record)
-    elif dataclasses.is_dataclass(record) and not isinstance(record, type):
-        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    if is_model(record) or _is_dataclass(record):
+        record = _fields_of(record)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(record, pandas.Series):  # A DataFrame's row.
         return dict(record.items())
@@ -73,10 +77,8 @@ def _simpler(value: Any) -> object:
         return bytes(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if is_model(value):
-        return _dump_model(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
+    if is_model(value) or _is_dataclass(value):
+        return _fields_of(value)
     if type(value).__module__ == "numpy" and type(plain := _from_numpy(value)) is not type(value):
         return plain
     raise TypeError(f"a {type(value).__name__} has no form as text or JSON")

@@ -202,3 +202,8 @@ def test_the_links_of_the_readme_lead_somewhere():
     for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", (ROOT / "README.md").read_text()):
         headings = re.findall("^#+ (.*)", (ROOT / target).read_text(errors="replace"), re.M)
         assert not anchor or anchor in [re.sub(r"\W+", "-", line.lower()) for line in headings]
+
+
+def test_the_api_page_has_every_public_name():
+    listed = re.findall(r"^::: fanhub\.(\w+)", (ROOT / "docs/api.md").read_text(), re.M)
+    assert set(listed) == set(fanhub.__all__) - {"__version__"}

@@ -62,9 +62,15 @@ def handling(hub: fanhub.Hub) -> None:
         return 2 * reading.value
 
     assert_type(doubled(Reading(value=1)), float)
+
+    @hub.on(7)
+    def keeps_its_signature(event: Event, dry: bool = False) -> None: ...
+
+    keeps_its_signature(event=Event(7, {}), dry=True)
+    assert_type(hub.subscribe(7, model=Reading | Place).get(), Reading | Place)
     hub.on(fanhub.ALL, batch="table")(on_table)
-    hub.on(7)(on_reading)  # type: ignore[arg-type]
-    hub.on(7, batch=True)(on_event)  # type: ignore[arg-type]
+    hub.on(7)(on_reading)  # type: ignore[type-var]
+    hub.on(7, batch=True)(on_event)  # type: ignore[type-var]
     assert_type(hub.consume(on_places, group="g", model=Place, batch=True).stats()["dead"], int)
     hub.consume(on_places, group="g")  # type: ignore[arg-type]
     hub.consume(on_event)  # type: ignore[call-overload]

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from fanhub import _core
 from fanhub._asgi.gateway import Gateway, Reply
-from fanhub._asgi.responder import respond
+from fanhub._asgi.responder import Responder
 from fanhub._asgi.socket import Message, Receive, Send
 from fanhub._runtime.waiting import FOREVER
 
@@ -26,7 +26,9 @@ class EventResponse(Response):
         self._deadline = deadline
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        await respond(self._ask(), receive, send, self._gateway.life.settings.peer_timeout)
+        await Responder(receive, send, self._gateway.life.settings.peer_timeout).respond(
+            self._ask()
+        )
         if self.background is not None:
             await self.background()
 

@@ -4,7 +4,7 @@ import time
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from fanhub._asgi.gateway import Gateway, Reply
-from fanhub._asgi.responder import respond
+from fanhub._asgi.responder import Responder
 from fanhub._asgi.serve import serve
 from fanhub._asgi.socket import Message, Receive, Send, ServeOptions, unless_gone
 from fanhub._errors import InvalidValueError
@@ -37,7 +37,7 @@ class AsgiApp:
         if scope["type"] == "http":
             line = b"%s %s" % (scope["method"].encode(), _target(scope))
             patience = self._life.settings.peer_timeout
-            await respond(self._gateway.ask(scope, line), receive, send, patience)
+            await Responder(receive, send, patience).respond(self._gateway.ask(scope, line))
         elif scope["type"] == "websocket":
             await self._serve_socket(scope, receive, send)
 

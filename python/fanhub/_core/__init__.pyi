@@ -17,6 +17,9 @@ __version__: str
 class Event:
     """One record of a topic. It reads like a dict, by a field's name or path: `event["Value"]`.
 
+    `number(name[, default])` gives a field as a float, or as an int if a float could not hold it
+    exactly. Without a default it raises if the field is missing, or is no number.
+
     A hub makes these. To test a handler, make one yourself. Its data then keeps its types, and its
     time is that in the field `Timestamp`, or else that of `id`.
     """
@@ -89,6 +92,7 @@ def restore_event(
     time_rule: tuple[str, str, str],
     /,
 ) -> Event: ...
+def is_flat(event: Event, /) -> bool: ...
 
 class Notifier: ...
 

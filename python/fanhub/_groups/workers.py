@@ -305,7 +305,7 @@ def consume(
         raise checks.wrong_type("handler", "a function", handler)
     options.max_attempts = checks.integer("max_attempts", options.max_attempts, 1, 1_000_000)
     give_up_after = checks.duration("give_up_after", give_up_after, 0)
-    form = item_form(batch, model)
+    form = item_form(life.settings, batch, model)
     engine = yield from life.start()
     core = _core.Queue(
         period=0,

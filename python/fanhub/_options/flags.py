@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import click
@@ -37,7 +37,8 @@ redis_option = option("--redis", "url", default="redis://localhost:6379", metava
 class _Field(click.types.StringParamType):
     """A field's name may have spaces, so in the environment commas separate several."""
 
-    envvar_list_splitter = ","
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return [name.strip() for name in rv.split(",")]
 
 
 def hub_options(run: Command) -> Command:
@@ -100,7 +101,7 @@ def serving_options(command: Command) -> Command:
     return command
 
 
-def read_environment() -> dict[str, Any]:
+def read_environment(overridden: Collection[str]) -> dict[str, Any]:
     """The URL and the options that `fanhub serve` would give its hub if it had no flags."""
     options: dict[str, Any] = {}
 
@@ -110,6 +111,9 @@ def read_environment() -> dict[str, Any]:
     def collect(**found: Any) -> None:
         options.update(found)
 
+    for parameter in collect.params:
+        if (parameter.name or "").removesuffix("_prefix") in overridden:
+            parameter.envvar = None
     try:
         with collect.make_context("fanhub", []) as context:
             collect.invoke(context)

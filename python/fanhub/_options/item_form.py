@@ -24,7 +24,9 @@ class ItemForm(NamedTuple):
     model_name: str
 
 
-def item_form(batch: object, model: object, throttle: object = None) -> ItemForm:
+def item_form(
+    settings: _core.Settings, batch: object, model: object, throttle: object = None
+) -> ItemForm:
     if as_table := isinstance(batch, str):
         if batch != "table":
             raise InvalidValueError(f'batch must be True, a number or "table", not {batch!r}')
@@ -36,5 +38,5 @@ def item_form(batch: object, model: object, throttle: object = None) -> ItemForm
         size = sys.maxsize if throttle else DEFAULT_BATCH
     else:
         size = 0 if batch is None or batch is False else checks.integer("batch", batch, 0)
-    validate = None if model is None else validator(model)
+    validate = None if model is None else validator(model, settings.layout.topic_fields)
     return ItemForm(size, as_table, validate, getattr(model, "__name__", "the model"))

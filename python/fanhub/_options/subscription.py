@@ -42,6 +42,7 @@ class All:
 
 
 ALL: Final = All()
+"""Selects every topic."""
 
 type Topic = str | bytes | SupportsIndex
 """One topic. An integer stands for its digits."""

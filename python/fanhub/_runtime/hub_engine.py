@@ -14,7 +14,6 @@ from fanhub._errors import ClosedError, Gap
 from fanhub._options.location import Location
 from fanhub._runtime import places, program, shutdown, sigterm
 from fanhub._runtime.access import Access
-from fanhub._runtime.callbacks import running_call
 from fanhub._runtime.lifecycle import ConnectedEngine
 from fanhub._runtime.runner import Runner
 from fanhub._runtime.waiting import FOREVER, Steps, result_of, run, running_loop
@@ -37,7 +36,7 @@ class _Handler(_Caller, Protocol):
     done: _core.Future
 
 
-class _Worker(_Caller, Protocol):
+class GroupReader(_Caller, Protocol):
     def check(self, drain: _core.Drain) -> _core.Future: ...
 
 
@@ -59,7 +58,7 @@ class HubEngine(ConnectedEngine):
         self.handlers: weakref.WeakSet[_Handler] = weakref.WeakSet()
         self.consumers: weakref.WeakSet[_Consumer] = weakref.WeakSet()
         """Workers and archivers."""
-        self.workers: weakref.WeakSet[_Worker] = weakref.WeakSet()
+        self.workers: weakref.WeakSet[GroupReader] = weakref.WeakSet()
         self.archive = location.archive
         self.in_memory = location.address is None
         self.has_bookmark = settings.group is not None and not self.in_memory
@@ -70,8 +69,8 @@ class HubEngine(ConnectedEngine):
         self.advised_on_speed = False
         self.sealed = False
         self.published_at = -FOREVER
-        self.follow_ups = 0
-        """How often handlers have published or dispatched."""
+        self.sends = 0
+        """Publishes and dispatches so far."""
         self._opening = self.core.open()
         self._concluded = False
         self._release_discards()
@@ -82,11 +81,6 @@ class HubEngine(ConnectedEngine):
 
     def raise_if_failed(self) -> None:
         self.core.raise_if_failed()
-
-    def note_sent(self) -> None:
-        """After a publish or a dispatch."""
-        if running_call.get() is not None:
-            self.follow_ups += 1
 
     def gap(self, gap: _core.Gap) -> Gap:
         key = None if gap.stream is None else self.core.stream_key(gap.stream)

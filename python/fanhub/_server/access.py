@@ -49,6 +49,7 @@ class Request:
 
     @functools.cached_property
     def cookies(self) -> dict[str, str]:
+        """By name."""
         # http.cookies would drop them all at the first that breaks its grammar, as many do.
         text = ";".join(self.headers.get_all("Cookie", []))
         pairs = (cookie.strip().partition("=") for cookie in text.split(";"))

@@ -8,24 +8,25 @@ from typing import Any
 
 from fanhub import _core
 from fanhub._errors import DeadlockError, TimedOutError
-from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.hub_engine import GroupReader, HubEngine
 from fanhub._runtime.waiting import Steps, deadline_in, running_loop
 from fanhub._subscribe.lifecycle import HubLifecycle
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0005, 0.02
+# Each round waits for what was sent during the last. A thread that keeps publishing must not make
+# that endless.
+_MOST_ROUNDS = 32
 
 
 def drain(life: HubLifecycle, timeout: float | None, *, blocking: bool) -> Steps[None]:
     deadline = deadline_in(timeout)
     engine = yield from life.start()
     stalled = running_loop() if blocking else None
-    while True:
-        follow_ups = engine.follow_ups
+    for _ in range(_MOST_ROUNDS):
+        sends, readers = engine.sends, {*engine.handlers, *engine.workers}
         yield from _Round(engine, deadline).run(stalled)
-        if engine.follow_ups == follow_ups:
+        if engine.sends == sends and readers >= {*engine.handlers, *engine.workers}:
             return
-        if time.monotonic() > deadline:
-            raise TimedOutError("drain has timed out, since handlers keep publishing")
 
 
 class _Round:
@@ -53,15 +54,20 @@ class _Round:
         for handler in handlers:
             yield from self._until(functools.partial(self._check, handler.mailbox), handler)
         for worker in workers:
-            yield from self._until(functools.partial(worker.check, self._drain), worker)
+            awaited = f"{worker}, in which an entry that fails stays pending for give_up_after"
+            yield from self._until(functools.partial(self._check_group, worker), awaited)
+
+    def _check_group(self, worker: GroupReader) -> _core.Future | None:
+        return worker.check(self._drain) if worker in self._engine.workers else None
 
     def _check(self, mailbox: _core.Mailbox) -> _core.Future:
         mailbox.hurry()
         return self._drain.check_handler(self._engine.core, mailbox)
 
-    def _until(self, check: Callable[[], _core.Future], awaited: object) -> Steps[None]:
+    def _until(self, check: Callable[[], _core.Future | None], awaited: object) -> Steps[None]:
+        """Checks until the answer is true, or there is nothing left to check."""
         pause = _FIRST_PAUSE_SECONDS
-        while not (yield from self._answer(check(), awaited)):
+        while (asked := check()) and not (yield from self._answer(asked, awaited)):
             if time.monotonic() > self._deadline:
                 raise _timed_out(awaited)
             yield self._engine.core.stopped, time.monotonic() + pause

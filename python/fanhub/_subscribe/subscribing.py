@@ -24,7 +24,7 @@ def subscribe(
     options: SubscribeOptions,
 ) -> Steps[Subscription[Any]]:
     checks.function("handler", function)
-    form = item_form(batch, model, options.get("throttle"))
+    form = item_form(life.settings, batch, model, options.get("throttle"))
     spec, on_gap = make_spec(life.settings, topics, **options), options.get("on_gap")
     engine = yield from life.start()
     if function is not None or spec.name:

@@ -177,6 +177,15 @@ def test_a_route_alone_decides_what_its_client_gets(site, redis):
     assert get(site.port, "/events/7?seconds=-1")[0] == 403
 
 
+@pytest.mark.parametrize("path", ["/live/sse?topic=7&token=all", "/live/healthz", "/events/7"])
+def test_a_client_that_leaves_at_once_is_no_error(site, path):
+    for _ in range(20):
+        with socket.create_connection(("127.0.0.1", site.port)) as peer:
+            peer.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+    assert get(site.port, "/live/healthz")[0] == 200
+    assert "No response returned" not in site.log()
+
+
 def stall(site, path):
     peer = site.clients.enter_context(socket.socket())
     peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)

@@ -19,7 +19,7 @@ def test_from_env_reads_what_the_command_line_does(redis, monkeypatch, cleanup):
     variables = {
         "REDIS": redis.url,
         "STREAM": "one two",
-        "TOPIC_FIELD": "site,unit no",
+        "TOPIC_FIELD": "site, unit no",
         "TYPE": "Value=float",
         "MISSING": "-999",
         "RETAIN": "true",
@@ -34,7 +34,8 @@ def test_from_env_reads_what_the_command_line_does(redis, monkeypatch, cleanup):
     [event] = take(cleanup.enter_context(hub).subscribe("a/1", snapshot=True), 1)
     assert (event["Value"], event["Other"]) == (1.5, None)
     assert get(hub.listen(port=0).port, "/healthz", {"Origin": "https://app.example"})[0] == 200
-    assert "'three'" in repr(fanhub.Hub.from_env(stream="three"))
+    monkeypatch.setenv("FANHUB_LINGER", "soon")
+    assert "'three'" in repr(fanhub.Hub.from_env(stream="three", linger=0))
 
 
 @pytest.mark.parametrize(

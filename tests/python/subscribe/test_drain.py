@@ -60,6 +60,26 @@ def test_what_handlers_send_in_turn_is_waited_for(hub):
     assert got == list(range(11))
 
 
+def test_what_a_handler_sends_from_a_thread_or_subscribes_is_waited_for(hub):
+    sent, replayed = [], []
+    hub.subscribe(8, slowly(sent))
+
+    @hub.on(7)
+    async def pass_on(event):
+        await asyncio.sleep(0.05)
+        await asyncio.get_running_loop().run_in_executor(None, hub.publish, 8, {"Id": 1})
+
+    @hub.on(9)
+    def look_back(event):
+        time.sleep(0.05)
+        hub.subscribe(8, slowly(replayed), since="0")
+
+    for topic, got in ((7, sent), (9, replayed)):
+        hub.publish(topic, {"Id": 0})
+        hub.drain()
+        assert ids(got) == [1]
+
+
 def test_a_stream_that_has_just_appeared_is_waited_for(connect, redis):
     hub, got = connect(stream=fanhub.Prefix("s:"), topic_field=None), []
     hub.subscribe(fanhub.ALL, slowly(got))
@@ -144,3 +164,11 @@ def test_a_worker_that_fails_is_not_finished(hub, redis):
     redis.write(1)
     with pytest.raises(TimeoutError, match="the group 'failing'"):
         hub.drain(0.5)
+
+
+@pytest.mark.needs_redis
+def test_a_worker_that_closes_meanwhile_is_not_waited_for(hub, redis):
+    worker = hub.consume(lambda event: time.sleep(0.1) or worker.close(), group="leaving")
+    redis.write(100)
+    hub.drain()
+    assert redis.client.xinfo_groups("DeviceData")[0]["lag"] > 0

@@ -7,6 +7,7 @@ import enum
 import ipaddress
 import pickle
 import sys
+from typing import Annotated, Literal
 
 import fanhub
 import pydantic
@@ -50,6 +51,25 @@ class Gateway(pydantic.BaseModel):
     readings: list[Reading]
 
 
+class Level(enum.Enum):
+    LOW = 1
+
+
+class Strict(pydantic.BaseModel, strict=True, extra="forbid"):
+    value: float = pydantic.Field(validation_alias="Value")
+    at: datetime.datetime
+    level: Level
+    pair: tuple[int, int]
+
+
+@dataclasses.dataclass
+class Settings:
+    gear: Literal[1, 2]
+    level: Level
+    period: datetime.timedelta
+    value: Annotated[float, pydantic.Field(alias="Value")]
+
+
 def publish(hub, *values):
     hub.publish_many({"DeviceId": 7, "Value": value} for value in values)
 
@@ -64,6 +84,8 @@ def values(readings):
     [
         Reading(DeviceId="7", Value=21.5),
         Report("7", Place(52.5, 13.4), [1, 2], None, MOMENT, Mode.ECO, False, '{"text": 1}'),
+        Strict(Value=1.5, at=MOMENT, level=Level.LOW, pair=(1, 2)),
+        Settings(2, Level.LOW, datetime.timedelta(seconds=90), 1.5),
         Gateway(
             DeviceId=7, address="10.0.0.1", uptime=90, readings=[Reading(DeviceId="a", Value=1)]
         ),
@@ -74,10 +96,15 @@ def test_what_is_published_comes_back_equal(connect, layout, record):
     hub = connect(**layout)
     subscription = hub.subscribe(7, model=type(record))
     hub.publish(7, record)
-    hub.publish_many([record])
-    assert take(subscription, 2) == [record] * 2
+    assert take(subscription, 1) == [record]
     hub.dispatch(7, record)
     assert take(subscription, 1) == [record]
+
+
+def test_several_models_are_published_at_once(hub):
+    subscription = hub.subscribe(7, model=Reading)
+    hub.publish_many(Reading(DeviceId="7", Value=value) for value in (1, 2))
+    assert values(take(subscription, 2)) == [1, 2]
 
 
 @pytest.mark.parametrize("batch", [False, True])
@@ -120,6 +147,16 @@ def test_every_way_of_iterating_passes_over_the_invalid(hub):
     with pytest.raises(TimeoutError):
         one.get(0)
     assert hub.stats()["invalid"] == 4 + 3 + 4 + 3
+
+
+def test_a_payload_is_taken_at_its_word(connect):
+    hub = connect(payload_field="body")
+    subscription = hub.subscribe(7, model=Strict)
+    good = {"Value": 1.5, "at": MOMENT, "level": 1, "pair": [1, 2]}
+    wrong = [{"Value": "1.5"}, {"pair": "[1, 2]"}, {"other": 1}]
+    hub.publish_many({"DeviceId": 7} | good | change for change in [*wrong, {"Value": 2}])
+    assert values(take(subscription, 1)) == [2]
+    assert hub.stats()["invalid"] == 3
 
 
 def test_a_validator_is_given_the_event_and_may_raise_anything(connect):
