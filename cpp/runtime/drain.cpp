@@ -11,7 +11,7 @@ namespace {
 /// Requests hold the result. When the last has let go, the promise is kept with `answer()`, unless
 /// one of them has failed it.
 template <class Answer>
-Promise after_all(const Promise& promise, Answer answer) {
+Promise after_all(const Promise& promise, const Answer& answer) {
   return {promise.get(), [promise, answer](Future* /*same*/) { promise->succeed(answer()); }};
 }
 
