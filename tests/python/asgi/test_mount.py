@@ -49,7 +49,15 @@ def site(shared_site, redis):
     until(lambda: shared_site.get()["entries"] > entries)
     with contextlib.ExitStack() as shared_site.clients:
         yield shared_site
-    until(lambda: shared_site.get()["connections"] == 0)
+
+    def is_empty():
+        if (
+            shared_site.kind == "hypercorn"
+        ):  # It finds that a client has gone only by writing to it.
+            redis.write(2, device=lambda number: [7, "mine"][number % 2])
+        return shared_site.get()["connections"] == 0
+
+    until(is_empty)
     assert "Traceback" not in shared_site.log()
     assert "ASGI callable" not in shared_site.log()
 
