@@ -3,6 +3,11 @@
 #include <utility>
 
 namespace fanhub {
+namespace {
+
+constexpr int most_under_way = 16;
+
+}  // namespace
 
 void ReadScheduler::move(Ticket& ticket, std::list<Ticket*>& line) {
   withdraw(ticket);
@@ -15,7 +20,16 @@ void ReadScheduler::withdraw(Ticket& ticket) {
 }
 
 void ReadScheduler::enter(Ticket& ticket) {
-  if (ticket.line_ != &waiting_) move(ticket, waiting_);
+  if (ticket.line_ == nullptr) {
+    move(ticket, waiting_);
+  } else if (ticket.line_ == &without_room_) {
+    // Timers make it ask again and again. If that sent it to the back, it might never be first.
+    if (under_way_ >= most_under_way) {
+      move(ticket, waiting_);
+    } else if (start(ticket)) {
+      withdraw(ticket);
+    }
+  }
   serve();
 }
 
@@ -31,18 +45,20 @@ void ReadScheduler::retry() {
   serve();
 }
 
+bool ReadScheduler::start(Ticket& ticket) {
+  const Outcome outcome = ticket.request_();
+  if (outcome == Outcome::started) {
+    ticket.started_ = true;
+    ++under_way_;
+  }
+  return outcome != Outcome::no_room;
+}
+
 void ReadScheduler::serve() {
-  constexpr int most_under_way = 16;
   while (under_way_ < most_under_way && !waiting_.empty()) {
     Ticket& ticket = *waiting_.front();
     withdraw(ticket);
-    const Outcome outcome = ticket.request_();
-    if (outcome == Outcome::no_room) {
-      move(ticket, without_room_);
-    } else if (outcome == Outcome::started) {
-      ticket.started_ = true;
-      ++under_way_;
-    }
+    if (!start(ticket)) move(ticket, without_room_);
   }
 }
 

@@ -43,6 +43,8 @@ class ReadScheduler {
 
  private:
   static void move(Ticket& ticket, std::list<Ticket*>& line);
+  /// Has the ticket make its request. Returns false if there is no room for that.
+  bool start(Ticket& ticket);
   void serve();
 
   redis::Connection connection_;
