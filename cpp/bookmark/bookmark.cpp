@@ -87,8 +87,7 @@ void Bookmark::load_keepers(const Promise& promise) {
   };
   for (auto& [stream, keeper] : keepers_) {
     const LiveState* const live = hub_.streams().find(stream);
-    keeper.load(live == nullptr ? Mark{} : live->cursor.mark, on_loaded,
-                [promise](const Error& error) { promise->fail(error); });
+    keeper.load(live == nullptr ? Mark{} : live->cursor.mark, on_loaded, failure_of(promise));
   }
 }
 

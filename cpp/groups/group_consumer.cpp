@@ -145,7 +145,7 @@ void GroupConsumer::advance() {
   // A trial may end the process, so dead letters go first.
   if (!dead_lettering_) trials_.write();
   if (context_.scheduler == nullptr) {
-    if (tracker_ && may_request()) request(*tracker_);
+    if (tracker_ && may_request()) request(options_.queue->load(), *tracker_);
   } else if (!see_to_end() && may_request()) {
     context_.scheduler->enter(ticket_);
   }
@@ -159,17 +159,23 @@ bool GroupConsumer::may_request() const {
 }
 
 ReadScheduler::Outcome GroupConsumer::take_turn() {
-  if (!tracker_ || !may_request()) return ReadScheduler::Outcome::nothing_to_do;
-  request(*tracker_);
-  return reading_ ? ReadScheduler::Outcome::started : ReadScheduler::Outcome::no_room;
+  if (!tracker_ || !may_request()) return ReadScheduler::Outcome::not_now;
+  const queue::Queue::Load load = options_.queue->load();
+  request(load, *tracker_);
+  if (reading_) return ReadScheduler::Outcome::started;
+  return wants_more(load) ? ReadScheduler::Outcome::not_now : ReadScheduler::Outcome::no_room;
 }
 
 std::size_t GroupConsumer::held() const {
   return (tracker_ ? tracker_->unacknowledged() : 0) + unsent_.size() + acknowledging_;
 }
 
+bool GroupConsumer::wants_more(const queue::Queue::Load& load) const {
+  return load.open && !load.full;
+}
+
 bool GroupConsumer::has_room(const queue::Queue::Load& load, const AckTracker& tracker) const {
-  return load.open && !load.full && held() < AckTracker::max_entries &&
+  return wants_more(load) && held() < AckTracker::max_entries &&
          tracker.bytes() < AckTracker::max_bytes;
 }
 
@@ -234,7 +240,8 @@ void GroupConsumer::claim(std::size_t count, std::optional<std::chrono::millisec
   const auto body = [this](const ClaimReply& reply, AckTracker& tracker) {
     if (!reply.lost.empty()) cursor_.report(Gap::Cause::trimmed, reply.lost.front().previous());
     unsent_.insert(unsent_.end(), reply.lost.begin(), reply.lost.end());
-    claimed_ += std::ssize(reply.entries);
+    claimed_ += std::ranges::count_if(reply.entries,
+                                      [this](const Entry& entry) { return !is_own(entry.id()); });
     size_.observe(reply.entries, false);
     claim_from_ = reply.more_after;
     on_claimed(reply, tracker);
@@ -339,7 +346,7 @@ void GroupConsumer::stop_reading() {
   const Error closed(Fault::closed, "the worker is closed");
   for (const auto& call : std::exchange(redrive_calls_, {})) call->error = closed;
   if (redrive_) redrive_->stop(closed);
-  ReadScheduler::withdraw(ticket_);
+  if (context_.scheduler != nullptr) context_.scheduler->withdraw(ticket_);
   if (own_connection_) own_connection_->close();
 }
 

@@ -84,10 +84,14 @@ class GroupConsumer {
   /// Called once the group exists, and then several times in each `claim_after`.
   virtual void on_tick() = 0;
   /// Calls `claim` or `read`, if there is anything to do. No request is under way.
-  virtual void request(AckTracker& tracker) = 0;
+  virtual void request(const queue::Queue::Load& load, AckTracker& tracker) = 0;
+  /// Whether the queue should get more. The answer is the same for all of a worker's consumers.
+  [[nodiscard]] virtual bool wants_more(const queue::Queue::Load& load) const;
   /// For the entries that XREADGROUP or XCLAIM has brought. They are to be taken or left pending.
   virtual void on_read(const Page& page, bool older_copy, AckTracker& tracker) = 0;
   virtual void on_claimed(const ClaimReply& reply, AckTracker& tracker) = 0;
+  /// Whether an entry that is being claimed was given to this consumer, and not to another.
+  [[nodiscard]] virtual bool is_own(EntryId id) const = 0;
   virtual void on_group_recreated() {}
   /// A request has failed that Redis may have carried out.
   virtual void on_unanswered() {}

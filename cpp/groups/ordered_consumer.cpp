@@ -62,6 +62,7 @@ void OrderedConsumer::on_lease(stream::GroupCommands::Lease lease, Clock::time_p
   if (!tracker_) {
     begin_tracking(AckTracker::Mode::in_order);
     last_given_ = {};
+    own_after_.reset();
   }
   // Counted from the asking, and cut short, so that a write begun at the last moment can end.
   extend(asked + (options_.claim_after * 3 / 4));
@@ -87,10 +88,9 @@ void OrderedConsumer::lapse(AckTracker& tracker) {
   });
 }
 
-void OrderedConsumer::request(AckTracker& tracker) {
+void OrderedConsumer::request(const queue::Queue::Load& load, AckTracker& tracker) {
   // An acknowledgement that landed between two claims would leave older entries without the newer.
   if (claim_from_ == EntryId{} && acknowledging_ + unsent_.size() > 0) return;
-  const queue::Queue::Load load = options_.queue->load();
   if (load.untried > 0 && !load.busy_since &&
       (load.full || held() >= AckTracker::max_entries / 2 ||
        tracker.bytes() >= AckTracker::max_bytes / 2)) {
@@ -109,6 +109,7 @@ void OrderedConsumer::request(AckTracker& tracker) {
 void OrderedConsumer::on_read(const Page& page, bool older_copy, AckTracker& tracker) {
   const EntryId before =
       std::exchange(last_given_, page.entries.empty() ? page.after : page.entries.back().id());
+  own_after_ = page.after;
   // A reply was lost or cut short, or a former holder read once more. What was missed is pending.
   // So is what an older copy has not heard the acknowledgement of.
   if (older_copy || page.after > before) {

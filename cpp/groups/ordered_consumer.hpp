@@ -20,9 +20,10 @@ class OrderedConsumer final : public GroupConsumer {
 
  private:
   void on_tick() override;
-  void request(AckTracker& tracker) override;
+  void request(const queue::Queue::Load& load, AckTracker& tracker) override;
   void on_read(const Page& page, bool older_copy, AckTracker& tracker) override;
   void on_claimed(const ClaimReply& reply, AckTracker& tracker) override;
+  [[nodiscard]] bool is_own(EntryId id) const override { return own_after_ && id > *own_after_; }
   void on_group_recreated() override { last_given_ = {}; }
   [[nodiscard]] bool may_acknowledge() const override;
   std::optional<DoneRange> done_with(std::span<const EntryId> ids) override;
@@ -40,6 +41,8 @@ class OrderedConsumer final : public GroupConsumer {
 
   /// Every pending entry through this one is in hand, or is being claimed.
   EntryId last_given_;
+  /// Where its last read began, if it has read under this lease.
+  std::optional<EntryId> own_after_;
   Clock::time_point lease_at_;
   Clock::time_point acknowledge_at_;
   bool leasing_ = false;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <optional>
 
 #include "redis/connection.hpp"
 
@@ -12,7 +14,13 @@ namespace fanhub {
 /// on it, and only a few have a request under way at a time, in the order in which they asked.
 class ReadScheduler {
  public:
-  enum class Outcome : std::uint8_t { started, no_room, nothing_to_do };
+  static constexpr std::size_t most_under_way = 16;
+
+  enum class Outcome : std::uint8_t {
+    started,
+    no_room,  ///< The queue, which all share, takes no more now. The whole line waits.
+    not_now,  ///< This consumer leaves the line, and enters again when it has cause.
+  };
 
   /// A consumer's place in line.
   class Ticket {
@@ -23,9 +31,7 @@ class ReadScheduler {
    private:
     friend class ReadScheduler;
     std::function<Outcome()> request_;
-    /// The list that it is in, if any, and where.
-    std::list<Ticket*>* line_ = nullptr;
-    std::list<Ticket*>::iterator place_;
+    std::optional<std::list<Ticket*>::iterator> place_;
     bool started_ = false;
   };
 
@@ -34,23 +40,18 @@ class ReadScheduler {
 
   [[nodiscard]] redis::Connection& connection() { return connection_; }
 
+  /// A ticket that is in line keeps its place.
   void enter(Ticket& ticket);
   /// The ticket's request has ended, if it had one.
   void finish(Ticket& ticket);
-  static void withdraw(Ticket& ticket);
-  /// There may be room now for those who had none.
-  void retry();
-
- private:
-  static void move(Ticket& ticket, std::list<Ticket*>& line);
-  /// Has the ticket make its request. Returns false if there is no room for that.
-  bool start(Ticket& ticket);
+  void withdraw(Ticket& ticket);
+  /// Starts as many requests as there is room for.
   void serve();
 
+ private:
   redis::Connection connection_;
-  std::list<Ticket*> waiting_;
-  std::list<Ticket*> without_room_;
-  int under_way_ = 0;
+  std::list<Ticket*> line_;
+  std::size_t under_way_ = 0;
 };
 
 }  // namespace fanhub

@@ -22,22 +22,28 @@ void SharingConsumer::on_tick() {
     commands_.keep(context_.writer, held);
 }
 
-void SharingConsumer::request(AckTracker& tracker) {
+std::size_t SharingConsumer::share_of_work(const queue::Queue::Load& load, std::size_t requests) {
   // It takes about this much work at a time, and leaves the rest to the other consumers.
   constexpr auto work_at_a_time = 200ms;
   constexpr std::size_t first_count = 8;
+  const std::size_t records = load.per_item.count() == 0
+                                  ? first_count
+                                  : static_cast<std::size_t>(work_at_a_time / load.per_item);
+  return std::clamp<std::size_t>(records / requests, 1, most_at_a_time);
+}
 
+bool SharingConsumer::wants_more(const queue::Queue::Load& load) const {
+  return GroupConsumer::wants_more(load) && load.untried < share_of_work(load, 1);
+}
+
+void SharingConsumer::request(const queue::Queue::Load& load, AckTracker& tracker) {
   // One that hangs would only keep entries from the others.
   if (hung_) return;
-  const queue::Queue::Load load = options_.queue->load();
-  const std::size_t wanted =
-      load.per_item.count() == 0
-          ? first_count
-          : std::clamp<std::size_t>(static_cast<std::size_t>(work_at_a_time / load.per_item), 1,
-                                    most_at_a_time);
+  const std::size_t records =
+      share_of_work(load, context_.scheduler != nullptr ? ReadScheduler::most_under_way : 1);
   const std::size_t entries =
-      std::clamp<std::size_t>(wanted / builder_.records_per_entry(), 1, size_.count());
-  const std::size_t count = has_room(load, tracker) && load.untried < wanted ? entries : 0;
+      std::clamp<std::size_t>(records / builder_.records_per_entry(), 1, size_.count());
+  const std::size_t count = has_room(load, tracker) ? entries : 0;
   // While entries fail, claims and reads take turns, so that old bad ones hold up no new ones.
   if (recovering_) {
     if (count > 0) claim(count, std::nullopt);

@@ -14,14 +14,18 @@ class SharingConsumer final : public GroupConsumer {
 
  private:
   void on_tick() override;
-  void request(AckTracker& tracker) override;
+  void request(const queue::Queue::Load& load, AckTracker& tracker) override;
+  [[nodiscard]] bool wants_more(const queue::Queue::Load& load) const override;
   void on_read(const Page& page, bool older_copy, AckTracker& tracker) override;
   void on_claimed(const ClaimReply& reply, AckTracker& tracker) override;
+  [[nodiscard]] bool is_own(EntryId /*id*/) const override { return recovering_; }
   void on_unanswered() override;
   void hand_on(stream::GroupCommands::Done on_done) override {
     commands_.leave(context_.writer, std::move(on_done));
   }
 
+  /// How many records one of so many requests should bring, for the handler's present speed.
+  static std::size_t share_of_work(const queue::Queue::Load& load, std::size_t requests);
   void take(std::span<const Entry> entries, DeliveryBuilder::Counts counts, AckTracker& tracker);
 
   Clock::time_point claim_at_;

@@ -4,18 +4,9 @@
 
 #include "groups/ordered_consumer.hpp"
 #include "groups/sharing_consumer.hpp"
+#include "sync/when_all.hpp"
 
 namespace fanhub {
-namespace {
-
-/// A value for consumers to share. `answer` gets it when the last of them has let go.
-template <class Value, class Callback>
-std::shared_ptr<Value> when_all(const Callback& answer) {
-  const auto value = std::make_shared<Value>();
-  return {value.get(), [value, answer](Value* /*same*/) { answer(*value); }};
-}
-
-}  // namespace
 
 Worker::Worker(const ConsumerDependencies& dependencies, const ConsumerOptions& options)
     : dependencies_(dependencies), options_(options) {
@@ -59,9 +50,8 @@ void Worker::open_with_prefix(const std::string& prefix, const Start& since,
   const auto send = [this, promise](std::initializer_list<std::string_view> command,
                                     std::function<void(redis::ReplyReader)> on_reply) {
     if (!scheduler_ || closed_) return;
-    redis::Request request{.commands = {},
-                           .on_replies = std::move(on_reply),
-                           .on_error = [promise](const Error& error) { promise->fail(error); }};
+    redis::Request request{
+        .commands = {}, .on_replies = std::move(on_reply), .on_error = failure_of(promise)};
     request.commands.add(command);
     scheduler_->connection().send(std::move(request));
   };
@@ -93,7 +83,7 @@ void Worker::open_consumers(const Start& since, const std::function<void()>& on_
     // The live reader has not been through one that has only just been found.
     const bool is_new = live.cursor.mark == Mark::origin();
     add_consumer(live.key).open(is_new ? live.cursor.mark : since.in(live.key), on_each,
-                                [promise](const Error& error) { promise->fail(error); });
+                                failure_of(promise));
   }
 }
 
@@ -135,7 +125,7 @@ void Worker::advance() {
   std::unique_lock lock(woken_->mutex);
   const std::set<StreamTag> woken = std::exchange(woken_->streams, {});
   lock.unlock();
-  scheduler_->retry();
+  scheduler_->serve();
   for (const StreamTag stream : woken) {
     if (const auto found = consumers_.find(stream); found != consumers_.end())
       found->second->advance();
@@ -185,9 +175,9 @@ void Worker::close(bool hands_on, const Promise& promise) {
 
 Stats Worker::ended_stats() const {
   Stats stats = *ended_stats_;
-  for (const char* name : {"active", "pending", "acknowledged", "claimed", "dead", "gaps"})
+  for (const char* name :
+       {"active", "pending", "acknowledged", "claimed", "dead", "gaps", "leases_lost"})
     add_count(stats, name, 0);
-  if (options_.is_pipe()) add_count(stats, "leases_lost", 0);
   stats["error"] = std::monostate();
   return stats;
 }

@@ -35,7 +35,7 @@ void RedisSource::open(const Promise& promise, std::function<void()> on_open) {
     for (const std::string& key : keys) live_.add(key);
     probe({keys.begin(), keys.end()});
   };
-  finder_->find(on_keys, [promise](const Error& error) { promise->fail(error); });
+  finder_->find(on_keys, failure_of(promise));
 }
 
 void RedisSource::probe(const std::vector<std::string>& keys) {
@@ -50,8 +50,7 @@ void RedisSource::probe(const std::vector<std::string>& keys) {
       });
     }
   };
-  if (opening_)
-    live_.probe(on_pages, [promise = opening_](const Error& error) { promise->fail(error); });
+  if (opening_) live_.probe(on_pages, failure_of(opening_));
 }
 
 void RedisSource::begin(std::span<const std::string> keys, std::span<const Page> pages,

@@ -48,6 +48,11 @@ using Promise = std::shared_ptr<Future>;
 /// If `cause` has failed by then, the future fails with the same error.
 Promise promise_of(const std::shared_ptr<Future>& future, std::shared_ptr<Future> cause = {});
 
+/// A callback that fails the promise with the error that it is given.
+inline auto failure_of(Promise promise) {
+  return [promise = std::move(promise)](const Error& error) { promise->fail(error); };
+}
+
 /// Keeps the promise with what the call returns, if anything.
 template <class Call, class... Arguments>
 void answer_with(const Promise& promise, Call& call, Arguments&... arguments) {

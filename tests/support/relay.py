@@ -11,6 +11,7 @@ class Relay:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets = [self._listener]
         self._silent = set()
+        self._lost_text = None
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -23,9 +24,16 @@ class Relay:
         """Drops all that the present connections carry. New ones work."""
         self._silent.update(self._sockets)
 
+    def silence_at(self, text):
+        """Until the next cut, drops what has these bytes, and all that follows in its direction."""
+        self._lost_text = text
+
     def cut(self):
         """Breaks the present connections. New ones work."""
-        for each in self._sockets[1:]:
+        present = self._sockets[1:]
+        self._silent.update(present)
+        self._lost_text = None
+        for each in present:
             _hang_up(each)
 
     def close(self):
@@ -49,6 +57,8 @@ class Relay:
     def _copy(self, source, target):
         with contextlib.suppress(OSError):
             while data := source.recv(65536):
+                if (text := self._lost_text) and text in data:
+                    self._silent.add(source)
                 if source not in self._silent:
                     target.sendall(data)
         if source not in self._silent:

@@ -128,7 +128,6 @@ class GroupConsumer:
                 raise
         if self._last_stats is not None:
             stats = yield from result_of(self._last_stats)
-        stats.setdefault("leases_lost", 0)
         return stats
 
     def redrive(self, force: bool, *, blocking: bool) -> Steps[int]:

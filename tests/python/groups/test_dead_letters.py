@@ -166,17 +166,28 @@ def test_a_clean_close_makes_no_suspects(redis, work):
 
 
 def test_the_entries_of_a_lost_reply_come_at_once_and_are_no_suspects(redis, relay, connect, work):
-    batches = []
-    work("batch", batches.append, hub=connect(relay.url), max_attempts=1)
-    until(lambda: redis.client.info("clients")["blocked_clients"] == 2)
-    relay.silence()
-    written = redis.write(5)
-    until(lambda: redis.client.xpending("DeviceData", "g")["pending"] == 5)
+    batches, all_in_hand = [], threading.Event()
+
+    def write(events):
+        batches.append(ids(events))
+        all_in_hand.wait(PATIENCE)
+
+    # While the handler is busy with an earlier entry, all that can be written together gathers.
+    worker = work("batch", write, hub=connect(relay.url), max_attempts=1, claim_after=3600)
+    earlier = redis.write(1)
+    until(lambda: batches)
+    relay.silence_at(b"unheard")
+    written = redis.write(5, device="unheard")
+    until(lambda: redis.client.xpending("DeviceData", "g")["pending"] == 6)
     relay.cut()
+    until(lambda: worker.stats()["pending"] == 6)
+    all_in_hand.set()
     until(lambda: settled(redis))
-    # The first read after a lost connection asks for one entry. Suspects would all come alone.
-    assert list(map(ids, batches)) == [written[:1], written[1:]]
-    assert dead_ids(redis) == []
+    # Suspects would each come alone.
+    assert batches == [earlier, written]
+    # The first request after a lost connection asks for one entry, and the second for the rest.
+    assert redis.client.info("commandstats")["cmdstat_xclaim"]["calls"] == 2
+    assert (dead_ids(redis), worker.stats()["claimed"]) == ([], 0)
 
 
 # Giving up takes time

@@ -155,6 +155,14 @@ def test_a_database_that_is_down_makes_no_dead_letters(redis, hub, pipe, kind):
     assert not redis.client.exists(DEAD)
 
 
+def test_a_lone_pipe_takes_nothing_over(redis, pipe):
+    redis.write(1)
+    worker = pipe(lambda batch: None)
+    redis.write(100)
+    until(lambda: worker.stats()["acknowledged"] == 100)
+    assert worker.stats()["claimed"] == 0
+
+
 @pytest.mark.parametrize("kind", ["consume", "pipe"])
 def test_what_a_dead_member_held_is_claimed_or_is_a_gap(redis, hub, pipe, caplog, kind):
     redis.client.xgroup_create("DeviceData", "g", mkstream=True)

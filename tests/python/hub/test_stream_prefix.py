@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 
 import fanhub
 import pytest
@@ -463,6 +464,42 @@ def test_a_slow_consumer_serves_every_stream_in_turn(redis, sensors):
     worker = sensors().consume(handle, group="g", since="0", batch=True)
     until(lambda: len(topics) == 40)
     assert worker.stats()["acknowledged"] < 20_000
+
+
+def test_a_slow_consumer_leaves_most_entries_to_others(redis, sensors):
+    fill(redis.client, 40, rounds=100)
+    for number in range(40):
+        redis.client.xgroup_create(f"sensor:{number}", "g", "0")
+    held = []
+
+    def handle(event):
+        with redis.client.pipeline() as pipe:
+            for number in range(40):
+                pipe.xpending(f"sensor:{number}", "g")
+            held.append(sum(each["pending"] for each in pipe.execute()))
+        time.sleep(0.01)
+
+    worker = sensors().consume(handle, group="g")
+    until(lambda: len(held) > 60)
+    worker.close()
+    # Its 200 ms are at most 20 entries, and each of 16 requests may add one. One such batch is
+    # being acknowledged, one is being handled, and one waits.
+    assert max(held) <= 3 * (20 + 16)
+
+
+def test_a_stream_whose_entries_fail_holds_up_no_other(redis, sensors):
+    got = []
+
+    def handle(event):
+        if event.topic == "sensor:bad":
+            raise ValueError
+        got.append(event)
+
+    sensors().consume(handle, group="g")
+    for _ in range(36):
+        redis.write(1, stream="sensor:bad", size=4 << 20)
+        written = redis.write(1, stream="sensor:good")
+        until(lambda written=written: ids(got[-1:]) == written)
 
 
 # Bookmarks
