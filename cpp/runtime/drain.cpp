@@ -4,39 +4,40 @@
 #include <utility>
 
 #include "stream/groups.hpp"
+#include "stream/pages.hpp"
+#include "sync/when_all.hpp"
 
 namespace fanhub {
 namespace {
 
-/// Requests hold the result. When the last has let go, the promise is kept with `answer()`, unless
-/// one of them has failed it.
-template <class Answer>
-Promise after_all(const Promise& promise, const Answer& answer) {
-  return {promise.get(), [promise, answer](Future* /*same*/) { promise->succeed(answer()); }};
-}
-
-redis::Request request_for(const Promise& promise,
-                           std::function<void(redis::ReplyReader)> on_replies) {
-  return {.commands = {},
-          .on_replies = std::move(on_replies),
-          .on_error = [promise](const Error& error) { promise->fail(error); }};
+/// Requests count what they find unfinished. The answer, after the last, is whether that is
+/// nothing.
+std::shared_ptr<int> count_unfinished(const Promise& promise) {
+  return when_all<int>([promise](int unfinished) { promise->succeed(unfinished == 0); });
 }
 
 }  // namespace
 
 void Drain::begin(const Hub& hub, redis::Connection* connection, const Promise& promise) {
-  const Promise all = after_all(promise, [] { return Future::Value(); });
+  const auto unfinished = count_unfinished(promise);
+  ends_.clear();
   for (const auto& [stream, live] : hub.streams().all()) {
     if (connection == nullptr) {
       ends_[stream] = live.cursor.mark.id;
       continue;
     }
-    auto request = request_for(all, [self = shared_from_this(), stream](redis::ReplyReader reply) {
-      if (reply.array() == 0) return;
-      reply.array();
-      self->ends_[stream] = EntryId::parse(reply.text()).value_or(EntryId{});
-    });
+    redis::Request request;
+    request.commands.add({"XINFO", "STREAM", live.key});
     request.commands.add({"XREVRANGE", live.key, "+", "-", "COUNT", "1"});
+    request.on_error = failure_of(promise);
+    request.on_replies = [self = shared_from_this(), unfinished, stream, key = live.key,
+                          cursor = live.cursor](redis::ReplyReader replies) {
+      const StreamInfo info = stream::read_info(replies, key);
+      if (replies.array() == 0) return;
+      if (contradicts(info, cursor)) ++*unfinished;
+      replies.array();
+      self->ends_[stream] = EntryId::parse(replies.text()).value_or(EntryId{});
+    };
     connection->send(std::move(request));
   }
 }
@@ -54,17 +55,23 @@ void Drain::check_group(const Hub& hub, redis::Connection& connection, const std
                         const Promise& promise) {
   Ends& left = unacknowledged_.try_emplace(group, ends_).first->second;
   std::erase_if(left, [&](const auto& end) { return hub.streams().find(end.first) == nullptr; });
-  const Promise all =
-      after_all(promise, [self = shared_from_this(), &left] { return left.empty(); });
+  const auto unfinished = count_unfinished(promise);
   for (const auto& [stream, end] : left) {
-    auto request = request_for(all, [&left, group, stream, end](redis::ReplyReader replies) {
-      const auto place = stream::find_group(replies, group);
-      if (place && place->id >= end && replies.array() == 0) left.erase(stream);
-    });
     // In this order, an entry that is delivered in between cannot be overlooked.
     const std::string& key = hub.streams().at(stream).key;
+    redis::Request request;
     request.commands.add({"XINFO", "GROUPS", key});
     request.commands.add({"XPENDING", key, group, "-", end.text(), "1"});
+    request.on_error = failure_of(promise);
+    request.on_replies = [self = shared_from_this(), unfinished, group, stream,
+                          end](redis::ReplyReader replies) {
+      const auto place = stream::find_group(replies, group);
+      if (place && place->id >= end && replies.array() == 0) {
+        self->unacknowledged_.at(group).erase(stream);
+      } else {
+        ++*unfinished;
+      }
+    };
     connection.send(std::move(request));
   }
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -15,8 +14,9 @@ namespace fanhub {
 /// the I/O thread uses it.
 class Drain : public std::enable_shared_from_this<Drain> {
  public:
-  /// Notes where each stream ends. `connection` is null for `memory://`, where the live reader has
-  /// had all that was added before this call.
+  /// Notes where each stream ends. The answer is false if a stream has been replaced and the live
+  /// reader still stands in the old one, so that ids cannot be compared yet. `connection` is null
+  /// for `memory://`, where the live reader has had all that was added before this call.
   void begin(const Hub& hub, redis::Connection* connection, const Promise& promise);
   /// Whether the mailbox has been given all of that, and its consumer has nothing left.
   [[nodiscard]] bool is_finished_by(Hub& hub, const Mailbox& mailbox) const;

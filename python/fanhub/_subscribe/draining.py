@@ -48,7 +48,7 @@ class _Round:
         if engine.settings.stream_prefix is not None:
             search = yield from self._answer(core.ask_for_search(), "the hub")
             yield from self._until(lambda: core.has_found(search), "the search for streams")
-        yield from self._answer(self._drain.begin(core), "Redis")
+        yield from self._until(functools.partial(self._drain.begin, core), "Redis")
         # A mailbox that is not subscribed stands where the live reader does.
         yield from self._until(functools.partial(self._check, _core.Mailbox()), "reading Redis")
         for handler in handlers:

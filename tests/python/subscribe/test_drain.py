@@ -89,6 +89,19 @@ def test_a_stream_that_has_just_appeared_is_waited_for(connect, redis):
         assert ids(got[-2:]) == written
 
 
+@pytest.mark.needs_redis
+@pytest.mark.parametrize("stream", ["DeviceData", fanhub.Prefix("Device")])
+def test_redis_may_be_emptied_and_given_earlier_ids(connect, redis, stream):
+    hub, got = connect(stream=stream), []
+    hub.subscribe(7, slowly(got), on_gap=lambda gap: None)
+    for number in (9, 5, 2):
+        redis.client.flushall()
+        redis.client.xadd("DeviceData", {"DeviceId": 7, "Id": number}, id=f"{number}-0")
+        hub.drain()
+        assert ids(got) == [number]
+        got.clear()
+
+
 def test_it_returns_while_others_keep_publishing(hub):
     got, stop = [], threading.Event()
     hub.subscribe(fanhub.ALL, got.append)
