@@ -83,7 +83,8 @@ void Copier::end_others(const HistorySession& session, const std::vector<std::st
   for (auto& [key, stream] : manifest_.streams) {
     if (stream.ended || !session.reads(key) || std::ranges::binary_search(keys, key)) continue;
     if (!was_watching() && settings_.address) add_gap(key, stream.mark.id, id_of_now(), "unsure");
-    stream.ended = has_endings_ = true;
+    // Until a file says that it has ended, readers must doubt that they have all of it.
+    stream.ended = has_endings_ = urgent_ = true;
     stream.mark = Mark::origin();
     states_.erase(key);
   }

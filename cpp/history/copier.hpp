@@ -32,7 +32,7 @@ class Copier {
   [[nodiscard]] std::int64_t gaps() const { return gaps_; }
   /// Whether it has those, or a stream has ended.
   [[nodiscard]] bool has_news() const { return entries_ > 0 || gaps_ > 0 || has_endings_; }
-  /// Whether a stream is trimmed so soon that what has been gathered is about to leave Redis.
+  /// Whether what has been gathered is about to leave Redis by trimming, or a stream has gone.
   [[nodiscard]] bool is_urgent() const { return urgent_; }
   /// The table's warnings say what was missed or rejected.
   std::pair<table::Table, archive::Manifest> take();

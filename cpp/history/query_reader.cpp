@@ -1,6 +1,7 @@
 #include "history/query_reader.hpp"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -45,6 +46,19 @@ void warn_of(HistorySession& session, const Doubt& doubt) {
   session.warn(doubt.key, doubt.kind, doubt.predicate);
 }
 
+/// For streams of a prefix that are not among `keys`, and that no archiver has seen to their end.
+void warn_of_unfinished(HistorySession& session, const std::vector<std::string>& keys,
+                        const archive::Manifest* newest) {
+  if (newest == nullptr || !session.settings.hub.streams.prefix || !session.settings.address)
+    return;
+  const std::set<std::string_view> found(keys.begin(), keys.end());
+  for (const auto& [key, stream] : newest->streams) {
+    if (stream.ended || !session.reads(key) || found.contains(key)) continue;
+    if (stream.mark.id < session.query.range_in(key).last_entry())
+      warn_of(session, doubt_at_seam(key, {.cause = Gap::Cause::reset, .since = stream.mark}, {}));
+  }
+}
+
 void warn_of_ended(HistorySession& session, const std::vector<std::string>& keys) {
   const HubSettings& hub = session.settings.hub;
   const Query& query = session.query;
@@ -68,6 +82,7 @@ class ForwardReading {
     newest_ = newest_manifest(session_);
     const std::vector<std::string> keys = session_.find_streams();
     warn_of_ended(session_, keys);
+    warn_of_unfinished(session_, keys, newest_.get());
     std::vector<StreamRange> streams;
     for (const std::string& key : keys) {
       const Range range = session_.query.range_in(key);
@@ -175,6 +190,7 @@ class BackwardReading {
     const ArchiveFeed::ManifestPtr newest = newest_manifest(session_);
     const std::vector<std::string> keys = session_.find_streams();
     warn_of_ended(session_, keys);
+    warn_of_unfinished(session_, keys, newest.get());
     for (const std::string& key : session_.settings.hub.streams.listed)
       ranks_.try_emplace(key, ranks_.size());
     for (const std::string& key : keys) read_stream(key, newest.get());

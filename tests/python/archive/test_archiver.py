@@ -211,6 +211,31 @@ def test_streams_that_come_and_go_are_archived_in_order(redis, connect, folder):
         hub.history()
 
 
+@pytest.mark.parametrize("options", [{}, {"last": 5}])
+def test_a_stream_that_goes_while_no_archiver_runs_is_doubted(redis, connect, folder, options):
+    hub = connect(archive=folder, stream=fanhub.Prefix("s:"), topic_field=None)
+    redis.write(1, stream="s:kept")
+    last = redis.add({"Id": 1}, "s:gone")
+    archive(hub)
+    redis.write(1, stream="s:gone")
+    redis.client.delete("s:gone")
+    with pytest.warns(fanhub.TableWarning, match=f"s:gone.*may lack entries after.*{last}"):
+        assert len(hub.history(**options)) == 2
+    assert len(hub.history(fanhub.Prefix("s:k"), **options)) == 1
+    assert len(hub.history(until=last, **options)) == 2
+
+
+def test_the_end_of_a_stream_is_written_without_delay(redis, connect, folder):
+    hub = connect(archive=folder, stream=fanhub.Prefix("s:"), topic_field=None)
+    redis.write(1, stream="s:1")
+    with hub.archiver(every="1h") as archiver:
+        archiver.flush()
+        redis.write(1, stream="s:1")
+        until(lambda: archiver.stats()["unwritten"] == 1)
+        redis.client.delete("s:1")
+        until(lambda: archiver.stats()["entries"] == 2)
+
+
 def test_keep_expires_days_and_the_place_stays(redis, hub, folder):
     redis.add({"Id": -1, "DeviceId": 7}, id="1-1")
     add_days(redis, 2)
