@@ -121,7 +121,8 @@ void register_server(py::module_& module) {
       .def("take", &take_query_request);
   py::class_<RelayedRequest, std::shared_ptr<RelayedRequest>>(module, "RelayedRequest")
       .def(py::init(&make_relayed))
-      .def("take_upgrade", &take_upgrade);
+      .def("take_upgrade", &take_upgrade)
+      .def("end_reservation", &RelayedRequest::end_reservation);
   module.def("limit_unsent", &limit_unsent);
   py::class_<ServerHandle>(module, "Server")
       .def(py::init(&open_server))

@@ -22,7 +22,18 @@ HANDOVER = ["--ws", "fanhub.uvicorn:protocol"]
 TESTS = Path(__file__).parent.parent
 
 
-class Site:
+class BaseSite:
+    @contextlib.contextmanager
+    def visit(self, redis):
+        """It starts with the hub at the stream's end, and closes the clients that are opened."""
+        entries = self.get()["entries"]
+        redis.write(1, device="probe")
+        until(lambda: self.get()["entries"] > entries)
+        with contextlib.ExitStack() as self.clients:
+            yield
+
+
+class Site(BaseSite):
     """A server process. `{port}` in the command stands for a free port."""
 
     def __init__(self, cleanup, folder, command, environment, tls=False):
@@ -86,7 +97,7 @@ COMMANDS = {
 }
 
 
-class InProcessSite:
+class InProcessSite(BaseSite):
     """Starlette's TestClient."""
 
     def __init__(self, cleanup, url):

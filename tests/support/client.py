@@ -16,6 +16,17 @@ HANDSHAKE = {
 }
 
 
+def server_sent_events(next_block, count):
+    """The next blocks of an event stream that have data, each with the members of that."""
+    found = []
+    while len(found) < count:
+        block = next_block()
+        assert block, "the stream ended"
+        if "data" in block:
+            found.append(block | json.loads(block["data"]))
+    return found
+
+
 class Closed(Exception):
     def __init__(self, code, reason=""):
         super().__init__(code, reason)

@@ -359,7 +359,7 @@ class HttpConnection final : public Peer, public std::enable_shared_from_this<Ht
       upgrade.purpose = ClientPolicy{.allowed = grant.topics, .limits = server_.config().limits};
     }
     if (relayed_) {
-      relayed_->admit(std::move(upgrade));
+      relayed_->admit(std::move(upgrade), server_.reserve());
       respond(http::status::switching_protocols, "text/plain", "");
       return;
     }

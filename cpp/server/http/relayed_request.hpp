@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -24,9 +25,15 @@ class RelayedRequest {
   [[nodiscard]] const std::optional<SubscriptionSpec>& events() const { return events_; }
   [[nodiscard]] std::optional<Seconds> lifetime() const { return lifetime_; }
 
-  void admit(Upgrade upgrade) {
+  void admit(Upgrade upgrade, std::shared_ptr<void> reservation) {
     const std::scoped_lock lock(mutex_);
     upgrade_ = std::move(upgrade);
+    reservation_ = std::move(reservation);
+  }
+  /// For any thread, once the socket is counted among the hub's connections, or has gone.
+  void end_reservation() {
+    const std::scoped_lock lock(mutex_);
+    reservation_.reset();
   }
   /// For any thread, once the status has come.
   Upgrade take_upgrade() {
@@ -40,6 +47,7 @@ class RelayedRequest {
   std::optional<Seconds> lifetime_;
   std::mutex mutex_;
   Upgrade upgrade_;
+  std::shared_ptr<void> reservation_;
 };
 
 }  // namespace fanhub

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import time
 from collections.abc import AsyncIterator
 
 from starlette.responses import Response
@@ -11,7 +10,7 @@ from fanhub import _core
 from fanhub._asgi.gateway import Gateway, Reply
 from fanhub._asgi.responder import Responder
 from fanhub._asgi.socket import Message, Receive, Send
-from fanhub._runtime.waiting import FOREVER
+from fanhub._runtime.waiting import seconds_until
 
 
 class EventResponse(Response):
@@ -34,8 +33,7 @@ class EventResponse(Response):
 
     @contextlib.asynccontextmanager
     async def _ask(self) -> AsyncIterator[Reply]:
-        left = None if self._deadline == FOREVER else self._deadline - time.monotonic()
-        if left is not None and left <= 0:
+        if (left := seconds_until(self._deadline)) == 0:
             yield Reply.refusal(403, "this client's access has expired")
             return
         self._gateway.life.withdraw_named(self._spec.name)

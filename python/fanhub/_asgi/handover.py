@@ -13,7 +13,7 @@ from fanhub._asgi.socket import Message, Receive, Send, ServeOptions, call
 from fanhub._asgi.target import shorten_target
 from fanhub._errors import ClosedError, InvalidValueError
 from fanhub._runtime.hub_engine import HubEngine
-from fanhub._runtime.waiting import ready, result_of, run_async
+from fanhub._runtime.waiting import ready, result_of, run_async, seconds_until
 
 EXTENSION = "fanhub.handover"
 
@@ -164,7 +164,7 @@ class Handover:
             key=self._headers.get(b"sec-websocket-key", b""),
             version=self._headers.get(b"sec-websocket-version", b""),
             headers=headers,
-            lifetime=serving.seconds_left(),
+            lifetime=seconds_until(serving.deadline),
             adopted_socket=adopted_socket,
             tell_gaps=serving.on_gap is not None,
             max_message_bytes=self._max_message_bytes,

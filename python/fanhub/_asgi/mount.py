@@ -48,11 +48,21 @@ class AsgiApp:
                 with unless_gone():
                     await _deny(scope, reply, send)
                 return
-            purpose, subprotocol, lifetime = reply.admitted.take_upgrade()
+            admitted = reply.admitted
+
+        async def send_and_count(message: Message) -> None:
+            """By the end of the handshake's answer, the hub counts the socket itself."""
+            await send(message)
+            admitted.end_reservation()
+
+        purpose, subprotocol, lifetime = admitted.take_upgrade()
         deadline = FOREVER if lifetime is None else time.monotonic() + lifetime
         serving = ServeOptions(purpose, subprotocol, deadline, None, None, detach=True)
-        engine = await run_async(self._life.start())
-        await serve(engine, self._websocket_type(scope, receive, send), serving)
+        try:
+            engine = await run_async(self._life.start())
+            await serve(engine, self._websocket_type(scope, receive, send_and_count), serving)
+        finally:
+            admitted.end_reservation()
 
 
 def _target(scope: Message) -> bytes:

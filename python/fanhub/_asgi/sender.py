@@ -14,6 +14,7 @@ from fanhub._asgi.socket import (
 from fanhub._asgi.sources import CloseFrame, source_for
 from fanhub._asgi.transport import Transport
 from fanhub._runtime.hub_engine import HubEngine
+from fanhub._runtime.waiting import seconds_until
 
 # Records between two turns of the event loop.
 _BATCH = 512
@@ -69,8 +70,7 @@ class Sender:
         tasks = {sender, listener}
         try:
             while True:
-                left = self._serving.seconds_left()
-                if left is not None and left <= 0:
+                if (left := seconds_until(self._serving.deadline)) == 0:
                     return 1008, "expired"
                 done, _ = await asyncio.wait(
                     tasks,

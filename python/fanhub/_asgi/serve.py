@@ -11,7 +11,7 @@ from fanhub._options.subscription import Topics, allowed_by
 from fanhub._options.times import Expires, deadline_of
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.logs import log
-from fanhub._runtime.waiting import run_async
+from fanhub._runtime.waiting import run_async, seconds_until
 from fanhub._subscribe.lifecycle import HubLifecycle
 
 _ADVICE = (
@@ -89,5 +89,4 @@ def _refusal(engine: HubEngine, websocket: WebSocket, serving: ServeOptions) -> 
     host = next((value for name, value in headers if name == b"host"), b"")
     if any(name == b"origin" and engine.core.check_origin(value, host) for name, value in headers):
         return "foreign origin"
-    left = serving.seconds_left()
-    return "expired" if left is not None and left <= 0 else None
+    return "expired" if seconds_until(serving.deadline) == 0 else None

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import inspect
 import re
-import time
 from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from typing import Any, Protocol
 
@@ -12,7 +11,6 @@ from fanhub import _core
 from fanhub._errors import Gap, InvalidValueError
 from fanhub._options import checks
 from fanhub._runtime.callbacks import describe, error_of
-from fanhub._runtime.waiting import FOREVER
 
 type Message = MutableMapping[str, Any]
 type Receive = Callable[[], Awaitable[Message]]
@@ -56,9 +54,6 @@ class ServeOptions:
             raise InvalidValueError("subprotocol must be one token, with no spaces or commas")
         if self.detach and (self.on_message or self.on_gap):
             raise InvalidValueError("detach=True leaves nobody to call on_message or on_gap")
-
-    def seconds_left(self) -> float | None:
-        return None if self.deadline == FOREVER else self.deadline - time.monotonic()
 
 
 async def call(function: Callable[[Any], object], argument: object) -> None:

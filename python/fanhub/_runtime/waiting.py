@@ -38,6 +38,11 @@ def deadline_in(timeout: float | None) -> float:
     return FOREVER if timeout is None else time.monotonic() + checks.seconds("timeout", timeout)
 
 
+def seconds_until(deadline: float) -> float | None:
+    """None if it never comes, and 0 once it has passed."""
+    return None if deadline == FOREVER else max(deadline - time.monotonic(), 0)
+
+
 def result_of(future: _core.Future) -> Steps[Any]:
     yield future, FOREVER
     return future.result()

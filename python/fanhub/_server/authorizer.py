@@ -5,7 +5,6 @@ import contextlib
 import inspect
 import logging
 import threading
-import time
 import traceback
 from collections.abc import Awaitable, Iterator, Mapping
 from concurrent.futures import Future
@@ -17,7 +16,7 @@ from fanhub._options.times import deadline_of
 from fanhub._runtime.callbacks import Outcome, describe, is_interrupt
 from fanhub._runtime.hub_engine import HubEngine
 from fanhub._runtime.runner import Loop
-from fanhub._runtime.waiting import FOREVER, running_loop
+from fanhub._runtime.waiting import running_loop, seconds_until
 from fanhub._server.access import Authorize, Decision, Grant, Request
 
 # Calls of a plain function at one time. Each takes a thread, and a crowd must not take thousands.
@@ -104,9 +103,8 @@ class Authorizer:
         if outcome.error is not None:
             raise outcome.error
         grant = outcome.value if isinstance(outcome.value, Grant) else Grant(outcome.value)
-        left = deadline_of(grant.expires) - time.monotonic()
-        allowed = allowed_by(self._engine.settings, grant.topics) if left > 0 else None
-        return allowed, None if left == FOREVER else left
+        left = seconds_until(deadline_of(grant.expires))
+        return None if left == 0 else allowed_by(self._engine.settings, grant.topics), left
 
     def _log_refusal(self, request: Request, error: BaseException) -> None:
         if isinstance(error, PermissionError):

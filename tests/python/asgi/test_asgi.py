@@ -13,7 +13,6 @@ from starlette.testclient import TestClient
 from support import ids, resident_mib, until
 from support.asgi_sites import COMMANDS, InProcessSite, Site
 from support.client import BINARY, CLOSE, TEXT
-from support.redis_server import RedisServer
 
 HANDOVERS = ["handover", "handover-asyncio"]
 UVICORNS = [*HANDOVERS, "uvicorn", "tls", "tls-asyncio"]
@@ -27,14 +26,6 @@ def start(cleanup, folder, kind, redis, **environment):
     return Site(cleanup, folder, COMMANDS[kind], environment, tls="tls" in kind).wait()
 
 
-@pytest.fixture(scope="module")
-def redis(tmp_path_factory):
-    server = RedisServer(tmp_path_factory.mktemp("redis"))
-    server.write(1)
-    yield server
-    server.stop()
-
-
 @pytest.fixture(scope="module", params=[*COMMANDS, "testclient"])
 def shared_site(request, tmp_path_factory, redis):
     with contextlib.ExitStack() as stack:
@@ -45,11 +36,8 @@ def shared_site(request, tmp_path_factory, redis):
 
 @pytest.fixture
 def site(shared_site, redis):
-    """Each test starts with the hub at the stream's end, and must leave nothing behind."""
-    entries = shared_site.get()["entries"]
-    redis.write(1, device="probe")
-    until(lambda: shared_site.get()["entries"] > entries)
-    with contextlib.ExitStack() as shared_site.clients:
+    """Each test must leave nothing behind."""
+    with shared_site.visit(redis):
         yield shared_site
     until(lambda: shared_site.get()["subscribers"] == shared_site.get()["requests"] == 0)
 

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import fanhub
 import pytest
@@ -13,9 +14,8 @@ from fastapi import FastAPI, Request
 from starlette.testclient import TestClient, WebSocketDenialResponse
 from support import PATIENCE, ids, resident_mib, until
 from support.asgi_sites import APP, COMMANDS, Site
-from support.client import get
+from support.client import get, server_sent_events
 from support.mounted_app import create_app
-from support.redis_server import RedisServer
 
 KINDS = ["handover", "uvicorn", "hypercorn"]
 
@@ -27,14 +27,6 @@ def start(cleanup, folder, kind, redis, *options, **environment):
     return site.wait()
 
 
-@pytest.fixture(scope="module")
-def redis(tmp_path_factory):
-    server = RedisServer(tmp_path_factory.mktemp("redis"))
-    server.write(1)
-    yield server
-    server.stop()
-
-
 @pytest.fixture(scope="module", params=KINDS)
 def shared_site(request, tmp_path_factory, redis):
     with contextlib.ExitStack() as stack:
@@ -43,17 +35,13 @@ def shared_site(request, tmp_path_factory, redis):
 
 @pytest.fixture
 def site(shared_site, redis):
-    """Each test starts with the hub at the stream's end, and must leave nothing behind."""
-    entries = shared_site.get()["entries"]
-    redis.write(1, device="probe")
-    until(lambda: shared_site.get()["entries"] > entries)
-    with contextlib.ExitStack() as shared_site.clients:
+    """Each test must leave nothing behind."""
+    with shared_site.visit(redis):
         yield shared_site
 
     def is_empty():
-        if (
-            shared_site.kind == "hypercorn"
-        ):  # It finds that a client has gone only by writing to it.
+        # Hypercorn finds that a client has gone only by writing to it.
+        if shared_site.kind == "hypercorn":
             redis.write(2, device=lambda number: [7, "mine"][number % 2])
         return shared_site.get()["connections"] == 0
 
@@ -75,13 +63,7 @@ class EventStream:
         return dict(line.partition(": ")[::2] for line in lines)
 
     def events(self, count):
-        found = []
-        while len(found) < count:
-            block = self.block()
-            assert block, "the stream ended"
-            if "data" in block:
-                found.append(block | json.loads(block["data"]))
-        return found
+        return server_sent_events(self.block, count)
 
     def numbers(self, count):
         return ids(event["data"] for event in self.events(count))
@@ -158,6 +140,12 @@ def test_max_connections_counts_sockets_however_they_are_fed(site):
     assert site.open("/ein%20z%C3%A4hler/ws").status == 101
     assert site.open("/ein%20z%C3%A4hler/ws").status == 503
     assert get(site.port, "/ein%20z%C3%A4hler/sse?topic=7")[0] == 503
+
+
+def test_max_connections_holds_for_handshakes_that_come_together(site):
+    with ThreadPoolExecutor(30) as pool:
+        peers = list(pool.map(site.open, ["/ein%20z%C3%A4hler/ws"] * 30))
+    assert sorted(peer.status for peer in peers) == [101] + [503] * 29
 
 
 @pytest.mark.parametrize("path", ["/live/sse?topic=7&token=seven", "/events/7"])

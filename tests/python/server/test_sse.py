@@ -8,17 +8,11 @@ import threading
 import pytest
 from support import PATIENCE, ids, until
 from support.browser import Tab, chromium
-from support.client import get
+from support.client import get, server_sent_events
 
 
 def events(peer, count):
-    found = []
-    while len(found) < count:
-        block = peer.server_sent()
-        assert block, "the stream ended"
-        if "data" in block:
-            found.append(block | json.loads(block["data"]))
-    return found
+    return server_sent_events(peer.server_sent, count)
 
 
 def records(peer, count):
