@@ -156,9 +156,9 @@ def test_a_database_that_is_down_makes_no_dead_letters(redis, hub, pipe, kind):
 
 
 def test_a_lone_pipe_takes_nothing_over(redis, pipe):
-    redis.write(1)
-    worker = pipe(lambda batch: None)
+    first = redis.add({"Id": -1, "DeviceId": 7})
     redis.write(100)
+    worker = pipe(lambda batch: None, since=first)
     until(lambda: worker.stats()["acknowledged"] == 100)
     assert worker.stats()["claimed"] == 0
 
