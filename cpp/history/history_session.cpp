@@ -104,10 +104,13 @@ void HistorySession::warn_of_absent() {
 
 void HistorySession::add_warnings(table::Table& table) {
   constexpr std::size_t most_of_a_kind = 5;
+  // A stream's key may be the name of a device that is not the asker's.
+  const bool hides_keys = query.is_confined && !settings.hub.keys_are_topics();
   std::ranges::move(std::exchange(remarks_, {}), std::back_inserter(table.warnings));
   for (const auto& [kind, streams] : std::exchange(warnings_, {})) {
     for (const auto& [key, predicate] : streams | std::views::take(most_of_a_kind))
-      table.warnings.push_back("the stream " + quote(key) + ' ' + predicate);
+      table.warnings.push_back((hides_keys ? "a stream" : "the stream " + quote(key)) + ' ' +
+                               predicate);
     if (streams.size() <= most_of_a_kind) continue;
     table.warnings.back() +=
         "; the like goes for " + std::to_string(streams.size() - most_of_a_kind) + " more streams";

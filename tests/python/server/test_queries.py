@@ -98,6 +98,16 @@ def test_a_grant_narrows_rows_and_warnings(fleet, redis, hub):
         assert get(port, path, root | {"Origin": "https://evil.example"})[0] == 403
 
 
+def test_a_warning_names_no_stream_to_one_who_may_not_read_them_all(redis, connect):
+    first = redis.add({"DeviceId": "b"}, "s:secret")
+    redis.write(3, device="b", stream="s:secret", then=["XTRIM", "s:secret", "MAXLEN", 1])
+    hub = connect(stream=fanhub.Prefix("s:"), topic_field="DeviceId")
+    port = hub.listen(port=0, authorize=lambda request: request.token or fanhub.ALL).port
+    for query, subject in (("&token=a", "a stream"), ("", 'the stream "s:secret"')):
+        (warning,) = ask(port, f"/history?since={first}{query}")["warnings"]
+        assert warning.startswith(f"{subject} has been trimmed")
+
+
 def test_viewers_share_one_scan_and_nobody_pays_without_them(fleet, redis, hub, monkeypatch):
     port = hub.listen(port=0).port
     assert (calls(redis, "xrevrange"), hub.stats()["subscribers"]) == (0, 0)
