@@ -87,12 +87,12 @@ bool is_missing_group(std::optional<std::string_view> error) {
   return error.has_value();
 }
 
-std::vector<Pending> read_pending(ReplyReader& replies) {
+std::vector<Pending> read_pending(ReplyReader& replies, std::string_view consumer = {}) {
   std::vector<Pending> pending(is_missing_group(replies.error()) ? 0 : replies.array());
   for (Pending& each : pending) {
     const std::size_t size = replies.array();
     each.id = EntryId::parse(replies.text()).value_or(EntryId{});
-    replies.skip();
+    each.has_own_name = replies.text() == consumer;
     replies.skip();
     each.deliveries = replies.integer();
     for (std::size_t i = 4; i < size; ++i) replies.skip();
@@ -206,7 +206,7 @@ void GroupCommands::claim(redis::Connection& connection, EntryId after,
   request.on_replies = [this, &connection, ms, counts = idle.has_value(),
                         on_claim = std::move(on_claim),
                         on_error = std::move(on_error)](ReplyReader replies) {
-    std::vector<Pending> pending = read_pending(replies);
+    std::vector<Pending> pending = read_pending(replies, consumer);
     if (!counts) std::erase_if(pending, [](const Pending& each) { return each.deliveries != 1; });
     if (pending.empty()) {
       on_claim({});
@@ -320,8 +320,9 @@ void GroupCommands::recount(redis::Connection& connection, std::span<const Pendi
                             Done on_done, Failure on_error) const {
   Arena arena;
   std::vector<std::string_view> words;
-  for (const auto& [id, deliveries] : entries) {
-    words.insert(words.end(), {arena.keep(id.text()), arena.keep(std::to_string(deliveries))});
+  for (const Pending& each : entries) {
+    words.insert(words.end(),
+                 {arena.keep(each.id.text()), arena.keep(std::to_string(each.deliveries))});
   }
   const std::string script = std::string(touch_function).append(recount_script);
   redis::Request request;

@@ -43,6 +43,8 @@ struct GroupCommands {
   struct Pending {
     EntryId id;
     std::int64_t deliveries = 0;
+    /// It was pending under this consumer's name.
+    bool has_own_name = false;
   };
   struct ClaimReply {
     std::span<const Entry> entries;

@@ -58,8 +58,11 @@ bool GroupConsumer::see_to_end() {
   if (reading_ || closing_) return false;
   if (const auto ended = std::exchange(end_, std::nullopt)) {
     const bool active = tracker_ && tracker_->valid();
-    if (active && (!ended->whole || cursor_.id() < ended->last.id))
+    if (active && (!ended->whole || cursor_.id() < ended->last.id || is_gathering()))
       cursor_.report(Gap::Cause::reset, cursor_.id());
+    // What has been gathered is all that is left of the pending entries.
+    claim_from_.reset();
+    builder_.hand_over();
     cursor_.expect_new_stream();
   }
   if (!stats_at_end_ || held() > 0 || !poison_.empty() || redrive_) return false;
@@ -147,7 +150,11 @@ void GroupConsumer::advance() {
   if (context_.scheduler == nullptr) {
     if (tracker_ && may_request()) request(options_.queue->load(), *tracker_);
   } else if (!see_to_end() && may_request()) {
-    context_.scheduler->enter(ticket_);
+    if (is_gathering()) {
+      context_.scheduler->enter_first(ticket_);
+    } else {
+      context_.scheduler->enter(ticket_);
+    }
   }
 }
 
@@ -163,7 +170,8 @@ ReadScheduler::Outcome GroupConsumer::take_turn() {
   const queue::Queue::Load load = options_.queue->load();
   request(load, *tracker_);
   if (reading_) return ReadScheduler::Outcome::started;
-  return wants_more(load) ? ReadScheduler::Outcome::not_now : ReadScheduler::Outcome::no_room;
+  return is_gathering() || wants_more(load) ? ReadScheduler::Outcome::not_now
+                                            : ReadScheduler::Outcome::no_room;
 }
 
 std::size_t GroupConsumer::held() const {
@@ -240,8 +248,9 @@ void GroupConsumer::claim(std::size_t count, std::optional<std::chrono::millisec
   const auto body = [this](const ClaimReply& reply, AckTracker& tracker) {
     if (!reply.lost.empty()) cursor_.report(Gap::Cause::trimmed, reply.lost.front().previous());
     unsent_.insert(unsent_.end(), reply.lost.begin(), reply.lost.end());
-    claimed_ += std::ranges::count_if(reply.entries,
-                                      [this](const Entry& entry) { return !is_own(entry.id()); });
+    claimed_ += std::ranges::count_if(reply.pending, [&](const Pending& each) {
+      return !is_own(each) && std::ranges::binary_search(reply.entries, each.id, {}, &Entry::id);
+    });
     size_.observe(reply.entries, false);
     claim_from_ = reply.more_after;
     on_claimed(reply, tracker);

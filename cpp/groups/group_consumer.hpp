@@ -71,6 +71,7 @@ class GroupConsumer {
 
  protected:
   using ClaimReply = stream::GroupCommands::ClaimReply;
+  using Pending = stream::GroupCommands::Pending;
 
   /// More would no longer be in the processor's cache by the time that they are decoded.
   static constexpr std::size_t most_at_a_time = 2000;
@@ -91,7 +92,9 @@ class GroupConsumer {
   virtual void on_read(const Page& page, bool older_copy, AckTracker& tracker) = 0;
   virtual void on_claimed(const ClaimReply& reply, AckTracker& tracker) = 0;
   /// Whether an entry that is being claimed was given to this consumer, and not to another.
-  [[nodiscard]] virtual bool is_own(EntryId id) const = 0;
+  [[nodiscard]] virtual bool is_own(const Pending& entry) const = 0;
+  /// Whether it is claiming entries that it must all have, room or not, before it queues any.
+  [[nodiscard]] virtual bool is_gathering() const { return false; }
   virtual void on_group_recreated() {}
   /// A request has failed that Redis may have carried out.
   virtual void on_unanswered() {}

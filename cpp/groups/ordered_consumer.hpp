@@ -23,7 +23,10 @@ class OrderedConsumer final : public GroupConsumer {
   void request(const queue::Queue::Load& load, AckTracker& tracker) override;
   void on_read(const Page& page, bool older_copy, AckTracker& tracker) override;
   void on_claimed(const ClaimReply& reply, AckTracker& tracker) override;
-  [[nodiscard]] bool is_own(EntryId id) const override { return own_after_ && id > *own_after_; }
+  [[nodiscard]] bool is_own(const Pending& entry) const override {
+    return own_after_ && entry.id > *own_after_;
+  }
+  [[nodiscard]] bool is_gathering() const override { return claim_from_.has_value(); }
   void on_group_recreated() override { last_given_ = {}; }
   [[nodiscard]] bool may_acknowledge() const override;
   std::optional<DoneRange> done_with(std::span<const EntryId> ids) override;

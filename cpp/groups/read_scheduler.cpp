@@ -9,6 +9,12 @@ void ReadScheduler::enter(Ticket& ticket) {
   serve();
 }
 
+void ReadScheduler::enter_first(Ticket& ticket) {
+  withdraw(ticket);
+  ticket.place_ = line_.insert(line_.begin(), &ticket);
+  serve();
+}
+
 void ReadScheduler::finish(Ticket& ticket) {
   if (!std::exchange(ticket.started_, false)) return;
   --under_way_;

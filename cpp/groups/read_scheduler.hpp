@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -42,11 +43,17 @@ class ReadScheduler {
 
   /// A ticket that is in line keeps its place.
   void enter(Ticket& ticket);
+  /// For a request that needs no room, and so must not wait behind those that do.
+  void enter_first(Ticket& ticket);
   /// The ticket's request has ended, if it had one.
   void finish(Ticket& ticket);
   void withdraw(Ticket& ticket);
   /// Starts as many requests as there is room for.
   void serve();
+  /// How many requests may soon be under way together, including one that is being made.
+  [[nodiscard]] std::size_t contenders() const {
+    return std::clamp<std::size_t>(under_way_ + line_.size(), 1, most_under_way);
+  }
 
  private:
   redis::Connection connection_;

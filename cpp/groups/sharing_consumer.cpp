@@ -40,7 +40,7 @@ void SharingConsumer::request(const queue::Queue::Load& load, AckTracker& tracke
   // One that hangs would only keep entries from the others.
   if (hung_) return;
   const std::size_t records =
-      share_of_work(load, context_.scheduler != nullptr ? ReadScheduler::most_under_way : 1);
+      share_of_work(load, context_.scheduler != nullptr ? context_.scheduler->contenders() : 1);
   const std::size_t entries =
       std::clamp<std::size_t>(records / builder_.records_per_entry(), 1, size_.count());
   const std::size_t count = has_room(load, tracker) ? entries : 0;

@@ -18,7 +18,7 @@ class SharingConsumer final : public GroupConsumer {
   [[nodiscard]] bool wants_more(const queue::Queue::Load& load) const override;
   void on_read(const Page& page, bool older_copy, AckTracker& tracker) override;
   void on_claimed(const ClaimReply& reply, AckTracker& tracker) override;
-  [[nodiscard]] bool is_own(EntryId /*id*/) const override { return recovering_; }
+  [[nodiscard]] bool is_own(const Pending& entry) const override { return entry.has_own_name; }
   void on_unanswered() override;
   void hand_on(stream::GroupCommands::Done on_done) override {
     commands_.leave(context_.writer, std::move(on_done));

@@ -54,6 +54,18 @@ TEST_F(ReadSchedulerTest, APlaceIsKeptWhileTheMostRequestsAreUnderWay) {
   EXPECT_EQ(served, "a");
 }
 
+TEST_F(ReadSchedulerTest, OneThatNeedsNoRoomPassesThoseThatWaitForIt) {
+  enter('a');
+  ReadScheduler::Ticket claim([this] {
+    served += '!';
+    ++room;
+    return Outcome::started;
+  });
+  scheduler.enter_first(claim);
+  EXPECT_EQ(served, "!");
+  EXPECT_EQ(scheduler.contenders(), 2U);
+}
+
 TEST_F(ReadSchedulerTest, OneThatCannotReadOrHasLeftHoldsUpNoOther) {
   auto& leaver = enter('a');
   ReadScheduler::Ticket held_up([] { return Outcome::not_now; });

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import fanhub
@@ -442,6 +443,31 @@ def test_a_pipe_writes_each_streams_newest_and_keeps_its_dead_letters_out(redis,
         device: 4900 + device for device in range(100)
     }
     assert hub.stats()["streams"] == pipe.stats()["active"] == 101
+
+
+def test_a_pipe_with_a_full_queue_still_takes_over_and_outlasts_the_streams(
+    redis, sensors, cleanup
+):
+    # The short streams fill the queue while the long one is still being claimed.
+    written = fill(redis.client, 40, rounds=2) + fill(redis.client, 1, rounds=15_000, first=80)
+    for number in range(40):
+        redis.client.xgroup_create(f"sensor:{number}", "g", "0")
+        redis.client.xreadgroup("g", "pipe", {f"sensor:{number}": ">"})
+    rows, released = {}, threading.Event()
+
+    def write(batch):
+        released.wait(PATIENCE)
+        rows.update(batch)
+
+    queue = cleanup.enter_context(fanhub.DeferredQueue(write, period=0.02, max_entities=10))
+    hub = sensors()
+    pipe = hub.pipe(queue, "Id", group="g")
+    until(lambda: pipe.stats()["pending"] == len(written), PATIENCE / 2)
+    redis.client.delete(*(f"sensor:{number}" for number in range(40)))
+    await_streams(hub, 0)
+    released.set()
+    until(lambda: not pipe.stats()["active"])
+    assert sorted(rows) == written
 
 
 def test_entries_that_never_fitted_are_dead_letters_once_their_stream_ends(redis, sensors):
