@@ -121,6 +121,8 @@ class GroupConsumer {
   /// Entries that it has been given, and that Redis has not acknowledged.
   [[nodiscard]] std::size_t held() const;
   [[nodiscard]] bool has_room(const queue::Queue::Load& load, const AckTracker& tracker) const;
+  /// Whether a read may bring entries, as far as a consumer with a scheduler has been told.
+  [[nodiscard]] bool unread() const { return unread_; }
   /// `idle` is as in GroupCommands.
   void claim(std::size_t count, std::optional<std::chrono::milliseconds> idle);
   /// Reads at most `count` new entries. While no entry has fitted, it searches for one instead.

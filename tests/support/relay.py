@@ -1,6 +1,7 @@
 import contextlib
 import socket
 import threading
+import time
 
 
 class Relay:
@@ -12,8 +13,11 @@ class Relay:
         self._sockets = [self._listener]
         self._silent = set()
         self._lost_text = None
+        self.delay = 0
+        """Seconds that it adds in each direction."""
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._copiers = []
+        self._acceptor = _start(self._accept)
 
     def switch(self, port):
         """Breaks the present connections, and leads new ones to another server."""
@@ -37,8 +41,12 @@ class Relay:
             _hang_up(each)
 
     def close(self):
+        _hang_up(self._listener)
+        self._acceptor.join()
+        self.cut()
+        for each in self._copiers:
+            each.join()
         for each in self._sockets:
-            _hang_up(each)
             each.close()
 
     def _accept(self):
@@ -51,8 +59,7 @@ class Relay:
                     near.close()
                     continue
                 self._sockets += [near, far]
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+                self._copiers += [_start(self._copy, near, far), _start(self._copy, far, near)]
 
     def _copy(self, source, target):
         with contextlib.suppress(OSError):
@@ -60,9 +67,16 @@ class Relay:
                 if (text := self._lost_text) and text in data:
                     self._silent.add(source)
                 if source not in self._silent:
+                    time.sleep(self.delay)
                     target.sendall(data)
         if source not in self._silent:
             _hang_up(target)
+
+
+def _start(function, *arguments):
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
 
 
 def _hang_up(connection):

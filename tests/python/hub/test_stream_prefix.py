@@ -492,6 +492,16 @@ def test_a_slow_consumer_serves_every_stream_in_turn(redis, sensors):
     assert worker.stats()["acknowledged"] < 20_000
 
 
+def test_looking_for_entries_to_claim_costs_no_stream_its_reads(redis, relay, sensors):
+    fill(redis.client, 128)
+    got = []
+    sensors(url=relay.url).consume(got.append, group="g", claim_after=0.4)
+    # A round of requests now takes longer than the 100 ms from one search to the next.
+    relay.delay = 0.02
+    written = fill(redis.client, 128, first=128)
+    until(lambda: sorted(set(ids(got))) == written)
+
+
 def test_a_slow_consumer_leaves_most_entries_to_others(redis, sensors):
     fill(redis.client, 40, rounds=100)
     for number in range(40):
