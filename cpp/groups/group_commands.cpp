@@ -206,6 +206,10 @@ void GroupCommands::claim(redis::Connection& connection, EntryId after,
   request.on_replies = [this, &connection, ms, counts = idle.has_value(),
                         on_claim = std::move(on_claim),
                         on_error = std::move(on_error)](ReplyReader replies) {
+    if (is_missing_group(replies.error())) {
+      on_claim(ClaimReply::of_gone_group());
+      return;
+    }
     std::vector<Pending> pending = read_pending(replies, consumer);
     if (!counts) std::erase_if(pending, [](const Pending& each) { return each.deliveries != 1; });
     if (pending.empty()) {

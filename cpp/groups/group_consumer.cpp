@@ -57,12 +57,12 @@ void GroupConsumer::on_ended(const EndedStream& ended, std::shared_ptr<Stats> la
 bool GroupConsumer::see_to_end() {
   if (reading_ || closing_) return false;
   if (const auto ended = std::exchange(end_, std::nullopt)) {
-    const bool active = tracker_ && tracker_->valid();
-    if (active && (!ended->whole || cursor_.id() < ended->last.id || is_gathering()))
-      cursor_.report(Gap::Cause::reset, cursor_.id());
-    // What has been gathered is all that is left of the pending entries.
+    const bool was_gathering = is_gathering();
     claim_from_.reset();
-    builder_.hand_over();
+    if (tracker_ && was_gathering) on_claimed(ClaimReply::of_gone_group(), *tracker_);
+    const bool active = tracker_ && tracker_->valid();
+    if (active && (!ended->whole || cursor_.id() < ended->last.id || was_gathering))
+      cursor_.report(Gap::Cause::reset, cursor_.id());
     cursor_.expect_new_stream();
   }
   if (!stats_at_end_ || held() > 0 || !poison_.empty() || redrive_) return false;

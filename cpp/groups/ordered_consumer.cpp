@@ -9,7 +9,12 @@ using namespace std::chrono_literals;
 
 void OrderedConsumer::on_tick() {
   const auto now = Clock::now();
-  if (tracker_ && !tracker_->valid()) lapse(*tracker_);
+  if (tracker_ && !tracker_->valid()) {
+    drop_unwritten(*tracker_);
+    context_.log.write(Level::warning, "lease", [this] {
+      return "the lease of " + context_.name() + " has lapsed; what was not written stays pending";
+    });
+  }
   if (leasing_ || (tracker_ ? now < lease_at_ : stopped_)) return;
   leasing_ = true;
   const auto on_error = [this](const Error& error) {
@@ -76,16 +81,13 @@ void OrderedConsumer::extend(queue::Time until) {
   if (redrive_) redrive_->extend(until);
 }
 
-void OrderedConsumer::lapse(AckTracker& tracker) {
+void OrderedConsumer::drop_unwritten(AckTracker& tracker) {
   tracker.collect(poison_);
   // Poison that is tried again could overwrite a newer value, unless that is written again too.
   const auto first = std::ranges::min_element(poison_, {}, &Poison::id);
   cursor_.progress.note_lapse(tracker.held(),
                               first == poison_.end() ? std::nullopt : std::optional(first->id));
   end_tracking(nullptr);
-  context_.log.write(Level::warning, "lease", [this] {
-    return "the lease of " + context_.name() + " has lapsed; what was not written stays pending";
-  });
 }
 
 void OrderedConsumer::request(const queue::Queue::Load& load, AckTracker& tracker) {
@@ -120,6 +122,13 @@ void OrderedConsumer::on_read(const Page& page, bool older_copy, AckTracker& tra
 }
 
 void OrderedConsumer::on_claimed(const ClaimReply& reply, AckTracker& tracker) {
+  // A takeover that is cut short has only the older entries, and the former holder may have
+  // written the newer ones.
+  if (reply.group_is_gone && !own_after_ && tracker.unacknowledged() > 0) {
+    cursor_.report(Gap::Cause::reset, cursor_.id());
+    drop_unwritten(tracker);
+    return;
+  }
   last_given_ = std::max(last_given_, reply.more_after.value_or(EntryId{}));
   take(reply.entries, reply.pending, tracker);
 }

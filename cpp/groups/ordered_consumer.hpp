@@ -39,7 +39,8 @@ class OrderedConsumer final : public GroupConsumer {
   void note_loss(const std::string& consequence);
   void on_lease(stream::GroupCommands::Lease lease, Clock::time_point asked);
   void extend(queue::Time until);
-  void lapse(AckTracker& tracker);
+  /// Stands by until it next has the lease.
+  void drop_unwritten(AckTracker& tracker);
   void take(std::span<const Entry> entries, DeliveryBuilder::Counts counts, AckTracker& tracker);
 
   /// Every pending entry through this one is in hand, or is being claimed.

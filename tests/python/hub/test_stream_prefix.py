@@ -410,6 +410,8 @@ def test_consumers_share_streams_that_come_and_go(redis, sensors, streams):
     assert sorted(ids(got)) == written
     assert redis.other_connections() == 8
 
+    # Only a hub whose live reader has reached the stream's end knows that nothing went with it.
+    until(lambda: [hub.stats()["entries"] for hub in hubs] == [len(written)] * 2)
     redis.client.delete("sensor:1")
     until(lambda: [worker.stats()["active"] for worker in workers] == [streams + 1] * 2)
     assert not redis.client.exists("sensor:1")
@@ -462,12 +464,40 @@ def test_a_pipe_with_a_full_queue_still_takes_over_and_outlasts_the_streams(
     queue = cleanup.enter_context(fanhub.DeferredQueue(write, period=0.02, max_entities=10))
     hub = sensors()
     pipe = hub.pipe(queue, "Id", group="g")
-    until(lambda: pipe.stats()["pending"] == len(written), PATIENCE / 2)
+    until(lambda: queue.stats()["count"] == len(written), PATIENCE / 2)
     redis.client.delete(*(f"sensor:{number}" for number in range(40)))
     await_streams(hub, 0)
     released.set()
     until(lambda: not pipe.stats()["active"])
     assert sorted(rows) == written
+
+
+@pytest.mark.parametrize("stream", [SENSORS, "sensor:0"], ids=["found", "listed"])
+def test_a_takeover_that_the_streams_end_cuts_short_writes_no_old_value(
+    redis, relay, sensors, cleanup, stream
+):
+    # The former holder wrote the newest value, and died before it acknowledged any.
+    redis.write(15_000, stream="sensor:0")
+    redis.add({"Id": "unheard"}, "sensor:0")
+    redis.write(1, stream="sensor:0")
+    redis.client.xgroup_create("sensor:0", "g", "0")
+    redis.client.xreadgroup("g", "pipe", {"sensor:0": ">"})
+    rows = []
+    queue = cleanup.enter_context(
+        fanhub.DeferredQueue(lambda batch: rows.extend(batch.values()), period=0.02)
+    )
+    hub = sensors(url=relay.url, stream=stream)
+    relay.silence_at(b"unheard")
+    pipe = hub.pipe(queue, "topic", group="g")
+    until(lambda: pipe.stats()["pending"] > 0)
+    redis.client.delete("sensor:0")
+    if stream is SENSORS:
+        await_streams(hub, 0)
+    relay.cut()
+    until(lambda: pipe.stats()["gaps"] > 0)
+    written = redis.write(1, stream="sensor:0")
+    until(lambda: ids(rows[-1:]) == written)
+    assert ids(rows) == written
 
 
 def test_entries_that_never_fitted_are_dead_letters_once_their_stream_ends(redis, sensors):
@@ -496,7 +526,7 @@ def test_looking_for_entries_to_claim_costs_no_stream_its_reads(redis, relay, se
     fill(redis.client, 128)
     got = []
     sensors(url=relay.url).consume(got.append, group="g", claim_after=0.4)
-    # A round of requests now takes longer than the 100 ms from one search to the next.
+    # A round of requests now takes longer than the 100 ms between two rounds of claims.
     relay.delay = 0.02
     written = fill(redis.client, 128, first=128)
     until(lambda: sorted(set(ids(got))) == written)
