@@ -45,14 +45,15 @@ void SharingConsumer::request(const queue::Queue::Load& load, AckTracker& tracke
       std::clamp<std::size_t>(records / builder_.records_per_entry(), 1, size_.count());
   const std::size_t count = has_room(load, tracker) ? entries : 0;
   // While entries fail, claims and reads take turns, so that old bad ones hold up no new ones. A
-  // read also comes between two searches, since the next may be due whenever a turn comes.
-  const bool read_is_due = (just_claimed_ && tracker.failing() > 0) || (just_searched_ && unread());
+  // read also comes between two rounds of claims, since the next may be due whenever a turn comes.
+  const bool read_is_due =
+      (just_claimed_ && tracker.failing() > 0) || (claims_just_ended_ && unread());
   if (recovering_) {
     if (count > 0) claim(count, std::nullopt);
   } else if (claim_from_ && count > 0 && !read_is_due) {
     claim(count, options_.claim_after);
   } else {
-    if (count > 0) just_claimed_ = just_searched_ = false;
+    if (count > 0) just_claimed_ = claims_just_ended_ = false;
     read(count);
   }
 }
@@ -64,7 +65,7 @@ void SharingConsumer::on_read(const Page& page, bool /*older_copy*/, AckTracker&
 void SharingConsumer::on_claimed(const ClaimReply& reply, AckTracker& tracker) {
   recovering_ = recovering_ && claim_from_;
   just_claimed_ = !reply.entries.empty();
-  just_searched_ = !claim_from_;
+  claims_just_ended_ = !claim_from_;
   take(reply.entries, reply.pending, tracker);
 }
 

@@ -32,8 +32,8 @@ class SharingConsumer final : public GroupConsumer {
   Clock::time_point keep_at_;
   /// The last request was a claim that got something.
   bool just_claimed_ = false;
-  /// A search for entries to claim has ended, and no read has followed.
-  bool just_searched_ = false;
+  /// A round of claims has ended, and no read has followed.
+  bool claims_just_ended_ = false;
   /// The claims under way are for the entries of a reply that was lost.
   bool recovering_ = false;
 };

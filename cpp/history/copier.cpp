@@ -84,7 +84,7 @@ void Copier::end_others(const HistorySession& session, const std::vector<std::st
     if (stream.ended || !session.reads(key) || std::ranges::binary_search(keys, key)) continue;
     if (!was_watching() && settings_.address) add_gap(key, stream.mark.id, id_of_now(), "unsure");
     // Until a file says that it has ended, readers must doubt that they have all of it.
-    stream.ended = has_endings_ = urgent_ = true;
+    stream.ended = has_endings_ = true;
     stream.mark = Mark::origin();
     states_.erase(key);
   }
@@ -154,7 +154,7 @@ void Copier::note_end(const StreamRange& stream) {
   manifest_.streams.at(stream.key).mark = stream.cursor.mark;
   const StreamInfo& info = stream.info;
   const bool is_trimmed = !info.counted() || info.removed() > 0;
-  urgent_ = urgent_ || (is_trimmed && 4 * state.entries > info.length);
+  nearly_trimmed_ = nearly_trimmed_ || (is_trimmed && 4 * state.entries > info.length);
 }
 
 bool Copier::was_watching() const {
@@ -166,7 +166,7 @@ std::pair<table::Table, archive::Manifest> Copier::take() {
   table.warnings = std::exchange(warnings_, {});
   for (auto& [key, state] : states_) state.entries = 0;
   entries_ = gaps_ = rejected_ = 0;
-  urgent_ = has_endings_ = false;
+  nearly_trimmed_ = has_endings_ = false;
   return {std::move(table), std::exchange(manifest_, manifest_.successor())};
 }
 

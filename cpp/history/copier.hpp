@@ -33,7 +33,7 @@ class Copier {
   /// Whether it has those, or a stream has ended.
   [[nodiscard]] bool has_news() const { return entries_ > 0 || gaps_ > 0 || has_endings_; }
   /// Whether what has been gathered is about to leave Redis by trimming, or a stream has gone.
-  [[nodiscard]] bool is_urgent() const { return urgent_; }
+  [[nodiscard]] bool is_urgent() const { return nearly_trimmed_ || has_endings_; }
   /// The table's warnings say what was missed or rejected.
   std::pair<table::Table, archive::Manifest> take();
 
@@ -71,7 +71,7 @@ class Copier {
   Clock::duration read_time_{};
   bool is_new_archive_;
   bool has_endings_ = false;
-  bool urgent_ = false;
+  bool nearly_trimmed_ = false;
   std::int64_t entries_ = 0;
   std::int64_t gaps_ = 0;
   std::int64_t rejected_ = 0;

@@ -48,28 +48,37 @@ void warn_of(HistorySession& session, const Doubt& doubt) {
 
 /// For streams of a prefix that are not among `keys`, and that no archiver has seen to their end.
 void warn_of_unfinished(HistorySession& session, const std::vector<std::string>& keys,
-                        const archive::Manifest* newest) {
-  if (newest == nullptr || !session.settings.hub.streams.prefix || !session.settings.address)
-    return;
+                        const archive::Manifest& newest) {
   const std::set<std::string_view> found(keys.begin(), keys.end());
-  for (const auto& [key, stream] : newest->streams) {
+  for (const auto& [key, stream] : newest.streams) {
     if (stream.ended || !session.reads(key) || found.contains(key)) continue;
     if (stream.mark.id < session.query.range_in(key).last_entry())
       warn_of(session, doubt_at_seam(key, {.cause = Gap::Cause::reset, .since = stream.mark}, {}));
   }
 }
 
+/// For streams in `since` that are not among `keys`.
 void warn_of_ended(HistorySession& session, const std::vector<std::string>& keys) {
-  const HubSettings& hub = session.settings.hub;
   const Query& query = session.query;
-  if (!hub.streams.prefix || session.settings.archive) return;
-  if (hub.keys_are_topics() && !query.topics.is_everything()) return;
+  if (session.settings.hub.keys_are_topics() && !query.topics.is_everything()) return;
   const auto found = std::ranges::count_if(
       keys, [&](const std::string& key) { return query.since.marks.contains(tag_of(key)); });
   if (const auto ended = std::ssize(query.since.marks) - found; ended > 0) {
     session.warn(std::to_string(ended) +
                  " of the streams in since have gone, so the table may lack their last entries");
   }
+}
+
+/// The streams to read. It warns of those that have gone with entries that the table should have.
+std::vector<std::string> find_remaining(HistorySession& session, const archive::Manifest* newest) {
+  std::vector<std::string> keys = session.find_streams();
+  if (!session.settings.hub.streams.prefix) return keys;
+  if (!session.settings.archive) {
+    warn_of_ended(session, keys);
+  } else if (newest != nullptr && session.settings.address) {
+    warn_of_unfinished(session, keys, *newest);
+  }
+  return keys;
 }
 
 class ForwardReading {
@@ -80,9 +89,7 @@ class ForwardReading {
   Position read() {
     if (left_ == 0 || (session_.settings.archive && !read_archive())) return {};
     newest_ = newest_manifest(session_);
-    const std::vector<std::string> keys = session_.find_streams();
-    warn_of_ended(session_, keys);
-    warn_of_unfinished(session_, keys, newest_.get());
+    const std::vector<std::string> keys = find_remaining(session_, newest_.get());
     std::vector<StreamRange> streams;
     for (const std::string& key : keys) {
       const Range range = session_.query.range_in(key);
@@ -188,9 +195,7 @@ class BackwardReading {
   void read() {
     if (session_.query.limit == 0) return;
     const ArchiveFeed::ManifestPtr newest = newest_manifest(session_);
-    const std::vector<std::string> keys = session_.find_streams();
-    warn_of_ended(session_, keys);
-    warn_of_unfinished(session_, keys, newest.get());
+    const std::vector<std::string> keys = find_remaining(session_, newest.get());
     for (const std::string& key : session_.settings.hub.streams.listed)
       ranks_.try_emplace(key, ranks_.size());
     for (const std::string& key : keys) read_stream(key, newest.get());

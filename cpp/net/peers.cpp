@@ -13,11 +13,11 @@ void Peer::fail(const std::exception& error) {
 }
 
 std::size_t Peers::count(Kind kind) const {
-  return static_cast<std::size_t>(tickets_.at(static_cast<std::size_t>(kind)).use_count() - 1);
+  return static_cast<std::size_t>(ticket(kind).use_count() - 1);
 }
 
 void Peers::add(Peer& peer, Kind kind) {
-  peer.ticket_ = tickets_.at(static_cast<std::size_t>(kind));
+  peer.ticket_ = ticket(kind);
   peer.log_ = &log_;
   peers_.push_back(peer);
   if (!closing_ && !std::exchange(sweeping_, true)) sweep();

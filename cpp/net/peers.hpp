@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <utility>
 
 #include "net/error_boundary.hpp"
 #include "net/timeouts.hpp"
@@ -42,9 +43,14 @@ class Peers {
   Peers(const Executor& executor, Timeouts timeouts, Log& log)
       : timer_(executor), timeouts_(timeouts), log_(log) {}
 
-  /// A request is a peer while it is being answered, and a client is one that gets records.
-  enum class Kind : std::uint8_t { request, client };
+  /// A request is a peer while it is being answered, and a client is one that gets records. A
+  /// reservation stands for a WebSocket that an app has still to accept.
+  enum class Kind : std::uint8_t { request, client, reservation };
   void add(Peer& peer, Kind kind);
+  /// Counts as one of its kind while it is held, even if it outlives this.
+  [[nodiscard]] const std::shared_ptr<void>& ticket(Kind kind) const {
+    return tickets_.at(std::to_underlying(kind));
+  }
   [[nodiscard]] std::size_t count(Kind kind) const;
   /// Shuts each peer down, hurries it after half a second, and aborts it after one. `on_closed` is
   /// called when none is left; only after that may this be destroyed while its executor runs.
@@ -58,8 +64,8 @@ class Peers {
   void await_end(Clock::time_point deadline, std::function<void()> on_closed);
 
   boost::intrusive::list<Peer, boost::intrusive::constant_time_size<false>> peers_;
-  /// By kind. Each peer holds a copy, which counts it even if it outlives this.
-  std::array<std::shared_ptr<void>, 2> tickets_{std::make_shared<char>(), std::make_shared<char>()};
+  std::array<std::shared_ptr<void>, 3> tickets_{std::make_shared<char>(), std::make_shared<char>(),
+                                                std::make_shared<char>()};
   Timer timer_;
   Timeouts timeouts_;
   Log& log_;

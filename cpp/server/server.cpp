@@ -80,8 +80,7 @@ bool Server::is_full() const {
   // An app's WebSockets are served by others, so its limit is on all that the hub feeds.
   const std::size_t clients =
       acceptor_.is_open() ? peers_.count(Peers::Kind::client) : health_.connections();
-  const auto reserved = static_cast<std::size_t>(reservations_.use_count() - 1);
-  return clients + reserved >= config_.max_connections;
+  return clients + peers_.count(Peers::Kind::reservation) >= config_.max_connections;
 }
 
 std::string Server::metrics() {

@@ -52,7 +52,9 @@ class Server : public std::enable_shared_from_this<Server> {
   /// Whether it has `max_connections`.
   [[nodiscard]] bool is_full() const;
   /// Counts toward that while it is held, for a WebSocket that an app has still to accept.
-  [[nodiscard]] std::shared_ptr<void> reserve() const { return reservations_; }
+  [[nodiscard]] std::shared_ptr<void> reserve() const {
+    return peers_.ticket(Peers::Kind::reservation);
+  }
   [[nodiscard]] std::string metrics();
 
  private:
@@ -74,7 +76,6 @@ class Server : public std::enable_shared_from_this<Server> {
   std::optional<PendingAuth> pending_auth_;
   PendingQueries pending_queries_{nullptr};
   std::shared_ptr<BufferedBytes> answer_bytes_ = std::make_shared<BufferedBytes>();
-  std::shared_ptr<void> reservations_ = std::make_shared<char>();
   Timer pause_;
   Timer posting_;
 };
