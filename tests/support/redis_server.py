@@ -19,13 +19,13 @@ class RedisServer:
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.socket_path = folder / "r.sock"
-        self.client = redis.Redis(port=self.port, protocol=2, retry=Retry(NoBackoff(), 1))
+        # The retry is for a broken connection. After a timeout it would run a slow script twice.
+        patient = {"protocol": 2, "retry": Retry(NoBackoff(), 1), "socket_timeout": None}
+        self.client = redis.Redis(port=self.port, **patient)
         ports = ("--port", self.port)
         if tls:
             self.url = f"rediss://localhost:{self.port}"
-            self.client = redis.Redis(
-                unix_socket_path=str(self.socket_path), protocol=2, retry=Retry(NoBackoff(), 1)
-            )
+            self.client = redis.Redis(unix_socket_path=str(self.socket_path), **patient)
             ports = ("--port", 0, "--tls-port", self.port, *tls.server_options)
         command = [
             program or os.environ.get("FANHUB_TEST_REDIS", "redis-server"),

@@ -215,11 +215,15 @@ def test_the_leader_is_killed_under_load(tmp_path, root, cleanup):
     listener, publisher = (
         cleanup.enter_context(fanhub.Bus(hosts, root=root, session_timeout=30)) for _ in range(2)
     )
-    stop, rounds, endings = threading.Event(), [], collections.defaultdict(list)
+    stop, rounds, refused, endings = threading.Event(), [], [], collections.defaultdict(list)
 
     def one_round(name):
         tell = endings[name].append
-        reply = listener.add_listener(name, tell, 1, on_error=tell)
+        try:
+            reply = listener.add_listener(name, tell, 1, on_error=tell)
+        except fanhub.ConnectError:  # The election has outlasted the request's timeout.
+            refused.append(name)
+            return
         try:
             taken = publisher.publish(name, name)
         except fanhub.UnknownOutcomeError:
@@ -250,6 +254,7 @@ def test_the_leader_is_killed_under_load(tmp_path, root, cleanup):
     servers.remove(leader)
     with zk.kazoo(servers[0].hosts) as client:
         until(lambda: client.get_children(root) == [])
-    until(lambda: all(endings.values()))
+    until(lambda: all(endings[name] for name in rounds))
     listener.close()
     assert [len(endings[name]) for name in rounds] == [1] * len(rounds)
+    assert [endings[name] for name in refused] == [[]] * len(refused)

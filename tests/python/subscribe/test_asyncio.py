@@ -176,8 +176,7 @@ def test_a_task_that_on_gap_starts_does_not_hold_up_the_handler(redis, hub):
         async def handle(event):
             handled.set()
 
-        redis.write(5)
-        redis.client.xtrim("DeviceData", 2, approximate=False)
+        redis.write(5, then=("XTRIM", "DeviceData", "MAXLEN", 2))
         tasks = []
 
         def on_gap(gap):
