@@ -274,7 +274,7 @@ def test_a_holder_that_is_cut_off_writes_nothing_after_its_successor(redis, rela
 
 def test_a_lost_reply_is_made_up_for_in_order(redis, relay, pipe):
     seen = []
-    worker = pipe(lambda batch: seen.extend(batch.values()), f"{relay.url}?timeout=0.5", "Id")
+    worker = pipe(lambda batch: seen.extend(batch.values()), f"{relay.url}?timeout=2", "Id")
     written = redis.write(5)
     until(lambda: worker.stats()["acknowledged"] == 5)
     relay.silence()

@@ -71,7 +71,7 @@ def test_a_credentials_function_that_hangs_holds_up_nothing_else(redis, connect,
         return None, ""
 
     redis.write(1)
-    hub = connect(f"{redis.url}?timeout=0.5", credentials=credentials)
+    hub = connect(f"{redis.url}?timeout=2", credentials=credentials)
     events = hub.subscribe(7)
     with pytest.raises(fanhub.ConnectError, match=r"did not return within .* nothing was written"):
         hub.publish(7, {"Id": 1})

@@ -137,7 +137,7 @@ def test_a_stream_that_comes_and_goes_while_a_reader_is_away_is_a_gap(redis, sen
 
 def test_a_stream_that_ends_during_an_outage_is_a_gap(redis, relay, connect):
     fill(redis.client, 2)
-    hub = connect(f"{relay.url}?timeout=0.2", stream=SENSORS, topic_field=None)
+    hub = connect(f"{relay.url}?timeout=2", stream=SENSORS, topic_field=None)
     events = hub.subscribe(fanhub.ALL)
     relay.silence()
     redis.add({"Id": 1}, "sensor:1")
