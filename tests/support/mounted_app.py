@@ -16,12 +16,27 @@ async def authorize(request):
     return {"all": fanhub.ALL, "seven": 7}.get(request.token)
 
 
+def accepting_late(app):
+    """Middleware that takes its time to pass on a WebSocket's accept."""
+
+    async def late_app(scope, receive, send):
+        async def send_late(message):
+            if message["type"] == "websocket.accept":
+                await asyncio.sleep(0.3)
+            await send(message)
+
+        await app(scope, receive, send_late)
+
+    return late_app
+
+
 def create_app(url=None):
     ping = float(os.environ.get("TEST_PING", 30))
     hub = fanhub.Hub(url or os.environ["TEST_REDIS"], ping_interval=ping, retain=True)
     app = FastAPI(lifespan=hub.lifespan)
     app.mount("/live", hub.asgi(authorize=authorize, max_topics=5))
     app.mount("/ein zähler", hub.asgi(public=True, max_connections=1))
+    app.mount("/late", accepting_late(hub.asgi(public=True, max_connections=1)))
 
     @app.middleware("http")
     async def mark(request, call_next):

@@ -144,7 +144,7 @@ def test_max_connections_counts_sockets_however_they_are_fed(site):
 
 def test_max_connections_holds_for_handshakes_that_come_together(site):
     with ThreadPoolExecutor(30) as pool:
-        peers = list(pool.map(site.open, ["/ein%20z%C3%A4hler/ws"] * 30))
+        peers = list(pool.map(site.open, ["/late/ws"] * 30))
     assert sorted(peer.status for peer in peers) == [101] + [503] * 29
 
 
