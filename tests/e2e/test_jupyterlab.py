@@ -146,6 +146,7 @@ while not __import__("os").path.exists("go"):
 """
 
 
+@pytest.mark.timeout(300)  # It loads JupyterLab five times, and each step has its own limit.
 @pytest.mark.parametrize("cells", [[FOUR, "charts[3].close()"]], ids=[""])
 def test_several_charts_through_reloads_themes_and_a_restart(lab, page, tmp_path):
     page.set_viewport_size({"width": 1100, "height": 1600})

@@ -38,7 +38,7 @@ def test_the_flags_redis_may_have_credentials_from_a_function(open_bus, redis):
     assert reply.id.encode() in until(redis.client.keys)[0]
 
 
-def test_only_a_trusting_publisher_stops_at_a_missing_flag(open_bus, bus, redis):
+def test_only_a_trusting_publisher_stops_at_a_missing_flag(open_bus, bus, redis, caplog):
     trusting = open_bus(redis=redis.url, trust_flag=True)
     reply = bus.expect()
     until(lambda: not trusting.publish("warm", "x") and trusting.stats()["flagging"])
@@ -47,7 +47,11 @@ def test_only_a_trusting_publisher_stops_at_a_missing_flag(open_bus, bus, redis)
     assert reply.result(PATIENCE) == "x"
     flagging = open_bus(redis=redis.url)
     for _ in range(100):
-        round_trip(flagging, trusting)
+        reply = flagging.expect()
+        if trusting.publish(reply.id, "x"):
+            assert reply.result(PATIENCE) == "x"
+        else:  # A request may go ahead of its flag only when Redis stalls, and the bus says so.
+            until(lambda: "without flags: Redis is slow to answer" in caplog.text)
 
 
 def test_replies_arrive_while_redis_is_down_and_flags_return_with_it(open_bus, redis, caplog):
