@@ -46,7 +46,7 @@ def python(source, *arguments):
 def run_script(source, *arguments):
     """Returns what the script printed. It must succeed and write nothing to standard error."""
     done = subprocess.run(python(source, *arguments), capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), f"exit {done.returncode}: {done.stderr}"
     return done.stdout
 
 

@@ -83,8 +83,11 @@ EXIT_UNDER_LOAD = """
     count = itertools.count()
     hub.subscribe(7, lambda event: next(count))
     hub.subscribe(7, lambda events: [event.data for event in events], batch=True)
+    # A handler that is left with a long backlog would rightly be reported.
+    room = threading.Semaphore(20)
     async def handler(event):
         await asyncio.sleep(0)
+        room.release()
     hub.subscribe(8, handler)
 
     def in_background(work):
@@ -95,7 +98,7 @@ EXIT_UNDER_LOAD = """
         threading.Thread(target=repeat, daemon=True).start()
 
     in_background(lambda: hub.publish_many([{"DeviceId": 7, "At": [1]}] * 200))
-    in_background(lambda: hub.dispatch(8, {}, context=object()) and time.sleep(0.001))
+    in_background(lambda: room.acquire() and hub.dispatch(8, {}, context=object()))
     in_background(hub.subscribe(7).get)
     in_background(hub.subscribe("quiet").get)
     while next(count) < 500:
