@@ -143,6 +143,26 @@ void add_watch(redis::Request& request, std::string_view key, EntryId after,
   request.note_blocking(block);
 }
 
+/// Nothing is pending after `last`, which may be because the stream has gone since it was claimed.
+void end_claims(redis::Connection& connection, const std::string& key, EntryId last,
+                const std::function<void(const GroupCommands::ClaimReply&)>& on_claim,
+                const GroupCommands::Failure& on_error) {
+  if (!last) {
+    on_claim({});
+    return;
+  }
+  redis::Request request;
+  request.commands.add({"XINFO", "STREAM", key});
+  request.on_error = on_error;
+  request.on_replies = [key, last, on_claim](ReplyReader replies) {
+    const StreamInfo info = read_info(replies, key);
+    GroupCommands::ClaimReply reply;
+    reply.cut_short = info.length == 0 || last < info.first || last > info.last;
+    on_claim(reply);
+  };
+  connection.send(std::move(request));
+}
+
 }  // namespace
 
 void GroupCommands::read(redis::Connection& connection, EntryId known, Milliseconds block,
@@ -203,17 +223,13 @@ void GroupCommands::claim(redis::Connection& connection, EntryId after,
   redis::Request request;
   request.commands.add(words, {});
   request.on_error = on_error;
-  request.on_replies = [this, &connection, ms, counts = idle.has_value(),
+  request.on_replies = [this, &connection, after, ms, counts = idle.has_value(),
                         on_claim = std::move(on_claim),
                         on_error = std::move(on_error)](ReplyReader replies) {
-    if (is_missing_group(replies.error())) {
-      on_claim(ClaimReply::of_gone_group());
-      return;
-    }
     std::vector<Pending> pending = read_pending(replies, consumer);
     if (!counts) std::erase_if(pending, [](const Pending& each) { return each.deliveries != 1; });
     if (pending.empty()) {
-      on_claim({});
+      end_claims(connection, key, after, on_claim, on_error);
       return;
     }
     for (Pending& each : pending) each.deliveries += counts ? 1 : 0;

@@ -54,12 +54,8 @@ struct GroupCommands {
     std::vector<EntryId> lost;
     /// Where to go on from, if there may be more.
     std::optional<EntryId> more_after;
-    /// The group has gone, and with it whatever was still to be claimed.
-    bool group_is_gone = false;
-
-    static ClaimReply of_gone_group() {
-      return {.entries = {}, .pending = {}, .lost = {}, .more_after = {}, .group_is_gone = true};
-    }
+    /// The stream has lost the last entry that was claimed, and perhaps pending ones after it.
+    bool cut_short = false;
   };
   /// Takes over up to `count` entries after `after` that have been pending for `idle`, in order.
   /// With no `idle` they are those that Redis has given to this consumer alone, in a reply that was

@@ -59,7 +59,11 @@ bool GroupConsumer::see_to_end() {
   if (const auto ended = std::exchange(end_, std::nullopt)) {
     const bool was_gathering = is_gathering();
     claim_from_.reset();
-    if (tracker_ && was_gathering) on_claimed(ClaimReply::of_gone_group(), *tracker_);
+    if (tracker_ && was_gathering) {
+      ClaimReply last;
+      last.cut_short = true;
+      on_claimed(last, *tracker_);
+    }
     const bool active = tracker_ && tracker_->valid();
     if (active && (!ended->whole || cursor_.id() < ended->last.id || was_gathering))
       cursor_.report(Gap::Cause::reset, cursor_.id());

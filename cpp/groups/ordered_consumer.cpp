@@ -124,7 +124,7 @@ void OrderedConsumer::on_read(const Page& page, bool older_copy, AckTracker& tra
 void OrderedConsumer::on_claimed(const ClaimReply& reply, AckTracker& tracker) {
   // A takeover that is cut short has only the older entries, and the former holder may have
   // written the newer ones.
-  if (reply.group_is_gone && !own_after_ && tracker.unacknowledged() > 0) {
+  if (reply.cut_short && !own_after_ && tracker.unacknowledged() > 0) {
     cursor_.report(Gap::Cause::reset, cursor_.id());
     drop_unwritten(tracker);
     return;

@@ -48,10 +48,11 @@ def test_only_a_trusting_publisher_stops_at_a_missing_flag(open_bus, bus, redis,
     flagging = open_bus(redis=redis.url)
     for _ in range(100):
         reply = flagging.expect()
-        if trusting.publish(reply.id, "x"):
-            assert reply.result(PATIENCE) == "x"
-        else:  # A request may go ahead of its flag only when Redis stalls, and the bus says so.
+        if not trusting.publish(reply.id, "x"):
+            # A request may go ahead of its flag only when Redis stalls, and the bus says so.
             until(lambda: "without flags: Redis is slow to answer" in caplog.text)
+            break
+        assert reply.result(PATIENCE) == "x"
 
 
 def test_replies_arrive_while_redis_is_down_and_flags_return_with_it(open_bus, redis, caplog):

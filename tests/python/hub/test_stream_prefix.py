@@ -472,32 +472,53 @@ def test_a_pipe_with_a_full_queue_still_takes_over_and_outlasts_the_streams(
     assert sorted(rows) == written
 
 
-@pytest.mark.parametrize("stream", [SENSORS, "sensor:0"], ids=["found", "listed"])
-def test_a_takeover_that_the_streams_end_cuts_short_writes_no_old_value(
-    redis, relay, sensors, cleanup, stream
-):
-    # The former holder wrote the newest value, and died before it acknowledged any.
+def leave_pending(redis):
+    """As if a pipe had died with many pages in hand. A relay can stop the last at "unheard"."""
     redis.write(15_000, stream="sensor:0")
-    redis.add({"Id": "unheard"}, "sensor:0")
+    redis.add({"Id": "unheard unheard"}, "sensor:0")
     redis.write(1, stream="sensor:0")
     redis.client.xgroup_create("sensor:0", "g", "0")
     redis.client.xreadgroup("g", "pipe", {"sensor:0": ">"})
+
+
+@pytest.mark.parametrize("case", ["found", "listed", "made again"])
+def test_a_takeover_that_the_streams_end_cuts_short_writes_no_old_value(
+    redis, relay, sensors, cleanup, case
+):
+    # The former holder may have written the newest value.
+    leave_pending(redis)
     rows = []
     queue = cleanup.enter_context(
         fanhub.DeferredQueue(lambda batch: rows.extend(batch.values()), period=0.02)
     )
-    hub = sensors(url=relay.url, stream=stream)
+    hub = sensors(url=relay.url, stream=SENSORS if case == "found" else "sensor:0")
     relay.silence_at(b"unheard")
     pipe = hub.pipe(queue, "topic", group="g")
     until(lambda: pipe.stats()["pending"] > 0)
     redis.client.delete("sensor:0")
-    if stream is SENSORS:
+    if case == "found":
         await_streams(hub, 0)
+    elif case == "made again":
+        redis.client.xgroup_create("sensor:0", "g", "0", mkstream=True)
     relay.cut()
     until(lambda: pipe.stats()["gaps"] > 0)
+    queue.flush()
+    assert rows == []
     written = redis.write(1, stream="sensor:0")
-    until(lambda: ids(rows[-1:]) == written)
-    assert ids(rows) == written
+    assert ids(until(lambda: rows)) == written
+
+
+def test_a_takeover_that_loses_only_its_group_writes_every_key(redis, relay, sensors, cleanup):
+    leave_pending(redis)
+    rows = {}
+    queue = cleanup.enter_context(fanhub.DeferredQueue(rows.update, period=0.02))
+    relay.silence_at(b"unheard")
+    pipe = sensors(url=relay.url, stream="sensor:0").pipe(queue, "Id", group="g")
+    until(lambda: pipe.stats()["pending"] > 0)
+    redis.client.xgroup_destroy("sensor:0", "g")
+    relay.cut()
+    until(lambda: len(rows) == 15_002)
+    assert pipe.stats()["gaps"] == 1
 
 
 def test_entries_that_never_fitted_are_dead_letters_once_their_stream_ends(redis, sensors):
